@@ -1,0 +1,60 @@
+"""Segmentation from several raters: their consensus, each one's style, and the uncertainty.
+
+The names in `__all__` are the public interface. Each is imported on first use, so that work
+without a model never waits for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from raterseg.data.dataset import Dataset
+    from raterseg.data.load import dataset_from_arrays, load_dataset
+    from raterseg.errors import RatersegError, RatersegWarning
+    from raterseg.evaluation.evaluate import evaluate, evaluate_predictions
+    from raterseg.evaluation.results import Evaluation
+    from raterseg.model.folders import predict_folder
+    from raterseg.model.model import Model, load_model
+    from raterseg.model.prediction import Prediction
+    from raterseg.training.train import train
+
+__all__ = [
+    "Dataset",
+    "Evaluation",
+    "Model",
+    "Prediction",
+    "RatersegError",
+    "RatersegWarning",
+    "dataset_from_arrays",
+    "evaluate",
+    "evaluate_predictions",
+    "load_dataset",
+    "load_model",
+    "predict_folder",
+    "train",
+]
+
+_HOMES = {
+    "data.dataset": ("Dataset",),
+    "data.load": ("dataset_from_arrays", "load_dataset"),
+    "errors": ("RatersegError", "RatersegWarning"),
+    "evaluation.evaluate": ("evaluate", "evaluate_predictions"),
+    "evaluation.results": ("Evaluation",),
+    "model.folders": ("predict_folder",),
+    "model.model": ("Model", "load_model"),
+    "model.prediction": ("Prediction",),
+    "training.train": ("train",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("raterseg")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"raterseg.{home}"), name)
+    raise AttributeError(f"module 'raterseg' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

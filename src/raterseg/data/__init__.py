@@ -1,0 +1,1 @@
+"""Data sets: images, the masks drawn on them, and who drew them."""

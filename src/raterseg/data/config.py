@@ -1,0 +1,114 @@
+"""`dataset.toml`: what a data set's files cannot say themselves."""
+
+import math
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from raterseg.errors import RatersegError, unknown
+from raterseg.io.labels import label_text, parse_label
+from raterseg.io.text import check_version, read_text
+
+CONFIG_NAME = "dataset.toml"
+FORMAT_VERSION = 1
+_KEYS = {
+    "": ("format_version", "spacing", "structures", "masks", "images"),
+    "masks": ("invert", "resize", "background"),
+    "images": ("apply_exif",),
+}
+
+
+@dataclass(frozen=True)
+class DatasetConfig:
+    structures: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    background: tuple[int, ...] = (0,)
+    spacing: tuple[float, float] | None = None
+    """Millimetres from row to row, and from column to column."""
+    invert: bool | None = None
+    """None: refuse masks that look inverted."""
+    resize: bool = False
+    apply_exif: bool = True
+
+
+def read_config(path: Path) -> DatasetConfig:
+    if not path.exists():
+        return DatasetConfig()
+    try:
+        document = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise RatersegError(
+            f"{path}: not valid TOML: {error}. A structure is written as `cup = [255]`, under `[structures]`."
+        ) from error
+    check_version(path, document.get("format_version", 1), FORMAT_VERSION)
+    try:
+        return parse_config(document)
+    except RatersegError as error:
+        raise RatersegError(f"{path}: {error}") from error
+
+
+def parse_config(document: dict[str, Any]) -> DatasetConfig:
+    _check_keys(document, "")
+    masks, images = _section(document, "masks"), _section(document, "images")
+    structures = {name.strip(): _labels(name, values) for name, values in _section(document, "structures").items()}
+    background = _labels("background", masks.get("background", [0]))
+    for name, labels in structures.items():
+        if shared := set(labels) & set(background):
+            raise RatersegError(
+                f"structure '{name}' has the value {label_text(min(shared))}, which is the background. "
+                "Remove it, or set `background = [...]` under [masks]."
+            )
+    return DatasetConfig(
+        structures,
+        background,
+        _spacing(document.get("spacing")),
+        _switch(masks, "invert"),
+        bool(_switch(masks, "resize")),
+        _switch(images, "apply_exif") is not False,
+    )
+
+
+def _section(document: dict[str, Any], name: str) -> dict[str, Any]:
+    section = document.get(name, {})
+    if not isinstance(section, dict):
+        raise RatersegError(f"'{name}' must be a section. Write [{name}] on a line of its own.")
+    if name in _KEYS:
+        _check_keys(section, name)
+    elif misplaced := [key for key in ("spacing", "format_version") if key in section]:
+        raise RatersegError(f"'{misplaced[0]}' stands under [{name}]. Move it to the top of the file.")
+    return section
+
+
+def _check_keys(section: dict[str, Any], name: str) -> None:
+    for key in section:
+        if key not in _KEYS[name]:
+            if homes := [home for home, keys in _KEYS.items() if key in keys]:
+                place = f"under [{homes[0]}]" if homes[0] else "at the top of the file"
+                raise RatersegError(f"'{key}' is in the wrong place. Put it {place}.")
+            raise unknown(f"[{name}] setting" if name else "setting", key, _KEYS[name])
+
+
+def _labels(name: str, values: object) -> tuple[int, ...]:
+    parsed = [parse_label(value) for value in (values if isinstance(values, list | tuple) else [values])]
+    if not name.strip() or not parsed or None in parsed:
+        raise RatersegError(
+            f"'{name}' is {values!r}. Give a name and mask values from 0 to 65535 or colours, "
+            'such as `disc = [128, 255]` or `artery = ["#ff0000"]`.'
+        )
+    return tuple(dict.fromkeys(label for label in parsed if label is not None))
+
+
+def _spacing(value: Any) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    pair = list(value) if isinstance(value, list | tuple) else [value, value]
+    if len(pair) != 2 or not all(isinstance(step, int | float) and 0 < step < math.inf for step in pair):
+        raise RatersegError(f"spacing is {value!r}. Give millimetres per pixel, as 0.5 or as [rows, columns].")
+    return float(pair[0]), float(pair[1])
+
+
+def _switch(section: dict[str, Any], key: str) -> bool | None:
+    value = section.get(key)
+    if value is not None and not isinstance(value, bool):
+        raise RatersegError(f"{key} is {value!r}. Write true or false, without quotation marks.")
+    return value

@@ -1,0 +1,170 @@
+"""Dataset, Case and Annotation."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from raterseg.arrays import Array, Mask, Shape
+from raterseg.data.manifest import column_name
+from raterseg.data.masks import MaskReader
+from raterseg.data.structures import Structures
+from raterseg.errors import RatersegError, counted, some, unknown
+from raterseg.io.pictures import Source, read_image
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Annotation:
+    """One mask: a row of the manifest."""
+
+    name: str
+    """The mask as the manifest spells it."""
+    source: Source
+    rater: str | None
+    structure: int | None
+    """The one structure that the mask is about, or None if it covers all."""
+    attributes: Mapping[str, str]
+    digest: str
+
+    def value(self, column: str) -> str:
+        """What the manifest says in `rater` or a further column; blank if unknown."""
+        return (self.rater or "") if column == "rater" else self.attributes.get(column, "")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Case:
+    """One image with all its masks."""
+
+    name: str
+    """Distinct within the data set, and safe as a relative path."""
+    source: Source
+    shape: Shape
+    channels: int
+    dtype: str
+    digest: str
+    """Of the pixels, so that the image is recognised under another name or lossless format."""
+    group: str | None
+    split: str | None
+    annotations: tuple[Annotation, ...]
+
+    @property
+    def unit(self) -> str:
+        """What is never divided between splits or resamples: the group, or else the image."""
+        return f"group {self.group}" if self.group is not None else self.digest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Images and their masks, checked and ready to read. Make one with `load_dataset` or `dataset_from_arrays`."""
+
+    cases: tuple[Case, ...]
+    reader: MaskReader
+    spacing: tuple[float, float] | None = None
+    manifest: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __repr__(self) -> str:
+        unnamed = sum(annotation.rater is None for annotation in self.annotations)
+        raters = f"{counted(len(self.raters), 'rater')} ({some(self.raters, 6)})" if self.raters else "no rater names"
+        return (
+            f"{counted(len(self), 'image')}, {counted(len(self.annotations), 'mask')}"
+            f"{f' ({unnamed:,} unnamed)' if unnamed and self.raters else ''}, {raters}, "
+            f"structures: {some(self.structures.names, 6)}"
+        )
+
+    @property
+    def structures(self) -> Structures:
+        return self.reader.structures
+
+    @property
+    def origin(self) -> str:
+        """What to call the data set in a message."""
+        return str(self.manifest or "The data set")
+
+    @property
+    def annotations(self) -> list[Annotation]:
+        return [annotation for case in self.cases for annotation in case.annotations]
+
+    @property
+    def raters(self) -> list[str]:
+        return natural_order({annotation.rater for annotation in self.annotations if annotation.rater})
+
+    @property
+    def attributes(self) -> list[str]:
+        return list(self.cases[0].annotations[0].attributes) if self.cases else []
+
+    def read_image(self, case: Case) -> Array:
+        """`[H, W, C]` at the file's own depth."""
+        return read_image(case.source, self.reader.apply_exif)
+
+    def read_masks(self, case: Case) -> Mask:
+        """`[N, K, H, W]`. A structure that a mask does not cover is all False: see `covers`."""
+        return np.stack([self.reader.read(mask.source, mask.structure, case.shape) for mask in case.annotations])
+
+    def covers(self, case: Case) -> Mask:
+        """`[N, K]`: which structures each mask gives an opinion on."""
+        structures = range(len(self.structures))
+        return np.array([[mask.structure in (None, index) for index in structures] for mask in case.annotations])
+
+    def columns(self, names: Sequence[str]) -> list[str]:
+        """The columns that `--by` names, one at a time or with commas between."""
+        known = ["rater", *self.attributes]
+        asked = [part.strip() for name in names for part in ([name] if name in known else name.split(","))]
+        columns = [name.lower() if name.lower() in known else column_name(name) for name in asked]
+        for name, column in zip(asked, columns, strict=True):
+            if column not in known:
+                raise unknown("column to group by", name, known)
+        return list(dict.fromkeys(columns))
+
+    def with_cases(self, cases: Iterable[Case]) -> "Dataset":
+        return replace(self, cases=tuple(cases))
+
+    def subset(self, split: str) -> "Dataset":
+        return self.with_cases(case for case in self.cases if case.split == split)
+
+    def without(self, annotations: Iterable[Annotation]) -> "Dataset":
+        """Leave out these masks, and the images that then have none."""
+        gone = set(annotations)
+        kept = (
+            replace(case, annotations=tuple(mask for mask in case.annotations if mask not in gone))
+            for case in self.cases
+        )
+        result = self.with_cases(case for case in kept if case.annotations)
+        if self.cases and not result.cases:
+            raise RatersegError(f"{self.origin}: every mask is excluded. Exclude fewer.")
+        return result
+
+    def without_raters(self, raters: Sequence[str]) -> "Dataset":
+        for rater in raters:
+            if rater not in self.raters:
+                raise unknown("rater", rater, self.raters)
+        return self.without(mask for mask in self.annotations if mask.rater in raters)
+
+    def anonymous(self) -> "Dataset":
+        return self.with_cases(
+            replace(case, annotations=tuple(replace(mask, rater=None) for mask in case.annotations))
+            for case in self.cases
+        )
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """`rater2` before `rater10`."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(12), name.casefold()), name))
+
+
+def hands(annotations: Sequence[Annotation]) -> list[int]:
+    """A number for who drew each mask: equal for one rater's repeats, and its own for each unnamed mask."""
+    numbers: dict[object, int] = {}
+    return [numbers.setdefault(mask.rater or mask, len(numbers)) for mask in annotations]
+
+
+def repeat_counts(annotations: Sequence[Annotation]) -> list[int]:
+    """For each mask, how many of these masks its rater drew."""
+    drawn_by = hands(annotations)
+    counts = Counter(drawn_by)
+    return [counts[hand] for hand in drawn_by]

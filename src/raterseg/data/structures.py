@@ -1,0 +1,105 @@
+"""The things that raters outline, and how they relate to the labels in mask files."""
+
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from raterseg.arrays import Array, Floats, Mask
+from raterseg.io.labels import label_pixels, label_text, parse_label
+
+
+@dataclass(frozen=True)
+class Structures:
+    """K structures, each its own channel, so that they may nest, exclude each other or overlap."""
+
+    names: tuple[str, ...]
+    labels: tuple[tuple[int, ...], ...] = ()
+    """Each structure's labels in a mask file. Empty where each structure has its own files."""
+    background: tuple[int, ...] = (0,)
+    nested: tuple[tuple[int, int], ...] = ()
+    """(inner, outer) pairs, as seen in the masks. Only needed without `labels`, which imply them."""
+    exclusive: tuple[tuple[int, int], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def all_labels(self) -> list[int]:
+        return sorted({*self.background, *(label for labels in self.labels for label in labels)})
+
+    @property
+    def fit_one_picture(self) -> bool:
+        """Whether one label per pixel says it all: any two structures are nested or apart."""
+        pairs = permutations(map(set, self.labels), 2)
+        return len(self) == 1 or (bool(self.labels) and all(a <= b or b <= a or not a & b for a, b in pairs))
+
+    def from_labels(self, labels: Array) -> Mask:
+        """`[H, W]` labels to `[K, H, W]` masks."""
+        return np.stack([np.isin(labels, own) for own in self.labels])
+
+    def to_picture(self, masks: Mask) -> Array:
+        """`[K, H, W]` masks as one picture in the labels of the training masks; 0 and 255 for one structure."""
+        if len(self) == 1:
+            return masks[0] * np.uint8(255)
+        labels, patterns = self._patterns()
+        return label_pixels(_best_pattern(masks.astype(np.float32), patterns), labels)
+
+    def decide(self, scores: Floats) -> Mask:
+        """`[K, ...]` scores to masks: above 0.5 is inside, as far as nesting and exclusion allow."""
+        if len(self) > 1 and self.labels:
+            patterns = self._patterns()[1]
+            return patterns.T[:, _best_pattern(scores, patterns)]
+        masks = scores > 0.5
+        for first, second in self.exclusive:
+            both = masks[first] & masks[second]
+            masks[first] &= ~both | (scores[first] >= scores[second])
+            masks[second] &= ~(both & masks[first])
+        for _ in self.nested:  # repeated, so that a cut passes down a whole chain
+            for inner, outer in self.nested:
+                masks[inner] &= masks[outer]
+        return masks
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "names": self.names,
+            "labels": [[label_text(label) for label in labels] for labels in self.labels],
+            "background": [label_text(label) for label in self.background],
+            "nested": self.nested,
+            "exclusive": self.exclusive,
+        }
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Structures":
+        return cls(
+            tuple(document["names"]),
+            tuple(_parsed(labels) for labels in document["labels"]),
+            _parsed(document["background"]),
+            tuple((inner, outer) for inner, outer in document["nested"]),
+            tuple((first, second) for first, second in document["exclusive"]),
+        )
+
+    def _patterns(self) -> tuple[list[int], Mask]:
+        """Each label, and the structures that it belongs to: `[labels, K]`, the emptiest first."""
+        inside = dict.fromkeys(label for labels in self.labels for label in labels)
+        labels = [self.background[0], *sorted(inside, key=lambda label: sum(label in own for own in self.labels))]
+        return labels, np.array([[label in own for own in self.labels] for label in labels])
+
+
+def _best_pattern(scores: Floats, patterns: Mask) -> Array:
+    """Per pixel, the pattern that the scores support most; a tie goes to the earlier one."""
+    best = np.zeros(scores.shape[1:], np.uint16)
+    best_support = np.zeros(scores.shape[1:], scores.dtype)
+    for index, pattern in enumerate(patterns[1:], start=1):
+        support = (scores[pattern] - 0.5).sum(axis=0)
+        best[support > best_support] = index
+        np.maximum(best_support, support, out=best_support)
+    return best
+
+
+def _parsed(values: list[object]) -> tuple[int, ...]:
+    labels = tuple(label for value in values if (label := parse_label(value)) is not None)
+    if len(labels) != len(values):
+        raise ValueError(f"{values} are not mask labels")
+    return labels

@@ -1,0 +1,58 @@
+"""Generated images with synthetic raters whose habits are known."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from raterseg.arrays import Array, Floats, Mask
+from raterseg.data.manifest import MANIFEST_NAME
+from raterseg.io.pictures import write_png
+from raterseg.io.tables import write_table
+
+Habit = Callable[[Floats, np.random.Generator], Floats]
+"""From the angle of each pixel around the object, how far outside the true edge a rater draws, in image widths."""
+
+
+def _waves(angle: Floats, rng: np.random.Generator, orders: range, height: float) -> Floats:
+    waves = [rng.normal() * np.cos(order * angle + rng.uniform(0, 2 * np.pi)) for order in orders]
+    return height * np.sum(waves, axis=0) / np.sqrt(len(orders))
+
+
+HABITS: dict[str, Habit] = {
+    "tight": lambda angle, rng: -0.04 + _waves(angle, rng, range(1, 4), 0.005),
+    "loose": lambda angle, rng: 0.05 + _waves(angle, rng, range(1, 4), 0.005),
+    "jagged": lambda angle, rng: 0.03 * np.sin(rng.integers(11, 15) * angle + rng.uniform(0, 2 * np.pi)),
+    "careless": lambda angle, rng: rng.normal(0, 0.015) + _waves(angle, rng, range(1, 3), 0.04),
+}
+
+
+def draw_case(rng: np.random.Generator, size: int) -> tuple[Array, dict[str, Mask]]:
+    """An RGB image of one blob with a soft edge, and each synthetic rater's mask of it."""
+    rows, columns = np.mgrid[:size, :size] / size - rng.uniform(0.4, 0.6, (2, 1, 1))
+    angle = np.arctan2(rows, columns)
+    outside = np.hypot(rows, columns) - rng.uniform(0.17, 0.27) * (1 + _waves(angle, rng, range(2, 5), 0.1))
+    blob = 1 / (1 + np.exp(outside / 0.015))
+    texture = ndimage.gaussian_filter(rng.normal(size=(size, size)), size / 24)
+    ground, ink = rng.uniform((190, 160, 140), (230, 190, 170)), rng.uniform((90, 55, 45), (140, 90, 80))
+    image = ground + blob[..., None] * (ink - ground) + 9 * (texture / texture.std())[..., None]
+    image += rng.normal(0, 4, image.shape)
+    masks = {name: outside < habit(angle, rng) for name, habit in HABITS.items()}
+    return image.clip(0, 255).astype(np.uint8), masks
+
+
+def write_synthetic_dataset(folder: Path, count: int, size: int, seed: int) -> None:
+    """Write images, masks and a manifest, with a 70/10/20 split."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for index in range(count):
+        split = "train" if index < 0.7 * count else "val" if index < 0.8 * count else "test"
+        image, masks = draw_case(rng, size)
+        image_name = f"images/{index:03}.png"
+        write_png(folder / image_name, image)
+        for rater, mask in masks.items():
+            mask_name = f"masks/{rater}/{index:03}.png"
+            write_png(folder / mask_name, mask * np.uint8(255))
+            rows.append((image_name, mask_name, rater, split))
+    write_table(folder / MANIFEST_NAME, ("image", "mask", "rater", "split"), rows)

@@ -1,0 +1,49 @@
+"""How raterseg tells its user that something is wrong."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+_PROBLEMS_SHOWN = 40
+
+
+class RatersegError(Exception):
+    """A problem that the user can fix. The message names the file, the cause and the fix."""
+
+
+class RatersegWarning(UserWarning):
+    """Work goes on, but the user should know how the input was read."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RatersegWarning, stacklevel=3)
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 mask`, `2,750 masks`."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def some(names: Iterable[object], limit: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
+
+
+def listed(heading: str, problems: Sequence[str], fix: str = "") -> RatersegError:
+    """One error for many problems, so that they can all be fixed in one go."""
+    lines = [heading, *(f"  - {problem}" for problem in problems[:_PROBLEMS_SHOWN])]
+    if len(problems) > _PROBLEMS_SHOWN:
+        lines.append(f"  ... and {len(problems) - _PROBLEMS_SHOWN:,} more")
+    return RatersegError("\n".join([*lines, fix] if fix else lines))
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> RatersegError:
+    """The error for a name that is not among the choices."""
+    known = list(choices)
+    if not known:
+        return RatersegError(f"Unknown {kind} '{name}': there are none to choose from.")
+    close = get_close_matches(name, known, n=1)
+    hint = f" Did you mean '{close[0]}'?" if close else ""
+    return RatersegError(f"Unknown {kind} '{name}'.{hint} Choose from: {some(known, 20)}.")

@@ -1,0 +1,90 @@
+"""File names: finding the ones people mean, and making safe ones from their text."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+_LITTER = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx"}
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_LONGEST_NAME = 60
+
+
+def is_litter(name: str) -> bool:
+    """Whether an operating system left this file behind."""
+    return name.casefold() in _LITTER or name.startswith("._")
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in case or in how their accents are encoded."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class PathFinder:
+    """Finds files whose paths were written on another operating system."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find(self, text: str) -> Path:
+        """The file that `text` names; the path as written if there is none, or more than one."""
+        written = Path(os.path.normpath(self._root / os.path.expanduser(text.replace("\\", "/"))))  # noqa: PTH111
+        try:
+            return self._respelt(written)
+        except (OSError, ValueError):
+            return written
+
+    def _respelt(self, path: Path) -> Path:
+        if path.exists() or path.parent == path:
+            return path
+        parent = self._respelt(path.parent)
+        if parent not in self._listings:
+            listing: dict[str, list[str]] = {}
+            for entry in parent.iterdir():
+                listing.setdefault(folded(entry.name), []).append(entry.name)
+            self._listings[parent] = listing
+        matches = self._listings[parent].get(folded(path.name), [])
+        return parent / (matches[0] if len(matches) == 1 else path.name)
+
+
+def safe_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, str]:
+    """A distinct folder name for each text, valid on Windows, macOS and Linux."""
+    taken = {folded(name) for name in reserved}
+    cleaned = {name: re.sub(r"[^\w.\- ]", "_", name)[:_LONGEST_NAME].strip(". ") or "_" for name in names}
+    result = {}
+    # Names that are fine as they are choose first, so that they keep their spelling.
+    for name in sorted(cleaned, key=lambda name: cleaned[name] != name):
+        base = f"_{cleaned[name]}" if _WINDOWS_DEVICE.fullmatch(cleaned[name]) else cleaned[name]
+        result[name] = _first_free(base, taken)
+    return {name: result[name] for name in cleaned}
+
+
+def result_names(paths: Sequence[Path], root: Path | None = None) -> list[str]:
+    """A distinct name for each file: its path below `root` (by default the shared folder), less the suffix.
+
+    Files that differ only in their suffix keep it: `a.png` and `a.jpg` become `a_png` and `a_jpg`.
+    """
+    try:
+        root = root or Path(os.path.commonpath([path.parent for path in paths]))
+        relative = [path.relative_to(root) for path in paths]
+    except ValueError:  # on several drives
+        relative = [path.relative_to(path.anchor) for path in paths]
+    stems = [path.with_suffix("").as_posix() for path in relative]
+    uses = Counter(folded(stem) for stem in stems)
+    taken = {stem for stem, count in uses.items() if count == 1}
+    return [
+        stem if uses[folded(stem)] == 1 else _first_free(f"{stem}_{path.suffix[1:]}", taken)
+        for stem, path in zip(stems, relative, strict=True)
+    ]
+
+
+def _first_free(base: str, taken: set[str]) -> str:
+    name, number = base, 1
+    while folded(name) in taken:
+        number += 1
+        name = f"{base}-{number}"
+    taken.add(folded(name))
+    return name

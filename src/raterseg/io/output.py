@@ -1,0 +1,68 @@
+"""Writing results without losing anything."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from raterseg.errors import RatersegError
+from raterseg.io.names import is_litter
+
+
+def check_output_folder(folder: Path) -> None:
+    """Refuse a folder that holds something or cannot be made. Nothing is created."""
+    if folder.is_dir():
+        if any(not is_litter(entry.name) for entry in folder.iterdir()):
+            raise RatersegError(
+                f"{folder}: the output folder already holds files. Choose a new folder, or empty this one."
+            )
+    elif folder.exists() or folder.is_symlink():
+        raise RatersegError(f"{folder}: the output must be a folder, and this is a file. Choose another name.")
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise RatersegError(f"{folder}: {nearest} is not a folder that you can write to. Choose another place.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary path that becomes `path` only once it is written whole."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        raise RatersegError(
+            f"{path}: cannot be written ({error.strerror or error}). Check the free space and the permissions."
+        ) from error
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    write_text(path, json.dumps(_strict(document), indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN, so an undefined figure becomes null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _strict(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value

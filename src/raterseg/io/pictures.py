@@ -1,0 +1,191 @@
+"""Decoding and writing picture files."""
+
+import io
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from raterseg.arrays import Array
+from raterseg.errors import RatersegError
+from raterseg.io.names import is_litter
+from raterseg.io.output import write_bytes
+
+Source = Path | Array
+"""A picture file, or its pixels."""
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
+_PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
+_ORIENTATION_TAG = 274
+# EXIF orientation -> (swap the axes, then flip the rows, flip the columns)
+_TURNS = {
+    2: (False, False, True),
+    3: (False, True, True),
+    4: (False, True, False),
+    5: (True, False, False),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (True, True, False),
+}
+
+
+class UnreadableError(RatersegError):
+    """One picture cannot be used. The others may be fine."""
+
+    def __init__(self, source: Source, cause: str) -> None:
+        super().__init__(f"{source if isinstance(source, Path) else 'an array'}: {cause}")
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A file's pixels as stored: `[H, W, C]` with C = 1 (grey or indices), 2 (with alpha), 3 or 4."""
+
+    pixels: Array
+    palette: Array | None = None
+    """`[entries, 3]`, where the pixels are indices."""
+    lossy: bool = False
+    white_is_zero: bool = False
+    orientation: int = 1
+
+    @property
+    def rotated(self) -> bool:
+        return self.orientation in _TURNS
+
+
+def read_picture(source: Source, apply_exif: bool = True) -> Picture:
+    picture = _decode(source) if isinstance(source, Path) else Picture(np.asarray(source))
+    pixels = picture.pixels[..., None] if picture.pixels.ndim == 2 else picture.pixels
+    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or pixels.size == 0:
+        raise UnreadableError(
+            source, f"has shape {picture.pixels.shape}. Give one 2D picture, with at most 4 channels, channels last"
+        )
+    if pixels.dtype.kind not in "buif":
+        raise UnreadableError(source, f"holds {pixels.dtype} values. Give integers or floats")
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise UnreadableError(source, "has NaN or infinite pixels. Replace them with numbers")
+    if pixels.dtype == bool:
+        pixels = (pixels.view(np.uint8) > 0) * np.uint8(255)
+    if apply_exif and picture.rotated:
+        swap, flip_rows, flip_columns = _TURNS[picture.orientation]
+        pixels = pixels.swapaxes(0, 1) if swap else pixels
+        pixels = pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
+    return replace(picture, pixels=np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")))
+
+
+def image_pixels(picture: Picture) -> Array:
+    """The picture as an image, `[H, W, 1]` if it is grey and `[H, W, 3]` if not, at its own depth."""
+    pixels = picture.pixels
+    if picture.palette is not None:
+        pixels = picture.palette[pixels[..., 0]]
+    elif picture.white_is_zero and pixels.dtype.kind == "u":
+        pixels = np.iinfo(pixels.dtype).max - pixels
+    pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
+    return np.ascontiguousarray(pixels[..., :1] if is_grey(pixels) else pixels)
+
+
+def read_image(source: Source, apply_exif: bool = True) -> Array:
+    return image_pixels(read_picture(source, apply_exif))
+
+
+def is_grey(pixels: Array) -> bool:
+    return all(np.array_equal(pixels[..., 0], pixels[..., channel]) for channel in range(1, pixels.shape[-1]))
+
+
+def find_pictures(folder: Path) -> list[Path]:
+    """The picture files in a folder and below it, without hidden files and system litter."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and not path.is_dir()
+        and not any(is_litter(part) or part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def write_png(path: Path, pixels: Array) -> None:
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "PNG", compress_level=3)
+    write_bytes(path, content.getvalue())
+
+
+def _decode(path: Path) -> Picture:
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError as error:
+        raise UnreadableError(path, "no such file") from error
+    except OSError as error:
+        raise UnreadableError(path, f"cannot be read ({error.strerror})") from error
+    if not content:
+        raise UnreadableError(path, "the file is empty (0 bytes)")
+    try:
+        return _decode_tiff(path, content) if content.startswith(_TIFF_SIGNATURES) else _decode_common(path, content)
+    except (UnreadableError, MemoryError):
+        raise
+    except UnidentifiedImageError as error:
+        raise UnreadableError(path, "not a PNG, JPEG, BMP, GIF or TIFF picture, or damaged") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableError(path, "has too many pixels to read safely. Crop or shrink it") from error
+    except Exception as error:  # each codec has its own exceptions for a broken file
+        raise UnreadableError(path, f"damaged or truncated ({error})") from error
+
+
+def _decode_common(path: Path, content: bytes) -> Picture:
+    with Image.open(io.BytesIO(content), formats=_PILLOW_FORMATS) as image:
+        lossy = image.format in ("JPEG", "MPO")
+        if not lossy and getattr(image, "n_frames", 1) > 1:
+            raise UnreadableError(path, "holds several frames. Save each as its own picture")
+        image.load()
+        orientation = image.getexif().get(_ORIENTATION_TAG, 1)
+        palette = None
+        if image.format == "PNG" and content[24:26] in _PNG_DEEP_COLOUR:
+            import imagecodecs  # Pillow would keep only 8 of the 16 bits
+
+            pixels = imagecodecs.png_decode(content)
+        elif image.mode == "P":
+            pixels, palette = _indexed(image)
+        else:
+            pixels = np.asarray(image.convert("RGB") if image.mode in ("CMYK", "YCbCr") else image)
+    return Picture(pixels, palette, lossy, orientation=orientation)
+
+
+def _indexed(image: Image.Image) -> tuple[Array, Array | None]:
+    indices = np.asarray(image)
+    colours = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
+    palette = np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
+    if image.has_transparency_data and len(np.unique(palette[np.unique(indices)], axis=0)) == 1:
+        return np.asarray(image.convert("RGBA")), None  # only the transparency tells the entries apart
+    return indices, palette
+
+
+def _decode_tiff(path: Path, content: bytes) -> Picture:
+    import tifffile
+
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints come back as one exception
+    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        series = tiff.series[0]
+        page = series.keyframe
+        axes = series.axes.replace("C", "S")
+        twins = sum(other.shape == series.shape for other in tiff.series)
+        if axes not in ("YX", "YXS", "SYX") or twins > 1:
+            raise UnreadableError(path, "holds a stack of pictures. Save each slice as its own picture")
+        if series.shape[0] == 2 and axes == "SYX":
+            raise UnreadableError(path, "has two channels. Save it with one, or as RGB")
+        pixels = np.moveaxis(series.asarray(), 0, -1) if axes == "SYX" else series.asarray()
+        if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
+            pixels = np.asarray(Image.open(io.BytesIO(content), formats=["TIFF"]).convert("RGB"))
+        palette = None
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
+            pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+            palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        return Picture(
+            pixels,
+            palette,
+            lossy=page.compression in (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG),
+            white_is_zero=page.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
+            orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
+        )

@@ -1,0 +1,76 @@
+"""Telling a mask's classes from the blends that anti-aliasing and JPEG leave along their edges."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from raterseg.arrays import Array, Mask
+from raterseg.io.labels import distinct, is_colour, to_rgb
+
+_LARGEST_INDEX = 32
+"""Labels up to here are class numbers, too close together to have blends between them."""
+_FEW_LABELS = 16
+_JPEG_NOISE = 48
+_RIM_REACH = 7
+
+
+def class_labels(labels: Array, present: list[int]) -> list[int]:
+    """Those of a lossless mask's labels that are classes, not blends."""
+    if len(present) <= 2 or present[-1] <= _LARGEST_INDEX:
+        return present
+    lowest, highest = ndimage.minimum_filter(labels, 3), ndimage.maximum_filter(labels, 3)
+    solid = set(distinct(labels[lowest == highest]))
+    if len(present) > _FEW_LABELS:
+        return sorted(solid | {255} if present[-1] == 255 else solid)
+    return [
+        label
+        for label in present
+        if label in solid or not _mostly_between(label, lowest[labels == label], highest[labels == label])
+    ]
+
+
+def plateau_colours(labels: Array) -> Array:
+    """`[n, 3]`: the colours of the flat areas of a lossy mask, coarsely."""
+    channels = _channels(labels)
+    window = (5, 5, 1)
+    spread = ndimage.maximum_filter(channels, window) - ndimage.minimum_filter(channels, window)
+    flat = labels[(spread < _JPEG_NOISE // 2).all(axis=-1)]
+    return to_rgb(np.array(distinct(flat), np.int32))
+
+
+def near_any(colours: Array, labels: Sequence[int]) -> Mask:
+    """Which colours lie within JPEG noise of one of the labels."""
+    return (np.abs(colours[:, None] - to_rgb(np.array(labels))).max(axis=-1) <= _JPEG_NOISE).any(axis=1)
+
+
+def brightness(labels: Array) -> Array:
+    return to_rgb(labels).max(axis=-1) if is_colour(int(labels.max())) else labels
+
+
+def snap(labels: Array, allowed: Sequence[int], lossy: bool) -> Array:
+    """Give each blended pixel the nearest in colour of the classes around it.
+
+    Nearest colour alone would turn the rim between 0 and 255 into a ring of class 128.
+    """
+    colours = to_rgb(labels).astype(np.float32)
+    distances = np.stack([np.square(colours - target).sum(axis=-1) for target in to_rgb(np.array(allowed))])
+    nearest = distances.argmin(axis=0)
+    exact = np.zeros(labels.shape, bool) if lossy else np.isin(labels, allowed)
+    core = ndimage.minimum_filter(nearest, 3) == ndimage.maximum_filter(nearest, 3)
+    around = np.stack([ndimage.maximum_filter(core & (nearest == i), _RIM_REACH) for i in range(len(allowed))])
+    # With fewer than two classes around it, the pixel is no rim but part of something thin.
+    candidates = around | (around.sum(axis=0) < 2)
+    snapped = np.array(allowed)[np.where(candidates, distances, np.inf).argmin(axis=0)]
+    return np.where(exact, labels, snapped)
+
+
+def _channels(labels: Array) -> Array:
+    return to_rgb(labels) if is_colour(int(labels.max())) else labels[..., None]
+
+
+def _mostly_between(label: int, lowest: Array, highest: Array) -> bool:
+    colour, start, end = to_rgb(np.array(label)), to_rgb(lowest), to_rgb(highest)
+    legs = np.linalg.norm(colour - start, axis=-1), np.linalg.norm(colour - end, axis=-1)
+    on_the_way = legs[0] + legs[1] <= np.linalg.norm(end - start, axis=-1) + 3
+    return bool(np.mean(on_the_way & (legs[0] > 0) & (legs[1] > 0)) > 0.5)
