@@ -8,11 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from raterseg.arrays import Array, Shape
+from raterseg.arrays import Array
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, parse_config, read_config
 from raterseg.data.conventions import choose_reader, declared_labels, with_observed_relations
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.manifest import Row, find_manifest, read_manifest, split_name
+from raterseg.data.masks import size_text
 from raterseg.data.splits import settle_groups_and_splits
 from raterseg.data.survey import ImageFacts, MaskFacts, survey_image, survey_mask
 from raterseg.errors import RatersegError, counted, listed, some, unknown, warn
@@ -145,16 +146,12 @@ def _survey(
                 else "To resample the mask, put `resize = true` under [masks]"
             )
             problems.append(
-                f"{row.where}: {mask_name} is {_size(mask.shape)} but {image_name} is {_size(image.shape)}. "
+                f"{row.where}: {mask_name} is {size_text(mask.shape)} but {image_name} is {size_text(image.shape)}. "
                 f"{fix} in {CONFIG_NAME}"
             )
         elif image and mask:
             masks.append((row, mask))
     return image, masks
-
-
-def _size(shape: Shape) -> str:
-    return f"{shape[1]}×{shape[0]}"
 
 
 def _report_problems(origin: str, problems: list[str], skip: bool) -> None:

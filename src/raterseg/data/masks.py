@@ -1,15 +1,17 @@
 """Reading a mask file into one channel per structure, by rules settled for the whole data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
 from raterseg.arrays import Array, Mask, Shape
 from raterseg.data.structures import Structures
+from raterseg.data.survey import survey_mask
+from raterseg.errors import some
 from raterseg.io import rims
-from raterseg.io.labels import LabelImage, distinct, read_labels
-from raterseg.io.pictures import Source
+from raterseg.io.labels import LabelImage, distinct, label_text, read_labels
+from raterseg.io.pictures import Source, UnreadableError
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,30 @@ class MaskReader:
     invert: bool = False
     apply_exif: bool = True
 
+    @classmethod
+    def for_outputs(cls, structures: Structures, apply_exif: bool = True) -> "MaskReader":
+        """A reader for masks from outside the data set, written as raterseg writes them."""
+        declared = tuple(structures.all_labels) if structures.labels else ()
+        return cls(structures, declared, len(structures) == 1, binary_layers=True, apply_exif=apply_exif)
+
+    def read_checked(self, source: Source, structure: int | None, shape: Shape) -> Mask:
+        """Like `read`, for a file that has not been surveyed with its data set."""
+        facts = survey_mask(source, self.apply_exif, self.declared)
+        if facts.shape != shape:
+            raise UnreadableError(source, f"is {size_text(facts.shape)} but its image is {size_text(shape)}")
+        binary = self.binary_maps if structure is None else self.binary_layers
+        if binary and facts.on_off:
+            return self.read(source, structure, shape)
+        if strays := sorted(set(facts.classes) - set(self.declared)):
+            expected = some(map(label_text, self.declared), 9) or "just on and off"
+            raise UnreadableError(source, f"has the value {label_text(strays[-1])}; the masks should be {expected}")
+        return replace(self, binary_maps=False, binary_layers=False).read(source, structure, shape)
+
     def read(self, source: Source, structure: int | None, shape: Shape) -> Mask:
         """`[K, H, W]`, on the image's grid."""
         image = read_labels(source, self.apply_exif, self.declared)
         if self.binary_maps if structure is None else self.binary_layers:
-            inside = _resized(switched_on(image) != self.invert, shape)
+            inside = _resized(rims.switched_on(image) != self.invert, shape)
         else:
             masks = self.structures.from_labels(_resized(self._classes(image), shape))
             if structure is None:
@@ -45,10 +66,8 @@ class MaskReader:
         return image.labels
 
 
-def switched_on(image: LabelImage) -> Mask:
-    """An on-and-off mask, cut halfway between off and on."""
-    level = rims.brightness(image.labels)
-    return level > (image.white if image.lossy else int(level.max())) // 2
+def size_text(shape: Shape) -> str:
+    return f"{shape[1]}×{shape[0]}"
 
 
 def _resized(labels: Array, shape: Shape) -> Array:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.arrays import Array, Shape
-from raterseg.data.masks import switched_on
 from raterseg.io import rims
 from raterseg.io.labels import LabelImage, distinct, read_labels
 from raterseg.io.pictures import Source, UnreadableError, image_pixels, read_picture
@@ -62,7 +61,7 @@ def survey_mask(source: Source, apply_exif: bool, declared: Collection[int]) -> 
         raise UnreadableError(
             source, f"has {len(present):,} values, like a photograph or a soft mask. Give a mask with a value per class"
         )
-    border = _border_label(switched_on(image) * np.uint8(255) if image.lossy and on_off else labels)
+    border = _border_label(rims.switched_on(image) * np.uint8(255) if image.lossy and on_off else labels)
     shape = labels.shape[0], labels.shape[1]
     return MaskFacts(shape, tuple(classes), on_off, blended, image.lossy, image.rotated, border, digest(labels))
 
@@ -74,7 +73,7 @@ def digest(pixels: Array) -> str:
 
 
 def _lossy_is_on_off(image: LabelImage) -> bool:
-    if image.labels.any() and not switched_on(image).any():
+    if image.labels.any() and not rims.switched_on(image).any():
         return False  # cutting at mid-range would wipe out whatever is there
     colours = rims.plateau_colours(image.labels)
     lit = colours[~rims.near_any(colours, [0])]

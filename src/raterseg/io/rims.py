@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from raterseg.arrays import Array, Mask
-from raterseg.io.labels import distinct, is_colour, to_rgb
+from raterseg.io.labels import LabelImage, distinct, is_colour, to_rgb
 
 _LARGEST_INDEX = 32
 """Labels up to here are class numbers, too close together to have blends between them."""
@@ -44,8 +44,10 @@ def near_any(colours: Array, labels: Sequence[int]) -> Mask:
     return (np.abs(colours[:, None] - to_rgb(np.array(labels))).max(axis=-1) <= _JPEG_NOISE).any(axis=1)
 
 
-def brightness(labels: Array) -> Array:
-    return to_rgb(labels).max(axis=-1) if is_colour(int(labels.max())) else labels
+def switched_on(image: LabelImage) -> Mask:
+    """An on-and-off mask, cut halfway between off and on."""
+    level = _channels(image.labels).max(axis=-1)
+    return level > (image.white if image.lossy else int(level.max())) // 2
 
 
 def snap(labels: Array, allowed: Sequence[int], lossy: bool) -> Array:

@@ -1,0 +1,95 @@
+"""StyleSeg: Abhishek, Kawahara and Hamarneh, "Segmentation Style Discovery", MICCAI ISIC workshop 2024.
+
+The losses are the paper's. The two networks, and the consensus as the mean of the styles, are ours.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from raterseg.methods.base import Logits, Method, Task, VariantKind
+from raterseg.methods.batch import Batch
+from raterseg.nn.backbone import Backbone, conv_block
+from raterseg.nn.encoder import Encoder, EncoderChoice
+from raterseg.nn.losses import covered_mean, dice_from_sums, probabilities
+
+
+@dataclass(frozen=True)
+class StyleSegOptions:
+    classifier: str = "small"
+    """Or the name of a timm encoder."""
+
+
+class StyleSeg(Method):
+    options_type = StyleSegOptions
+    has_classifier = True
+
+    def __init__(self, task: Task, options: StyleSegOptions) -> None:
+        super().__init__(task, options)
+        self.segmenter = Backbone(task.encoder, task.channels, task.variants * task.structures)
+        self.classifier = _Classifier(task, options.classifier)
+        # Styles that start alike tend to stay alike, so they start from tight to loose.
+        with torch.no_grad():
+            start = torch.linspace(-1, 1, task.variants).repeat_interleave(task.structures)
+            self.segmenter.head.get_parameter("bias").copy_(start - 2)
+
+    @classmethod
+    def variant_kind(cls, options: StyleSegOptions) -> VariantKind:
+        return "styles"
+
+    def forward(self, images: Tensor, variants: Tensor) -> Logits:
+        styles = self._styles(images)
+        return Logits(styles.sigmoid().mean(1).logit(eps=1e-6), styles[:, variants])
+
+    def classify(self, images: Tensor, masks: Tensor) -> Tensor:
+        return self.classifier(torch.cat([images, 2 * masks - 1], dim=1))
+
+    def loss(self, batch: Batch) -> Tensor:
+        styles = probabilities(self._styles(batch.images))
+        shown = batch.masks * batch.covers[..., None, None]
+        return style_losses(styles, self.classify(batch.images[batch.image_index], shown), batch).sum()
+
+    def _styles(self, images: Tensor) -> Tensor:
+        """Logits `[B, M, K, H, W]`."""
+        return self.segmenter(images).unflatten(1, (self.task.variants, self.task.structures))
+
+
+def style_losses(styles: Tensor, style_logits: Tensor, batch: Batch) -> Tensor:
+    """The paper's three terms, for soft masks S `[B, M, K, H, W]` and the classifier's logits `[N, M]`."""
+    # One product over all pairs is quicker than copying each image's styles for each of its masks.
+    with torch.autocast(styles.device.type, enabled=False):
+        shared = torch.einsum("bmkhw,nkhw->nbmk", styles, batch.masks)
+    shared = shared[torch.arange(len(shared), device=shared.device), batch.image_index]
+    totals = styles.sum((-2, -1))[batch.image_index] + batch.masks.sum((-2, -1))[:, None]
+    best_dice, best = covered_mean(dice_from_sums(shared, totals), batch.covers[:, None]).max(dim=1)
+
+    # Both sums are linear in S, so mixing them is mixing the masks: this is D(Y, Σ p_j S_j).
+    p = style_logits.softmax(dim=1)[..., None]
+    mixture_dice = covered_mean(dice_from_sums((p * shared).sum(dim=1), (p * totals).sum(dim=1)), batch.covers)
+    return torch.stack([(1 - best_dice).mean(), (1 - mixture_dice).mean(), F.cross_entropy(style_logits, best)])
+
+
+class _Classifier(nn.Module):
+    """An image with one mask as further channels, to logits over the M styles."""
+
+    def __init__(self, task: Task, name: str) -> None:
+        super().__init__()
+        channels = task.channels + task.structures
+        self.features: nn.Module
+        if name == "small":
+            widths = [channels, 16, 24, 48, 64]
+            self.features = nn.Sequential(*(conv_block(a, b, stride=2) for a, b in pairwise(widths)))
+        else:
+            downloads = task.encoder.pretrained and task.encoder.weights_file is None
+            self.features = Encoder(EncoderChoice(name, downloads), channels, stride=16)
+            widths = self.features.widths
+        self.head = nn.Linear(2 * widths[-1], task.variants)
+
+    def forward(self, pairs: Tensor) -> Tensor:
+        features = self.features(pairs.contiguous(memory_format=torch.channels_last))
+        features = features[-1] if isinstance(features, list) else features
+        # The maximum keeps a small object from vanishing in the mean.
+        return self.head(torch.cat([features.mean((2, 3)), features.amax((2, 3))], dim=1)).float()

@@ -1,0 +1,1 @@
+"""Measures: pure functions on arrays, 2D and 3D alike unless they say otherwise."""

@@ -1,0 +1,44 @@
+"""Means with 95% intervals, bootstrapped over groups, because one patient's images are not independent."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+
+def estimate_mean(values: ArrayLike, groups: ArrayLike, strata: ArrayLike | None = None) -> Estimate:
+    """The mean of the values that are not NaN; with `strata` (such as raters), the mean of their means.
+
+    The interval is NaN with fewer than two groups.
+    """
+    numbers = np.asarray(values, float)
+    known = ~np.isnan(numbers)
+    if not known.any():
+        return Estimate(math.nan)
+    group = np.unique(np.asarray(groups)[known], return_inverse=True)[1]
+    stratum = np.zeros_like(group) if strata is None else np.unique(np.asarray(strata)[known], return_inverse=True)[1]
+    totals, counts = np.zeros((2, group.max() + 1, stratum.max() + 1))
+    np.add.at(totals, (group, stratum), numbers[known])
+    np.add.at(counts, (group, stratum), 1)
+    value = float(np.mean(totals.sum(axis=0) / counts.sum(axis=0)))
+    if len(totals) < 2:
+        return Estimate(value)
+    rng = np.random.default_rng(0)
+    means = []
+    for _ in range(_RESAMPLES // 50):  # in blocks, to bound the memory
+        picks = rng.integers(len(totals), size=(50, len(totals))) + len(totals) * np.arange(50)[:, None]
+        weights = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
+        with np.errstate(invalid="ignore"):  # a resample may lack a stratum
+            means.append(np.nanmean(weights @ totals / (weights @ counts), axis=1))
+    low, high = np.percentile(means, [2.5, 97.5])
+    return Estimate(value, float(low), float(high))

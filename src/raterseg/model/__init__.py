@@ -1,0 +1,1 @@
+"""A trained model: saving, loading and predicting."""

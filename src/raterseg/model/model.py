@@ -1,0 +1,172 @@
+"""A trained model."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from raterseg.arrays import Array, Mask, Shape
+from raterseg.data.masks import MaskReader
+from raterseg.errors import RatersegError, some, warn
+from raterseg.io.output import check_output_folder, write_bytes
+from raterseg.io.pictures import Source, read_image
+from raterseg.methods.base import Method
+from raterseg.model.card import ModelCard
+from raterseg.model.device import choose_device
+from raterseg.model.history import LogEntry, read_history, write_history
+from raterseg.model.prediction import Prediction
+from raterseg.model.preprocessing import image_tensor
+from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, tile_batches
+
+CARD_NAME = "model.json"
+WEIGHTS_NAME = "model.safetensors"
+LOG_NAME = "training-log.json"
+_FAR_OFF = 8
+"""Standard deviations between an image's mean and the training set's that suggest another unit."""
+
+PictureLike = str | os.PathLike[str] | Array
+
+
+class Model:
+    """Make one with `train` or `load_model`."""
+
+    def __init__(self, card: ModelCard, network: Method, history: tuple[LogEntry, ...] = ()) -> None:
+        self.card = card
+        self.network = network
+        self.history = history
+
+    def __repr__(self) -> str:
+        return f"Model({self.method}; structures: {some(self.structures, 6)}; variants: {some(self.variants, 6) or 'none'})"
+
+    @property
+    def method(self) -> str:
+        return self.card.method
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        return self.card.structures.names
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        return self.card.variants
+
+    def predict(self, image: PictureLike) -> Prediction:
+        """Predict a picture file, or an array `[H, W]` or `[H, W, C]` in the units of the training images."""
+        return next(self.predict_all([self.read(image)]))
+
+    def classify_style(self, image: PictureLike, mask: PictureLike) -> dict[str, float]:
+        """The probability that `mask` is in each style.
+
+        The mask is a file or `[H, W]` array in the label values of the training masks, or boolean `[K, H, W]`.
+        """
+        pixels = self.read(image)
+        masks = self._mask_channels(_source(mask), (pixels.shape[0], pixels.shape[1]))
+        return dict(zip(self.variants, self.classify_all(pixels, masks[None])[0].tolist(), strict=True))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Save into a new or empty folder."""
+        check_output_folder(Path(folder))
+        self.write(Path(folder))
+
+    def write(self, folder: Path) -> None:
+        """Write over an earlier state of this same model. The card comes last and makes the folder a model."""
+        weights = {name: tensor.detach().cpu().contiguous() for name, tensor in self.network.state_dict().items()}
+        write_bytes(folder / WEIGHTS_NAME, safetensors.torch.save(weights))
+        write_history(folder / LOG_NAME, self.history)
+        self.card.write(folder / CARD_NAME)
+
+    def read(self, image: PictureLike) -> Array:
+        return read_image(_source(image), self.card.preprocessing.apply_exif)
+
+    def predict_all(self, images: Iterable[Array]) -> Iterator[Prediction]:
+        """Predict images as `read` gives them, several at a time."""
+        geometry = self.card.preprocessing.geometry
+        prepared = ((self._prepare(pixels), (pixels.shape[0], pixels.shape[1])) for pixels in images)
+        while group := list(islice(prepared, TILES_AT_ONCE if geometry.patch_scale is None else 1)):
+            if geometry.patch_scale is None:
+                outputs = self._run(self._logits, torch.stack([image for image, _ in group]))
+            else:
+                outputs = run_tiled(partial(self._run, self._logits), group[0][0], geometry.input_shape)[None]
+            for (image, shape), logits in zip(group, outputs, strict=True):
+                yield Prediction(logits, self.variants, self.card.structures, shape, partial(self._sample, image))
+
+    def classify_all(self, pixels: Array, masks: Mask) -> Array:
+        """Probabilities `[N, V]` of the style of each mask `[N, K, H, W]`; over tiles, the mean of the evidence."""
+        image, geometry = self._prepare(pixels), self.card.preprocessing.geometry
+
+        def classify(pairs: Tensor) -> Tensor:
+            return self.network.classify(pairs[:, : len(image)], pairs[:, len(image) :])[:, self.network.order]
+
+        logits = []
+        for mask in masks:
+            pair = torch.cat([image, geometry.shrink(torch.from_numpy(mask.astype(np.float32)))])
+            tiles = [self._run(classify, tiles) for _, tiles in tile_batches(pair, geometry.input_shape)]
+            logits.append(torch.cat(tiles).mean(dim=0))
+        return torch.stack(logits).softmax(dim=1).numpy()
+
+    def _prepare(self, pixels: Array) -> Tensor:
+        preprocessing = self.card.preprocessing
+        image = preprocessing.standardise(image_tensor(pixels, preprocessing.channels, preprocessing.geometry))
+        is_unscaled = pixels.dtype not in (np.uint8, np.uint16) and image.mean().abs() > _FAR_OFF
+        if is_unscaled or image.std() < 1 / _FAR_OFF**2 < np.ptp(pixels):
+            warn(
+                "An image's intensities are on another scale than the training images', so its masks may be wrong. "
+                "Give images in the same type and units (8-bit, 16-bit or float) as in training."
+            )
+        return image
+
+    def _run(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+        self.network.eval()
+        with torch.no_grad():
+            return function(images.to(self.network.order.device)).float().cpu()
+
+    def _logits(self, images: Tensor) -> Tensor:
+        consensus, variants = self.network(images, self.network.order)
+        return torch.cat([consensus[:, None], variants], dim=1)
+
+    def _sample(self, image: Tensor, count: int, seed: int) -> Tensor:
+        def draw(tiles: Tensor) -> Tensor:
+            return self.network.sample(tiles, count, torch.Generator().manual_seed(seed))
+
+        return run_tiled(partial(self._run, draw), image, self.card.preprocessing.geometry.input_shape)
+
+    def _mask_channels(self, mask: Source, shape: Shape) -> Mask:
+        structures, apply_exif = self.card.structures, self.card.preprocessing.apply_exif
+        if not isinstance(mask, Path) and mask.dtype == bool and mask.shape == (len(structures), *shape):
+            return mask
+        if not structures.labels and len(structures) > 1:
+            raise RatersegError("These structures have no label values. Give the mask as a boolean [K, H, W] array.")
+        return MaskReader.for_outputs(structures, apply_exif).read_checked(mask, None, shape)
+
+
+def load_model(folder: str | os.PathLike[str], *, device: str = "auto") -> Model:
+    """Open a model folder. This needs no network, and runs no code from the files."""
+    folder = Path(folder)
+    if not (folder / CARD_NAME).is_file():
+        raise RatersegError(f"{folder}: not a model, as it has no {CARD_NAME}. Give the folder that `train` wrote.")
+    card = ModelCard.read(folder / CARD_NAME)
+    with torch.random.fork_rng(devices=[]):
+        network = card.build_network()
+    try:
+        network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_NAME))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise RatersegError(
+            f"{folder / WEIGHTS_NAME}: missing, damaged or from another model ({cause}). Restore it from a copy."
+        ) from error
+    return Model(card, on_device(network, choose_device(device)).eval(), read_history(folder / LOG_NAME))
+
+
+def on_device(network: Method, device: torch.device) -> Method:
+    return network.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _source(picture: PictureLike) -> Source:
+    return Path(picture) if isinstance(picture, str | os.PathLike) else np.asarray(picture)

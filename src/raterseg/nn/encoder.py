@@ -1,0 +1,114 @@
+"""Image encoders from timm."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from raterseg.errors import RatersegError, unknown
+
+
+@dataclass(frozen=True)
+class EncoderChoice:
+    """A timm model, and where its first weights come from."""
+
+    name: str
+    pretrained: bool = False
+    weights_file: Path | None = None
+
+
+class Encoder(nn.Module):
+    """Feature maps from the finest level down to `stride`."""
+
+    def __init__(self, choice: EncoderChoice, channels: int, stride: int) -> None:
+        super().__init__()
+        levels = [level for level, reduction in enumerate(_reductions(choice.name)) if reduction <= stride]
+        self.features = _create(choice, in_chans=channels, features_only=True, out_indices=levels)
+        self.widths: list[int] = self.features.feature_info.channels()
+        self.strides: list[int] = self.features.feature_info.reduction()
+        if self.strides[-1:] != [stride]:
+            raise RatersegError(f"The encoder '{choice.name}' has no features at 1/{stride}. Choose another.")
+        self._frozen_norms: list[nn.Module] = []
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.features(images.contiguous(memory_format=torch.channels_last))
+
+    def freeze_early_layers(self) -> None:
+        """Fix the stem, the first stage and every batch normalisation."""
+        last_early = self.features.feature_info.module_name(1)
+        for name, module in self.features.named_children():
+            module.requires_grad_(False)
+            if name == last_early:
+                break
+        else:
+            raise RatersegError("This encoder's stages cannot be told apart to freeze them. Add --option freeze=false.")
+        self._frozen_norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
+        for norm in self._frozen_norms:
+            norm.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "Encoder":
+        super().train(mode)
+        for norm in self._frozen_norms:
+            norm.eval()
+        return self
+
+
+def _reductions(name: str) -> list[int]:
+    # Only registered names: timm would take `hf-hub:...` in a model file as an address to fetch.
+    if ":" in name or not timm.is_model(name):
+        raise unknown("encoder", name, timm.list_models())
+    try:
+        with torch.device("meta"):
+            probe = timm.create_model(name, features_only=True).eval()
+            maps = probe(torch.empty(1, 3, 64, 96))
+        reductions: list[int] = probe.feature_info.reduction()
+        fits = all(map_.shape[2:] == (64 // step, 96 // step) for map_, step in zip(maps, reductions, strict=True))
+    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+        raise RatersegError(f"The encoder '{name}' cannot be used ({error}). Choose a convolutional one.") from error
+    if not fits or len(set(reductions)) < len(reductions):
+        raise RatersegError(f"The encoder '{name}' gives no pyramid of feature maps. Choose a convolutional one.")
+    return reductions
+
+
+def _create(choice: EncoderChoice, **arguments: Any) -> Any:
+    if choice.weights_file is not None:
+        return _create_from_file(choice.name, choice.weights_file, arguments)
+    if not choice.pretrained:
+        return timm.create_model(choice.name, **arguments)
+    for noisy in ("timm", "huggingface_hub"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    try:
+        return timm.create_model(choice.name, pretrained=True, **arguments)
+    except Exception as error:  # the hub client, its HTTP library and timm each have their own
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise RatersegError(
+            f"The pretrained weights of '{choice.name}' could not be downloaded ({cause}).\n"
+            "Give a local copy with --encoder-weights FILE (timm's model.safetensors, from huggingface.co/timm), "
+            "or train from random weights with --no-pretrained."
+        ) from error
+
+
+def _create_from_file(name: str, path: Path, arguments: dict[str, Any]) -> Any:
+    if not path.is_file():
+        raise RatersegError(f"{path}: no such file. Give the weights of '{name}' as a .safetensors or .pth file.")
+    try:
+        # timm loads a feature extractor leniently, so a file of another network would pass unnoticed.
+        whole = timm.create_model(name)
+        stored = timm.models.load_state_dict(str(path), weights_only=True)
+        classifier = whole.pretrained_cfg.get("classifier", ())
+        wanted = {key: value for key, value in stored.items() if not key.startswith(classifier)}
+        missing, extra = whole.load_state_dict(wanted, strict=False)
+        if misfits := [key for key in missing + extra if not key.startswith(classifier)]:
+            raise ValueError(f"{len(misfits)} tensors do not match, such as {misfits[0]}")
+        return timm.create_model(
+            name, pretrained=True, pretrained_cfg_overlay={"state_dict": whole.state_dict()}, **arguments
+        )
+    except Exception as error:  # safetensors, pickle and torch each have their own
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise RatersegError(
+            f"{path}: does not hold plain weights of '{name}' ({cause}). Check the file, or name its --encoder."
+        ) from error

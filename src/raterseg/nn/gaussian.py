@@ -1,0 +1,44 @@
+"""A Gaussian over all of an image's logits, with covariance P Pᵀ + diag(v)."""
+
+import torch
+from torch import Tensor, nn
+
+LARGEST_DEVIATION = 4.0
+
+
+class GaussianHead(nn.Module):
+    """Pointwise linear maps from features `[N, pixels, F]` to μ, √v (through a bounding sigmoid) and P.
+
+    Rank 0 leaves a diagonal Gaussian. With `mean_prior`, v and P see concat(μ, features).
+    """
+
+    def __init__(self, width: int, structures: int, rank: int, mean_prior: bool) -> None:
+        super().__init__()
+        self.rank, self.mean_prior = rank, mean_prior
+        inputs = width + structures * mean_prior
+        self.mean = nn.Linear(width, structures)
+        # Map 0 gives √v, and the others the columns of P.
+        self.spread_weight = nn.Parameter(0.01 * torch.randn(1 + rank, structures, inputs))
+        self.spread_bias = nn.Parameter(torch.zeros(1 + rank, structures))
+        nn.init.constant_(self.spread_bias[0], -3.0)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """μ, `[N, pixels, K]`."""
+        return self.mean(features)
+
+    def sample(self, features: Tensor, latent: Tensor, noise: Tensor) -> Tensor:
+        """z = μ + P a + √v · b as `[N, S, K, pixels]`, for a = `latent` `[N, S, rank]` and b = `noise`.
+
+        All maps are linear, so μ and a go into the weights: one product does it, and P is never held.
+        """
+        weight, bias, structures = self.spread_weight, self.spread_bias, self.mean.out_features
+        if self.mean_prior:
+            on_mean, on_features = weight[..., :structures], weight[..., structures:]
+            weight, bias = on_features + on_mean @ self.mean.weight, bias + on_mean @ self.mean.bias
+        centre_weight = self.mean.weight + torch.einsum("nsr,rkf->nskf", latent, weight[1:])
+        centre_bias = self.mean.bias + latent @ bias[1:]
+        weights = torch.cat([weight[:1].expand(len(latent), -1, -1, -1), centre_weight], dim=1)
+        biases = torch.cat([bias[:1].expand(len(latent), -1, -1), centre_bias], dim=1)
+        maps = torch.bmm(features, weights.flatten(1, 2).mT).mT.contiguous().unflatten(1, (-1, structures))
+        deviation, centre = (maps + biases[..., None]).split([1, latent.shape[1]], dim=1)
+        return centre + LARGEST_DEVIATION * deviation.clamp(min=-16).sigmoid() * noise

@@ -1,0 +1,1 @@
+"""Training: the plan chosen from the data, the cache, augmentation and the loop."""
