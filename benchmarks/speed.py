@@ -104,10 +104,10 @@ def main() -> None:
     medians = {key: statistics.median(values[1:]) for key, values in times.items()}  # the first round warms up
     print("| Time per image | Predict | Train |\n|---|---|---|")
     for name in field:
-        cells = [
-            f"{medians[name, phase] / medians['yardstick', phase]:.2f} ({1000 * medians[name, phase] / arguments.batch:.0f} ms)"
-            for phase in ("predict", "train")
-        ]
+        cells = []
+        for phase in ("predict", "train"):
+            own = medians[name, phase]
+            cells.append(f"{own / medians['yardstick', phase]:.2f} ({1000 * own / arguments.batch:.0f} ms)")
         print(f"| {name} | {' | '.join(cells)} |")
 
 

@@ -8,41 +8,53 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from raterseg.audit.audit import audit_dataset
+    from raterseg.audit.results import Audit
     from raterseg.data.dataset import Dataset
     from raterseg.data.load import dataset_from_arrays, load_dataset
     from raterseg.errors import RatersegError, RatersegWarning
     from raterseg.evaluation.evaluate import evaluate, evaluate_predictions
     from raterseg.evaluation.results import Evaluation
+    from raterseg.fusion.fuse import fuse
     from raterseg.model.folders import predict_folder
     from raterseg.model.model import Model, load_model
     from raterseg.model.prediction import Prediction
+    from raterseg.report.pages import write_report
     from raterseg.training.train import train
 
 __all__ = [
+    "Audit",
     "Dataset",
     "Evaluation",
     "Model",
     "Prediction",
     "RatersegError",
     "RatersegWarning",
+    "audit_dataset",
     "dataset_from_arrays",
     "evaluate",
     "evaluate_predictions",
+    "fuse",
     "load_dataset",
     "load_model",
     "predict_folder",
     "train",
+    "write_report",
 ]
 
 _HOMES = {
+    "audit.audit": ("audit_dataset",),
+    "audit.results": ("Audit",),
     "data.dataset": ("Dataset",),
     "data.load": ("dataset_from_arrays", "load_dataset"),
     "errors": ("RatersegError", "RatersegWarning"),
     "evaluation.evaluate": ("evaluate", "evaluate_predictions"),
     "evaluation.results": ("Evaluation",),
+    "fusion.fuse": ("fuse",),
     "model.folders": ("predict_folder",),
     "model.model": ("Model", "load_model"),
     "model.prediction": ("Prediction",),
+    "report.pages": ("write_report",),
     "training.train": ("train",),
 }
 

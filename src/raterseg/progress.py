@@ -1,6 +1,7 @@
 """Progress on standard error, and ordered work on several threads."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -15,6 +16,11 @@ Result = TypeVar("Result")
 def console(verbose: bool = True) -> Console:
     """Markup is off because names and paths come from users."""
     return Console(stderr=True, quiet=not verbose, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Without control characters, with which a name could steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def tracked(items: Iterable[Item], label: str, total: int, verbose: bool) -> Iterable[Item]:

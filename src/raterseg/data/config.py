@@ -1,5 +1,6 @@
 """`dataset.toml`: what a data set's files cannot say themselves."""
 
+import json
 import math
 import tomllib
 from dataclasses import dataclass, field
@@ -8,13 +9,14 @@ from typing import Any
 
 from raterseg.errors import RatersegError, unknown
 from raterseg.io.labels import label_text, parse_label
+from raterseg.io.output import write_text
 from raterseg.io.text import check_version, read_text
 
 CONFIG_NAME = "dataset.toml"
 FORMAT_VERSION = 1
 _KEYS = {
     "": ("format_version", "spacing", "structures", "masks", "images"),
-    "masks": ("invert", "resize", "background"),
+    "masks": ("invert", "resize", "soft", "background"),
     "images": ("apply_exif",),
 }
 
@@ -28,6 +30,8 @@ class DatasetConfig:
     invert: bool | None = None
     """None: refuse masks that look inverted."""
     resize: bool = False
+    soft: bool = False
+    """Grey values are shares of votes, as `fuse --method mean` writes them."""
     apply_exif: bool = True
 
 
@@ -47,6 +51,33 @@ def read_config(path: Path) -> DatasetConfig:
         raise RatersegError(f"{path}: {error}") from error
 
 
+def write_config(path: Path, config: DatasetConfig) -> None:
+    def labels(values: tuple[int, ...]) -> list[int | str]:
+        return [label_text(label) for label in values]
+
+    sections: dict[str, dict[str, object]] = {
+        "": {"format_version": FORMAT_VERSION, "spacing": config.spacing},
+        "structures": {_toml(name): labels(values) for name, values in config.structures.items()},
+        "masks": {
+            "background": labels(config.background),
+            "invert": config.invert,
+            "resize": config.resize,
+            "soft": config.soft,
+        },
+        "images": {"apply_exif": config.apply_exif},
+    }
+    lines = []
+    for name, section in sections.items():
+        lines += [f"\n[{name}]"] if name and section else []
+        lines += [f"{key} = {_toml(value)}" for key, value in section.items() if value is not None]
+    write_text(path, "\n".join(lines) + "\n")
+
+
+def _toml(value: object) -> str:
+    """JSON spells text, numbers, switches and lists as TOML does."""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def parse_config(document: dict[str, Any]) -> DatasetConfig:
     _check_keys(document, "")
     masks, images = _section(document, "masks"), _section(document, "images")
@@ -64,6 +95,7 @@ def parse_config(document: dict[str, Any]) -> DatasetConfig:
         _spacing(document.get("spacing")),
         _switch(masks, "invert"),
         bool(_switch(masks, "resize")),
+        bool(_switch(masks, "soft")),
         _switch(images, "apply_exif") is not False,
     )
 

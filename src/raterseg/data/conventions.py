@@ -56,11 +56,15 @@ def choose_reader(origin: str, masks: Surveyed, config: DatasetConfig) -> MaskRe
             raise RatersegError(f"{origin}, {row.where}: {unknown('structure', str(row.structure), structures.names)}")
 
     by_label = [*([] if binary_maps else maps), *([] if binary_layers else layers)]
+    if by_label and config.soft:
+        raise RatersegError(f"{origin}: soft masks hold one structure each. Name it in a `structure` column.")
     if by_label:
         _check_labels(origin, by_label, structures, config)
     _check_polarity(origin, masks, config, binary=not by_label)
     _report_edges(masks, binary=not by_label)
-    return MaskReader(structures, declared, binary_maps, binary_layers, bool(config.invert), config.apply_exif)
+    return MaskReader(
+        structures, declared, binary_maps, binary_layers, bool(config.invert), config.apply_exif, config.soft
+    )
 
 
 def with_observed_relations(data: Dataset) -> Dataset:
@@ -95,7 +99,8 @@ def _from_column(origin: str, maps: Surveyed, layers: Surveyed, binary: bool) ->
     declare = f"declare each structure's values under [structures] in {CONFIG_NAME}"
     if maps:
         raise RatersegError(
-            f"{origin}, {maps[0][0].where}: the structure is blank, though other rows name one. Fill it in, or {declare}."
+            f"{origin}, {maps[0][0].where}: the structure is blank, though other rows name one. "
+            f"Fill it in, or {declare}."
         )
     if not binary:
         row = max(layers, key=lambda layer: len(layer[1].classes))[0]

@@ -1,10 +1,9 @@
 """Dataset, Case and Annotation."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -14,6 +13,8 @@ from raterseg.data.masks import MaskReader
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, some, unknown
 from raterseg.io.pictures import Source, read_image
+
+UNKNOWN = "(unknown)"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -28,10 +29,6 @@ class Annotation:
     """The one structure that the mask is about, or None if it covers all."""
     attributes: Mapping[str, str]
     digest: str
-
-    def value(self, column: str) -> str:
-        """What the manifest says in `rater` or a further column; blank if unknown."""
-        return (self.rater or "") if column == "rater" else self.attributes.get(column, "")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -49,6 +46,13 @@ class Case:
     group: str | None
     split: str | None
     annotations: tuple[Annotation, ...]
+    other_splits: tuple[str, ...] = ()
+    """Further splits that the manifest puts this image in. An audit reports that; training refuses it."""
+
+    def describe(self, mask: Annotation, columns: Sequence[str]) -> str:
+        """What the manifest says of one of its masks in these columns."""
+        values = {**mask.attributes, "rater": mask.rater, "split": self.split, "group": self.group}
+        return " + ".join(values[column] or UNKNOWN for column in columns)
 
     @property
     def unit(self) -> str:
@@ -87,6 +91,10 @@ class Dataset:
         return str(self.manifest or "The data set")
 
     @property
+    def distance_unit(self) -> str:
+        return "mm" if self.spacing else "px"
+
+    @property
     def annotations(self) -> list[Annotation]:
         return [annotation for case in self.cases for annotation in case.annotations]
 
@@ -106,6 +114,18 @@ class Dataset:
         """`[N, K, H, W]`. A structure that a mask does not cover is all False: see `covers`."""
         return np.stack([self.reader.read(mask.source, mask.structure, case.shape) for mask in case.annotations])
 
+    def read_targets(self, case: Case) -> Iterator[Array]:
+        """Each mask as `[K, H, W]` floats for training, which keep the fractions of soft masks."""
+        return (self.reader.read_shares(mask.source, mask.structure, case.shape) for mask in case.annotations)
+
+    def labelled_masks(self, case: Case, structure: int) -> dict[Annotation, tuple[str, Mask]]:
+        """The masks `[H, W]` of one structure, each with its rater's name or else its file's."""
+        return {
+            annotation: (annotation.rater or PurePosixPath(annotation.name.replace("\\", "/")).name, mask[structure])
+            for annotation, mask in zip(case.annotations, self.read_masks(case), strict=True)
+            if annotation.structure in (None, structure)
+        }
+
     def covers(self, case: Case) -> Mask:
         """`[N, K]`: which structures each mask gives an opinion on."""
         structures = range(len(self.structures))
@@ -113,7 +133,7 @@ class Dataset:
 
     def columns(self, names: Sequence[str]) -> list[str]:
         """The columns that `--by` names, one at a time or with commas between."""
-        known = ["rater", *self.attributes]
+        known = ["rater", "split", "group", *self.attributes]
         asked = [part.strip() for name in names for part in ([name] if name in known else name.split(","))]
         columns = [name.lower() if name.lower() in known else column_name(name) for name in asked]
         for name, column in zip(asked, columns, strict=True):
@@ -161,10 +181,3 @@ def hands(annotations: Sequence[Annotation]) -> list[int]:
     """A number for who drew each mask: equal for one rater's repeats, and its own for each unnamed mask."""
     numbers: dict[object, int] = {}
     return [numbers.setdefault(mask.rater or mask, len(numbers)) for mask in annotations]
-
-
-def repeat_counts(annotations: Sequence[Annotation]) -> list[int]:
-    """For each mask, how many of these masks its rater drew."""
-    drawn_by = hands(annotations)
-    counts = Counter(drawn_by)
-    return [counts[hand] for hand in drawn_by]

@@ -83,23 +83,35 @@ def assemble(rows: list[Row], config: DatasetConfig, manifest: Path | None, skip
 
     problems: list[str] = []
     surveyed = [
-        _survey(own, config, problems)
-        for own in tracked(by_image.values(), "Checking files", len(by_image), verbose)
+        _survey(own, config, problems) for own in tracked(by_image.values(), "Checking files", len(by_image), verbose)
     ]
     masks = [pair for _, pairs in surveyed for pair in pairs]
     _report_problems(origin, problems, skip_bad and bool(masks))
     reader = choose_reader(origin, masks, config)
     indices = {name: index for index, name in enumerate(reader.structures.names)}
     cases = []
-    for name, (group, split), (image, pairs) in zip(names, placed, surveyed, strict=True):
+    for name, (group, splits), (image, pairs) in zip(names, placed, surveyed, strict=True):
         if image and pairs:
             annotations = tuple(
-                Annotation(row.mask_name, row.mask, row.rater, indices.get(row.structure or ""), row.attributes, facts.digest)
+                Annotation(
+                    row.mask_name, row.mask, row.rater, indices.get(row.structure or ""), row.attributes, facts.digest
+                )
                 for row, facts in pairs
             )
-            source = pairs[0][0].image
+            source, split = pairs[0][0].image, next(iter(splits), None)
             cases.append(
-                Case(name, source, image.shape, image.channels, image.dtype, image.digest, group, split, annotations)
+                Case(
+                    name,
+                    source,
+                    image.shape,
+                    image.channels,
+                    image.dtype,
+                    image.digest,
+                    group,
+                    split,
+                    annotations,
+                    tuple(splits[1:]),
+                )
             )
     rotated = [name for name, (image, _) in zip(names, surveyed, strict=True) if image and image.rotated]
     _report_rotated(rotated + [row.mask_name for row, facts in masks if facts.rotated], config)
@@ -136,7 +148,9 @@ def _survey(
     masks = []
     for row in rows:
         mask_name = str(row.mask) if isinstance(row.mask, Path) else row.mask_name
-        mask = attempt(row, row.mask, mask_name, lambda source: survey_mask(source, config.apply_exif, declared))
+        mask = attempt(
+            row, row.mask, mask_name, lambda source: survey_mask(source, config.apply_exif, declared, config.soft)
+        )
         if image and mask and mask.shape != image.shape and not config.resize:
             turned = (image.rotated or mask.rotated) and mask.shape == image.shape[::-1]
             fix = (

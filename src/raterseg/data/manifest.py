@@ -81,7 +81,15 @@ def read_manifest(path: Path) -> list[Row]:
             if image not in images:
                 images[image] = finder.find(image)
             row = Row(
-                f"line {line}", images[image], finder.find(mask), mask, rater, split_name(split), group, structure, values
+                f"line {line}",
+                images[image],
+                finder.find(mask),
+                mask,
+                rater,
+                split_name(split),
+                group,
+                structure,
+                values,
             )
             key = (row.image, row.mask, rater, row.split, group, structure, *values.values())
             if rows.setdefault(key, row) is not row:

@@ -25,6 +25,7 @@ class MaskReader:
     """Masks that cover one named structure are just on and off."""
     invert: bool = False
     apply_exif: bool = True
+    soft: bool = False
 
     @classmethod
     def for_outputs(cls, structures: Structures, apply_exif: bool = True) -> "MaskReader":
@@ -47,6 +48,8 @@ class MaskReader:
 
     def read(self, source: Source, structure: int | None, shape: Shape) -> Mask:
         """`[K, H, W]`, on the image's grid."""
+        if self.soft:
+            return self.read_shares(source, structure, shape) > 0.5
         image = read_labels(source, self.apply_exif, self.declared)
         if self.binary_maps if structure is None else self.binary_layers:
             inside = _resized(rims.switched_on(image) != self.invert, shape)
@@ -58,6 +61,15 @@ class MaskReader:
         masks = np.zeros((len(self.structures), *shape), bool)
         masks[structure or 0] = inside
         return masks
+
+    def read_shares(self, source: Source, structure: int | None, shape: Shape) -> Array:
+        """Like `read`, as floats from 0 to 1."""
+        if not self.soft:
+            return self.read(source, structure, shape).astype(np.float32)
+        image = read_labels(source, self.apply_exif)
+        shares = np.zeros((len(self.structures), *shape), np.float32)
+        shares[structure or 0] = np.abs(self.invert - _resized(image.labels, shape) / image.white)
+        return shares
 
     def _classes(self, image: LabelImage) -> Array:
         allowed = self.structures.all_labels

@@ -1,9 +1,11 @@
 """The layout of a folder of predicted or fused masks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from raterseg.arrays import Mask
+import numpy as np
+
+from raterseg.arrays import Array, Mask
 from raterseg.data.structures import Structures
 from raterseg.io.names import safe_names
 from raterseg.io.pictures import write_png
@@ -27,8 +29,17 @@ def write_masks(folder: Path, name: str, masks: Mask, structures: Structures) ->
     if structures.fit_one_picture:
         write_png(folder / f"{name}.png", structures.to_picture(masks))
         return {None: folder / f"{name}.png"}
+    return write_layers(folder, name, list(masks * np.uint8(255)), structures)
+
+
+def write_layers(
+    folder: Path, name: str, layers: Sequence[Array | None], structures: Structures
+) -> dict[str | None, Path]:
+    """Write a picture for each structure that has one, in a subfolder each if there are several."""
     files: dict[str | None, Path] = {}
-    for mask, (structure, subfolder) in zip(masks, safe_names(structures.names).items(), strict=True):
-        files[structure] = folder / subfolder / f"{name}.png"
-        write_png(files[structure], mask.astype("uint8") * 255)
+    for layer, (structure, subfolder) in zip(layers, safe_names(structures.names).items(), strict=True):
+        if layer is not None:
+            key, parent = (structure, folder / subfolder) if len(structures) > 1 else (None, folder)
+            files[key] = parent / f"{name}.png"
+            write_png(files[key], layer)
     return files

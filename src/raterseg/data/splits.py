@@ -13,8 +13,8 @@ SPLITS = ("train", "val", "test")
 _FEWEST_TO_DIVIDE = 3
 
 
-def settle_groups_and_splits(origin: str, images: list[list[Row]]) -> list[tuple[str | None, str | None]]:
-    """Each image's group and split. A blank cell takes the value from the image's or the group's other rows."""
+def settle_groups_and_splits(origin: str, images: list[list[Row]]) -> list[tuple[str | None, list[str]]]:
+    """Each image's group and splits. A blank cell takes the value from the image's or the group's other rows."""
     problems = []
     groups = []
     splits: dict[object, dict[str, Row]] = defaultdict(dict)
@@ -27,9 +27,8 @@ def settle_groups_and_splits(origin: str, images: list[list[Row]]) -> list[tuple
             if row.split:
                 splits[groups[-1] or index].setdefault(row.split, row)
     for unit, found in splits.items():
-        if len(found) > 1:
-            what = f"group '{unit}'" if isinstance(unit, str) else "one image"
-            problems.append(f"{what} is in more than one split: {_places(found)}")
+        if len(found) > 1 and isinstance(unit, str):
+            problems.append(f"group '{unit}' is in more than one split: {_places(found)}")
     units = [group or index for index, group in enumerate(groups)]
     if splits:
         problems += [
@@ -43,11 +42,22 @@ def settle_groups_and_splits(origin: str, images: list[list[Row]]) -> list[tuple
             problems,
             "Give each image one group and each group one split, or delete the split column.",
         )
-    return [(group, next(iter(splits.get(unit, ())), None)) for group, unit in zip(groups, units, strict=True)]
+    return [(group, list(splits.get(unit, ()))) for group, unit in zip(groups, units, strict=True)]
+
+
+def check_splits(data: Dataset) -> None:
+    divided = [
+        f"{case.name}: {case.split} and {', '.join(case.other_splits)}" for case in data.cases if case.other_splits
+    ]
+    if divided:
+        raise listed(
+            f"{data.origin}: some images are in more than one split.", divided, "Give all rows of an image one split."
+        )
 
 
 def with_splits(data: Dataset, seed: int, validation_share: float) -> Dataset:
     """Complete the splits: 70/10/20 if there are none, and a share of `train` for a missing `val`."""
+    check_splits(data)
     if data.cases[0].split is None:
         data = data.with_cases(replace(case, split="train") for case in data.cases)
         data = _move_from_train(data, "test", 0.2, seed)

@@ -35,6 +35,11 @@ class Structures:
         pairs = permutations(map(set, self.labels), 2)
         return len(self) == 1 or (bool(self.labels) and all(a <= b or b <= a or not a & b for a, b in pairs))
 
+    @property
+    def has_rivals(self) -> bool:
+        """Whether some two structures never share a pixel."""
+        return bool(self.exclusive) or any(not a & b for a, b in permutations(map(set, self.labels), 2))
+
     def from_labels(self, labels: Array) -> Mask:
         """`[H, W]` labels to `[K, H, W]` masks."""
         return np.stack([np.isin(labels, own) for own in self.labels])
@@ -47,10 +52,14 @@ class Structures:
         return label_pixels(_best_pattern(masks.astype(np.float32), patterns), labels)
 
     def decide(self, scores: Floats) -> Mask:
-        """`[K, ...]` scores to masks: above 0.5 is inside, as far as nesting and exclusion allow."""
+        """`[K, ...]` scores to masks: above 0.5 is inside, as far as nesting and exclusion allow.
+
+        A structure whose scores are NaN is unknown: it constrains no other.
+        """
+        known = ~np.isnan(scores.reshape(len(self), -1)[:, 0])
         if len(self) > 1 and self.labels:
             patterns = self._patterns()[1]
-            return patterns.T[:, _best_pattern(scores, patterns)]
+            return patterns.T[:, _best_pattern(scores, patterns & known)]
         masks = scores > 0.5
         for first, second in self.exclusive:
             both = masks[first] & masks[second]
@@ -58,7 +67,7 @@ class Structures:
             masks[second] &= ~(both & masks[first])
         for _ in self.nested:  # repeated, so that a cut passes down a whole chain
             for inner, outer in self.nested:
-                masks[inner] &= masks[outer]
+                masks[inner] &= masks[outer] | ~known[outer]
         return masks
 
     def to_json(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class ImageFacts:
 class MaskFacts:
     shape: Shape
     classes: tuple[int, ...]
-    """The labels that are no blends. Unknown, so empty, for a lossy file."""
+    """The labels that are no blends. Unknown, so empty, for a lossy or soft one."""
     on_off: bool
     blended: bool
     lossy: bool
@@ -46,20 +46,27 @@ def survey_image(source: Source, apply_exif: bool) -> ImageFacts:
     return ImageFacts((height, width), channels, pixels.dtype.name, picture.rotated, digest(pixels))
 
 
-def survey_mask(source: Source, apply_exif: bool, declared: Collection[int]) -> MaskFacts:
+def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], soft: bool = False) -> MaskFacts:
     image = read_labels(source, apply_exif, declared)
     labels, present = image.labels, distinct(image.labels)
-    if image.lossy:
+    classes: list[int]
+    if soft:
+        if present[-1] > image.white:
+            raise UnreadableError(source, "is in colour, and `soft = true` in dataset.toml asks for grey values")
+        classes, on_off = [], True
+    elif image.lossy:
         classes, on_off = [], _lossy_is_on_off(image)
         if not on_off:
             _check_lossy_classes(source, image, declared)
     else:
         classes = rims.class_labels(labels, present)
         on_off = set(classes) <= {0, 1} or set(classes) <= {0, image.white}
-    blended = not image.lossy and len(classes) < len(present)
+    blended = not (image.lossy or soft) and len(classes) < len(present)
     if blended and np.isin(labels, [*classes, *declared], invert=True).mean() > _MOST_BLENDED:
         raise UnreadableError(
-            source, f"has {len(present):,} values, like a photograph or a soft mask. Give a mask with a value per class"
+            source,
+            f"has {len(present):,} values, like a photograph or a soft mask. Give a mask with a value per "
+            "class, or put `soft = true` under [masks] in dataset.toml",
         )
     border = _border_label(rims.switched_on(image) * np.uint8(255) if image.lossy and on_off else labels)
     shape = labels.shape[0], labels.shape[1]

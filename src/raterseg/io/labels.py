@@ -63,9 +63,7 @@ def parse_label(value: object) -> int | None:
     """The reverse of `label_text`, which also takes `[red, green, blue]`. None if it is no label."""
     if isinstance(value, str) and re.fullmatch(r"#[0-9a-fA-F]{6}", value.strip()):
         value = list(bytes.fromhex(value.strip()[1:]))
-    elif isinstance(value, str) and value.strip().isdecimal():
-        value = int(value)
-    elif isinstance(value, float) and value.is_integer():
+    elif (isinstance(value, str) and value.strip().isdecimal()) or (isinstance(value, float) and value.is_integer()):
         value = int(value)
     if isinstance(value, list) and len(value) == 3 and all(type(v) is int and 0 <= v < 256 for v in value):
         return int(_packed(np.array(value)))

@@ -11,7 +11,7 @@ from PIL import Image, UnidentifiedImageError
 from raterseg.arrays import Array
 from raterseg.errors import RatersegError
 from raterseg.io.names import is_litter
-from raterseg.io.output import write_bytes
+from raterseg.io.output import replacing, write_bytes
 
 Source = Path | Array
 """A picture file, or its pixels."""
@@ -111,6 +111,20 @@ def write_png(path: Path, pixels: Array) -> None:
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "PNG", compress_level=3)
     write_bytes(path, content.getvalue())
+
+
+def write_image(stem: Path, pixels: Array) -> Path:
+    """Write `[H, W, 1 or 3]` without loss, as PNG if it is 8-bit and else as TIFF."""
+    plain = pixels[..., 0] if pixels.shape[2] == 1 else pixels
+    path = stem.with_name(stem.name + (".png" if pixels.dtype == np.uint8 else ".tif"))
+    if pixels.dtype == np.uint8:
+        write_png(path, plain)
+    else:
+        import tifffile
+
+        with replacing(path) as temporary:
+            tifffile.imwrite(temporary, plain, photometric="minisblack" if plain.ndim == 2 else "rgb")
+    return path
 
 
 def _decode(path: Path) -> Picture:

@@ -48,9 +48,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     write_bytes(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
 
 
-def _rows(
-    path: Path, lines: list[str], start: int, delimiter: str, header: list[str]
-) -> list[tuple[int, list[str]]]:
+def _rows(path: Path, lines: list[str], start: int, delimiter: str, header: list[str]) -> list[tuple[int, list[str]]]:
     reader = csv.reader((line + "\n" for line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
     rows, number = [], start + 1
     try:

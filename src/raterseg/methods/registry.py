@@ -6,11 +6,7 @@ from raterseg.methods.mv_unet import MeanVoteUnet
 from raterseg.methods.styleseg import StyleSeg
 from raterseg.methods.tab import Tab
 
-METHODS: dict[str, type[Method]] = {
-    "tab": Tab,
-    "styleseg": StyleSeg,
-    "mv-unet": MeanVoteUnet,
-}
+METHODS: dict[str, type[Method]] = {"tab": Tab, "styleseg": StyleSeg, "mv-unet": MeanVoteUnet}
 
 
 def find_method(name: str) -> type[Method]:

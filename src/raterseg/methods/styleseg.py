@@ -29,12 +29,13 @@ class StyleSeg(Method):
 
     def __init__(self, task: Task, options: StyleSegOptions) -> None:
         super().__init__(task, options)
-        self.segmenter = Backbone(task.encoder, task.channels, task.variants * task.structures)
+        self.segmenter = Backbone(task.encoder, task.channels, (1 + task.variants) * task.structures)
         self.classifier = _Classifier(task, options.classifier)
-        # Styles that start alike tend to stay alike, so they start from tight to loose.
+        # Styles that start alike tend to stay alike, so they start as one map cut from tight to loose.
         with torch.no_grad():
-            start = torch.linspace(-1, 1, task.variants).repeat_interleave(task.structures)
-            self.segmenter.head.get_parameter("bias").copy_(start - 2)
+            self.segmenter.head.get_parameter("weight")[task.structures :] = 0
+            start = torch.cat([torch.tensor([-2.0]), torch.linspace(-1, 1, task.variants)])
+            self.segmenter.head.get_parameter("bias").copy_(start.repeat_interleave(task.structures))
 
     @classmethod
     def variant_kind(cls, options: StyleSegOptions) -> VariantKind:
@@ -53,8 +54,9 @@ class StyleSeg(Method):
         return style_losses(styles, self.classify(batch.images[batch.image_index], shown), batch).sum()
 
     def _styles(self, images: Tensor) -> Tensor:
-        """Logits `[B, M, K, H, W]`."""
-        return self.segmenter(images).unflatten(1, (self.task.variants, self.task.structures))
+        """Logits `[B, M, K, H, W]`: a common map plus one per style, so that a style that wins no mask keeps up."""
+        maps = self.segmenter(images).unflatten(1, (-1, self.task.structures))
+        return maps[:, :1] + maps[:, 1:]
 
 
 def style_losses(styles: Tensor, style_logits: Tensor, batch: Batch) -> Tensor:

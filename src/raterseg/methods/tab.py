@@ -61,13 +61,19 @@ class Tab(Method):
         self.options = options
         self.encoder = Encoder(task.encoder, task.channels, stride=32)
         if self.encoder.strides != [2, 4, 8, 16, 32]:
-            raise RatersegError(f"TAB needs features from 1/2 to 1/32, which '{task.encoder.name}' lacks. Use a ResNet.")
+            raise RatersegError(
+                f"TAB needs features from 1/2 to 1/32, which '{task.encoder.name}' lacks. Use a ResNet."
+            )
         if options.freeze:
             self.encoder.freeze_early_layers()
         self.project = nn.Conv2d(self.encoder.widths[-1], options.width, 1)
         self.attention = QueryAttention(options.width, task.variants + 1, options.dropout) if task.variants else None
         self.decoder = QueryDecoder(
-            options.width, HEADS if task.variants else 0, self.encoder.widths[:-1], options.decoder_width, options.head_width
+            options.width,
+            HEADS if task.variants else 0,
+            self.encoder.widths[:-1],
+            options.decoder_width,
+            options.head_width,
         )
         self.head: GaussianHead | nn.Linear
         if options.ablation == "no-stochastic":

@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
-from raterseg.metrics.overlap import dice_matrix, intersections, ratio
+from raterseg.arrays import Array, Floats, Mask
+from raterseg.metrics.overlap import intersections, ratio
 
 
 def vote_share(masks: Mask, hands: Sequence[int] | None = None) -> Floats:
@@ -24,27 +25,51 @@ def vote_share(masks: Mask, hands: Sequence[int] | None = None) -> Floats:
     return votes / (whole * len(repeats))
 
 
+@dataclass(frozen=True, eq=False)
+class Overlaps:
+    """The pixels that each pair of masks shares. Every measure of agreement follows from these."""
+
+    shared: Floats
+    """`[N, N]`, with the areas on the diagonal."""
+    pixels: int
+
+    @classmethod
+    def of(cls, masks: Mask) -> "Overlaps":
+        return cls(intersections(masks, masks), masks[0].size)
+
+    def among(self, chosen: Array) -> "Overlaps":
+        return Overlaps(self.shared[np.ix_(chosen, chosen)], self.pixels)
+
+    @property
+    def areas(self) -> Floats:
+        return self.shared.diagonal()
+
+    def dice(self) -> Floats:
+        return ratio(2 * self.shared, self.areas[:, None] + self.areas)
+
+    def cohen_kappa(self) -> Floats:
+        """`[N, N]`, on pixels; 1 if both masks are empty or both full."""
+        first, second = self.areas[:, None] / self.pixels, self.areas / self.pixels
+        return ratio(2 * (self.shared / self.pixels - first * second), first + second - 2 * first * second)
+
+    def fleiss_kappa(self) -> float:
+        """(Po - Pe) / (1 - Pe) on pixels; 1 if all masks are empty or all full, and NaN for fewer than two.
+
+        Po is the share of pixels on which a pair of masks agrees, averaged over the pairs.
+        """
+        if len(self.shared) < 2:
+            return math.nan
+        disagreeing = mean_over_pairs(self.areas[:, None] + self.areas - 2 * self.shared) / self.pixels
+        foreground = self.areas.mean() / self.pixels
+        by_chance = 2 * foreground * (1 - foreground)
+        return float(1 - disagreeing / by_chance) if by_chance else 1.0
+
+
+def mean_over_pairs(matrix: Floats) -> float:
+    """The mean of a symmetric `[N, N]` off its diagonal; NaN for fewer than two masks."""
+    count = len(matrix)
+    return float((matrix.sum() - matrix.trace()) / (count * (count - 1))) if count > 1 else math.nan
+
+
 def mean_pairwise_dice(masks: Mask) -> float:
-    """NaN for fewer than two masks."""
-    return float(dice_matrix(masks, masks)[np.triu_indices(len(masks), 1)].mean()) if len(masks) > 1 else math.nan
-
-
-def fleiss_kappa(masks: Mask) -> float:
-    """(Po - Pe) / (1 - Pe) on pixels; 1 if all masks are empty or all full, and NaN for fewer than two."""
-    count = len(masks)
-    if count < 2:
-        return math.nan
-    shares = np.bincount(masks.sum(axis=0, dtype=np.min_scalar_type(count)).ravel(), minlength=count + 1) / masks[0].size
-    on = np.arange(count + 1)
-    off = count - on
-    observed = shares @ (on * (on - 1) + off * (off - 1)) / (count * (count - 1))
-    foreground = shares @ on / count
-    chance = foreground**2 + (1 - foreground) ** 2
-    return float(ratio(observed - chance, 1 - chance))
-
-
-def cohen_kappa_matrix(masks: Mask) -> Floats:
-    """`[N, N]`: Cohen's kappa of each pair on pixels; 1 if both are empty or both full."""
-    both = intersections(masks, masks) / masks[0].size
-    first, second = both.diagonal()[:, None], both.diagonal()
-    return ratio(2 * (both - first * second), first + second - 2 * first * second)
+    return mean_over_pairs(Overlaps.of(masks).dice())

@@ -1,12 +1,14 @@
 """Means with 95% intervals, bootstrapped over groups, because one patient's images are not independent."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 _RESAMPLES = 1000
+_DRAWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,16 @@ class Estimate:
     value: float
     low: float = math.nan
     high: float = math.nan
+
+    def __format__(self, spec: str) -> str:
+        interval = "" if math.isnan(self.low) else f" ({self.low:{spec}} to {self.high:{spec}})"
+        return f"{self.value:{spec}}{interval}"
+
+    def mapped(self, rising: Callable[[float], float]) -> "Estimate":
+        return Estimate(rising(self.value), rising(self.low), rising(self.high))
+
+    def excludes(self, value: float) -> bool:
+        return self.low > value or self.high < value
 
 
 def estimate_mean(values: ArrayLike, groups: ArrayLike, strata: ArrayLike | None = None) -> Estimate:
@@ -35,10 +47,12 @@ def estimate_mean(values: ArrayLike, groups: ArrayLike, strata: ArrayLike | None
         return Estimate(value)
     rng = np.random.default_rng(0)
     means = []
-    for _ in range(_RESAMPLES // 50):  # in blocks, to bound the memory
-        picks = rng.integers(len(totals), size=(50, len(totals))) + len(totals) * np.arange(50)[:, None]
+    block = min(max(_DRAWS_AT_ONCE // len(totals), 1), _RESAMPLES)
+    for start in range(0, _RESAMPLES, block):
+        rows = np.arange(min(block, _RESAMPLES - start))[:, None]
+        picks = rng.integers(len(totals), size=(len(rows), len(totals))) + len(totals) * rows
         weights = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
         with np.errstate(invalid="ignore"):  # a resample may lack a stratum
             means.append(np.nanmean(weights @ totals / (weights @ counts), axis=1))
-    low, high = np.percentile(means, [2.5, 97.5])
+    low, high = np.percentile(np.concatenate(means), [2.5, 97.5])
     return Estimate(value, float(low), float(high))

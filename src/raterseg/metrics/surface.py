@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial import cKDTree
 
-from raterseg.arrays import Floats, Mask
+from raterseg.arrays import Array, Floats, Mask
 
 
 class Surface:
@@ -16,15 +16,19 @@ class Surface:
     def __init__(self, mask: Mask, spacing: Sequence[float] | None = None) -> None:
         steps = np.ones(mask.ndim) if spacing is None else np.asarray(spacing, float)
         self.diagonal = math.hypot(*(mask.shape * steps))
-        self.pixels = edge_pixels(mask)
-        self.points = self.pixels * steps
-        self._tree = KDTree(self.points) if len(self.points) else None
+        self._mask, self._pixels = mask, edge_pixels(mask)
+        self._points = self._pixels * steps
+        self._tree: cKDTree | None = None
+
+    def __len__(self) -> int:
+        return len(self._pixels)
 
     def distances_to(self, other: "Surface") -> Floats:
-        """From each edge pixel to the other's nearest; the image's diagonal if the other is empty."""
+        """From each edge pixel to the nearest of the other's: positive outside that mask, negative inside."""
         if other._tree is None:
-            return np.full(len(self.points), self.diagonal)
-        return other._tree.query(self.points)[0]
+            other._tree = cKDTree(other._points)
+        distances = other._tree.query(self._points)[0]
+        return np.where(other._mask[tuple(self._pixels.T)], -distances, distances)
 
 
 @dataclass(frozen=True)
@@ -34,17 +38,28 @@ class SurfaceScores:
     mean_distance: float
     dice: float
     """The share of both edges' pixels that lie within the tolerance of the other edge."""
+    offset: float
+    """How far the first edge lies outside the second, on average; NaN if a mask is empty."""
 
 
-def compare_surfaces(first: Surface, second: Surface, tolerance: float) -> SurfaceScores:
+def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) -> SurfaceScores:
     """Two empty masks are at distance 0. One empty mask is at the image's diagonal, and is never dropped."""
-    if not len(first.points) or not len(second.points):
-        missed = len(first.points) != len(second.points)
-        return SurfaceScores(missed * first.diagonal, missed * first.diagonal, float(not missed))
+    if not len(first) or not len(second):
+        missed = len(first) != len(second)
+        return SurfaceScores(missed * first.diagonal, missed * first.diagonal, float(not missed), math.nan)
     there, back = first.distances_to(second), second.distances_to(first)
-    both = np.concatenate([there, back])
-    hd95 = max(np.percentile(there, 95), np.percentile(back, 95))
-    return SurfaceScores(float(hd95), float(both.mean()), float(np.mean(both <= tolerance)))
+    both = np.abs(np.concatenate([there, back]))
+    return SurfaceScores(
+        hd95=max(_percentile_95(both[: len(there)]), _percentile_95(both[len(there) :])),
+        mean_distance=float(both.sum() / len(both)),
+        dice=float(np.count_nonzero(both <= tolerance) / len(both)),
+        offset=float((there.sum() - back.sum()) / len(both)),
+    )
+
+
+def _percentile_95(values: Floats) -> float:
+    """As `np.percentile`, whose overhead would be most of an audit's time on small masks."""
+    return float(np.interp(0.95 * (len(values) - 1), np.arange(len(values)), np.sort(values)))
 
 
 def bounding_box(mask: Mask) -> tuple[slice, ...]:
@@ -56,7 +71,7 @@ def bounding_box(mask: Mask) -> tuple[slice, ...]:
     return tuple(box)
 
 
-def edge_pixels(mask: Mask) -> np.ndarray:
+def edge_pixels(mask: Mask) -> Array:
     """`[n, ndim]` indices."""
     box = bounding_box(mask)
     cropped = mask[box]

@@ -46,7 +46,10 @@ class ModelCard:
 
     def build_network(self, encoder: EncoderChoice | None = None) -> Method:
         task = Task(
-            self.preprocessing.channels, len(self.structures), len(self.variants), encoder or EncoderChoice(self.encoder)
+            self.preprocessing.channels,
+            len(self.structures),
+            len(self.variants),
+            encoder or EncoderChoice(self.encoder),
         )
         return find_method(self.method)(task, self.options)
 

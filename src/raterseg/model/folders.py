@@ -55,7 +55,9 @@ def predict_folder(
             if probabilities:
                 _write_probabilities(folder / outputs.PROBABILITIES / subfolder / f"{name}.npy", prediction, variant)
         if with_uncertainty:
-            write_png(folder / outputs.UNCERTAINTY / f"{name}.png", np.rint(255 * prediction.uncertainty).astype(np.uint8))
+            write_png(
+                folder / outputs.UNCERTAINTY / f"{name}.png", np.rint(255 * prediction.uncertainty).astype(np.uint8)
+            )
         for number, masks in enumerate(prediction.sample(samples, seed) if samples else (), start=1):
             outputs.write_masks(folder / outputs.SAMPLES / str(number), name, masks, structures)
         rows.append((prediction.disagreement, name, areas))
@@ -130,7 +132,9 @@ def _chosen_outputs(model: Model, only: Sequence[str]) -> tuple[dict[str, str | 
         if name not in (*everything, *folders, outputs.UNCERTAINTY):
             raise unknown("output", name, [*everything, outputs.UNCERTAINTY])
         wanted.add(name if name in (outputs.CONSENSUS, outputs.UNCERTAINTY) else folders.get(name, name))
-    return {folder: variant for folder, variant in everything.items() if folder in wanted}, outputs.UNCERTAINTY in wanted
+    return {
+        folder: variant for folder, variant in everything.items() if folder in wanted
+    }, outputs.UNCERTAINTY in wanted
 
 
 def _write_probabilities(path: Path, prediction: Prediction, variant: str | None) -> None:

@@ -43,7 +43,8 @@ class Model:
         self.history = history
 
     def __repr__(self) -> str:
-        return f"Model({self.method}; structures: {some(self.structures, 6)}; variants: {some(self.variants, 6) or 'none'})"
+        variants = some(self.variants, 6) or "none"
+        return f"Model({self.method}; structures: {some(self.structures, 6)}; variants: {variants})"
 
     @property
     def method(self) -> str:
@@ -165,7 +166,7 @@ def load_model(folder: str | os.PathLike[str], *, device: str = "auto") -> Model
 
 
 def on_device(network: Method, device: torch.device) -> Method:
-    return network.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(device).to(memory_format=torch.channels_last)
 
 
 def _source(picture: PictureLike) -> Source:

@@ -31,7 +31,9 @@ class GaussianHead(nn.Module):
 
         All maps are linear, so μ and a go into the weights: one product does it, and P is never held.
         """
-        weight, bias, structures = self.spread_weight, self.spread_bias, self.mean.out_features
+        weight: Tensor = self.spread_weight
+        bias: Tensor = self.spread_bias
+        structures = self.mean.out_features
         if self.mean_prior:
             on_mean, on_features = weight[..., :structures], weight[..., structures:]
             weight, bias = on_features + on_mean @ self.mean.weight, bias + on_mean @ self.mean.bias

@@ -44,7 +44,9 @@ class Quadtree:
 
     def _order(self, depth: int, device: torch.device) -> Tensor:
         rows, columns = (side >> _LEVELS for side in self.shape)
-        index = torch.arange(rows * columns << 2 * depth, device=device).view(rows, *(2,) * depth, columns, *(2,) * depth)
+        index = torch.arange(rows * columns << 2 * depth, device=device).view(
+            rows, *(2,) * depth, columns, *(2,) * depth
+        )
         return index.permute([axis for level in range(depth + 1) for axis in (level, level + depth + 1)]).flatten()
 
 

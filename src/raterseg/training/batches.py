@@ -53,7 +53,7 @@ class Batches:
 
     def _window(self, index: int, rng: np.random.Generator) -> tuple[slice, slice]:
         geometry = self._cache.geometry
-        patch, whole = np.array(geometry.input_shape), geometry.working_shape(self._cache.data.cases[index].shape)
+        patch, whole = (np.array(geometry.input_shape), geometry.working_shape(self._cache.data.cases[index].shape))
         inside = rng.choice(self._cache.anchors(index)) if rng.random() < _ON_STRUCTURE else rng.integers(whole)
         top, left = (inside - rng.integers(patch)).clip(0, np.maximum(whole - patch, 0))
         return slice(top, top + patch[0]), slice(left, left + patch[1])

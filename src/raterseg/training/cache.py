@@ -87,7 +87,9 @@ class Cache:
         return [(self.channels, *shape), (len(case.annotations), len(self.data.structures), *shape), (_ANCHORS, 2)]
 
     def _key(self) -> str:
-        files = [(case.digest, [(mask.digest, mask.structure) for mask in case.annotations]) for case in self.data.cases]
+        files = [
+            (case.digest, [(mask.digest, mask.structure) for mask in case.annotations]) for case in self.data.cases
+        ]
         described = (FORMAT_VERSION, self.geometry, self.channels, self.data.reader, files)
         return hashlib.sha256(repr(described).encode()).hexdigest()[:32]
 
@@ -114,8 +116,8 @@ class Cache:
         image = image_tensor(self.data.read_image(case), self.channels, self.geometry).numpy()
         masks = np.stack(
             [
-                (255 * self.geometry.shrink(torch.from_numpy(mask).float())).round().byte().numpy()
-                for mask in self.data.read_masks(case)
+                (255 * self.geometry.shrink(torch.from_numpy(mask))).round().byte().numpy()
+                for mask in self.data.read_targets(case)
             ]
         )
         drawn = masks.any(axis=(0, 1))

@@ -9,6 +9,7 @@ from typing import Any
 
 import lightning
 import torch
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch import Tensor
 
 from raterseg.errors import RatersegError
@@ -69,7 +70,7 @@ def fit(learner: Learner, batches: Batches, supervisor: lightning.Callback, devi
             max_epochs=1,
             callbacks=[supervisor],
             # Inside a cluster job, Lightning would otherwise take this for one rank of many.
-            plugins=[lightning.pytorch.plugins.environments.LightningEnvironment()],
+            plugins=[LightningEnvironment()],
             logger=False,
             enable_checkpointing=False,  # its checkpoints are pickles
             enable_progress_bar=False,

@@ -59,7 +59,9 @@ class Supervisor(lightning.Callback):
         if progress >= 1 or is_due or len(self._losses) >= most:
             self._checkpoint(pl_module, step)
             self._next_mark = (math.floor(progress * _VALIDATIONS) + 1) / _VALIDATIONS
-            self._clock.closing_seconds = max(self._clock.closing_seconds, 1.5 * (time.monotonic() - self._step_started))
+            self._clock.closing_seconds = max(
+                self._clock.closing_seconds, 1.5 * (time.monotonic() - self._step_started)
+            )
         trainer.should_stop = progress >= 1
 
     def _checkpoint(self, learner: Learner, step: int) -> None:

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import torch
 
+from raterseg.data.exclusions import without_listed
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.errors import RatersegError, counted, warn
 from raterseg.io.output import check_output_folder
 from raterseg.model.card import KnownImage, ModelCard
 from raterseg.model.model import Model, on_device
 from raterseg.model.preprocessing import Preprocessing
-from raterseg.progress import console
+from raterseg.progress import console, printable
 from raterseg.training.batches import Batches
 from raterseg.training.cache import Cache
 from raterseg.training.display import Display
@@ -39,6 +40,7 @@ def train(
     styles: int | None = None,
     ignore_raters: bool = False,
     exclude_raters: Sequence[str] = (),
+    exclude: str | os.PathLike[str] | None = None,
     recipe: str = "default",
     options: Mapping[str, object] | None = None,
     size: int | None = None,
@@ -80,11 +82,11 @@ def train(
     folder = None if output is None else Path(output)
     if folder:
         check_output_folder(folder)
-    dataset = as_dataset(data, verbose)
+    dataset = without_listed(as_dataset(data, verbose), exclude)
     dataset = dataset.without_raters([exclude_raters] if isinstance(exclude_raters, str) else exclude_raters)
     plan = make_plan(dataset.anonymous() if ignore_raters else dataset, settings)
     for line in plan.describe():
-        console(verbose).print(line)
+        console(verbose).print(printable(line))
     with _seeded(plan):
         return _run(plan, folder, started, verbose)
 
@@ -103,7 +105,9 @@ def _run(plan: Plan, folder: Path | None, started: float, verbose: bool) -> Mode
     card = _card(plan, preprocessing)
     model = Model(card, on_device(card.build_network(plan.encoder), plan.device))
     raters = plan.data.subset("train").raters
-    batches, held_out_batches = (Batches(cache, raters, plan.recipe.batch_size, plan.seed) for cache in (training, held_out))
+    batches, held_out_batches = (
+        Batches(cache, raters, plan.recipe.batch_size, plan.seed) for cache in (training, held_out)
+    )
 
     with Display(verbose) as display:
         supervisor = Supervisor(plan, model, held_out_batches, folder, started, display)
@@ -118,7 +122,9 @@ def _run(plan: Plan, folder: Path | None, started: float, verbose: bool) -> Mode
     model.network.zero_grad()
     on_device(model.network, plan.device).eval()
     if plan.budget.minutes and model.history[-1].step < _TOO_FEW_STEPS:
-        warn(f"The time allowed only {counted(model.history[-1].step, 'step')}, too few to learn much. Raise --minutes.")
+        warn(
+            f"The time allowed only {counted(model.history[-1].step, 'step')}, too few to learn much. Raise --minutes."
+        )
     return model
 
 

@@ -1,0 +1,3 @@
+from raterseg.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Agreement, rater bias and suspicious masks, without a model."""

@@ -1,0 +1,53 @@
+"""The `raterseg` command. Each subcommand parses, calls the library and prints.
+
+The library is imported inside the commands, so that `--help` answers at once and `audit` never loads torch.
+"""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import raterseg
+from raterseg.cli import demo, labels, models, terminal
+from raterseg.errors import RatersegError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, labels.audit, labels.fuse, models.train, models.predict, models.evaluate):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"raterseg {raterseg.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Measure how raters disagree, learn their consensus and their styles, and predict them."""
+
+
+def main() -> None:
+    with warnings.catch_warnings():
+        terminal.show_warnings_plainly()
+        try:
+            app(prog_name="raterseg")
+        except RatersegError as error:
+            terminal.complain("Error", str(error))
+            sys.exit(1)
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            terminal.complain("Error", f"{place}{error.strerror or error}. Check the path and its permissions.")
+            sys.exit(1)

@@ -1,0 +1,58 @@
+"""Printing. Results go to standard output, all else to standard error, and no text is read as markup."""
+
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from raterseg.errors import RatersegWarning
+from raterseg.progress import console, printable
+
+if TYPE_CHECKING:
+    from raterseg.report.table import Table
+
+
+def say(text: str = "", style: str = "") -> None:
+    Console(soft_wrap=True).print(Text(printable(text), style))
+
+
+def complain(level: str, text: str) -> None:
+    console().print(Text.assemble((f"{level}: ", "bold red" if level == "Error" else "bold yellow"), printable(text)))
+
+
+def show_warnings_plainly() -> None:
+    """Ours as one line each; other libraries' as Python prints them."""
+    default = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *details: Any, **more: Any) -> None:
+        if issubclass(category, RatersegWarning):
+            complain("Warning", str(message))
+        else:
+            default(message, category, *details, **more)
+
+    warnings.showwarning = show
+
+
+def show_results(headline: str, findings: Iterable[str], tables: Iterable["Table"]) -> None:
+    say(headline, "bold")
+    for table in tables:
+        _show_table(table)
+    say()
+    for finding in findings:
+        say(f"- {finding}")
+
+
+def _show_table(table: "Table") -> None:
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for index, heading in enumerate(table.header):
+        grid.add_column(Text(printable(heading)), justify="right" if index else "left")
+    for row in table.rows:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    say(f"\n{table.title}", "bold")
+    # Wide enough for any table: a figure cut short to fit would be misread.
+    Console(width=1000).print(grid)
+    Console().print(Text(printable(table.note), "dim"))

@@ -1,0 +1,54 @@
+"""`--exclude FILE`: a list of masks to leave out."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from raterseg.data.dataset import Annotation, Case, Dataset
+from raterseg.data.manifest import column_name
+from raterseg.errors import RatersegError, counted, listed, warn
+from raterseg.io.names import PathFinder
+from raterseg.io.pictures import SUFFIXES
+from raterseg.io.tables import read_table
+from raterseg.io.text import read_text
+
+
+def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dataset:
+    """Leave out the masks in a CSV file's `mask` column, or in a plain list with one to a line."""
+    if listing is None:
+        return data
+    path = Path(listing)
+    finder = PathFinder((data.manifest or Path()).absolute().parent)
+    known: dict[object, list[tuple[Case, Annotation]]] = defaultdict(list)
+    for case in data.cases:
+        for mask in case.annotations:
+            known[mask.source if isinstance(mask.source, Path) else mask.name].append((case, mask))
+    excluded, problems = set(), []
+    for line, entry in _entries(path):
+        found = known.get(entry["mask"]) or known.get(finder.find(entry["mask"]), [])
+        # One file can serve several rows of a manifest, such as a blank mask used for many images.
+        found = [pair for pair in found if pair[0].name == entry.get("image")] or found
+        found = [pair for pair in found if pair[1].rater == entry.get("rater")] or found
+        excluded |= {mask for _, mask in found}
+        if not found:
+            problems.append(f"line {line}: '{entry['mask']}'")
+    if problems:
+        raise listed(
+            f"{path}: {counted(len(problems), 'line')} without a mask of the data set.",
+            problems,
+            "Spell each mask as the manifest does, or delete the line.",
+        )
+    if excluded and len(excluded) == len(data.annotations):
+        raise RatersegError(f"{path}: lists every mask. Give only those to leave out, as an audit's redo.csv does.")
+    warn(f"Left out {counted(len(excluded), 'mask')} listed in {path}.")
+    return data.without(excluded)
+
+
+def _entries(path: Path) -> list[tuple[int, dict[str, str]]]:
+    lines = [(number, line.strip().strip('"')) for number, line in enumerate(read_text(path).split("\n"), start=1)]
+    lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    if not lines or lines[0][1].lower().endswith(SUFFIXES):
+        return [(number, {"mask": line}) for number, line in lines]
+    table = read_table(path, lambda cells: "mask" in map(column_name, cells), "a column 'mask'")
+    columns = [column_name(heading) for heading in table.header]
+    return [(line, dict(zip(columns[::-1], cells[::-1], strict=True))) for line, cells in table.rows]

@@ -1,0 +1,71 @@
+"""A small picture of a case with contours over it, for reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from skimage.measure import approximate_polygon, find_contours
+
+from raterseg.arrays import Array, Floats, Mask
+
+SIDE = 320
+MOST_OUTLINES = 12
+_MARGIN = 0.25
+_SMALLEST_CROP = 40
+_MOST_POINTS = 1200
+"""Per outline, which bounds the size of a page whatever the masks hold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    label: str
+    paths: tuple[Floats, ...]
+    """Closed lines `[n, 2]` of x and y in the picture, whose top left corner is (0, 0)."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    picture: Array
+    """`[h, w, 3]`, 8-bit."""
+    outlines: tuple[Outline, ...]
+
+
+def make_view(image: Array, masks: Sequence[tuple[str, Mask]]) -> View:
+    """Crop `image` `[H, W, C]` around the labelled masks `[H, W]`, and trace them."""
+    window = _window(np.any([mask for _, mask in masks], axis=0))
+    crop = _displayable(image)[window]
+    scale = SIDE / max(crop.shape[:2])
+    size = max(round(crop.shape[1] * scale), 1), max(round(crop.shape[0] * scale), 1)
+    picture = np.asarray(Image.fromarray(crop).resize(size, Image.Resampling.BICUBIC))
+    return View(picture, tuple(Outline(label, _trace(mask[window], size)) for label, mask in masks))
+
+
+def _window(drawn: Mask) -> tuple[slice, ...]:
+    if not drawn.any():
+        return slice(None), slice(None)
+    spans = [np.flatnonzero(drawn.any(axis=other))[[0, -1]] for other in (1, 0)]
+    side = max(round((1 + 2 * _MARGIN) * max(last - first + 1 for first, last in spans)), _SMALLEST_CROP)
+    starts = [
+        max(min((span.sum() + 1 - side) // 2, length - side), 0)
+        for span, length in zip(spans, drawn.shape, strict=True)
+    ]
+    return tuple(slice(start, start + side) for start in starts)
+
+
+def _displayable(image: Array) -> Array:
+    if image.dtype != np.uint8:
+        low, high = np.percentile(image[:: len(image) // 512 + 1], [0.5, 99.5])
+        image = (255 * (image.astype(np.float32) - low) / (high - low or 1)).clip(0, 255).astype(np.uint8)
+    return np.repeat(image, 3 // image.shape[2], axis=2)
+
+
+def _trace(mask: Mask, size: tuple[int, int]) -> tuple[Floats, ...]:
+    scaled = np.asarray(Image.fromarray(mask * np.uint8(255)).resize(size, Image.Resampling.BILINEAR))
+    paths, points = [], 0
+    for contour in sorted(find_contours(np.pad(scaled, 1), 127.5), key=len, reverse=True):
+        path = approximate_polygon(contour, 0.4)[:, ::-1] - 0.5
+        paths.append(path[:: len(path) // _MOST_POINTS + 1])
+        if (points := points + len(path)) >= _MOST_POINTS:
+            break
+    return tuple(paths)

@@ -1,0 +1,169 @@
+"""`evaluate`: scores at the images' own resolution."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from raterseg.data.dataset import Dataset
+from raterseg.data.load import DataLike, as_dataset
+from raterseg.data.manifest import split_name
+from raterseg.data.outputs import CONSENSUS
+from raterseg.data.splits import SPLITS, check_splits
+from raterseg.data.views import MOST_OUTLINES, make_view
+from raterseg.errors import RatersegError, counted, some, unknown, warn
+from raterseg.evaluation.folder_source import FolderSource
+from raterseg.evaluation.model_source import ModelSource, is_own_data, seen_in, with_saved_split
+from raterseg.evaluation.outputs import OutputSource
+from raterseg.evaluation.results import Evaluation, Example
+from raterseg.evaluation.scoring import ImageScore, score_case
+from raterseg.evaluation.style_summary import summarise_styles
+from raterseg.evaluation.summary import summarise
+from raterseg.progress import tracked
+
+if TYPE_CHECKING:
+    from raterseg.model.model import Model
+
+_EXAMPLES = 8
+_DEFAULT_TOLERANCE_PIXELS = 2.0
+
+
+def evaluate(
+    model: "Model",
+    data: DataLike,
+    *,
+    split: str | None = None,
+    by: Sequence[str] = (),
+    samples: int = 0,
+    tolerance: float | None = None,
+    verbose: bool = False,
+) -> Evaluation:
+    """Score a model on the test split of its own data set, or on all of another.
+
+    `split` is train, val, test or all. `by` names the columns that group masks in the style tables.
+    `samples` adds the GED of that many samples. `tolerance` is for surface Dice, by default two pixels.
+    """
+    dataset = as_dataset(data, verbose)
+    if is_own_data(model, dataset):
+        dataset, split = with_saved_split(model, dataset), split or "test"
+    scored, split = _select(dataset, split or "all")
+    if trained := seen_in(model, scored, "train"):
+        warn(
+            f"The model was trained on {len(trained):,} of these {counted(len(scored), 'image')} ({some(trained)}), "
+            "so the scores flatter it."
+        )
+    if split != "val" and (chosen := seen_in(model, scored, "val")):
+        warn(f"The model's checkpoint was chosen on {len(chosen):,} of these images ({some(chosen)}).")
+    if model.card.variant_kind == "raters" and (new := [name for name in scored.raters if name not in model.variants]):
+        warn(f"The model has no output for {some(new)}, so their masks are scored against the consensus.")
+    result = _evaluate(ModelSource(model, dataset, samples), dataset, scored, split, by, tolerance, verbose)
+    return replace(result, trained_on=len(trained), samples=samples, history=model.history)
+
+
+def evaluate_predictions(
+    folder: str | os.PathLike[str],
+    data: DataLike,
+    *,
+    split: str | None = None,
+    by: Sequence[str] = (),
+    tolerance: float | None = None,
+    verbose: bool = False,
+) -> Evaluation:
+    """Score the masks in a folder on the test split, or on all images if there is none. See `evaluate`."""
+    dataset = as_dataset(data, verbose)
+    scored, split = _select(dataset, split or ("test" if dataset.subset("test").cases else "all"))
+    return _evaluate(FolderSource(Path(folder), dataset), dataset, scored, split, by, tolerance, verbose)
+
+
+def _select(data: Dataset, split: str) -> tuple[Dataset, str]:
+    if split == "all":
+        return data, split
+    if (name := split_name(split)) is None:
+        raise unknown("split", split, [*SPLITS, "all"])
+    check_splits(data)
+    if not data.subset(name).cases:
+        others = [other for other in SPLITS if data.subset(other).cases]
+        raise RatersegError(
+            f"{data.origin}: no image is in the {name} split. Choose with --split: {', '.join([*others, 'all'])}."
+        )
+    return data.subset(name), name
+
+
+def _evaluate(
+    source: OutputSource,
+    data: Dataset,
+    scored: Dataset,
+    split: str,
+    by: Sequence[str],
+    tolerance: float | None,
+    verbose: bool,
+) -> Evaluation:
+    columns = data.columns(by)
+    if tolerance is None:
+        tolerance = _DEFAULT_TOLERANCE_PIXELS * max(data.spacing or [1])
+    elif not 0 <= tolerance < math.inf:
+        raise RatersegError(f"--tolerance is {tolerance}. Give a distance of 0 or more.")
+    details = _score(source, scored, tolerance, verbose)
+    if not details:
+        raise RatersegError(f"{data.origin}: no mask in this split covers a predicted structure. Try --split all.")
+    has_styles, validation = len(source.variants) > 1, data.subset("val")
+    can_pick = has_styles and split == "test" and source.has(validation)
+    picking = _score(source, validation, tolerance, verbose) if can_pick else {}
+    structures = {
+        name: summarise(
+            images, summarise_styles(images, picking.get(name, []), source.variants, columns) if has_styles else None
+        )
+        for name, images in details.items()
+    }
+    return Evaluation(
+        source=source.label,
+        data=data.origin,
+        split=split,
+        images=len(scored),
+        masks=len(scored.annotations),
+        trained_on=0,
+        variants=source.variants,
+        samples=0,
+        distance_unit=data.distance_unit,
+        tolerance=tolerance,
+        by=tuple(columns),
+        structures=structures,
+        details=details,
+        examples=tuple(_worst_examples(source, scored, details)),
+        history=(),
+    )
+
+
+def _score(source: OutputSource, data: Dataset, tolerance: float, verbose: bool) -> dict[str, list[ImageScore]]:
+    details: dict[str, list[ImageScore]] = {name: [] for name in data.structures.names}
+    for case, outputs in tracked(zip(data.cases, source.outputs(data), strict=True), "Scoring", len(data), verbose):
+        for score in score_case(data, case, source, outputs, tolerance):
+            details[data.structures.names[score.structure]].append(score)
+    return {name: images for name, images in details.items() if images}
+
+
+def _worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[ImageScore]]) -> Iterator[Example]:
+    def mean_dice(image: ImageScore) -> float:
+        return fmean(mask.dice for mask in image.masks)
+
+    worst = sorted((image for images in details.values() for image in images), key=mean_dice)[:_EXAMPLES]
+    for image, outputs in zip(worst, source.outputs(data.with_cases(image.case for image in worst)), strict=True):
+        case, channel = image.case, source.structures.index(image.structure)
+        drawn = list(data.labelled_masks(case, image.structure).values())[:MOST_OUTLINES]
+        own = {mask.output for mask in image.masks} - {0}
+        relevant = [0, *sorted(own or range(1, len(outputs.masks)))]
+        predicted = [
+            ((CONSENSUS, *source.variants)[number], outputs.masks[number, channel])
+            for number in relevant[:MOST_OUTLINES]
+        ]
+        view = make_view(data.read_image(case), drawn + predicted)
+        yield Example(
+            case.name,
+            data.structures.names[image.structure],
+            mean_dice(image),
+            replace(view, outlines=view.outlines[: len(drawn)]),
+            replace(view, outlines=view.outlines[len(drawn) :]),
+        )

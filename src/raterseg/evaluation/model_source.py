@@ -1,0 +1,69 @@
+"""A model's outputs, and which of a data set's images it may fairly be scored on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import tee
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from raterseg.arrays import Array, Floats
+from raterseg.data.dataset import Case, Dataset
+from raterseg.evaluation.outputs import Outputs, match_structures
+
+if TYPE_CHECKING:
+    from raterseg.model.model import Model
+    from raterseg.model.prediction import Prediction
+
+
+class ModelSource:
+    def __init__(self, model: "Model", data: Dataset, samples: int) -> None:
+        self._model, self._samples = model, samples
+        pairs = match_structures(data, model.structures)
+        self.label, self.variants = model.method, model.variants
+        self.structures, self._channels = list(pairs), list(pairs.values())
+
+    def has(self, data: Dataset) -> bool:
+        return True
+
+    def outputs(self, data: Dataset) -> Iterator[Outputs]:
+        images, again = tee(data.read_image(case) for case in data.cases)
+        for case, image, prediction in zip(data.cases, again, self._model.predict_all(images), strict=True):
+            yield self._outputs(prediction, self._classified(data, case, image))
+
+    def _outputs(self, prediction: "Prediction", classified: list[int] | None) -> Outputs:
+        def probabilities(number: int) -> Floats:
+            return prediction.probabilities((None, *self.variants)[number])[self._channels]
+
+        masks = np.stack([prediction.consensus, *prediction.variants.values()])[:, self._channels]
+        samples = prediction.sample(self._samples)[:, self._channels] if self._samples else None
+        return Outputs(masks, probabilities, samples, classified)
+
+    def _classified(self, data: Dataset, case: Case, image: Array) -> list[int] | None:
+        if not self._model.network.has_classifier:
+            return None
+        masks = np.zeros((len(case.annotations), len(self._model.structures), *case.shape), bool)
+        masks[:, self._channels] = data.read_masks(case)[:, self.structures]
+        return self._model.classify_all(image, masks).argmax(axis=1).tolist()
+
+
+def is_own_data(model: "Model", data: Dataset) -> bool:
+    """Whether this is the data set that the model came from, rather than one that shares a few images."""
+    known, given = {image.digest for image in model.card.split}, {case.digest for case in data.cases}
+    return 2 * len(known & given) >= min(len(known), len(given))
+
+
+def with_saved_split(model: "Model", data: Dataset) -> Dataset:
+    """Give a data set without splits those that the model made. An image added since goes with its group."""
+    if data.cases[0].split is not None:
+        return data
+    by_digest = {image.digest: image.split for image in model.card.split}
+    by_group = {image.group: image.split for image in model.card.split if image.group is not None}
+    return data.with_cases(
+        replace(case, split=by_digest.get(case.digest) or by_group.get(case.group or "", "test")) for case in data.cases
+    )
+
+
+def seen_in(model: "Model", data: Dataset, split: str) -> list[str]:
+    digests = {image.digest for image in model.card.split if image.split == split}
+    return [case.name for case in data.cases if case.digest in digests]

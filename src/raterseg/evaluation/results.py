@@ -1,0 +1,150 @@
+"""The result of an evaluation. Its fields are the keys of `metrics.json`."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from raterseg.data.outputs import CONSENSUS
+from raterseg.data.views import View
+from raterseg.evaluation.scoring import ImageScore
+from raterseg.io.output import write_json
+from raterseg.io.tables import write_table
+from raterseg.metrics.intervals import Estimate
+from raterseg.model.history import LogEntry
+
+FORMAT_VERSION = 1
+_MASK_COLUMNS = ("soft_dice", "dice", "consensus_dice", "hd95", "surface_dice", "peer_dice", "area", "predicted_area")
+
+
+@dataclass(frozen=True)
+class RaterScores:
+    rater: str | None
+    own_output: bool
+    masks: int
+    soft_dice: Estimate
+    dice: Estimate
+    consensus_dice: Estimate
+    peer_dice: float
+    hd95: float
+    surface_dice: float
+    area: float
+    predicted_area: float
+
+
+@dataclass(frozen=True)
+class StyleGroup:
+    """How the styles suit one group of masks, such as a rater's or a tool's."""
+
+    name: str
+    masks: int
+    dice_iass: float
+    dice_asss: float
+    style: str
+    dice_asss_from_validation: float
+    style_from_validation: str | None
+    shares: dict[str, float]
+    most_frequent: str
+    as2: float
+
+
+@dataclass(frozen=True)
+class StyleShape:
+    """A style relative to the consensus on the same images."""
+
+    style: str
+    area: float
+    perimeter: float
+    compactness: float
+    empty_share: float
+
+
+@dataclass(frozen=True)
+class StyleScores:
+    best: Estimate
+    mean: Estimate
+    median: Estimate
+    worst: Estimate
+    groups: tuple[StyleGroup, ...]
+    by_attribute: dict[str, tuple[StyleGroup, ...]]
+    consistency: tuple[StyleShape, ...]
+    order_kept: float
+    classifier_accuracy: float
+
+
+@dataclass(frozen=True)
+class StructureScores:
+    average: Estimate
+    per_rater_dice: Estimate
+    mean_voting: Estimate
+    dice_on_non_empty: Estimate
+    hd95: Estimate
+    surface_dice: Estimate
+    ged: Estimate
+    ged_of_empty_outputs: Estimate
+    ged_of_samples: Estimate
+    dice_match: Estimate
+    brier: Estimate
+    ece: Estimate
+    mean_pairwise_dice: Estimate
+    fleiss_kappa: Estimate
+    cohen_kappa: Estimate
+    both_empty: int
+    missed: int
+    """Masks with something in them, whose output is empty."""
+    spurious: int
+    """Empty masks whose output is not."""
+    raters: tuple[RaterScores, ...]
+    styles: StyleScores | None
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    image: str
+    structure: str
+    dice: float
+    drawn: View
+    predicted: View
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    source: str
+    data: str
+    split: str
+    images: int
+    masks: int
+    trained_on: int
+    variants: tuple[str, ...]
+    samples: int
+    distance_unit: str
+    tolerance: float
+    by: tuple[str, ...]
+    structures: dict[str, StructureScores]
+    details: dict[str, list[ImageScore]] = field(repr=False)
+    examples: tuple[Example, ...] = field(repr=False)
+    history: tuple[LogEntry, ...] = field(repr=False)
+
+    def write_data(self, folder: Path) -> None:
+        """`metrics.json`, and `masks.csv` with a row per mask."""
+        plain = {name: value for name, value in vars(self).items() if name not in ("details", "examples", "history")}
+        structures = {name: asdict(scores) for name, scores in self.structures.items()}
+        write_json(folder / "metrics.json", {"format_version": FORMAT_VERSION, **plain, "structures": structures})
+        rows = self._mask_rows()
+        header = list(dict.fromkeys(column for row in rows for column in row))
+        write_table(folder / "masks.csv", header, ([row.get(column, "") for column in header] for row in rows))
+
+    def _mask_rows(self) -> list[dict[str, object]]:
+        rows: dict[object, dict[str, object]] = {}
+        for structure, images in self.details.items():
+            suffix = f"_{structure}" if len(self.details) > 1 else ""
+            for name, score in ((image.case.name, own) for image in images for own in image.masks):
+                mask = score.annotation
+                row = rows.setdefault(mask, {"mask": mask.name, "image": name, "rater": mask.rater or ""})
+                row["output"] = (CONSENSUS, *self.variants)[score.output]
+                if score.classified is not None:
+                    row["classified_style"] = self.variants[score.classified]
+                row |= {column + suffix: getattr(score, column) for column in _MASK_COLUMNS}
+                row |= {
+                    f"dice_with_{name}{suffix}": d for name, d in zip(self.variants, score.variant_dice, strict=True)
+                }
+                row |= {f"attribute_{column}": value for column, value in mask.attributes.items()}
+        return list(rows.values())

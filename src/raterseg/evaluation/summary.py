@@ -1,0 +1,76 @@
+"""From the scores of single images to those of a data set."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from statistics import fmean
+
+from raterseg.data.dataset import natural_order
+from raterseg.evaluation.results import RaterScores, StructureScores, StyleScores
+from raterseg.evaluation.scoring import ImageScore, MaskScore
+from raterseg.metrics.intervals import Estimate, estimate_mean
+
+_PER_IMAGE = (
+    "mean_voting",
+    "ged",
+    "ged_of_empty_outputs",
+    "ged_of_samples",
+    "dice_match",
+    "brier",
+    "ece",
+    "mean_pairwise_dice",
+    "fleiss_kappa",
+    "cohen_kappa",
+)
+
+Drawings = Sequence[tuple[ImageScore, MaskScore]]
+
+
+def summarise(images: list[ImageScore], styles: StyleScores | None) -> StructureScores:
+    drawings = [(image, mask) for image in images for mask in image.masks]
+    by_rater: dict[str, list[tuple[ImageScore, MaskScore]]] = defaultdict(list)
+    for image, mask in drawings:
+        by_rater[mask.annotation.rater or ""].append((image, mask))
+    # Unnamed masks are no rater, so they make the mean over raters only where there is nothing else.
+    named = [(image, mask) for image, mask in drawings if mask.annotation.rater] or drawings
+    units = [image.case.unit for image in images]
+    return StructureScores(
+        average=_over_raters(named, attrgetter("soft_dice")),
+        per_rater_dice=_over_raters(named, attrgetter("dice")),
+        dice_on_non_empty=_over_raters([(image, mask) for image, mask in named if mask.area], attrgetter("dice")),
+        hd95=_over_raters(named, attrgetter("hd95")),
+        surface_dice=_over_raters(named, attrgetter("surface_dice")),
+        **{name: estimate_mean([getattr(image, name) for image in images], units) for name in _PER_IMAGE},
+        both_empty=sum(not mask.area and not mask.predicted_area for _, mask in drawings),
+        missed=sum(mask.area > 0 and not mask.predicted_area for _, mask in drawings),
+        spurious=sum(not mask.area and mask.predicted_area > 0 for _, mask in drawings),
+        raters=tuple(_rater_scores(rater or None, by_rater[rater]) for rater in natural_order(by_rater)),
+        styles=styles,
+    )
+
+
+def _rater_scores(rater: str | None, drawings: Drawings) -> RaterScores:
+    def mean(name: str) -> Estimate:
+        return _over_raters(drawings, attrgetter(name))
+
+    return RaterScores(
+        rater,
+        drawings[0][1].output > 0,
+        len(drawings),
+        mean("soft_dice"),
+        mean("dice"),
+        mean("consensus_dice"),
+        *(mean(name).value for name in ("peer_dice", "hd95", "surface_dice", "area", "predicted_area")),
+    )
+
+
+def _over_raters(drawings: Drawings, value: Callable[[MaskScore], float]) -> Estimate:
+    """The mean over a rater's repeats on an image, then over images, then over raters."""
+    repeats: dict[tuple[ImageScore, str], list[float]] = defaultdict(list)
+    for image, mask in drawings:
+        repeats[image, mask.annotation.rater or ""].append(value(mask))
+    return estimate_mean(
+        [fmean(values) for values in repeats.values()],
+        [image.case.unit for image, _ in repeats],
+        [rater for _, rater in repeats],
+    )

@@ -1,0 +1,1 @@
+"""Merging the masks of one image into one."""

@@ -1,0 +1,82 @@
+"""The fusion rules, by the names that `--method` takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from raterseg.arrays import Floats, Mask
+from raterseg.data.dataset import UNKNOWN, Annotation, Dataset, hands
+from raterseg.errors import RatersegError, some, warn
+from raterseg.fusion.staple import Reliability, pooled_reliability, staple, staple_with
+from raterseg.metrics.agreement import vote_share
+
+Scorer = Callable[[Mask, Sequence[Annotation], int], Floats]
+"""From one structure's masks `[N, ...]`, their rows and its number, to scores: above 0.5 is inside."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    score: Scorer
+    settles_classes: bool = False
+    """Where most raters marked something but no structure won, whether to take the one with most votes."""
+    soft: bool = False
+    reliability: dict[str, dict[str, dict[str, float]]] | None = None
+    """By structure and rater."""
+
+
+def _share(masks: Mask, annotations: Sequence[Annotation], structure: int) -> Floats:
+    return vote_share(masks, hands(annotations))
+
+
+def _union(masks: Mask, annotations: Sequence[Annotation], structure: int) -> Floats:
+    # The share only decides between structures that exclude each other.
+    return masks.any(axis=0) * (1 + _share(masks, annotations, structure)) / 2
+
+
+def _pooled_staple(data: Dataset) -> Rule:
+    if not data.raters:
+        raise RatersegError(
+            f"{data.origin}: staple-pooled follows each rater across images, and no mask has a rater. "
+            "Add a rater column, or use --method staple."
+        )
+    names = [*data.raters, UNKNOWN]
+    numbers = {name: number for number, name in enumerate(data.raters)}
+
+    def drawn_by(annotations: Sequence[Annotation]) -> list[int]:
+        return [numbers.get(mask.rater or "", len(numbers)) for mask in annotations]
+
+    def estimate(structure: int) -> Reliability:
+        covering = ((case, data.covers(case)[:, structure]) for case in data.cases if len(case.annotations) > 1)
+        images = (
+            (data.read_masks(case)[present, structure], np.array(drawn_by(case.annotations))[present].tolist())
+            for case, present in covering
+        )
+        return pooled_reliability(images, len(names))
+
+    estimates = [estimate(structure) for structure in range(len(data.structures))]
+    table = {
+        structure: {
+            name: {"sensitivity": float(p), "specificity": float(q)}
+            for name, p, q in zip(names, found.sensitivity, found.specificity, strict=True)
+            if not np.isnan(p)
+        }
+        for structure, found in zip(data.structures.names, estimates, strict=True)
+    }
+    if alone := [name for name in data.raters if not any(name in rated for rated in table.values())]:
+        warn(f"No image of {some(alone)} was also drawn by another rater, so their reliability is unknown.")
+    return Rule(
+        lambda masks, annotations, structure: staple_with(masks, drawn_by(annotations), estimates[structure]),
+        settles_classes=True,
+        reliability=table,
+    )
+
+
+RULES: dict[str, Callable[[Dataset], Rule]] = {
+    "majority": lambda data: Rule(_share, settles_classes=True),
+    "mean": lambda data: Rule(_share, soft=True),
+    "union": lambda data: Rule(_union),
+    "intersection": lambda data: Rule(lambda masks, *_: masks.all(axis=0).astype(np.float32)),
+    "staple": lambda data: Rule(lambda masks, *_: staple(masks), settles_classes=True),
+    "staple-pooled": _pooled_staple,
+}

@@ -1,0 +1,70 @@
+"""An audit as tables."""
+
+from collections.abc import Iterable
+
+from raterseg.audit.results import Agreement, Audit, Habits
+from raterseg.report.table import Table, number, with_interval, worth_showing
+
+
+def headline(result: Audit) -> str:
+    return f"{result.data.origin}: {result.data!r}"
+
+
+def tables(result: Audit) -> list[Table]:
+    unit, others = result.data.distance_unit, result.reference or "the other raters"
+    found = [
+        _agreement("Agreement", "Structure", {name: own.agreement for name, own in result.structures.items()}, unit)
+    ]
+    for name, own in result.structures.items():
+        suffix = f": {name}" if len(result.structures) > 1 else ""
+        found.append(_habits(f"Each rater against {others}{suffix}", "Rater", own.raters.values(), unit))
+        grouping = " + ".join(result.by)
+        within = {value: audit.among_themselves for value, audit in own.by.items()}
+        found.append(_agreement(f"Agreement within each {grouping}{suffix}", grouping, within, unit))
+        against = [audit.against_others for audit in own.by.values()]
+        found.append(_habits(f"Each {grouping} against {others}{suffix}", grouping, against, unit))
+    return worth_showing(found)
+
+
+def _agreement(title: str, heading: str, agreements: dict[str, Agreement], unit: str) -> Table:
+    rows = [
+        [
+            name,
+            f"{own.images:,}",
+            with_interval(own.mean_pairwise_dice),
+            number(own.fleiss_kappa),
+            number(own.cohen_kappa),
+            number(own.surface_distance, ".2f"),
+            number(own.hd95, ".2f"),
+        ]
+        for name, own in agreements.items()
+        if own.images
+    ]
+    header = [heading, "Images", "Pairwise Dice", "Fleiss", "Cohen", f"Distance, {unit}", f"HD95, {unit}"]
+    note = (
+        "Means over images, with a 95% interval. The kappas rise with the amount of background. "
+        "An empty mask beside a drawn one counts at the image's diagonal."
+    )
+    return Table(title, header, rows, note)
+
+
+def _habits(title: str, heading: str, everyone: Iterable[Habits], unit: str) -> Table:
+    rows = [
+        [
+            habits.name,
+            f"{habits.shared_images:,}",
+            number(habits.dice),
+            number(habits.area_ratio, ".2f"),
+            number(habits.boundary_offset, "+.2f"),
+            number(habits.jaggedness, ".2f"),
+            *map(number, (habits.sensitivity, habits.specificity, habits.repeat_dice)),
+        ]
+        for habits in everyone
+        if habits.shared_images
+    ]
+    header = [heading, "Images", "Dice", "Area", f"Edge, {unit}", "Jagged", "Sens.", "Spec.", "Repeats"]
+    note = (
+        "Area and Jagged are ratios to the others on the same images. Edge is how far outside theirs it lies. "
+        "Repeats is the Dice between a rater's own masks of one image."
+    )
+    return Table(title, header, rows, note)

@@ -1,0 +1,127 @@
+"""The geometry of a page's figures. The templates turn it into SVG, and escape all text."""
+
+import base64
+import io
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from raterseg.audit.results import StructureAudit
+from raterseg.data.views import View
+from raterseg.metrics.intervals import Estimate
+from raterseg.report.palette import STANDOUT, Palette, Pen
+
+MOST_RATERS = 30
+
+
+@dataclass(frozen=True)
+class Overlay:
+    width: int
+    height: int
+    picture: str
+    lines: list[tuple[str, Pen, bool]]
+    """Each outline's SVG path, its pen, and whether it stands out."""
+    legend: dict[str, Pen]
+
+
+def overlay(view: View, palette: Palette, highlight_last: bool = False) -> Overlay:
+    content = io.BytesIO()
+    Image.fromarray(view.picture).save(content, "JPEG", quality=85)
+    labels = [outline.label + ("" if outline.paths else " (empty)") for outline in view.outlines]
+    pens = palette.pens([outline.label for outline in view.outlines])
+    if highlight_last:
+        labels[-1], pens[-1] = f"this mask{'' if view.outlines[-1].paths else ' (empty)'}", STANDOUT
+    paths = [
+        "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in path) + "Z" for path in outline.paths)
+        for outline in view.outlines
+    ]
+    return Overlay(
+        view.picture.shape[1],
+        view.picture.shape[0],
+        "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode(),
+        sorted(((path, pen, pen is STANDOUT) for path, pen in zip(paths, pens, strict=True)), key=lambda line: line[2]),
+        dict(zip(labels, pens, strict=True)),
+    )
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    ticks: list[float]
+
+    @classmethod
+    def spanning(cls, values: Sequence[float]) -> "Axis":
+        low, high = np.nanmin(values), np.nanmax(values)
+        span = (high - low) or abs(high) or 1.0
+        magnitude = 10 ** math.floor(math.log10(span / 4))
+        step = next(factor * magnitude for factor in (1, 2, 5, 10) if span / (factor * magnitude) <= 5)
+        low, high = low - span / 12, high + span / 12
+        return cls(low, high, [round(n * step, 10) for n in range(math.ceil(low / step), math.floor(high / step) + 1)])
+
+    def place(self, value: float, start: float, end: float) -> float:
+        return round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)
+
+
+@dataclass(frozen=True)
+class IntervalPlot:
+    title: str
+    neutral: float
+    axis: Axis
+    rows: dict[str, Estimate]
+
+
+def bias_plots(audit: StructureAudit, unit: str) -> list[IntervalPlot]:
+    names = _busiest(audit)
+    plots = []
+    for title, key, neutral in (
+        ("Area ratio", "area_ratio", 1),
+        (f"Edge further out, {unit}", "boundary_offset", 0),
+        ("Jaggedness ratio", "jaggedness", 1),
+    ):
+        estimates: Mapping[str, Estimate] = {name: getattr(audit.raters[name], key) for name in names}
+        if rows := {name: own for name, own in estimates.items() if not math.isnan(own.value)}:
+            ends = [end for own in rows.values() for end in (own.low, own.value, own.high)]
+            plots.append(IntervalPlot(title, neutral, Axis.spanning([neutral, *ends]), rows))
+    return plots
+
+
+@dataclass(frozen=True)
+class Matrix:
+    names: list[str]
+    cells: dict[tuple[str, str], tuple[float, float]]
+    """Each pair's Dice, and its place from the lowest (0) to the highest (1)."""
+    left_out: int
+
+
+def agreement_matrix(audit: StructureAudit) -> Matrix | None:
+    names = _busiest(audit)
+    dice = {pair.raters: pair.dice.value for pair in audit.pairs if set(pair.raters) <= set(names)}
+    if not dice:
+        return None
+    dice |= {(second, first): value for (first, second), value in dice.items()}
+    dice |= {(name, name): own for name in names if not math.isnan(own := audit.raters[name].repeat_dice.value)}
+    high = max(dice.values())
+    span = max(high - min(dice.values()), 0.1)  # so that trifling differences do not look stark
+    cells = {pair: (value, 1 - (high - value) / span) for pair, value in dice.items()}
+    return Matrix(names, cells, len(audit.raters) - len(names))
+
+
+@dataclass(frozen=True)
+class Curve:
+    title: str
+    points: list[tuple[float, float]]
+    marked: float
+    """The step of the checkpoint that was kept."""
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        return Axis.spanning([0, *(x for x, _ in self.points)]), Axis.spanning([y for _, y in self.points])
+
+
+def _busiest(audit: StructureAudit) -> list[str]:
+    chosen = set(sorted(audit.raters, key=lambda name: -audit.raters[name].masks)[:MOST_RATERS])
+    return [name for name in audit.raters if name in chosen]
