@@ -97,7 +97,8 @@ def _habits(habits: Habits, thing: str, others: str, unit: str, rest: list[float
     area, jaggedness, gap, dice = habits.area_ratio, habits.jaggedness, habits.empty_gap, habits.dice
     if area.excludes(1) and (size := abs(math.log(area.value))) >= _NOTABLE["area"]:
         offset, manner = habits.boundary_offset.value, "larger" if area.value > 1 else "smaller"
-        edge = f"the edge lies {abs(offset):.{1 if abs(offset) >= 1 else 2}f} {unit} further {'out' if offset > 0 else 'in'}"
+        distance = f"{abs(offset):.{1 if abs(offset) >= 1 else 2}f} {unit}"
+        edge = f"the edge lies {distance} further {'out' if offset > 0 else 'in'}"
         yield (size, "area", f"draws {thing} {manner} than {others}, by {_change(area, 1)}; {edge}")
     if jaggedness.excludes(1) and (size := abs(math.log(jaggedness.value))) >= _NOTABLE["jaggedness"]:
         manner = "more jagged" if jaggedness.value > 1 else "smoother"

@@ -134,7 +134,9 @@ def _spacing(value: Any) -> tuple[float, float] | None:
     if value is None:
         return None
     pair = list(value) if isinstance(value, list | tuple) else [value, value]
-    if len(pair) != 2 or not all(isinstance(step, int | float) and 0 < step < math.inf for step in pair):
+    if len(pair) != 2 or not all(
+        isinstance(step, int | float) and step is not True and 0 < step < math.inf for step in pair
+    ):
         raise RatersegError(f"spacing is {value!r}. Give millimetres per pixel, as 0.5 or as [rows, columns].")
     return float(pair[0]), float(pair[1])
 

@@ -134,6 +134,7 @@ class Dataset:
     def columns(self, names: Sequence[str]) -> list[str]:
         """The columns that `--by` names, one at a time or with commas between."""
         known = ["rater", "split", "group", *self.attributes]
+        names = [names] if isinstance(names, str) else names
         asked = [part.strip() for name in names for part in ([name] if name in known else name.split(","))]
         columns = [name.lower() if name.lower() in known else column_name(name) for name in asked]
         for name, column in zip(asked, columns, strict=True):

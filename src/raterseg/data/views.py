@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
-from skimage.measure import approximate_polygon, find_contours
+from skimage.measure import find_contours
 
 from raterseg.arrays import Array, Floats, Mask
 
@@ -64,8 +64,8 @@ def _trace(mask: Mask, size: tuple[int, int]) -> tuple[Floats, ...]:
     scaled = np.asarray(Image.fromarray(mask * np.uint8(255)).resize(size, Image.Resampling.BILINEAR))
     paths, points = [], 0
     for contour in sorted(find_contours(np.pad(scaled, 1), 127.5), key=len, reverse=True):
-        path = approximate_polygon(contour, 0.4)[:, ::-1] - 0.5
-        paths.append(path[:: len(path) // _MOST_POINTS + 1])
-        if (points := points + len(path)) >= _MOST_POINTS:
+        step = max(2 if len(contour) > 16 else 1, len(contour) // _MOST_POINTS + 1)
+        paths.append(np.concatenate([contour[:-1:step], contour[:1]])[:, ::-1] - 0.5)
+        if (points := points + len(paths[-1])) >= _MOST_POINTS:
             break
     return tuple(paths)

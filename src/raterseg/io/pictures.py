@@ -2,9 +2,11 @@
 
 import io
 import logging
+import struct
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -20,6 +22,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
+_SMALL_PIXELS = 1 << 20
 _ORIENTATION_TAG = 274
 # EXIF orientation -> (swap the axes, then flip the rows, flip the columns)
 _TURNS = {
@@ -148,7 +151,17 @@ def _decode(path: Path) -> Picture:
         raise UnreadableError(path, f"damaged or truncated ({error})") from error
 
 
+def _is_small_bare_png(content: bytes) -> bool:
+    """Whether the pixels follow the header at once (so no palette), and nothing after them can turn the picture."""
+    if content[12:16] != b"IHDR" or content[37:41] != b"IDAT" or b"eXIf" in content:
+        return False
+    width, height = struct.unpack(">II", content[16:24])
+    return width * height <= _SMALL_PIXELS
+
+
 def _decode_common(path: Path, content: bytes) -> Picture:
+    if _is_small_bare_png(content):  # opening it with Pillow would take longer than decoding it
+        return Picture(imagecodecs.png_decode(content))
     with Image.open(io.BytesIO(content), formats=_PILLOW_FORMATS) as image:
         lossy = image.format in ("JPEG", "MPO")
         if not lossy and getattr(image, "n_frames", 1) > 1:
@@ -157,9 +170,7 @@ def _decode_common(path: Path, content: bytes) -> Picture:
         orientation = image.getexif().get(_ORIENTATION_TAG, 1)
         palette = None
         if image.format == "PNG" and content[24:26] in _PNG_DEEP_COLOUR:
-            import imagecodecs  # Pillow would keep only 8 of the 16 bits
-
-            pixels = imagecodecs.png_decode(content)
+            pixels = imagecodecs.png_decode(content)  # Pillow would keep only 8 of the 16 bits
         elif image.mode == "P":
             pixels, palette = _indexed(image)
         else:
