@@ -13,8 +13,8 @@ SIDE = 320
 MOST_OUTLINES = 12
 _MARGIN = 0.25
 _SMALLEST_CROP = 40
-_MOST_POINTS = 1200
-"""Per outline, which bounds the size of a page whatever the masks hold."""
+_MOST_POINTS = 16_000
+"""Per view, which bounds the size of a page whatever the masks hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ def make_view(image: Array, masks: Sequence[tuple[str, Mask]]) -> View:
     scale = SIDE / max(crop.shape[:2])
     size = max(round(crop.shape[1] * scale), 1), max(round(crop.shape[0] * scale), 1)
     picture = np.asarray(Image.fromarray(crop).resize(size, Image.Resampling.BICUBIC))
-    return View(picture, tuple(Outline(label, _trace(mask[window], size)) for label, mask in masks))
+    points = _MOST_POINTS // len(masks)
+    return View(picture, tuple(Outline(label, _trace(mask[window], size, points)) for label, mask in masks))
 
 
 def _window(drawn: Mask) -> tuple[slice, ...]:
@@ -60,12 +61,10 @@ def _displayable(image: Array) -> Array:
     return np.repeat(image, 3 // image.shape[2], axis=2)
 
 
-def _trace(mask: Mask, size: tuple[int, int]) -> tuple[Floats, ...]:
+def _trace(mask: Mask, size: tuple[int, int], points: int) -> tuple[Floats, ...]:
+    """A long outline is drawn more coarsely, to about `points`, and then loses only its smallest specks."""
     scaled = np.asarray(Image.fromarray(mask * np.uint8(255)).resize(size, Image.Resampling.BILINEAR))
-    paths, points = [], 0
-    for contour in sorted(find_contours(np.pad(scaled, 1), 127.5), key=len, reverse=True):
-        step = max(2 if len(contour) > 16 else 1, len(contour) // _MOST_POINTS + 1)
-        paths.append(np.concatenate([contour[:-1:step], contour[:1]])[:, ::-1] - 0.5)
-        if (points := points + len(paths[-1])) >= _MOST_POINTS:
-            break
-    return tuple(paths)
+    contours = find_contours(np.pad(scaled, 1), 127.5)
+    step = sum(map(len, contours)) // points + 1
+    rings = (contour[:-1:step, ::-1] - 0.5 for contour in contours if len(contour) > 2 * step)
+    return tuple(np.concatenate([ring, ring[:1]]) for ring in rings)

@@ -82,6 +82,9 @@ class Tab(Method):
             rank = 0 if options.ablation == "diagonal" else options.rank
             mean_prior = options.ablation not in ("diagonal", "low-rank")
             self.head = GaussianHead(options.head_width, task.structures, rank, mean_prior)
+        # Without this start, a short run spends its steps on learning to be sure of the background.
+        nn.init.constant_((self.head.mean if isinstance(self.head, GaussianHead) else self.head).bias, -2.0)
+        nn.init.constant_(self.decoder.norms[-1].get_parameter("weight"), 3.0)
 
     @classmethod
     def variant_kind(cls, options: TabOptions) -> VariantKind:

@@ -15,6 +15,8 @@ from raterseg.metrics.intervals import Estimate
 from raterseg.report.palette import STANDOUT, Palette, Pen
 
 MOST_RATERS = 30
+_LEAST_REACH = 0.05
+"""Of a bias plot's axis, so that trifling differences do not look stark."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ def bias_plots(audit: StructureAudit, unit: str) -> list[IntervalPlot]:
         estimates: Mapping[str, Estimate] = {name: getattr(audit.raters[name], key) for name in names}
         if rows := {name: own for name, own in estimates.items() if not math.isnan(own.value)}:
             ends = [end for own in rows.values() for end in (own.low, own.value, own.high)]
-            plots.append(IntervalPlot(title, neutral, Axis.spanning([neutral, *ends]), rows))
+            axis = Axis.spanning([neutral - _LEAST_REACH, neutral + _LEAST_REACH, *ends])
+            plots.append(IntervalPlot(title, neutral, axis, rows))
     return plots
 
 

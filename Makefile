@@ -1,0 +1,28 @@
+# Each target does its own set-up. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(VENV)/bin/raterseg demo
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --editable ".[dev]"
+	touch $@ $(VENV)/.installed

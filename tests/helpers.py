@@ -1,0 +1,83 @@
+"""Small inputs that many tests share."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+import raterseg
+
+TINY = {"encoder": "test_resnet", "pretrained": False, "size": 64, "patches": False, "verbose": False}
+"""Arguments of `train` for a network that takes a step in a few hundredths of a second."""
+TINY_FLAGS = ("--encoder", "test_resnet", "--no-pretrained", "--size", "64", "--no-patches")
+NESTED = "[structures]\ndisc = [128, 255]\ncup = [255]\n"
+
+
+def disc(radius=10, centre=None, shape=(48, 48)):
+    rows, columns = np.indices(shape)
+    row, column = centre or (shape[0] // 2, shape[1] // 2)
+    return np.hypot(rows - row, columns - column) < radius
+
+
+def blobs(rng, count, shape=(40, 56)):
+    """Irregular masks that resemble each other."""
+    common = ndimage.gaussian_filter(rng.normal(size=shape), 4)
+    return np.stack([common + 0.5 * ndimage.gaussian_filter(rng.normal(size=shape), 3) > 0.02 for _ in range(count)])
+
+
+def grey(mask):
+    return mask * np.uint8(255)
+
+
+def noise(seed=0, shape=(48, 48)):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def save(path: Path, picture, **options) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(path, **options)
+    return path
+
+
+def pixels(path: Path):
+    with Image.open(path) as picture:
+        return np.asarray(picture)
+
+
+def write_csv(path: Path, rows) -> Path:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def read_csv(path: Path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def write_study(folder: Path, cases, config="", **columns) -> Path:
+    """A data set from a dict of rater to mask per image. Each further column has a value per image."""
+    rows = [["image", "mask", "rater", *columns]]
+    for index, masks in enumerate(cases):
+        shape = next(iter(masks.values())).shape[:2]
+        save(folder / f"images/{index}.png", noise(index, shape))
+        for number, (rater, mask) in enumerate(masks.items()):
+            save(folder / f"masks/{index}-{number}.png", grey(mask) if mask.dtype == bool else mask)
+            extra = [values[index] for values in columns.values()]
+            rows.append([f"images/{index}.png", f"masks/{index}-{number}.png", rater, *extra])
+    write_csv(folder / "manifest.csv", rows)
+    if config:
+        (folder / "dataset.toml").write_text(config)
+    return folder
+
+
+def load_masks(folder: Path, names, config="", shape=(48, 48)):
+    """The data set of one image with these mask files, and its masks `[N, K, H, W]`."""
+    save(folder / "image.png", noise(0, shape))
+    write_csv(folder / "manifest.csv", [["image", "mask"], *(["image.png", name] for name in names)])
+    if config:
+        (folder / "dataset.toml").write_text(config)
+    data = raterseg.load_dataset(folder)
+    return data, data.read_masks(data.cases[0])

@@ -1,0 +1,205 @@
+import json
+from dataclasses import replace
+from itertools import islice, pairwise
+
+import numpy as np
+import pytest
+import timm
+import torch
+
+import raterseg
+from raterseg import RatersegError, RatersegWarning
+from raterseg.methods.batch import Batch
+from raterseg.methods.mv_unet import MeanVoteUnet
+from raterseg.model.preprocessing import Geometry
+from raterseg.training import budget, supervisor
+from raterseg.training.augment import augment
+from raterseg.training.batches import Batches
+from raterseg.training.cache import Cache
+from raterseg.training.geometry import choose_geometry
+from raterseg.training.validation import Validation
+from tests.helpers import TINY, disc, grey, noise, save, write_study
+
+BOTH = {"a": disc(9), "b": disc(12)}
+
+
+def arrays(masks, **columns):
+    return raterseg.dataset_from_arrays([noise(seed) for seed in range(len(masks))], masks, **columns)
+
+
+def weights(model):
+    return torch.cat([tensor.flatten().float() for tensor in model.network.state_dict().values()])
+
+
+def test_the_default_method_follows_the_names():
+    named, partly = arrays([BOTH] * 6), arrays([{**BOTH, "": disc(7)}] * 6)
+    assert raterseg.train(named, steps=1, **TINY).variants == ("a", "b")
+    assert raterseg.train(named, steps=1, exclude_raters=["a"], **TINY).variants == ("b",)
+    assert raterseg.train(named, steps=1, ignore_raters=True, **TINY).method == "styleseg"
+    assert raterseg.train(partly, steps=1, **TINY).method == "styleseg"
+    with pytest.raises(RatersegError, match="needs none: styleseg, mv-unet"):
+        raterseg.train(named, method="tab", ignore_raters=True, **TINY)
+
+
+@pytest.mark.parametrize("styles", [1, 10])
+def test_any_number_of_styles(styles):
+    model = raterseg.train(arrays([BOTH] * 6), steps=2, styles=styles, **TINY)
+    assert len(model.predict(noise()).variants) == styles
+
+
+@pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
+@pytest.mark.parametrize("method", ["tab", "styleseg"])
+@pytest.mark.parametrize(("images", "batch_size"), [(5, 4), (3, 8), (1, 1)])
+def test_few_images_train(method, images, batch_size):
+    model = raterseg.train(arrays([{"a": disc()}] * images), method=method, epochs=2, batch_size=batch_size, **TINY)
+    assert np.isfinite(model.predict(noise()).probabilities()).all()
+
+
+def test_rare_raters_get_a_statement():
+    masks = [BOTH, BOTH, {**BOTH, "once": disc()}, BOTH, {"late": disc()}]
+    with pytest.warns(RatersegWarning) as seen:
+        model = raterseg.train(arrays(masks, splits=["train"] * 3 + ["val", "test"]), steps=1, **TINY)
+    assert model.variants == ("a", "b", "once")
+    assert ["late" in str(seen[0].message), "once (1)" in str(seen[1].message)] == [True, True]
+
+
+def test_mixed_sizes_depths_and_channels_train_together():
+    shapes = [(50, 70), (33, 90), (101, 47), (64, 64)]
+    images = [
+        noise(0, shapes[0]),
+        noise(1, (*shapes[1], 3)),
+        noise(2, (*shapes[2], 4)),
+        noise(3, shapes[3]) * np.uint16(257),
+    ]
+    data = raterseg.dataset_from_arrays(images, [disc(shape=shape) for shape in shapes], splits=["train"] * 3 + ["val"])
+    model = raterseg.train(data, steps=2, **TINY)
+    assert [model.predict(image).consensus.shape[1:] for image in images] == shapes
+    assert model.predict(images[3]).probabilities() == pytest.approx(
+        model.predict(noise(3, shapes[3])).probabilities(), abs=1e-4
+    )
+
+
+def test_the_same_seed_gives_the_same_model():
+    state = torch.get_rng_state()
+    first, again, other = (
+        weights(raterseg.train(arrays([BOTH] * 6), steps=3, seed=seed, **TINY)) for seed in (0, 0, 1)
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_the_best_checkpoint_is_kept(tmp_path, monkeypatch):
+    scores, snapshots = iter([0.5, 0.9, 0.7]), []
+
+    def scripted(network, kind, batches):
+        snapshots.append(torch.cat([tensor.flatten().float() for tensor in network.state_dict().values()]))
+        return Validation(next(scores), torch.zeros(0))
+
+    monkeypatch.setattr(supervisor, "validate", scripted)
+    model = raterseg.train(arrays([BOTH] * 6), tmp_path, method="mv-unet", steps=30, **TINY)
+    assert [(entry.step, entry.kept) for entry in model.history] == [(10, True), (20, True), (30, False)]
+    assert torch.equal(weights(model), snapshots[1])
+    assert torch.equal(weights(raterseg.load_model(tmp_path)), snapshots[1])
+
+
+def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
+    factors, loss = iter([1.0] * 12 + [torch.nan]), MeanVoteUnet.loss
+    monkeypatch.setattr(MeanVoteUnet, "loss", lambda self, batch: loss(self, batch) * next(factors))
+    with pytest.raises(RatersegError, match=r"loss became nan at step 13\. The last good checkpoint"):
+        raterseg.train(arrays([BOTH] * 6), tmp_path, method="mv-unet", steps=40, **TINY)
+    assert weights(raterseg.load_model(tmp_path)).isfinite().all()
+
+
+def test_a_failed_download_names_the_ways_on_and_substitutes_nothing(tmp_path, monkeypatch):
+    create, asked = timm.create_model, []
+
+    def offline(name, pretrained=False, **arguments):
+        if pretrained:
+            asked.append(name)
+            raise ConnectionError("no route")
+        return create(name, **arguments)
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    with pytest.raises(RatersegError, match=r"(?s)no route.*--encoder-weights.*--no-pretrained"):
+        raterseg.train(arrays([BOTH] * 6), tmp_path / "model", recipe="paper", verbose=False)
+    assert asked == ["resnet34.tv_in1k"]
+    assert not (tmp_path / "model").exists()
+
+
+def test_the_split_is_saved_with_the_model(tmp_path):
+    data = arrays([BOTH] * 10)
+    model = raterseg.train(data, tmp_path, steps=1, **TINY)
+    saved = json.loads((tmp_path / "model.json").read_text())["split"]
+    scored = raterseg.evaluate(model, data).details["foreground"]
+    assert [image.case.name for image in scored] == [image["name"] for image in saved if image["split"] == "test"]
+    assert len(scored) == 2
+
+
+def test_minutes_count_from_the_start_of_the_command(monkeypatch):
+    now = [20.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
+    clock = budget.Clock(budget.Budget(None, 1), started=0)
+    clock.closing_seconds = 5
+    now[0] = 35
+    assert (clock.progress(9), clock.seconds_left(9)) == (0.5, 15)
+    now[0] = 50
+    assert clock.progress(9) == 1
+
+
+@pytest.mark.parametrize("schedule", ["one-cycle", "polynomial"])
+def test_the_rate_falls_to_zero_at_the_end(schedule):
+    rates = [budget.rate_factor(schedule, progress) for progress in np.linspace(0.1, 1, 10)]
+    assert all(before > after for before, after in pairwise(rates))
+    assert (rates[0], rates[-1]) == pytest.approx((1 if schedule == "one-cycle" else 0.9**0.9, 0))
+
+
+def test_only_thin_structures_get_patches():
+    lines, image = np.zeros((512, 384), bool), noise(0, (512, 384))
+    lines[::31] = True
+    thin, thick = (raterseg.dataset_from_arrays([image], [mask]) for mask in (lines, disc(90, shape=(512, 384))))
+    assert choose_geometry(thin, None, None, False) == Geometry((128, 128), 1.0)
+    assert choose_geometry(thick, None, None, False) == Geometry((128, 96))
+
+
+def test_patches_train_and_predict_at_full_resolution():
+    masks = [np.random.default_rng(seed).random((90, 150)) < 0.2 for seed in range(4)]
+    data = raterseg.dataset_from_arrays([grey(mask) for mask in masks], masks, splits=["train", "train", "val", "test"])
+    model = raterseg.train(data, method="mv-unet", steps=2, **{**TINY, "patches": None})
+    assert model.card.preprocessing.geometry == Geometry((64, 64), 1.0)
+    assert model.predict(noise(0, (40, 200))).sample(2).shape == (2, 1, 40, 200)
+    batch = next(iter(Batches(Cache(data, Geometry((64, 64), 1.0), 1, False), [], 6, seed=0)))
+    assert torch.equal(batch.images, batch.masks)
+
+
+def test_each_pass_shows_every_image_once():
+    data = arrays([disc(radius) for radius in range(5, 10)])
+    batches = islice(Batches(Cache(data, Geometry((64, 64)), 1, False), [], 2, seed=0), 5)
+    areas = torch.cat([batch.masks.sum(dim=(1, 2, 3)) for batch in batches]).tolist()
+    assert len(set(areas[:5])) == len(set(areas[5:])) == 5
+
+
+def test_the_cache_is_reused_until_a_file_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("RATERSEG_CACHE", str(tmp_path / "cache"))
+    write_study(tmp_path, [{"a": disc(9, shape=(64, 64))}])
+
+    def cached_area():
+        return Cache(raterseg.load_dataset(tmp_path), Geometry((64, 64)), 1, False).masks(0).sum()
+
+    assert cached_area() == disc(9).sum()
+    with monkeypatch.context() as patch:
+        patch.delattr(Cache, "_build")
+        assert cached_area() == disc(9).sum()
+    save(tmp_path / "masks/0-0.png", grey(disc(5, shape=(64, 64))))
+    assert cached_area() == disc(5).sum()
+
+
+def test_augmentation_moves_an_image_and_its_masks_alike():
+    torch.manual_seed(0)
+    shapes = torch.from_numpy(np.stack([disc(9, (15, 20 + 9 * i), (48, 64)) for i in range(3)])).float()[:, None]
+    index = torch.tensor([0, 0, 1, 2, 2])
+    batch = Batch(shapes, shapes[index], index, index, torch.ones(5, 1))
+    moved = augment(replace(batch), flips=True)
+    for image, mask, original in zip(moved.images[index], moved.masks, batch.masks, strict=True):
+        assert torch.stack([image.flatten(), mask.flatten()]).corrcoef()[0, 1] > 0.9999
+        assert not torch.equal(mask, original)
