@@ -79,7 +79,7 @@ def test_a_spoiled_mask_comes_first_with_its_reason(kind, spoil, named):
 
 
 def test_a_habit_excuses_only_its_owner_and_not_against_a_reference():
-    cases = drawings({"a": 1, "b": 1, "c": 1, "d": 1, "big": 1.4})
+    cases = drawings({**dict.fromkeys("abcdef", 1), "big": 1.4})
     cases[3]["a"] = np.roll(cases[3]["big"], 1, axis=0)
     assert [mask.annotation.name for mask in audit(cases).suspicious] == ["masks[3]['a']"]
     against = audit(cases, reference="b")

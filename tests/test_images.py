@@ -8,8 +8,9 @@ from PIL import Image, ImageOps
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
+from raterseg.io.listing import list_folder
 from raterseg.io.names import result_names, safe_names
-from raterseg.io.pictures import find_pictures, read_image
+from raterseg.io.pictures import read_image
 from tests.helpers import disc, grey, noise, pixels, save, write_csv, write_study
 
 
@@ -76,7 +77,7 @@ def test_litter_is_ignored(tmp_path):
     for name in ("Thumbs.db", ".DS_Store", "._x.png", "__MACOSX/y.png", "é b/x.JPG"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert find_pictures(tmp_path) == [tmp_path / "é b/x.JPG"]
+    assert list_folder(tmp_path).pictures == [tmp_path / "é b/x.JPG"]
 
 
 def test_result_names_never_collide(tmp_path):

@@ -138,8 +138,11 @@ def test_a_photograph_or_fractions_are_no_mask(tmp_path):
         load_masks(tmp_path, ["photo.png", "soft.tif"])
 
 
+@pytest.mark.filterwarnings("ignore:1 mask had other proportions")
 def test_another_size_is_resampled_only_on_request(tmp_path):
     save(tmp_path / "m.png", grey(disc().repeat(2, axis=0).repeat(3, axis=1)))
-    with pytest.raises(RatersegError, match=r"m\.png is 144×96 but .*image\.png is 48×48.*resize = true"):
+    with pytest.raises(
+        RatersegError, match=r"m\.png is 144×96 but .*image\.png is 48×48\n.*--resize-masks.*resize = true"
+    ):
         load_masks(tmp_path, ["m.png"])
     assert (load_masks(tmp_path, ["m.png"], "[masks]\nresize = true")[1] == disc()).all()

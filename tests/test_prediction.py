@@ -102,7 +102,7 @@ def test_any_scores_give_nested_and_exclusive_masks(seed):
 
 @pytest.mark.parametrize("shape", [(20, 31), (64, 64), (65, 200), (300, 130)])
 def test_tiles_blend_back_into_the_image(shape):
-    image = torch.rand(2, *shape)
+    image = torch.rand(3, 2, *shape)
     torch.testing.assert_close(run_tiled(lambda tiles: tiles, image, (64, 64)), image)
 
 

@@ -1,6 +1,7 @@
 """Reference values, computed independently with NumPy, for the public data sets of docs/benchmarks.md."""
 
 import pytest
+from skimage import measure
 
 import raterseg
 
@@ -30,3 +31,42 @@ def test_the_audit_gives_the_reference_values(real_data, name):
     if name == "riga":
         first = next(finding for finding in result.findings if finding.rater)
         assert first.text.startswith("rater4 draws the cup larger than the others")
+
+
+def test_bu_bil_as_published(real_data):
+    folder = real_data / "as-published/bu-bil"
+    with (
+        pytest.warns(raterseg.RatersegWarning, match="has no manifest"),
+        pytest.raises(raterseg.RatersegError) as refusal,
+    ):
+        raterseg.load_dataset(folder)
+    assert all(text in str(refusal.value) for text in ("231 masks in all", "--resize-masks", "--invert-masks"))
+    data = raterseg.scan(folder, patterns="Experts*/{rater}/seg_{case}.png", invert_masks=True).data
+    findings = [finding.text for finding in raterseg.audit_dataset(data.with_cases(data.cases[:5])).findings]
+    assert any(text.startswith("Person2_Amira duplicates Person2_ImageJ") for text in findings)
+
+
+def test_riga_as_published(real_data):
+    data = raterseg.scan(real_data / "as-published/riga").data
+    masks = [data.read_masks(case) for case in data.cases]
+    discs, cups = masks[0].sum(axis=(2, 3)).T
+    assert discs == pytest.approx([34662, 33161, 35049, 34294, 35846, 35753], rel=0.03)
+    assert cups == pytest.approx([3229, 1704, 3304, 7634, 1475, 2675], rel=0.08)
+    assert [len(own) for own in masks] == [6, 6]
+    for disc, cup in (pair for own in masks for pair in own):
+        assert measure.euler_number(disc) == measure.euler_number(cup) == 1
+        assert measure.euler_number(disc & ~cup) == 0
+
+
+def test_lidc_as_published(real_data):
+    data = raterseg.scan(real_data / "as-published/lidc").data
+    assert (data.raters, len(data), len(data.annotations)) == ([], 72, 288)
+    assert len({case.group for case in data.cases}) == 4
+
+
+@pytest.mark.parametrize("name", ["riga", "cells", "chase"])
+def test_scan_finds_what_the_manifest_says(real_data, name):
+    scanned, listed = raterseg.scan(real_data / name).data, raterseg.load_dataset(real_data / name)
+    found = {(case.name, mask.name): mask.rater for case in scanned.cases for mask in case.annotations}
+    assert len(found) == len(listed.annotations)
+    assert all(found[case.name, mask.name].startswith(mask.rater) for case in listed.cases for mask in case.annotations)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from raterseg.audit.results import Audit
     from raterseg.data.dataset import Dataset
     from raterseg.data.load import dataset_from_arrays, load_dataset
+    from raterseg.data.scan import Scan, scan
     from raterseg.errors import RatersegError, RatersegWarning
     from raterseg.evaluation.evaluate import evaluate, evaluate_predictions
     from raterseg.evaluation.results import Evaluation
@@ -30,6 +31,7 @@ __all__ = [
     "Prediction",
     "RatersegError",
     "RatersegWarning",
+    "Scan",
     "audit_dataset",
     "dataset_from_arrays",
     "evaluate",
@@ -38,6 +40,7 @@ __all__ = [
     "load_dataset",
     "load_model",
     "predict_folder",
+    "scan",
     "train",
     "write_report",
 ]
@@ -47,6 +50,7 @@ _HOMES = {
     "audit.results": ("Audit",),
     "data.dataset": ("Dataset",),
     "data.load": ("dataset_from_arrays", "load_dataset"),
+    "data.scan": ("Scan", "scan"),
     "errors": ("RatersegError", "RatersegWarning"),
     "evaluation.evaluate": ("evaluate", "evaluate_predictions"),
     "evaluation.results": ("Evaluation",),

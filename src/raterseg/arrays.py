@@ -1,7 +1,7 @@
 """Names for the kinds of array that pass between packages.
 
 Shapes use the same letters everywhere: B images, C channels, K structures, N masks, V variants,
-M styles, S samples, H rows and W columns.
+M styles, S samples, H rows and W columns. In a volume, D slices stand before H and W.
 """
 
 from typing import Any
@@ -12,4 +12,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.floating[Any]]
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
+
+
+def border_values(array: Array) -> Array:
+    """The values along all edges or faces. An axis of length 1 has none."""
+    sides = [array.take([0, -1], axis).ravel() for axis in range(array.ndim) if array.shape[axis] > 1]
+    return np.concatenate(sides or [array.ravel()])

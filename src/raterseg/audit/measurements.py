@@ -14,7 +14,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.arrays import Array, Floats, Mask, border_values
 from raterseg.data.dataset import Annotation, Dataset, hands
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs
 from raterseg.metrics.shape import roughness
@@ -66,7 +66,10 @@ def measure(
     tables = [[array("d") for _ in range(4)] for _ in data.structures.names]
     first_mask = 0
     for number, case in enumerate(tracked(data.cases, "Measuring", len(data), verbose)):
-        masks = data.read_masks(case)
+        masks, spacing = data.read_masks(case), data.spacing_of(case)
+        if case.grid:  # so that the first axis runs through the slices
+            turn = case.grid.upright(case.grid.plane)
+            masks, spacing = turn.apply(masks), tuple(case.grid.spacing[axis] for axis in turn.order)
         for structure, covering in enumerate(data.covers(case).T):
             if not covering.any():
                 continue
@@ -76,7 +79,9 @@ def measure(
                 (first_mask + index, raters.get(mask.rater or "", UNNAMED), values[case.describe(mask, by)])
                 for index, mask in zip(present.tolist(), annotations, strict=True)
             ]
-            image = _Image(number, masks[present, structure], annotations, labels, data.spacing, reference)
+            image = _Image(
+                number, np.ascontiguousarray(masks[present, structure]), annotations, labels, spacing, reference
+            )
             parts = ([image.row()], image.pair_rows(), image.mask_rows(), image.value_rows() if by else ())
             for table, rows in zip(tables[structure], parts, strict=True):
                 for row in rows:
@@ -100,7 +105,7 @@ class _Image:
         masks: Mask,
         annotations: list[Annotation],
         labels: list[tuple[int, int, int]],
-        spacing: tuple[float, float] | None,
+        spacing: tuple[float, ...] | None,
         reference: str | None,
     ) -> None:
         self._case, self._masks, self._labels = case, masks, labels
@@ -138,7 +143,7 @@ class _Image:
         mean_area = fmean(self._areas)
         for i, (mask, labels, area) in enumerate(zip(self._masks, self._labels, self._areas, strict=True)):
             others = [j for j, hand in enumerate(self._hands) if hand != self._hands[i] and self._trusted[j]]
-            border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
+            border = border_values(mask)
             own = (area, mask.size, len(self._surfaces[i]), np.count_nonzero(border) / len(border), _fingerprint(mask))
             yield (
                 self._case,

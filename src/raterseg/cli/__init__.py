@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, labels.audit, labels.fuse, models.train, models.predict, models.evaluate):
+for command in (demo.demo, labels.scan, labels.audit, labels.fuse, models.train, models.predict, models.evaluate):
     app.command()(command)
 
 

@@ -8,7 +8,20 @@ from typer import Argument, Option
 
 import raterseg
 from raterseg.cli import terminal
-from raterseg.cli.arguments import By, Data, Device, Exclude, Output, Quiet, Seed, SkipBad
+from raterseg.cli.arguments import (
+    By,
+    Coco,
+    Data,
+    Device,
+    Exclude,
+    InvertMasks,
+    Output,
+    Quiet,
+    ResizeMasks,
+    Seed,
+    SkipBad,
+    open_data,
+)
 from raterseg.errors import RatersegError, counted
 from raterseg.io.output import check_output_folder
 from raterseg.model.allocator import keep_freed_memory
@@ -47,13 +60,15 @@ def train(
     seed: Seed = 0,
     device: Device = "auto",
     skip_bad: SkipBad = False,
+    invert_masks: InvertMasks = False,
+    resize_masks: ResizeMasks = False,
     quiet: Quiet = False,
 ) -> None:
     """Learn the consensus, and each rater's way of drawing or the styles in the masks."""
     started = time.monotonic()
     check_output_folder(output)
     options = _key_values(option or [])
-    dataset = raterseg.load_dataset(data, skip_bad=skip_bad, verbose=not quiet)
+    dataset = open_data(data, skip_bad, invert_masks, resize_masks, quiet)
     keep_freed_memory()
     model = raterseg.train(
         dataset,
@@ -86,7 +101,7 @@ def train(
 
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote.")],
-    images: Annotated[Path, Argument(metavar="IMAGES", help="A picture, a folder of them, or a manifest.")],
+    images: Annotated[Path, Argument(metavar="IMAGES", help="An image, a folder of them, or a manifest.")],
     output: Output,
     only: Annotated[
         list[str] | None,
@@ -94,6 +109,7 @@ def predict(
     ] = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Also write probabilities, as .npy.")] = False,
     samples: Annotated[int, Option(min=0, help="Also write this many plausible masks.")] = 0,
+    coco: Coco = False,
     seed: Seed = 0,
     device: Device = "auto",
     quiet: Quiet = False,
@@ -110,6 +126,7 @@ def predict(
         probabilities=probabilities,
         samples=samples,
         seed=seed,
+        coco=coco,
         verbose=not quiet,
     )
     terminal.say(f"Predicted {counted(count, 'image')}. {output / 'summary.csv'} lists the most doubtful first.")
@@ -130,6 +147,8 @@ def evaluate(
     tolerance: Annotated[float | None, Option(help="For surface Dice, in px or mm. By default two pixels.")] = None,
     device: Device = "auto",
     skip_bad: SkipBad = False,
+    invert_masks: InvertMasks = False,
+    resize_masks: ResizeMasks = False,
     quiet: Quiet = False,
 ) -> None:
     """Score a model, or another tool's masks, against every rater."""
@@ -138,7 +157,7 @@ def evaluate(
     if predictions and samples:
         raise RatersegError("--samples draws from a model, so it cannot go with --predictions. Drop it.")
     check_output_folder(output)
-    dataset = raterseg.load_dataset(paths[-1], skip_bad=skip_bad, verbose=not quiet)
+    dataset = open_data(paths[-1], skip_bad, invert_masks, resize_masks, quiet)
     if predictions:
         result = raterseg.evaluate_predictions(
             predictions, dataset, split=split, by=by or (), tolerance=tolerance, verbose=not quiet

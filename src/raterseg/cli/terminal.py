@@ -35,6 +35,7 @@ def show_warnings_plainly() -> None:
             default(message, category, *details, **more)
 
     warnings.showwarning = show
+    warnings.filterwarnings("ignore", module="pydicom")  # about tags that nothing here reads
 
 
 def show_results(headline: str, findings: Iterable[str], tables: Iterable["Table"]) -> None:

@@ -3,7 +3,7 @@
 import json
 import math
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,11 @@ from raterseg.io.text import check_version, read_text
 
 CONFIG_NAME = "dataset.toml"
 FORMAT_VERSION = 1
+_MODALITIES = ("ct", "mr")
 _KEYS = {
     "": ("format_version", "spacing", "structures", "masks", "images"),
-    "masks": ("invert", "resize", "soft", "background"),
-    "images": ("apply_exif",),
+    "masks": ("invert", "resize", "ignore_geometry", "soft", "background"),
+    "images": ("apply_exif", "modality"),
 }
 
 
@@ -33,6 +34,13 @@ class DatasetConfig:
     soft: bool = False
     """Grey values are shares of votes, as `fuse --method mean` writes them."""
     apply_exif: bool = True
+    ignore_geometry: bool = False
+    """A volume mask of its image's size is on that grid, whatever its header says."""
+    modality: str | None = None
+    """How the intensities of volumes are scaled. None: by what they look like."""
+
+    def with_flags(self, invert: bool, resize: bool) -> "DatasetConfig":
+        return replace(self, invert=invert or self.invert, resize=resize or self.resize)
 
 
 def read_config(path: Path) -> DatasetConfig:
@@ -62,9 +70,10 @@ def write_config(path: Path, config: DatasetConfig) -> None:
             "background": labels(config.background),
             "invert": config.invert,
             "resize": config.resize,
+            "ignore_geometry": config.ignore_geometry or None,
             "soft": config.soft,
         },
-        "images": {"apply_exif": config.apply_exif},
+        "images": {"apply_exif": config.apply_exif, "modality": config.modality},
     }
     lines = []
     for name, section in sections.items():
@@ -89,6 +98,9 @@ def parse_config(document: dict[str, Any]) -> DatasetConfig:
                 f"structure '{name}' has the value {label_text(min(shared))}, which is the background. "
                 "Remove it, or set `background = [...]` under [masks]."
             )
+    modality = str(images.get("modality", "")).lower() or None
+    if modality not in (None, *_MODALITIES):
+        raise unknown("modality", str(modality), _MODALITIES)
     return DatasetConfig(
         structures,
         background,
@@ -97,6 +109,8 @@ def parse_config(document: dict[str, Any]) -> DatasetConfig:
         bool(_switch(masks, "resize")),
         bool(_switch(masks, "soft")),
         _switch(images, "apply_exif") is not False,
+        bool(_switch(masks, "ignore_geometry")),
+        modality,
     )
 
 

@@ -60,7 +60,7 @@ def choose_reader(origin: str, masks: Surveyed, config: DatasetConfig) -> MaskRe
         raise RatersegError(f"{origin}: soft masks hold one structure each. Name it in a `structure` column.")
     if by_label:
         _check_labels(origin, by_label, structures, config)
-    _check_polarity(origin, masks, config, binary=not by_label)
+    check_polarity(origin, masks, config)
     _report_edges(masks, binary=not by_label)
     return MaskReader(
         structures, declared, binary_maps, binary_layers, bool(config.invert), config.apply_exif, config.soft
@@ -148,9 +148,10 @@ def _check_labels(origin: str, masks: Surveyed, structures: Structures, config: 
         )
 
 
-def _check_polarity(origin: str, masks: Surveyed, config: DatasetConfig, binary: bool) -> None:
+def check_polarity(origin: str, masks: Surveyed, config: DatasetConfig) -> None:
     if config.invert is not None:
         return
+    binary = all(facts.on_off for _, facts in masks)
     drawn = [(row, facts) for row, facts in masks if facts.lossy or len(facts.classes) > 1]
     framed = [(row, facts) for row, facts in drawn if facts.border not in (None, *config.background)]
     if not framed:
@@ -158,10 +159,11 @@ def _check_polarity(origin: str, masks: Surveyed, config: DatasetConfig, binary:
     example, facts = framed[0]
     if len(framed) >= _NEARLY_ALL * len(drawn):
         setting = "invert = true" if binary else f"background = [{label_text(facts.border or 0)!r}]"
+        fix = f"{'give --invert-masks, or ' if binary else ''}put `{setting}` under [masks] in {CONFIG_NAME}"
         raise RatersegError(
             f"{origin}: the border is foreground in {len(framed):,} of {counted(len(drawn), 'mask')} (such as "
-            f"{example.mask_name}), so they look like dark objects on white. If so, put `{setting}` under [masks] "
-            f"in {CONFIG_NAME} beside the manifest. If they are right as they are, put `invert = false` there."
+            f"{example.mask_name}), so they look like dark objects on white. If so, {fix}. "
+            "If they are right as they are, put `invert = false` there."
         )
     warn(
         f"The whole border is foreground in {counted(len(framed), 'mask')} "

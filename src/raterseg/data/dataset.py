@@ -12,7 +12,10 @@ from raterseg.data.manifest import column_name
 from raterseg.data.masks import MaskReader
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, some, unknown
-from raterseg.io.pictures import Source, read_image
+from raterseg.io.grids import Grid, Volume
+from raterseg.io.pictures import read_image
+from raterseg.io.sources import Source
+from raterseg.io.volumes import read_volume
 
 UNKNOWN = "(unknown)"
 
@@ -48,6 +51,8 @@ class Case:
     annotations: tuple[Annotation, ...]
     other_splits: tuple[str, ...] = ()
     """Further splits that the manifest puts this image in. An audit reports that; training refuses it."""
+    grid: Grid | None = None
+    """Only a volume has one."""
 
     def describe(self, mask: Annotation, columns: Sequence[str]) -> str:
         """What the manifest says of one of its masks in these columns."""
@@ -67,7 +72,9 @@ class Dataset:
     cases: tuple[Case, ...]
     reader: MaskReader
     spacing: tuple[float, float] | None = None
-    manifest: Path | None = None
+    location: Path | None = None
+    """The manifest, or the folder that was scanned."""
+    modality: str | None = None
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -75,8 +82,9 @@ class Dataset:
     def __repr__(self) -> str:
         unnamed = sum(annotation.rater is None for annotation in self.annotations)
         raters = f"{counted(len(self.raters), 'rater')} ({some(self.raters, 6)})" if self.raters else "no rater names"
+        images = counted(len(self), "volume" if self.is_volumetric else "image")
         return (
-            f"{counted(len(self), 'image')}, {counted(len(self.annotations), 'mask')}"
+            f"{images}, {counted(len(self.annotations), 'mask')}"
             f"{f' ({unnamed:,} unnamed)' if unnamed and self.raters else ''}, {raters}, "
             f"structures: {some(self.structures.names, 6)}"
         )
@@ -88,11 +96,15 @@ class Dataset:
     @property
     def origin(self) -> str:
         """What to call the data set in a message."""
-        return str(self.manifest or "The data set")
+        return str(self.location or "The data set")
+
+    @property
+    def is_volumetric(self) -> bool:
+        return any(case.grid for case in self.cases[:1])
 
     @property
     def distance_unit(self) -> str:
-        return "mm" if self.spacing else "px"
+        return "mm" if self.spacing or self.is_volumetric else "px"
 
     @property
     def annotations(self) -> list[Annotation]:
@@ -106,9 +118,12 @@ class Dataset:
     def attributes(self) -> list[str]:
         return list(self.cases[0].annotations[0].attributes) if self.cases else []
 
-    def read_image(self, case: Case) -> Array:
-        """`[H, W, C]` at the file's own depth."""
-        return read_image(case.source, self.reader.apply_exif)
+    def spacing_of(self, case: Case) -> tuple[float, ...] | None:
+        return case.grid.spacing if case.grid else self.spacing
+
+    def read_image(self, case: Case) -> Array | Volume:
+        """A picture is `[H, W, C]` at the file's own depth."""
+        return read_volume(case.source) if case.grid else read_image(case.source, self.reader.apply_exif)
 
     def read_masks(self, case: Case) -> Mask:
         """`[N, K, H, W]`. A structure that a mask does not cover is all False: see `covers`."""

@@ -2,13 +2,14 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Container
 from pathlib import Path
 
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.manifest import column_name
 from raterseg.errors import RatersegError, counted, listed, warn
 from raterseg.io.names import PathFinder
-from raterseg.io.pictures import SUFFIXES
+from raterseg.io.sources import SUFFIXES, file_of
 from raterseg.io.tables import read_table
 from raterseg.io.text import read_text
 
@@ -18,13 +19,15 @@ def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dat
     if listing is None:
         return data
     path = Path(listing)
-    finder = PathFinder((data.manifest or Path()).absolute().parent)
+    location = (data.location or Path()).absolute()
+    finder = PathFinder(location if location.is_dir() else location.parent)
     known: dict[object, list[tuple[Case, Annotation]]] = defaultdict(list)
     for case in data.cases:
         for mask in case.annotations:
-            known[mask.source if isinstance(mask.source, Path) else mask.name].append((case, mask))
+            for key in (mask.name, file_of(mask.source)):
+                known[key].append((case, mask))
     excluded, problems = set(), []
-    for line, entry in _entries(path):
+    for line, entry in _entries(path, known):
         found = known.get(entry["mask"]) or known.get(finder.find(entry["mask"]), [])
         # One file can serve several rows of a manifest, such as a blank mask used for many images.
         found = [pair for pair in found if pair[0].name == entry.get("image")] or found
@@ -44,10 +47,10 @@ def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dat
     return data.without(excluded)
 
 
-def _entries(path: Path) -> list[tuple[int, dict[str, str]]]:
+def _entries(path: Path, names: Container[object]) -> list[tuple[int, dict[str, str]]]:
     lines = [(number, line.strip().strip('"')) for number, line in enumerate(read_text(path).split("\n"), start=1)]
     lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
-    if not lines or lines[0][1].lower().endswith(SUFFIXES):
+    if not lines or lines[0][1].lower().endswith(SUFFIXES) or lines[0][1] in names:
         return [(number, {"mask": line}) for number, line in lines]
     table = read_table(path, lambda cells: "mask" in map(column_name, cells), "a column 'mask'")
     columns = [column_name(heading) for heading in table.header]

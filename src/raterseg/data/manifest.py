@@ -1,16 +1,18 @@
 """The manifest: a table with one row per mask."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
 from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.io.names import PathFinder, folded
-from raterseg.io.pictures import SUFFIXES, Source
-from raterseg.io.tables import Table, read_table
+from raterseg.io.sources import SUFFIXES, Source
+from raterseg.io.tables import Table, read_table, write_table
+from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
 MANIFEST_NAME = "manifest.csv"
 _COLUMNS = {
@@ -42,20 +44,32 @@ class Row:
     group: str | None = None
     structure: str | None = None
     attributes: Mapping[str, str] = field(default_factory=dict)
+    segment: int | None = None
+    """Its number, where the mask is a DICOM segmentation."""
 
 
-def find_manifest(location: Path) -> Path:
+def find_manifest(location: Path) -> Path | None:
+    """The manifest that `location` is or holds. None for a folder without one, and for a tool's export."""
     if location.is_dir():
         manifest = PathFinder(location).find(MANIFEST_NAME)
-        if not manifest.is_file():
-            raise RatersegError(
-                f"{location}: holds no {MANIFEST_NAME}. Write one with the columns image, mask and rater, "
-                "and a row per mask."
-            )
-        return manifest
+        return manifest if manifest.is_file() else None
     if not location.exists():
-        raise RatersegError(f"{location}: no such file or folder. Give a manifest, or the folder that holds it.")
-    return location
+        raise RatersegError(f"{location}: no such file or folder. Give a folder of images and masks, or a manifest.")
+    return None if location.suffix.lower() in EXPORT_SUFFIXES else location
+
+
+def write_manifest(path: Path, rows: Sequence[Mapping[str, str | None]]) -> None:
+    """Without the columns that are blank throughout."""
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    write_table(path, columns, ([row[column] or "" for column in columns] for row in rows))
+
+
+def path_text(file: Path, folder: Path) -> str:
+    """How a manifest in `folder` names a file: relative where possible, so that both can move together."""
+    try:
+        return Path(os.path.relpath(file.parent.resolve(), folder.resolve()), file.name).as_posix()
+    except ValueError:  # on another drive
+        return file.as_posix()
 
 
 def read_manifest(path: Path) -> list[Row]:

@@ -11,7 +11,7 @@ from raterseg.data.survey import survey_mask
 from raterseg.errors import some
 from raterseg.io import rims
 from raterseg.io.labels import LabelImage, distinct, label_text, read_labels
-from raterseg.io.pictures import Source, UnreadableError
+from raterseg.io.sources import Source, UnreadableError
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ class MaskReader:
             return self.read(source, structure, shape).astype(np.float32)
         image = read_labels(source, self.apply_exif)
         shares = np.zeros((len(self.structures), *shape), np.float32)
-        shares[structure or 0] = np.abs(self.invert - _resized(image.labels, shape) / image.white)
+        shares[structure or 0] = np.abs(self.invert - _resized(image.labels, shape) / np.float32(image.white))
         return shares
 
     def _classes(self, image: LabelImage) -> Array:
         allowed = self.structures.all_labels
-        if image.lossy or not set(distinct(image.labels)) <= set(allowed):
+        if image.lossy or (image.labels.ndim == 2 and not set(distinct(image.labels)) <= set(allowed)):
             return rims.snap(image.labels, allowed, image.lossy)
         return image.labels
 
@@ -85,5 +85,5 @@ def size_text(shape: Shape) -> str:
 def _resized(labels: Array, shape: Shape) -> Array:
     if labels.shape == shape:
         return labels
-    resized = Image.fromarray(labels.astype(np.int32)).resize(shape[::-1], Image.Resampling.NEAREST)
+    resized = Image.fromarray(labels.astype(np.int32)).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
     return np.asarray(resized).astype(labels.dtype)

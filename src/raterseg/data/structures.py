@@ -42,7 +42,7 @@ class Structures:
 
     def from_labels(self, labels: Array) -> Mask:
         """`[H, W]` labels to `[K, H, W]` masks."""
-        return np.stack([np.isin(labels, own) for own in self.labels])
+        return np.stack([labels == own[0] if len(own) == 1 else np.isin(labels, own) for own in self.labels])
 
     def to_picture(self, masks: Mask) -> Array:
         """`[K, H, W]` masks as one picture in the labels of the training masks; 0 and 255 for one structure."""
@@ -90,10 +90,13 @@ class Structures:
         )
 
     def _patterns(self) -> tuple[list[int], Mask]:
-        """Each label, and the structures that it belongs to: `[labels, K]`, the emptiest first."""
+        """A label for each combination of structures, and that combination: `[labels, K]`, the emptiest first."""
         inside = dict.fromkeys(label for labels in self.labels for label in labels)
-        labels = [self.background[0], *sorted(inside, key=lambda label: sum(label in own for own in self.labels))]
-        return labels, np.array([[label in own for own in self.labels] for label in labels])
+        first: dict[tuple[bool, ...], int] = {}
+        for label in (self.background[0], *inside):
+            first.setdefault(tuple(label in own for own in self.labels), label)
+        patterns = sorted(first, key=sum)
+        return [first[pattern] for pattern in patterns], np.array(patterns)
 
 
 def _best_pattern(scores: Floats, patterns: Mask) -> Array:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Array, Shape
+from raterseg.arrays import Array, Shape, border_values
 from raterseg.io import rims
+from raterseg.io.grids import Grid
 from raterseg.io.labels import LabelImage, distinct, read_labels
-from raterseg.io.pictures import Source, UnreadableError, image_pixels, read_picture
+from raterseg.io.pictures import image_pixels, read_picture
+from raterseg.io.sources import Source, UnreadableError
+from raterseg.io.volumes import read_volume
 
 _MOST_BLENDED = 0.4
 """The share of a mask's pixels that can pass for anti-aliased rim."""
@@ -23,6 +26,7 @@ class ImageFacts:
     dtype: str
     rotated: bool
     digest: str
+    grid: Grid | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,11 @@ def survey_image(source: Source, apply_exif: bool) -> ImageFacts:
     pixels = image_pixels(picture)
     height, width, channels = pixels.shape
     return ImageFacts((height, width), channels, pixels.dtype.name, picture.rotated, digest(pixels))
+
+
+def survey_volume(source: Source) -> ImageFacts:
+    volume = read_volume(source)
+    return ImageFacts(volume.grid.shape, 1, volume.voxels.dtype.name, False, digest(volume.voxels), volume.grid)
 
 
 def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], soft: bool = False) -> MaskFacts:
@@ -69,8 +78,7 @@ def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], sof
             "class, or put `soft = true` under [masks] in dataset.toml",
         )
     border = _border_label(rims.switched_on(image) * np.uint8(255) if image.lossy and on_off else labels)
-    shape = labels.shape[0], labels.shape[1]
-    return MaskFacts(shape, tuple(classes), on_off, blended, image.lossy, image.rotated, border, digest(labels))
+    return MaskFacts(labels.shape, tuple(classes), on_off, blended, image.lossy, image.rotated, border, digest(labels))
 
 
 def digest(pixels: Array) -> str:
@@ -105,6 +113,6 @@ def _check_lossy_classes(source: Source, image: LabelImage, declared: Collection
 
 
 def _border_label(labels: Array) -> int | None:
-    border = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    border = border_values(labels)
     commonest = np.sort(border)[len(border) // 2]
     return int(commonest) if np.count_nonzero(border == commonest) >= _WHOLE_BORDER * len(border) else None

@@ -8,6 +8,7 @@ from PIL import Image
 from skimage.measure import find_contours
 
 from raterseg.arrays import Array, Floats, Mask
+from raterseg.io.grids import Volume
 
 SIDE = 320
 MOST_OUTLINES = 12
@@ -31,15 +32,35 @@ class View:
     outlines: tuple[Outline, ...]
 
 
-def make_view(image: Array, masks: Sequence[tuple[str, Mask]]) -> View:
+def make_view(image: Array | Volume, masks: Sequence[tuple[str, Mask]]) -> View:
     """Crop `image` `[H, W, C]` around the labelled masks `[H, W]`, and trace them."""
+    stretch = 1.0
+    if isinstance(image, Volume):
+        image, masks, stretch = _most_disputed_slice(image, masks)
     window = _window(np.any([mask for _, mask in masks], axis=0))
     crop = _displayable(image)[window]
-    scale = SIDE / max(crop.shape[:2])
-    size = max(round(crop.shape[1] * scale), 1), max(round(crop.shape[0] * scale), 1)
+    width, height = crop.shape[1], crop.shape[0] * stretch
+    size = max(round(SIDE * width / max(width, height)), 1), max(round(SIDE * height / max(width, height)), 1)
     picture = np.asarray(Image.fromarray(crop).resize(size, Image.Resampling.BICUBIC))
     points = _MOST_POINTS // len(masks)
     return View(picture, tuple(Outline(label, _trace(mask[window], size, points)) for label, mask in masks))
+
+
+def _most_disputed_slice(
+    volume: Volume, masks: Sequence[tuple[str, Mask]]
+) -> tuple[Array, list[tuple[str, Mask]], float]:
+    """The slice, its masks, and how much taller than wide its pixels are."""
+    turn = volume.grid.upright(volume.grid.plane)
+    upright = [(label, turn.apply(mask)) for label, mask in masks]
+
+    def interest(place: int) -> tuple[int, int]:
+        drawn = np.stack([mask[place] for _, mask in upright])
+        return int(np.count_nonzero(drawn != drawn[-1])), int(np.count_nonzero(drawn))
+
+    voxels = turn.apply(volume.voxels)
+    place = max(range(len(voxels)), key=interest)
+    _, down, across = (volume.grid.spacing[axis] for axis in turn.order)
+    return voxels[place, ..., None], [(label, mask[place]) for label, mask in upright], down / across
 
 
 def _window(drawn: Mask) -> tuple[slice, ...]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import TYPE_CHECKING
 
 from raterseg.data.dataset import Dataset
@@ -47,6 +47,9 @@ def evaluate(
     `samples` adds the GED of that many samples. `tolerance` is for surface Dice, by default two pixels.
     """
     dataset = as_dataset(data, verbose)
+    if dataset.is_volumetric != model.is_volumetric:
+        wanted, given = ("volumes", "2D pictures") if model.is_volumetric else ("2D pictures", "volumes")
+        raise RatersegError(f"{dataset.origin}: holds {given}, and the model is for {wanted}. Give it {wanted}.")
     if is_own_data(model, dataset):
         dataset, split = with_saved_split(model, dataset), split or "test"
     scored, split = _select(dataset, split or "all")
@@ -103,7 +106,7 @@ def _evaluate(
 ) -> Evaluation:
     columns = data.columns(by)
     if tolerance is None:
-        tolerance = _DEFAULT_TOLERANCE_PIXELS * max(data.spacing or [1])
+        tolerance = _DEFAULT_TOLERANCE_PIXELS * _pixel_size(data)
     elif not 0 <= tolerance < math.inf:
         raise RatersegError(f"--tolerance is {tolerance}. Give a distance of 0 or more.")
     details = _score(source, scored, tolerance, verbose)
@@ -135,6 +138,13 @@ def _evaluate(
         examples=tuple(_worst_examples(source, scored, details)),
         history=(),
     )
+
+
+def _pixel_size(data: Dataset) -> float:
+    """The longer side of a pixel; for volumes, within their slices."""
+    if data.is_volumetric:
+        return round(median(median(case.grid.spacing) for case in data.cases if case.grid), 3)
+    return max(data.spacing or [1])
 
 
 def _score(source: OutputSource, data: Dataset, tolerance: float, verbose: bool) -> dict[str, list[ImageScore]]:

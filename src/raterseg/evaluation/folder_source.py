@@ -13,9 +13,11 @@ from raterseg.data.outputs import CONSENSUS, INDEX_NAME, INDEX_VERSION, RESERVED
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.evaluation.outputs import Outputs, match_structures
+from raterseg.io.listing import list_folder
 from raterseg.io.names import folded, safe_names
-from raterseg.io.pictures import UnreadableError, find_pictures
+from raterseg.io.sources import UnreadableError, split_suffix
 from raterseg.io.text import read_versioned_json
+from raterseg.io.volumes import OnGrid
 
 
 class FolderSource:
@@ -35,7 +37,7 @@ class FolderSource:
         subfolders = [entry.name for entry in folder.iterdir() if entry.is_dir() and entry.name not in RESERVED]
         self._has_consensus = (folder / CONSENSUS).is_dir()
         is_flat = not self._has_consensus and (self._is_layered(folder) or self._is_one_output(folder, data))
-        variants = [] if is_flat else natural_order(name for name in subfolders if find_pictures(folder / name))
+        variants = [] if is_flat else natural_order(name for name in subfolders if list_folder(folder / name).pictures)
         self._has_consensus |= not variants
         first = [folder / CONSENSUS if (folder / CONSENSUS).is_dir() else folder] if self._has_consensus else []
         self._indexes = [self._index_output(output) for output in (*first, *(folder / name for name in variants))]
@@ -83,12 +85,12 @@ class FolderSource:
         return [_Index(folder, self._all_names) for folder in folders]
 
     def _read(self, output: list["_Index"], case: Case) -> Mask:
+        paths = (index.find(case)[0] for index in output)
+        sources = [OnGrid(path, case.grid) if case.grid else path for path in paths]
         try:
-            if len(output) == 1:
-                return self._reader.read_checked(output[0].find(case)[0], None, case.shape)
-            return np.stack(
-                [self._reader.read_checked(own.find(case)[0], k, case.shape)[k] for k, own in enumerate(output)]
-            )
+            if len(sources) == 1:
+                return self._reader.read_checked(sources[0], None, case.shape)
+            return np.stack([self._reader.read_checked(source, k, case.shape)[k] for k, source in enumerate(sources)])
         except UnreadableError as error:
             raise RatersegError(f"{error}. Write predictions at the image's size, in the masks' values.") from error
 
@@ -104,8 +106,8 @@ class _Index:
         for name in image_names:
             for ending in _endings(name):
                 endings[ending].append(name)
-        for path in find_pictures(folder):
-            stem = folded(path.relative_to(folder).with_suffix("").as_posix())
+        for path in list_folder(folder).pictures:
+            stem = folded(split_suffix(path.relative_to(folder).as_posix())[0])
             # The predictions may have been made from a folder above the images' shared one, or below it.
             if stem in image_names:
                 self._exact[stem].append(path)

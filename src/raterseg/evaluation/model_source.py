@@ -10,6 +10,7 @@ import numpy as np
 from raterseg.arrays import Array, Floats
 from raterseg.data.dataset import Case, Dataset
 from raterseg.evaluation.outputs import Outputs, match_structures
+from raterseg.io.grids import Volume
 
 if TYPE_CHECKING:
     from raterseg.model.model import Model
@@ -39,7 +40,7 @@ class ModelSource:
         samples = prediction.sample(self._samples)[:, self._channels] if self._samples else None
         return Outputs(masks, probabilities, samples, classified)
 
-    def _classified(self, data: Dataset, case: Case, image: Array) -> list[int] | None:
+    def _classified(self, data: Dataset, case: Case, image: Array | Volume) -> list[int] | None:
         if not self._model.network.has_classifier:
             return None
         masks = np.zeros((len(case.annotations), len(self._model.structures), *case.shape), bool)

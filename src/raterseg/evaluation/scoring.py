@@ -89,7 +89,7 @@ def score_case(
             fleiss_kappa=overlaps.fleiss_kappa(),
             cohen_kappa=mean_over_pairs(overlaps.cohen_kappa()),
             areas=areas(predicted),
-            perimeters=np.array([perimeter(mask) for mask in predicted]),
+            perimeters=np.array([perimeter(mask, data.spacing_of(case)) for mask in predicted]),
         )
 
 
@@ -106,10 +106,10 @@ def _score_masks(
     annotations, predicted = [case.annotations[index] for index in present], outputs.masks[:, channel]
     drawn_by = np.array(hands(annotations))
     with_outputs, with_peers = dice_matrix(masks, predicted), dice_matrix(masks, masks)
-    surface = cache(lambda output: Surface(predicted[output], data.spacing))
+    surface = cache(lambda output: Surface(predicted[output], data.spacing_of(case)))
     for row, (annotation, mask) in enumerate(zip(annotations, masks, strict=True)):
         output = 1 + source.variants.index(annotation.rater) if annotation.rater in source.variants else 0
-        edges = compare_surfaces(surface(output), Surface(mask, data.spacing), tolerance)
+        edges = compare_surfaces(surface(output), Surface(mask, data.spacing_of(case)), tolerance)
         peers = with_peers[row, drawn_by != drawn_by[row]]
         yield MaskScore(
             annotation,

@@ -80,13 +80,17 @@ def _groups(
     return tuple(groups)
 
 
+def _compactness(image: ImageScore, output: int) -> float:
+    dimensions = max(2, sum(side > 1 for side in image.case.shape))
+    return compactness(image.areas[output], image.perimeters[output], dimensions)
+
+
 def _shape(name: str, number: int, images: list[ImageScore]) -> StyleShape:
     ratios = [
         (
             image.areas[number] / image.areas[0],
             image.perimeters[number] / image.perimeters[0],
-            compactness(image.areas[number], image.perimeters[number])
-            / compactness(image.areas[0], image.perimeters[0]),
+            _compactness(image, number) / _compactness(image, 0),
         )
         for image in images
         if image.areas[0]

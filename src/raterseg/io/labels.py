@@ -7,17 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.arrays import Array
-from raterseg.io.pictures import Picture, Source, UnreadableError, is_grey, read_picture
+from raterseg.io.pictures import Picture, is_grey, read_picture
+from raterseg.io.sources import Source, UnreadableError
+from raterseg.io.volumes import OnGrid
 
 _COLOUR = 1 << 30
 """Set in labels that are packed RGB colours, which keeps them apart from grey values."""
 _NEAR_BLACK = 64
+_NEARLY_WHOLE = 0.02
+"""Labels stored under a scaling header come back as 0.9999 and the like."""
+_COUNTED_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
 class LabelImage:
     labels: Array
-    """`[H, W]` integers."""
+    """`[H, W]` or `[D, H, W]` integers."""
     white: int
     """The largest value of the file's type."""
     lossy: bool
@@ -26,6 +31,9 @@ class LabelImage:
 
 def read_labels(source: Source, apply_exif: bool = True, known: Collection[int] = ()) -> LabelImage:
     """Read a mask. `known` labels, if any, settle whether a palette file means its indices or its colours."""
+    if isinstance(source, OnGrid):
+        labels = _opaque_labels(source, source.render()[..., None])
+        return LabelImage(labels, 65535 if labels.max() == 65535 else 255, lossy=False, rotated=False)
     picture = read_picture(source, apply_exif)
     pixels = picture.pixels
     white = 65535 if pixels.dtype == np.uint16 else 255
@@ -40,7 +48,9 @@ def read_labels(source: Source, apply_exif: bool = True, known: Collection[int] 
 
 def distinct(labels: Array) -> list[int]:
     if labels.dtype == np.uint8:
-        return np.flatnonzero(np.bincount(labels.ravel())).tolist()
+        flat, starts = labels.ravel(), range(0, labels.size, _COUNTED_AT_ONCE)
+        counts = sum(np.bincount(flat[start : start + _COUNTED_AT_ONCE], minlength=256) for start in starts)
+        return np.flatnonzero(counts).tolist()
     return np.unique(labels).tolist()
 
 
@@ -85,13 +95,14 @@ def _packed(rgb: Array) -> Array:
 def _opaque_labels(source: Source, pixels: Array) -> Array:
     if pixels.dtype.kind == "f":
         rounded = np.rint(pixels)
-        if np.abs(pixels - rounded).max() > 1e-3:
+        if np.abs(pixels - rounded).max() > _NEARLY_WHOLE:
             raise UnreadableError(source, "holds fractions, and a mask needs whole values. Threshold it first")
         pixels = rounded
     if pixels.dtype not in (np.uint8, np.uint16) and (pixels.min() < 0 or pixels.max() > 65535):
         raise UnreadableError(source, "has values outside 0 to 65535. Renumber its labels")
     if is_grey(pixels):
-        return pixels[..., 0] if pixels.dtype in (np.uint8, np.uint16) else pixels[..., 0].astype(np.int32)
+        is_unsigned = pixels.dtype in (np.uint8, np.uint16)
+        return pixels[..., 0] if is_unsigned else pixels[..., 0].astype(np.uint8 if pixels.max() < 256 else np.int32)
     return _packed(pixels // 257 if pixels.max() > 255 else pixels)
 
 

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from raterseg.io.sources import split_suffix
+
 _LITTER = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx"}
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _LONGEST_NAME = 60
@@ -72,13 +74,18 @@ def result_names(paths: Sequence[Path], root: Path | None = None) -> list[str]:
         relative = [path.relative_to(root) for path in paths]
     except ValueError:  # on several drives
         relative = [path.relative_to(path.anchor) for path in paths]
-    stems = [path.with_suffix("").as_posix() for path in relative]
-    uses = Counter(folded(stem) for stem in stems)
+    parts = [split_suffix(path.as_posix()) for path in relative]
+    uses = Counter(folded(stem) for stem, _ in parts)
     taken = {stem for stem, count in uses.items() if count == 1}
     return [
-        stem if uses[folded(stem)] == 1 else _first_free(f"{stem}_{path.suffix[1:]}", taken)
-        for stem, path in zip(stems, relative, strict=True)
+        stem if uses[folded(stem)] == 1 else _first_free(stem + suffix.replace(".", "_"), taken)
+        for stem, suffix in parts
     ]
+
+
+def original_name(result_name: str, path: Path) -> str:
+    """The file's own name, under the folders of its result's."""
+    return "/".join([*result_name.split("/")[:-1], path.name])
 
 
 def _first_free(base: str, taken: set[str]) -> str:

@@ -53,8 +53,8 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def write_json(path: Path, document: dict[str, Any]) -> None:
-    write_text(path, json.dumps(_strict(document), indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+def write_json(path: Path, document: dict[str, Any], indent: int | None = 1) -> None:
+    write_text(path, json.dumps(_strict(document), indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def _strict(value: Any) -> Any:

@@ -3,26 +3,32 @@
 import io
 import logging
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
 from raterseg.arrays import Array
 from raterseg.errors import RatersegError
-from raterseg.io.names import is_litter
+from raterseg.io import dicom
+from raterseg.io.limits import check_pixels
 from raterseg.io.output import replacing, write_bytes
+from raterseg.io.sources import Derived, Source, UnreadableError, brief, first_bytes
 
-Source = Path | Array
-"""A picture file, or its pixels."""
-
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
-_PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF")
+_PILLOW_READERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
+    b"\x89PNG": PngImagePlugin.PngImageFile,
+    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+    b"GIF8": GifImagePlugin.GifImageFile,
+}
+"""Called directly, because `Image.open` has a limit on pixels that only a setting for the whole process changes."""
+_HEAD = 1 << 16
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
-_SMALL_PIXELS = 1 << 20
 _ORIENTATION_TAG = 274
 # EXIF orientation -> (swap the axes, then flip the rows, flip the columns)
 _TURNS = {
@@ -34,14 +40,6 @@ _TURNS = {
     7: (True, True, True),
     8: (True, True, False),
 }
-
-
-class UnreadableError(RatersegError):
-    """One picture cannot be used. The others may be fine."""
-
-    def __init__(self, source: Source, cause: str) -> None:
-        super().__init__(f"{source if isinstance(source, Path) else 'an array'}: {cause}")
-        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,10 @@ class Picture:
 
 
 def read_picture(source: Source, apply_exif: bool = True) -> Picture:
-    picture = _decode(source) if isinstance(source, Path) else Picture(np.asarray(source))
+    if isinstance(source, Path):
+        picture = _decode(source)
+    else:
+        picture = Picture(source.render() if isinstance(source, Derived) else np.asarray(source))
     pixels = picture.pixels[..., None] if picture.pixels.ndim == 2 else picture.pixels
     if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or pixels.size == 0:
         raise UnreadableError(
@@ -99,21 +100,14 @@ def is_grey(pixels: Array) -> bool:
     return all(np.array_equal(pixels[..., 0], pixels[..., channel]) for channel in range(1, pixels.shape[-1]))
 
 
-def find_pictures(folder: Path) -> list[Path]:
-    """The picture files in a folder and below it, without hidden files and system litter."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not path.is_dir()
-        and not any(is_litter(part) or part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+def png_bytes(pixels: Array) -> bytes:
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "PNG", compress_level=3)
+    return content.getvalue()
 
 
 def write_png(path: Path, pixels: Array) -> None:
-    content = io.BytesIO()
-    Image.fromarray(pixels).save(content, "PNG", compress_level=3)
-    write_bytes(path, content.getvalue())
+    write_bytes(path, png_bytes(pixels))
 
 
 def write_image(stem: Path, pixels: Array) -> Path:
@@ -131,46 +125,39 @@ def write_image(stem: Path, pixels: Array) -> Path:
 
 
 def _decode(path: Path) -> Picture:
+    head = first_bytes(path, _HEAD)
     try:
-        content = path.read_bytes()
-    except FileNotFoundError as error:
-        raise UnreadableError(path, "no such file") from error
-    except OSError as error:
-        raise UnreadableError(path, f"cannot be read ({error.strerror})") from error
-    if not content:
-        raise UnreadableError(path, "the file is empty (0 bytes)")
-    try:
-        return _decode_tiff(path, content) if content.startswith(_TIFF_SIGNATURES) else _decode_common(path, content)
-    except (UnreadableError, MemoryError):
+        if head[dicom.SIGNATURE] == b"DICM":
+            return Picture(dicom.read_dicom_picture(path))
+        return _decode_tiff(path) if head.startswith(_TIFF_SIGNATURES) else _decode_common(path, head)
+    except (RatersegError, MemoryError):
         raise
-    except UnidentifiedImageError as error:
-        raise UnreadableError(path, "not a PNG, JPEG, BMP, GIF or TIFF picture, or damaged") from error
-    except Image.DecompressionBombError as error:
-        raise UnreadableError(path, "has too many pixels to read safely. Crop or shrink it") from error
     except Exception as error:  # each codec has its own exceptions for a broken file
-        raise UnreadableError(path, f"damaged or truncated ({error})") from error
+        raise UnreadableError(path, f"damaged or truncated ({brief(error)})") from error
 
 
-def _is_small_bare_png(content: bytes) -> bool:
-    """Whether the pixels follow the header at once (so no palette), and nothing after them can turn the picture."""
-    if content[12:16] != b"IHDR" or content[37:41] != b"IDAT" or b"eXIf" in content:
-        return False
-    width, height = struct.unpack(">II", content[16:24])
-    return width * height <= _SMALL_PIXELS
+def _is_small_bare_png(head: bytes) -> bool:
+    """Whether this is a whole file, with no palette before its pixels and no orientation after them."""
+    return len(head) < _HEAD and head[12:16] == b"IHDR" and head[37:41] == b"IDAT" and b"eXIf" not in head
 
 
-def _decode_common(path: Path, content: bytes) -> Picture:
-    if _is_small_bare_png(content):  # opening it with Pillow would take longer than decoding it
-        return Picture(imagecodecs.png_decode(content))
-    with Image.open(io.BytesIO(content), formats=_PILLOW_FORMATS) as image:
-        lossy = image.format in ("JPEG", "MPO")
+def _decode_common(path: Path, head: bytes) -> Picture:
+    if _is_small_bare_png(head):  # opening it with Pillow would take longer than decoding it
+        check_pixels(path, struct.unpack(">II", head[16:24]))
+        return Picture(imagecodecs.png_decode(head))
+    reader = next((reader for signature, reader in _PILLOW_READERS.items() if head.startswith(signature)), None)
+    if reader is None:
+        raise UnreadableError(path, "not a PNG, JPEG, BMP, GIF, TIFF or DICOM picture, or damaged")
+    with path.open("rb") as file, reader(file) as image:
+        check_pixels(path, image.size)
+        lossy = image.format == "JPEG"
         if not lossy and getattr(image, "n_frames", 1) > 1:
             raise UnreadableError(path, "holds several frames. Save each as its own picture")
         image.load()
         orientation = image.getexif().get(_ORIENTATION_TAG, 1)
         palette = None
-        if image.format == "PNG" and content[24:26] in _PNG_DEEP_COLOUR:
-            pixels = imagecodecs.png_decode(content)  # Pillow would keep only 8 of the 16 bits
+        if image.format == "PNG" and head[24:26] in _PNG_DEEP_COLOUR:
+            pixels = imagecodecs.png_decode(path.read_bytes())  # Pillow would keep only 8 of the 16 bits
         elif image.mode == "P":
             pixels, palette = _indexed(image)
         else:
@@ -187,22 +174,26 @@ def _indexed(image: Image.Image) -> tuple[Array, Array | None]:
     return indices, palette
 
 
-def _decode_tiff(path: Path, content: bytes) -> Picture:
+def _decode_tiff(path: Path) -> Picture:
     import tifffile
 
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints come back as one exception
-    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+    with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         page = series.keyframe
         axes = series.axes.replace("C", "S")
         twins = sum(other.shape == series.shape for other in tiff.series)
         if axes not in ("YX", "YXS", "SYX") or twins > 1:
-            raise UnreadableError(path, "holds a stack of pictures. Save each slice as its own picture")
+            raise UnreadableError(
+                path, "holds a stack of pictures. Save each slice as its own picture, or all as NIfTI"
+            )
         if series.shape[0] == 2 and axes == "SYX":
             raise UnreadableError(path, "has two channels. Save it with one, or as RGB")
+        check_pixels(path, (page.imagelength, page.imagewidth))
         pixels = np.moveaxis(series.asarray(), 0, -1) if axes == "SYX" else series.asarray()
         if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
-            pixels = np.asarray(Image.open(io.BytesIO(content), formats=["TIFF"]).convert("RGB"))
+            with Image.open(path, formats=["TIFF"]) as inks:
+                pixels = np.asarray(inks.convert("RGB"))
         palette = None
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
             pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels

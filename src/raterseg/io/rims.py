@@ -17,7 +17,7 @@ _RIM_REACH = 7
 
 def class_labels(labels: Array, present: list[int]) -> list[int]:
     """Those of a lossless mask's labels that are classes, not blends."""
-    if len(present) <= 2 or present[-1] <= _LARGEST_INDEX:
+    if labels.ndim > 2 or len(present) <= 2 or present[-1] <= _LARGEST_INDEX:
         return present
     lowest, highest = ndimage.minimum_filter(labels, 3), ndimage.maximum_filter(labels, 3)
     solid = set(distinct(labels[lowest == highest]))
@@ -46,7 +46,7 @@ def near_any(colours: Array, labels: Sequence[int]) -> Mask:
 
 def switched_on(image: LabelImage) -> Mask:
     """An on-and-off mask, cut halfway between off and on."""
-    level = _channels(image.labels).max(axis=-1)
+    level = to_rgb(image.labels).max(axis=-1) if is_colour(int(image.labels.max())) else image.labels
     return level > (image.white if image.lossy else int(level.max())) // 2
 
 

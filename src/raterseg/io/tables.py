@@ -25,9 +25,9 @@ class Table:
     """Each row's line number, and as many cells as the header has."""
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
+def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str, legacy: str | None = None) -> Table:
     """Read the table under the first line that `is_header` accepts, whatever the delimiter."""
-    lines = read_text(path).split("\n")
+    lines = read_text(path, legacy).split("\n")
     for number, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
         for delimiter in _DELIMITERS:
             header = _cells(next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []))

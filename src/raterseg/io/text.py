@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from raterseg.errors import RatersegError, warn
+from raterseg.io.limits import check_text_bytes
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -19,15 +20,18 @@ _MARKS = (
 _SPREADSHEET_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with `\\n` line ends and composed accents."""
+def read_text(path: Path, legacy: str | None = None) -> str:
+    """The file's text, with `\\n` line ends and composed accents. `legacy` is its encoding if it is not Unicode."""
     try:
+        check_text_bytes(path, path.stat().st_size)
         content = path.read_bytes()
     except OSError as error:
         raise RatersegError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     if content.startswith(_SPREADSHEET_SIGNATURES):
-        raise RatersegError(f"{path}: this is a workbook or an archive, not text. Save it as 'CSV UTF-8'.")
-    text = _decode(content, path)
+        raise RatersegError(
+            f"{path}: this is a workbook or an archive, not text. Save it as 'CSV UTF-8', or unpack it."
+        )
+    text = _decode(content, path, legacy)
     if "\0" in text:
         raise RatersegError(f"{path}: this is not a text file. Give a text file saved as UTF-8.")
     text = text.replace("\ufeff", "").rstrip("\x1a")
@@ -54,13 +58,13 @@ def check_version(path: Path, version: object, newest: int) -> None:
         )
 
 
-def _decode(content: bytes, path: Path) -> str:
+def _decode(content: bytes, path: Path, legacy: str | None) -> str:
     encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
     if encoding == "utf-8" and b"\0" in content[:2]:
         encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
     try:
         return content.decode(encoding)
     except UnicodeDecodeError:
-        if b"\0" not in content:
+        if b"\0" not in content and not legacy:
             warn(f"{path} is not UTF-8 and was read as Windows-1252. If names look wrong, save it as UTF-8.")
-        return content.decode("cp1252", errors="replace")
+        return content.decode(legacy or "cp1252", errors="replace")

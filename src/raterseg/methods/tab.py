@@ -95,7 +95,7 @@ class Tab(Method):
         quick = {"freeze": False, "scale_attention": True, "dice_weight": 1.0}
         narrow = {} if accelerated else {"width": 64, "decoder_width": 32, "head_width": 16, "thin": True}
         return {
-            "default": Recipe(slow_rate=6e-4, rate=6e-3, options={**quick, **narrow}),
+            "default": Recipe(slow_rate=6e-4 if accelerated else 2e-3, rate=6e-3, options={**quick, **narrow}),
             "paper": Recipe(
                 encoder="resnet34.tv_in1k",
                 square_size=256,

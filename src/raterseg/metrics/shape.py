@@ -1,6 +1,7 @@
-"""The size and shape of a 2D mask, in pixels."""
+"""The size and shape of a mask."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -9,25 +10,49 @@ from skimage.measure import find_contours, perimeter_crofton
 from raterseg.arrays import Mask
 from raterseg.metrics.surface import bounding_box
 
-
-def perimeter(mask: Mask) -> float:
-    """By Crofton's formula, which unlike counting edge pixels does not overstate slanted edges."""
-    return float(perimeter_crofton(np.pad(mask[bounding_box(mask)], 1), 4)) if mask.any() else 0.0
+_SLICES_TRACED = 5
 
 
-def compactness(area: float, length: float) -> float:
-    """perimeter² / (4π · area): about 1 for a disc, more for a jagged or long shape, NaN for nothing."""
-    return length**2 / (4 * math.pi * area) if area else math.nan
+def perimeter(mask: Mask, spacing: Sequence[float] | None = None) -> float:
+    """In pixels, by Crofton's formula, which unlike counting edge pixels does not overstate slanted edges.
+
+    Of a volume: the area of its voxels' outer faces, which only means something relative to another's.
+    """
+    if not mask.any():
+        return 0.0
+    padded = np.pad(mask[bounding_box(mask)], 1)
+    if mask.squeeze().ndim <= 2:
+        return float(perimeter_crofton(padded if mask.ndim == 2 else padded.take(1, mask.shape.index(1)), 4))
+    steps = spacing or (1, 1, 1)
+    faces = (np.count_nonzero(np.diff(padded, axis=axis)) / steps[axis] for axis in range(3))
+    return float(sum(faces) * math.prod(steps))
+
+
+def compactness(area: float, length: float, dimensions: int = 2) -> float:
+    """perimeter² / (4π · area): about 1 for a disc, more for a jagged or long shape, NaN for nothing.
+
+    In three dimensions, surface³ / (36π · volume²).
+    """
+    if not area:
+        return math.nan
+    return length**2 / (4 * math.pi * area) if dimensions == 2 else length**3 / (36 * math.pi * area**2)
 
 
 def roughness(mask: Mask, smoothing: float) -> float:
     """The length of the outline over its length when smoothed along itself by `smoothing` pixels.
 
     Unlike compactness, it does not rise for a long or thin shape with a smooth edge. NaN for an empty mask.
+    Of a volume `[D, H, W]`, a few slices are traced, since raters draw within slices.
     """
+    if not mask.any():
+        return math.nan
+    box = mask[bounding_box(mask)]
+    slices = box.reshape(-1, *box.shape[-2:])
+    drawn = np.flatnonzero(slices.any(axis=(1, 2)))
     lengths = np.zeros(2)
-    for contour in find_contours(np.pad(mask[bounding_box(mask)], 1), 0.5) if mask.any() else ():
-        ring = contour[:-1]
-        for index, line in enumerate((ring, gaussian_filter1d(ring, smoothing, axis=0, mode="wrap"))):
-            lengths[index] += np.linalg.norm(line - np.roll(line, 1, axis=0), axis=1).sum()
-    return float(lengths[0] / max(lengths[1], 1)) if lengths[0] else math.nan
+    for part in np.array_split(drawn, min(len(drawn), _SLICES_TRACED)):
+        for contour in find_contours(np.pad(slices[part[len(part) // 2]], 1), 0.5):
+            ring = contour[:-1]
+            for index, line in enumerate((ring, gaussian_filter1d(ring, smoothing, axis=0, mode="wrap"))):
+                lengths[index] += np.linalg.norm(line - np.roll(line, 1, axis=0), axis=1).sum()
+    return float(lengths[0] / max(lengths[1], 1))

@@ -15,6 +15,9 @@ class Surface:
 
     def __init__(self, mask: Mask, spacing: Sequence[float] | None = None) -> None:
         steps = np.ones(mask.ndim) if spacing is None else np.asarray(spacing, float)
+        if mask.ndim == 3 and 1 in mask.shape:  # a volume of one slice is a picture
+            flat = mask.shape.index(1)
+            mask, steps = mask.squeeze(flat), np.delete(steps, flat)
         self.diagonal = math.hypot(*(mask.shape * steps))
         self._mask, self._pixels = mask, edge_pixels(mask)
         self._points = self._pixels * steps

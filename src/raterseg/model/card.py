@@ -13,6 +13,7 @@ from raterseg.methods.base import Method, Task, VariantKind
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import find_method
 from raterseg.model.preprocessing import Geometry, Preprocessing
+from raterseg.model.slicing import Slicing
 from raterseg.nn.encoder import EncoderChoice
 
 FORMAT_VERSION = 1
@@ -70,7 +71,9 @@ class ModelCard:
         document = read_versioned_json(path, FORMAT_VERSION)
         try:
             settings, stored = document["settings"], document["preprocessing"]
-            geometry = Geometry(tuple(stored["geometry"]["input_shape"]), stored["geometry"]["patch_scale"])
+            sizes, cut = stored["geometry"], stored["geometry"].get("slicing")
+            slicing = cut and Slicing(cut["plane"], tuple(cut["spacing"]), cut["window"] and tuple(cut["window"]))
+            geometry = Geometry(tuple(sizes["input_shape"]), sizes["patch_scale"], slicing)
             mean, std = (tuple(map(float, stored[key])) for key in ("mean", "std"))
             return cls(
                 document["method"],

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -15,14 +16,17 @@ from torch import Tensor
 from raterseg.arrays import Array, Mask, Shape
 from raterseg.data.masks import MaskReader
 from raterseg.errors import RatersegError, some, warn
+from raterseg.io.grids import Grid, Volume
 from raterseg.io.output import check_output_folder, write_bytes
-from raterseg.io.pictures import Source, read_image
+from raterseg.io.pictures import read_image
+from raterseg.io.sources import Source, UnreadableError
+from raterseg.io.volumes import OnGrid, is_volume, read_volume
 from raterseg.methods.base import Method
 from raterseg.model.card import ModelCard
 from raterseg.model.device import choose_device
 from raterseg.model.history import LogEntry, read_history, write_history
 from raterseg.model.prediction import Prediction
-from raterseg.model.preprocessing import image_tensor
+from raterseg.model.preprocessing import image_tensor, volume_tensor
 from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, tile_batches
 
 CARD_NAME = "model.json"
@@ -32,6 +36,13 @@ _FAR_OFF = 8
 """Standard deviations between an image's mean and the training set's that suggest another unit."""
 
 PictureLike = str | os.PathLike[str] | Array
+
+
+class _Input(NamedTuple):
+    pixels: Tensor
+    """At the working size: a picture `[C, h, w]`, standardised, or a volume's slices `[D, h, w]`."""
+    shape: Shape
+    grid: Grid | None = None
 
 
 class Model:
@@ -58,8 +69,12 @@ class Model:
     def variants(self) -> tuple[str, ...]:
         return self.card.variants
 
+    @property
+    def is_volumetric(self) -> bool:
+        return self.card.preprocessing.geometry.slicing is not None
+
     def predict(self, image: PictureLike) -> Prediction:
-        """Predict a picture file, or an array `[H, W]` or `[H, W, C]` in the units of the training images."""
+        """Predict a picture or volume file, or an array `[H, W]` or `[H, W, C]` in the training images' units."""
         return next(self.predict_all([self.read(image)]))
 
     def classify_style(self, image: PictureLike, mask: PictureLike) -> dict[str, float]:
@@ -68,7 +83,7 @@ class Model:
         The mask is a file or `[H, W]` array in the label values of the training masks, or boolean `[K, H, W]`.
         """
         pixels = self.read(image)
-        masks = self._mask_channels(_source(mask), (pixels.shape[0], pixels.shape[1]))
+        masks = self._mask_channels(_source(mask), pixels)
         return dict(zip(self.variants, self.classify_all(pixels, masks[None])[0].tolist(), strict=True))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -83,37 +98,58 @@ class Model:
         write_history(folder / LOG_NAME, self.history)
         self.card.write(folder / CARD_NAME)
 
-    def read(self, image: PictureLike) -> Array:
+    def read(self, image: PictureLike) -> Array | Volume:
+        if self.is_volumetric:
+            return read_volume(_source(image))
+        if is_volume(_source(image)):
+            raise UnreadableError(_source(image), "is a volume, and this model is for 2D pictures")
         return read_image(_source(image), self.card.preprocessing.apply_exif)
 
-    def predict_all(self, images: Iterable[Array]) -> Iterator[Prediction]:
+    def predict_all(self, images: Iterable[Array | Volume]) -> Iterator[Prediction]:
         """Predict images as `read` gives them, several at a time."""
         geometry = self.card.preprocessing.geometry
-        prepared = ((self._prepare(pixels), (pixels.shape[0], pixels.shape[1])) for pixels in images)
+        prepared = (self._prepare(pixels) for pixels in images)
         while group := list(islice(prepared, TILES_AT_ONCE if geometry.patch_scale is None else 1)):
             if geometry.patch_scale is None:
-                outputs = self._run(self._logits, torch.stack([image for image, _ in group]))
+                outputs = self._run(self._logits, torch.stack([image.pixels for image in group]))
             else:
-                outputs = run_tiled(partial(self._run, self._logits), group[0][0], geometry.input_shape)[None]
-            for (image, shape), logits in zip(group, outputs, strict=True):
-                yield Prediction(logits, self.variants, self.card.structures, shape, partial(self._sample, image))
+                outputs = self._cover(self._logits, group[0])[None]
+            for image, logits in zip(group, outputs, strict=True):
+                turn = geometry.slicing.turn(image.grid) if geometry.slicing and image.grid else None
+                sampler = partial(self._sample, image)
+                yield Prediction(logits, self.variants, self.card.structures, image.shape, sampler, turn)
 
-    def classify_all(self, pixels: Array, masks: Mask) -> Array:
-        """Probabilities `[N, V]` of the style of each mask `[N, K, H, W]`; over tiles, the mean of the evidence."""
+    def classify_all(self, pixels: Array | Volume, masks: Mask) -> Array:
+        """Probabilities `[N, V]` of the style of each mask `[N, K, H, W]`.
+
+        Over tiles, and over the slices of a volume that most is drawn on, the evidence is averaged.
+        """
         image, geometry = self._prepare(pixels), self.card.preprocessing.geometry
+        channels = self.card.preprocessing.channels
 
         def classify(pairs: Tensor) -> Tensor:
-            return self.network.classify(pairs[:, : len(image)], pairs[:, len(image) :])[:, self.network.order]
+            return self.network.classify(pairs[:, :channels], pairs[:, channels:])[:, self.network.order]
 
         logits = []
         for mask in masks:
-            pair = torch.cat([image, geometry.shrink(torch.from_numpy(mask.astype(np.float32)))])
-            tiles = [self._run(classify, tiles) for _, tiles in tile_batches(pair, geometry.input_shape)]
+            if image.grid:
+                drawn = torch.stack(list(geometry.shrink_slices(mask, image.grid)))
+                areas = drawn.sum(dim=(1, 2, 3))
+                places = areas.argsort(descending=True)[: int(areas.count_nonzero().clamp(1, TILES_AT_ONCE))].tolist()
+                pairs = torch.cat([self._in_context(image, places), drawn[places]], dim=1)
+            else:
+                pairs = torch.cat([image.pixels, geometry.shrink(torch.from_numpy(mask.astype(np.float32)))])[None]
+            tiles = [self._run(classify, tiles) for _, tiles in tile_batches(pairs, geometry.input_shape)]
             logits.append(torch.cat(tiles).mean(dim=0))
         return torch.stack(logits).softmax(dim=1).numpy()
 
-    def _prepare(self, pixels: Array) -> Tensor:
+    def _prepare(self, pixels: Array | Volume) -> _Input:
         preprocessing = self.card.preprocessing
+        if isinstance(pixels, Volume):
+            slices = volume_tensor(pixels, preprocessing.geometry)
+            if slices.min() == slices.max() and pixels.voxels.min() < pixels.voxels.max():
+                warn("A volume's intensities all lie outside those of the training volumes. Check its units.")
+            return _Input(slices, pixels.grid.shape, pixels.grid)
         image = preprocessing.standardise(image_tensor(pixels, preprocessing.channels, preprocessing.geometry))
         is_unscaled = pixels.dtype not in (np.uint8, np.uint16) and image.mean().abs() > _FAR_OFF
         if is_unscaled or image.std() < 1 / _FAR_OFF**2 < np.ptp(pixels):
@@ -121,7 +157,28 @@ class Model:
                 "An image's intensities are on another scale than the training images', so its masks may be wrong. "
                 "Give images in the same type and units (8-bit, 16-bit or float) as in training."
             )
-        return image
+        return _Input(image, pixels.shape[:2])
+
+    def _in_context(self, volume: _Input, places: Iterable[int]) -> Tensor:
+        """These slices `[N, 3, h, w]`, each between its neighbours."""
+        preprocessing = self.card.preprocessing
+        assert preprocessing.geometry.slicing
+        assert volume.grid
+        chosen = [preprocessing.geometry.slicing.with_neighbours(volume.grid, place) for place in places]
+        return preprocessing.standardise(volume.pixels[torch.tensor(chosen)].float())
+
+    def _cover(self, function: Callable[[Tensor], Tensor], image: _Input) -> Tensor:
+        """Run over all tiles of a picture, or of each slice of a volume."""
+        tiled = partial(run_tiled, partial(self._run, function), tile=self.card.preprocessing.geometry.input_shape)
+        if image.grid is None:
+            return tiled(image.pixels[None])[0]
+        outputs = torch.empty(0)
+        for places in torch.arange(len(image.pixels)).split(TILES_AT_ONCE):
+            part = tiled(self._in_context(image, places.tolist())).movedim(0, -3)
+            if not outputs.numel():
+                outputs = torch.empty(*part.shape[:-3], *image.pixels.shape, dtype=torch.half)
+            outputs[..., places, :, :] = part.half()
+        return outputs
 
     def _run(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         self.network.eval()
@@ -132,18 +189,21 @@ class Model:
         consensus, variants = self.network(images, self.network.order)
         return torch.cat([consensus[:, None], variants], dim=1)
 
-    def _sample(self, image: Tensor, count: int, seed: int) -> Tensor:
+    def _sample(self, image: _Input, count: int, seed: int) -> Tensor:
         def draw(tiles: Tensor) -> Tensor:
             return self.network.sample(tiles, count, torch.Generator().manual_seed(seed))
 
-        return run_tiled(partial(self._run, draw), image, self.card.preprocessing.geometry.input_shape)
+        return self._cover(draw, image)
 
-    def _mask_channels(self, mask: Source, shape: Shape) -> Mask:
+    def _mask_channels(self, mask: Source, image: Array | Volume) -> Mask:
+        shape = image.grid.shape if isinstance(image, Volume) else image.shape[:2]
         structures, apply_exif = self.card.structures, self.card.preprocessing.apply_exif
-        if not isinstance(mask, Path) and mask.dtype == bool and mask.shape == (len(structures), *shape):
+        if isinstance(mask, np.ndarray) and mask.dtype == bool and mask.shape == (len(structures), *shape):
             return mask
         if not structures.labels and len(structures) > 1:
             raise RatersegError("These structures have no label values. Give the mask as a boolean [K, H, W] array.")
+        if isinstance(image, Volume) and isinstance(mask, Path):
+            mask = OnGrid(mask, image.grid)
         return MaskReader.for_outputs(structures, apply_exif).read_checked(mask, None, shape)
 
 

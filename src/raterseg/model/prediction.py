@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, logit
 from torch import Tensor
 
 from raterseg.arrays import Array, Floats, Mask, Shape
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, unknown
+from raterseg.io.grids import Turn
 from raterseg.metrics.agreement import mean_pairwise_dice
 from raterseg.model.preprocessing import resize
 
@@ -18,6 +19,8 @@ _STAND_IN_CUTS = (0.25, 0.5, 0.75)
 
 class Prediction:
     """Masks are boolean `[K, H, W]` at the image's own size, in the order of `structures`.
+
+    For a volume they are `[K, D, H, W]`, with the axes as SimpleITK reads the file.
 
     They are enlarged when asked for, so a large image with many raters takes little memory.
     """
@@ -29,7 +32,9 @@ class Prediction:
         structures: Structures,
         shape: Shape,
         sampler: Callable[[int, int], Tensor],
+        turn: Turn | None = None,
     ) -> None:
+        self._turn = turn
         self._consensus = logits[0]
         self._variants = dict(zip(variants, logits[1:], strict=True))
         self._structures = structures
@@ -53,7 +58,7 @@ class Prediction:
     def uncertainty(self) -> Floats:
         """`[H, W]`: the consensus's entropy in bits, the largest over structures."""
         inside = self.probabilities()
-        return ((entr(inside) + entr(1 - inside)).max(axis=0) / np.log(2)).clip(0, 1).astype(np.float32)
+        return ((entr(inside) + entr(1 - inside)).max(axis=0) / np.float32(np.log(2))).clip(0, 1)
 
     @cached_property
     def disagreement(self) -> float:
@@ -64,7 +69,7 @@ class Prediction:
         if len(self._variants) > 1:
             masks = np.stack([logits.numpy() > 0 for logits in self._variants.values()])
         else:
-            masks = np.stack([self._consensus.sigmoid().numpy() > cut for cut in _STAND_IN_CUTS])
+            masks = np.stack([self._consensus.numpy() > logit(cut) for cut in _STAND_IN_CUTS])
         return 1 - min(mean_pairwise_dice(own) for own in masks.swapaxes(0, 1))
 
     def probabilities(self, variant: str | None = None) -> Floats:
@@ -87,7 +92,13 @@ class Prediction:
 
     def _enlarged(self, logits: Tensor) -> Floats:
         # Logits vary smoothly across an edge, where probabilities would enlarge into steps.
-        return resize(logits, self._shape).sigmoid().numpy()
+        if self._turn is None:
+            return resize(logits, self._shape).sigmoid().numpy()
+        probabilities = np.empty((len(logits), *self._shape), np.float32)
+        upright = self._turn.apply(probabilities)
+        for place, own in enumerate(logits.unbind(1)):
+            upright[:, place] = resize(own.float(), upright.shape[2:]).sigmoid().numpy()
+        return probabilities
 
 
 class _VariantMasks(Mapping[str, Mask]):

@@ -1,5 +1,6 @@
 """From an image as read to the network's input, the same way in training and prediction."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from raterseg.arrays import Array, Shape
+from raterseg.io.grids import Grid, Volume
+from raterseg.model.slicing import Slicing
 
 SIZE_STEP = 32
 """The networks halve their input five times."""
@@ -20,16 +23,26 @@ class Geometry:
     input_shape: Shape
     patch_scale: float | None = None
     """None: each image is resized to `input_shape`. Else it is scaled by this, and cut into such patches."""
+    slicing: Slicing | None = None
+    """For volumes, whose slices are always cut into patches, so that they keep a common spacing."""
 
     def __post_init__(self) -> None:
         sides_fit = len(self.input_shape) == 2 and all(side > 0 and side % SIZE_STEP == 0 for side in self.input_shape)
         if not sides_fit or not (self.patch_scale is None or 0 < self.patch_scale <= 1):
             raise ValueError(f"impossible input size {self.input_shape} or scale {self.patch_scale}")
 
-    def working_shape(self, shape: Shape) -> Shape:
+    def working_shape(self, shape: Shape, grid: Grid | None = None) -> Shape:
         if self.patch_scale is None:
             return self.input_shape
-        return max(round(shape[0] * self.patch_scale), 1), max(round(shape[1] * self.patch_scale), 1)
+        *slices, rows, columns = self.slicing.extent(grid) if self.slicing and grid else shape
+        return *map(int, slices), *(max(round(side * self.patch_scale), 1) for side in (rows, columns))
+
+    def shrink_slices(self, maps: Array, grid: Grid) -> Iterator[Tensor]:
+        """Each slice of a volume `[..., D, H, W]`, upright and at the working size."""
+        assert self.slicing
+        shape = self.working_shape(grid.shape, grid)[1:]
+        for plane in np.moveaxis(self.slicing.turn(grid).apply(maps), -3, 0):
+            yield resize(torch.from_numpy(np.array(plane, np.float32, order="C")), shape)
 
     def shrink(self, maps: Tensor) -> Tensor:
         """`[..., H, W]` at the working size."""
@@ -60,6 +73,14 @@ def image_tensor(pixels: Array, channels: int, geometry: Geometry) -> Tensor:
     if len(image) == 3 and channels == 1:
         return (image * image.new_tensor(_LUMINANCE)[:, None, None]).sum(dim=0, keepdim=True)
     return image.expand(channels, -1, -1)
+
+
+def volume_tensor(volume: Volume, geometry: Geometry) -> Tensor:
+    """Its slices `[D, h, w]` at the working size, from 0 to 1 in half precision."""
+    assert geometry.slicing
+    return torch.stack(
+        [plane.half() for plane in geometry.shrink_slices(geometry.slicing.scaled(volume.voxels), volume.grid)]
+    )
 
 
 def resize(maps: Tensor, shape: Shape) -> Tensor:

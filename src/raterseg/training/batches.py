@@ -9,7 +9,7 @@ import torch
 
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.model.preprocessing import pad_to
-from raterseg.training.cache import Cache
+from raterseg.training.cache import Cache, Window
 
 _ON_STRUCTURE = 0.5
 """The share of patches that are placed on a structure, so that a small one is seen at all."""
@@ -51,9 +51,9 @@ class Batches:
             torch.from_numpy(np.concatenate([cache.data.covers(case) for case in cases])).float(),
         )
 
-    def _window(self, index: int, rng: np.random.Generator) -> tuple[slice, slice]:
-        geometry = self._cache.geometry
-        patch, whole = (np.array(geometry.input_shape), geometry.working_shape(self._cache.data.cases[index].shape))
+    def _window(self, index: int, rng: np.random.Generator) -> Window:
+        geometry, case = self._cache.geometry, self._cache.data.cases[index]
+        patch, whole = np.array(geometry.input_shape), geometry.working_shape(case.shape, case.grid)
         inside = rng.choice(self._cache.anchors(index)) if rng.random() < _ON_STRUCTURE else rng.integers(whole)
-        top, left = (inside - rng.integers(patch)).clip(0, np.maximum(whole - patch, 0))
-        return slice(top, top + patch[0]), slice(left, left + patch[1])
+        top, left = (inside[-2:] - rng.integers(patch)).clip(0, np.maximum(whole[-2:] - patch, 0))
+        return *inside[:-2], slice(top, top + patch[0]), slice(left, left + patch[1])

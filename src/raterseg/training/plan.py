@@ -16,6 +16,7 @@ from raterseg.methods.options import parse_options
 from raterseg.methods.registry import default_method, find_method, methods_without_names
 from raterseg.model.device import choose_device
 from raterseg.model.preprocessing import Geometry
+from raterseg.model.slicing import CONTEXT
 from raterseg.nn.encoder import EncoderChoice
 from raterseg.training.budget import Budget
 from raterseg.training.geometry import choose_geometry
@@ -56,6 +57,7 @@ class Plan:
             f"Method    {self.method}, {self.recipe_name} recipe, encoder {self.encoder.name} ({weights})",
             f"Outputs   {some(['consensus', *self.variants], 9)}",
             f"Input     {shape}, batches of {self.recipe.batch_size}, augmentation: {self.recipe.augment}",
+            *([f"Slices    {self.geometry.slicing}"] if self.geometry.slicing else []),
             f"Budget    {self.budget} on {self.device}{threads}",
         ]
 
@@ -79,7 +81,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     training = data.subset("train")
     variants = _variants(name, method.variant_kind(options), data, settings.styles)
     _point_out_pitfalls(data)
-    if recipe.square_size and not settings.patches:
+    if recipe.square_size and not (settings.patches or data.is_volumetric):
         geometry = Geometry((settings.size or recipe.square_size,) * 2)
     else:
         geometry = choose_geometry(training, settings.size or recipe.square_size, settings.patches, accelerated)
@@ -92,7 +94,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         EncoderChoice(settings.encoder or recipe.encoder, settings.pretrained, settings.encoder_weights),
         variants,
         geometry,
-        max(case.channels for case in training.cases),
+        CONTEXT if data.is_volumetric else max(case.channels for case in training.cases),
         _budget(settings, recipe, _inputs_per_epoch(training, geometry), accelerated),
         device,
         settings.seed,
@@ -129,7 +131,7 @@ def _point_out_pitfalls(data: Dataset) -> None:
     if not data.subset("val").cases:
         warn("There are too few images or groups to hold any out for validation, so the last weights are kept.")
     types = {case.dtype for case in data.cases}
-    if len(types) > 1 and not types <= {"uint8", "uint16"}:
+    if len(types) > 1 and not types <= {"uint8", "uint16"} and not data.is_volumetric:
         warn(
             f"The images mix the types {some(sorted(types))}. 8 and 16 bits are scaled to 1 and the others are "
             "taken as they are, so check that the units agree."
@@ -139,7 +141,7 @@ def _point_out_pitfalls(data: Dataset) -> None:
 def _inputs_per_epoch(training: Dataset, geometry: Geometry) -> float:
     """An epoch shows each image once, or as many patches as would cover it."""
     pixels = math.prod(geometry.input_shape)
-    return sum(max(1, math.prod(geometry.working_shape(case.shape)) / pixels) for case in training.cases)
+    return sum(max(1, math.prod(geometry.working_shape(case.shape, case.grid)) / pixels) for case in training.cases)
 
 
 def _budget(settings: Settings, recipe: Recipe, inputs: float, accelerated: bool) -> Budget:

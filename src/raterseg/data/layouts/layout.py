@@ -1,0 +1,57 @@
+"""One reading of a folder."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from raterseg.data.config import DatasetConfig
+from raterseg.data.manifest import Row
+from raterseg.io.listing import Listing
+from raterseg.io.sources import Source, file_of, split_suffix
+
+_COLUMNS = ("rater", "split", "group", "structure")
+
+
+@dataclass
+class Layout:
+    listing: Listing
+    reading: str
+    """What it was taken for, to follow "read as"."""
+    rows: list[Row] = field(default_factory=list)
+    config: DatasetConfig = field(default_factory=DatasetConfig)
+    reasons: dict[Path, str] = field(default_factory=dict)
+    """Why files are not used, where that is known."""
+    tables: set[Path] = field(default_factory=set)
+    """Files that are used, though no row names them."""
+
+    @property
+    def root(self) -> Path:
+        return self.listing.root
+
+    @property
+    def unplaced(self) -> dict[str, str]:
+        """Each file that no row uses, with the reason."""
+        used = {file_of(source) for row in self.rows for source in (row.image, row.mask)} | self.tables
+        found = dict.fromkeys(self.listing.pictures, "no mask or image goes with it")
+        found |= dict.fromkeys(self.listing.others, "not a kind of file that is read") | self.reasons
+        return {self.listing.relative(path): why for path, why in sorted(found.items()) if path not in used}
+
+    def add(self, image: Source, mask: Source, values: Mapping[str, str | None], name: str | None = None) -> None:
+        """`values` are the row's further columns."""
+        image_file, mask_file = (self.listing.relative(file_of(source) or self.root) for source in (image, mask))
+        attributes = {column: value or "" for column, value in values.items() if column not in _COLUMNS}
+        rater, split, group, structure = (values.get(column) or None for column in _COLUMNS)
+        where = f"case {split_suffix(image_file)[0]}"
+        self.rows.append(Row(where, image, mask, name or mask_file, rater, split, group, structure, attributes))
+
+    def leave_out(self, paths: Iterable[Path], reason: str) -> None:
+        self.reasons |= dict.fromkeys(paths, reason)
+
+    def even_out(self) -> None:
+        """Give all rows the same attributes, and drop splits that only some images have."""
+        columns = dict.fromkeys((column for row in self.rows for column in row.attributes), "")
+        has_splits = all(row.split for row in self.rows) and len({row.split for row in self.rows}) > 1
+        self.rows = [
+            replace(row, attributes={**columns, **row.attributes}, split=row.split if has_splits else None)
+            for row in self.rows
+        ]

@@ -1,0 +1,133 @@
+"""Finding, in a mask's path, the name of its image."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from raterseg.data.layouts.words import PLAIN_WORDS, tokens, words
+from raterseg.data.manifest import split_name
+from raterseg.io.listing import Listing
+from raterseg.io.sources import split_suffix
+
+Name = tuple[str, ...]
+_FILLERS = PLAIN_WORDS | {"data", "tr", "ts", "ground"}
+
+
+class Match(NamedTuple):
+    """The tokens `start` to `end` of one part of a mask's path name an image."""
+
+    images: tuple[Path, ...]
+    part: int
+    """From the end: -1 is the file's name."""
+    start: int
+    end: int
+    length: int
+    is_exact: bool
+
+    @property
+    def strength(self) -> tuple[bool, int, bool]:
+        return self.is_exact, self.end - self.start, self.end - self.start == self.length
+
+    @property
+    def place(self) -> tuple[int, bool, bool]:
+        return self.part, self.start == 0, self.end == self.length
+
+
+def path_parts(listing: Listing, path: Path) -> list[str]:
+    return split_suffix(listing.relative(path))[0].split("/")
+
+
+class ImageIndex:
+    """An image is known by the last part of its path that tells it from others, and the folders above that."""
+
+    def __init__(self, listing: Listing, images: Sequence[Path]) -> None:
+        parts = {image: path_parts(listing, image) for image in images}
+        common = set.intersection(*(set(map(tokens, own)) for own in parts.values())) if len(images) > 1 else set()
+        telling = {
+            image: [part for part in own if tokens(part) not in common and not _is_filler(part)]
+            for image, own in parts.items()
+        }
+        self.folders = {image: own[:-1] for image, own in telling.items()}
+        self._contexts = {image: frozenset(map(_folder_key, own[:-1])) for image, own in telling.items()}
+        self._all_contexts = frozenset().union(*self._contexts.values())
+        names = {image: tokens(own[-1]) for image, own in telling.items() if own}
+        self._exact: dict[Name, dict[frozenset[Name], list[Path]]] = defaultdict(lambda: defaultdict(list))
+        self._short: dict[Name, dict[frozenset[Name], list[Path]]] = defaultdict(lambda: defaultdict(list))
+        head, tail = (_shared_length({name[::way] for name in names.values()}) for way in (1, -1))
+        for image, name in names.items():
+            self._exact[name][self._contexts[image]].append(image)
+            for short in {_without_plain_ends(name), name[head : len(name) - tail], name[: len(name) - tail]} - {
+                name,
+                (),
+            }:
+                self._short[short][self._contexts[image]].append(image)
+
+    def matches(self, parts: Sequence[str]) -> list[Match]:
+        """The strongest of the places where this path names an image."""
+        found = list(self._all_matches(parts))
+        strongest = max((match.strength for match in found), default=None)
+        return [match for match in found if match.strength == strongest]
+
+    def in_file_name(self, parts: Sequence[str], images: tuple[Path, ...]) -> Match | None:
+        """Where the last part of the path begins or ends with the name of these images, too."""
+        found = (match for match in self._all_matches(parts) if match.part == -1 and match.images == images)
+        return max((match for match in found if any(match.place[1:])), key=lambda match: match.strength, default=None)
+
+    def named(self, case: str, folders: Iterable[str]) -> tuple[Path, ...]:
+        """The images that go by this name, for a file in these folders."""
+        name, context = tokens(case), self._context(folders)
+        return next(
+            (
+                found
+                for key in (name, _without_plain_ends(name))
+                for index in (self._exact, self._short)
+                if (found := _look_up(index, key, context))
+            ),
+            (),
+        )
+
+    def is_folder_of(self, image: Path, folder: str) -> bool:
+        return _folder_key(folder) in self._contexts[image]
+
+    def _context(self, folders: Iterable[str]) -> frozenset[Name]:
+        return self._all_contexts.intersection(map(_folder_key, folders))
+
+    def _all_matches(self, parts: Sequence[str]) -> Iterator[Match]:
+        for part in range(-len(parts), 0):
+            own, context = tokens(parts[part]), self._context(parts[:part])
+            for start, end in combinations(range(len(own) + 1), 2):
+                for index in (self._exact, self._short):
+                    if images := _look_up(index, own[start:end], context):
+                        yield Match(images, part, start, end, len(own), index is self._exact)
+
+
+def _look_up(
+    index: dict[Name, dict[frozenset[Name], list[Path]]], name: Name, context: frozenset[Name]
+) -> tuple[Path, ...]:
+    """A mask in one patient's or split's folder never goes with an image in another's."""
+    if name not in index:
+        return ()
+    if context in index[name]:
+        return tuple(index[name][context])
+    return tuple(image for own, images in index[name].items() if context <= own for image in images)
+
+
+def _shared_length(names: set[Name]) -> int:
+    """How many tokens all these names begin with, if there are several."""
+    return sum(1 for _ in takewhile(lambda own: len(set(own)) == 1, zip(*names, strict=False))) * (len(names) > 1)
+
+
+def _is_filler(part: str) -> bool:
+    return not any(letter.isdigit() for letter in part) and part.isascii() and words(part) <= _FILLERS
+
+
+def _folder_key(folder: str) -> Name:
+    """Equal for `train_images` and `Training_masks`."""
+    return tuple(split_name(token) or token for token in tokens(folder) if token not in PLAIN_WORDS)
+
+
+def _without_plain_ends(name: Name) -> Name:
+    telling = [place for place, token in enumerate(name) if token not in PLAIN_WORDS]
+    return name[telling[0] : telling[-1] + 1] if telling else name

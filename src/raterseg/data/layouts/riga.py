@@ -1,0 +1,125 @@
+"""RIGA: as prepared for MR-Net, PADL and TAB, and the original with contours drawn on the photographs."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from raterseg.arrays import Array, Mask
+from raterseg.data.config import DatasetConfig
+from raterseg.data.layouts.files import FileIndex
+from raterseg.data.layouts.layout import Layout
+from raterseg.data.layouts.published import listed_pair, pairs
+from raterseg.io.labels import read_labels
+from raterseg.io.listing import Listing
+from raterseg.io.pictures import png_bytes, read_image
+from raterseg.io.sources import Derived, Source, UnreadableError
+from raterseg.io.strokes import Box, fill_nested_contours
+from raterseg.io.tables import read_table
+from raterseg.progress import in_threads
+
+_TABLE = re.compile(r"Glaucoma_multirater_(BinRushed|MESSIDOR|Magrabia)\.csv", re.IGNORECASE)
+_COLUMNS = {"imgName", "maskName", "rater"}
+_DISC, _CUP = 128, 255
+_CROP = 1.8
+"""Disc diameters along a side of the crop."""
+
+
+def prepared_riga(listing: Listing) -> Layout | None:
+    layout, index = Layout(listing, "RIGA, prepared"), FileIndex(listing.pictures)
+    for path in listing.others:
+        if not _TABLE.fullmatch(path.name):
+            continue
+        layout.tables.add(path)
+        table = read_table(path, lambda cells: set(cells) >= _COLUMNS, "imgName, maskName and rater", legacy="gbk")
+        for _, cells in table.rows:
+            row = dict(zip(table.header, cells, strict=True))
+            files, rater = listed_pair(layout, index, row["imgName"], row["maskName"]), row["rater"].removesuffix(".0")
+            if files and rater == "0":
+                layout.leave_out(files[1:], "a fused mask, not a rater's")
+            elif files:
+                layout.add(*files, {"rater": f"rater{rater}", "split": _split(listing, path)})
+    if layout.rows:
+        # The disc is every value above 0. The first is the one that results are written in.
+        disc = dict.fromkeys([_usual_disc_value(layout.rows[0].mask), *range(1, _CUP + 1)])
+        layout.config = DatasetConfig({"disc": tuple(disc), "cup": (_CUP,)})
+    return layout if layout.tables else None
+
+
+def original_riga(listing: Listing) -> Layout | None:
+    config = DatasetConfig({"disc": (_DISC, _CUP), "cup": (_CUP,)})
+    layout = Layout(
+        listing, "the original RIGA: contours filled, and photographs cropped around the disc", config=config
+    )
+    drawings: dict[Path, dict[Path, str]] = defaultdict(dict)
+    for photograph, drawn, fields in pairs(layout, r"(?P<case>.*image\d+)prime", r"(?P<case>.*image\d+)-(?P<n>[1-6])"):
+        drawings[photograph][drawn] = f"rater{fields['n']}"
+    traced = in_threads(lambda photograph: _trace(layout, photograph, list(drawings[photograph])), list(drawings))
+    for raters, (image, masks) in zip(drawings.values(), traced, strict=True):
+        for mask in masks:
+            layout.add(image, mask, {"rater": raters[mask.path], "split": _split(listing, mask.path)})
+    return layout if drawings else None
+
+
+@dataclass(frozen=True, eq=False)
+class _Crop(Derived):
+    path: Path
+    box: Box
+
+    def render(self) -> Array:
+        return read_image(self.path)[self.box]
+
+
+@dataclass(frozen=True, eq=False)
+class _Filled(Derived):
+    path: Path
+    png: bytes
+
+    def render(self) -> Array:
+        return imagecodecs.png_decode(self.png)
+
+
+def _usual_disc_value(mask: Source) -> int:
+    try:
+        labels = read_labels(mask).labels
+    except UnreadableError:  # reported with the other files
+        return _DISC
+    rim = labels[(labels > 0) & (labels < _CUP)]
+    return int(np.bincount(rim).argmax()) if rim.size else _DISC
+
+
+def _split(listing: Listing, path: Path) -> str:
+    return "test" if "magrabi" in listing.relative(path).lower() else "train"
+
+
+def _trace(layout: Layout, photograph: Path, drawings: list[Path]) -> tuple[_Crop, list[_Filled]]:
+    labels: dict[Path, Array] = {}
+    plain = None
+    for path in drawings:
+        try:
+            plain, drawn = read_image(photograph) if plain is None else plain, read_image(path)
+        except UnreadableError as error:
+            layout.leave_out([path], str(error))
+            continue
+        if drawn.shape != plain.shape:
+            layout.leave_out([path], "differs from its photograph in size or colours")
+        elif filled := fill_nested_contours(plain, drawn):
+            box, disc, cup = filled
+            labels[path] = np.zeros(plain.shape[:2], np.uint8)
+            labels[path][box] = np.where(cup, _CUP, _DISC * disc)
+        else:
+            layout.leave_out([path], "shows no two closed contours, one inside the other")
+    box = _square_around(np.any(list(labels.values()), axis=0)) if labels else ()
+    return _Crop(photograph, box), [_Filled(path, png_bytes(own[box])) for path, own in labels.items()]
+
+
+def _square_around(discs: Mask) -> Box:
+    spans = [np.flatnonzero(discs.any(axis=other))[[0, -1]] for other in (1, 0)]
+    side = round(_CROP * max(last - first for first, last in spans))
+    starts = (
+        max(min((span.sum() - side) // 2, length - side), 0) for span, length in zip(spans, discs.shape, strict=True)
+    )
+    return tuple(slice(start, start + side) for start in starts)

@@ -1,0 +1,127 @@
+"""`scan`: how a folder is understood, and that reading as a manifest."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from raterseg.data.assemble import assemble
+from raterseg.data.config import CONFIG_NAME, DatasetConfig, read_config, write_config
+from raterseg.data.dataset import UNKNOWN, Dataset, natural_order
+from raterseg.data.layouts.detect import find_layout
+from raterseg.data.layouts.layout import Layout
+from raterseg.data.manifest import path_text, write_manifest
+from raterseg.data.splits import check_splits
+from raterseg.errors import RatersegError, counted
+from raterseg.io.names import safe_names
+from raterseg.io.output import check_output_folder
+from raterseg.io.pictures import read_image, write_image
+from raterseg.io.sources import Source
+from raterseg.io.volumes import OnGrid
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    data: Dataset
+    reading: str
+    unplaced: dict[str, str]
+    """Each file that is not used, with the reason."""
+
+
+def scan(
+    paths: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    patterns: Sequence[str] = (),
+    images: PathLike | None = None,
+    skip_unmarked: bool = False,
+    skip_bad: bool = False,
+    invert_masks: bool = False,
+    resize_masks: bool = False,
+    verbose: bool = False,
+) -> Scan:
+    """Find the images, masks and raters in a folder or in annotation tools' exports, and check every file.
+
+    With `output`, write them as a new manifest. The other arguments are the flags of `raterseg scan`.
+    """
+    layout = read_layout(paths, output, patterns, images, skip_unmarked)
+    return accept(layout, output, skip_bad, invert_masks, resize_masks, verbose)
+
+
+def read_layout(
+    paths: PathLike | Sequence[PathLike],
+    output: PathLike | None,
+    patterns: Sequence[str],
+    images: PathLike | None,
+    skip_unmarked: bool,
+) -> Layout:
+    if output is not None and (Path(output).exists() or Path(output).suffix.lower() != ".csv"):
+        raise RatersegError(
+            f"{output}: the manifest must be a new .csv file. Choose another name, or move the old one."
+        )
+    return find_layout(
+        [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths],
+        [patterns] if isinstance(patterns, str) else patterns,
+        None if images is None else str(images),
+        skip_unmarked,
+    )
+
+
+def describe(layout: Layout) -> list[str]:
+    rows, unplaced = layout.rows, layout.unplaced
+    size = f"{counted(len({row.where for row in rows}), 'image')} with {counted(len(rows), 'mask')}"
+    lines = [f"{layout.root} is read as {layout.reading}.", f"Found {size}."]
+    for column in ("rater", "structure", "split", *rows[0].attributes):
+        counts = Counter(row.attributes[column] if column in row.attributes else getattr(row, column) for row in rows)
+        if any(counts) or column == "rater":
+            named = {name or UNKNOWN: count for name, count in counts.items()}
+            lines.append(f"Masks by {column}: " + ", ".join(f"{name} {named[name]:,}" for name in natural_order(named)))
+    if groups := {row.group for row in rows} - {None}:
+        lines.append(f"The images are in {counted(len(groups), 'group')}.")
+    lines.append(f"Not placed: {counted(len(unplaced), 'file')}" if unplaced else "Every file is placed.")
+    return lines + [f"  - {name}: {reason}" for name, reason in unplaced.items()]
+
+
+def accept(layout: Layout, output: PathLike | None, skip_bad: bool, invert: bool, resize: bool, verbose: bool) -> Scan:
+    """Check the files as every other command will, and only then write."""
+    config = layout.config.with_flags(invert, resize)
+    data = assemble(layout.rows, config, layout.root, skip_bad, verbose)
+    check_splits(data)
+    if output is not None:
+        _write(Path(output), data, config)
+    return Scan(data, layout.reading, layout.unplaced)
+
+
+def _write(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
+    folder, settings = manifest.parent, manifest.parent / CONFIG_NAME
+    if settings.exists() and read_config(settings) != config:
+        raise RatersegError(
+            f"{settings}: would apply to the new manifest, and differs from the settings of this scan. "
+            "Put the manifest in another folder, or give these settings in that file instead of as flags."
+        )
+    derived = folder / f"{manifest.stem}-files"
+    sources = [source for case in data.cases for source in (case.source, *(mask.source for mask in case.annotations))]
+    if not all(isinstance(source, Path | OnGrid) for source in sources):
+        check_output_folder(derived)
+
+    def stored(source: Source, name: str) -> str:
+        """What is worked out from a file, such as a filled polygon, gets a file of its own."""
+        file = source.path if isinstance(source, OnGrid) else source
+        return path_text(file if isinstance(file, Path) else write_image(derived / name, read_image(file)), folder)
+
+    rows, folders = [], safe_names([*data.raters, *data.structures.names])
+    for case in data.cases:
+        image, repeats = stored(case.source, f"images/{case.name}"), Counter[str]()
+        for mask in case.annotations:
+            structure = None if mask.structure is None else data.structures.names[mask.structure]
+            name = "/".join(["masks", *(folders[part] for part in (mask.rater, structure) if part)])
+            repeats[name] += 1
+            name += f"/{case.name}" if repeats[name] == 1 else f"+{repeats[name]}/{case.name}"
+            columns = {"rater": mask.rater, "structure": structure, "split": case.split, "group": case.group}
+            rows.append({"image": image, "mask": stored(mask.source, name), **columns, **mask.attributes})
+    if config != DatasetConfig() and not settings.exists():
+        write_config(settings, config)
+    write_manifest(manifest, rows)

@@ -1,0 +1,111 @@
+"""Where a volume's voxels lie in space, and how to bring one volume onto another's grid."""
+
+from dataclasses import dataclass, field
+from itertools import permutations, product
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from raterseg.arrays import Array, Floats, Shape
+from raterseg.io.sources import UnreadableError
+
+_TOLERANCE = 0.02
+"""In voxels, at the far corners. Headers round their numbers, some to six digits."""
+_THICK = 1.5
+"""Slices this much further apart than their pixels were acquired as slices."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A reordering and mirroring of the last three axes."""
+
+    order: tuple[int, ...]
+    flips: tuple[int, ...]
+    """The mirrored axes, counted after the reordering."""
+
+    def apply(self, array: Array) -> Array:
+        """A view, so writing into it fills the array in its own order."""
+        moved = np.moveaxis(array, [axis - 3 for axis in self.order], [-3, -2, -1])
+        return np.flip(moved, tuple(axis - 3 for axis in self.flips))
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: Shape
+    """Slices, rows and columns, as the file stores them: the last varies fastest."""
+    matrix: tuple[float, ...]
+    """The 4×4 affine, row by row, from those three indices to millimetres right, anterior and superior."""
+    nifti_header: bytes | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, path: Path, shape: Shape, affine: Floats, nifti_header: bytes | None = None) -> "Grid":
+        if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3])) > 0:
+            raise UnreadableError(path, "its header has no usable spacing or orientation. Export it again")
+        return cls(tuple(map(int, shape)), tuple(affine.ravel().tolist()), nifti_header)
+
+    def __str__(self) -> str:
+        size, steps = ("×".join(f"{value:.4g}" for value in values[::-1]) for values in (self.shape, self.spacing))
+        world_axes = self._world_axes()
+        letters = "".join(("LR", "PA", "IS")[w][int(self.affine[w, a] > 0)] for a, w in enumerate(world_axes))
+        origin = ", ".join(f"{value + 0:.6g}" for value in self.affine[:3, 3])
+        return f"{size} voxels of {steps} mm, {letters[::-1]}, from ({origin})"
+
+    @property
+    def affine(self) -> Floats:
+        return np.array(self.matrix).reshape(4, 4)
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
+
+    @property
+    def plane(self) -> int:
+        """How it is best sliced: 0 axial, 1 coronal or 2 sagittal."""
+        steps = np.where(np.array(self.shape) == 1, np.inf, self.spacing)
+        return 2 - self._world_axes()[steps.argmax()] if steps.max() > _THICK * np.median(steps) else 0
+
+    def upright(self, plane: int) -> Turn:
+        """The turn after which the axes run through the slices of that plane, and down and across each."""
+        world_axes, wanted = self._world_axes(), [2 - plane, *(w for w in (2, 1, 0) if w != 2 - plane)]
+        order = tuple(world_axes.index(w) for w in wanted)
+        return Turn(order, tuple(place for place, w in enumerate(wanted) if self.affine[w, order[place]] > 0))
+
+    def _world_axes(self) -> tuple[int, ...]:
+        """For each of the array's axes, the nearest of the world's."""
+        closeness = np.abs(self.affine[:3, :3]) / self.spacing
+        return max(permutations(range(3)), key=lambda axes: closeness[axes, range(3)].sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    voxels: Array
+    grid: Grid
+
+
+def affine_from_lps(steps: Floats, origin: Floats) -> Floats:
+    """From DICOM's and ITK's axes (left, posterior, superior), with a column of `steps` per array axis."""
+    return np.diag([-1.0, -1, 1, 1]) @ np.vstack([np.column_stack([steps, origin]), [0, 0, 0, 1]])
+
+
+def locate(grid: Grid, target: Grid) -> tuple[Turn, tuple[slice, ...]] | None:
+    """If each voxel of `grid` is one of `target`: the turn that lines them up, and the box that they fill."""
+    actual = np.linalg.solve(target.affine, grid.affine)[:3]
+    long = np.array(grid.shape) > 1  # the step along an axis of one voxel says nothing
+    ideal = np.rint(actual) * [*long, 1]
+    corners = np.array(list(product(*((0, side - 1) for side in grid.shape), [1]))).T
+    reached, steps = (ideal @ corners).astype(int), np.abs(ideal[:, :3])
+    is_lattice = np.array_equal(steps.sum(axis=0), long) and steps.sum(axis=1).max() <= 1
+    is_inside = reached.min() >= 0 and (reached.max(axis=1) < target.shape).all()
+    if not (is_lattice and is_inside and np.abs(actual @ corners - reached).max() <= _TOLERANCE):
+        return None
+    flat = iter(np.flatnonzero(~long).tolist())
+    order = tuple(int(row.argmax()) if row.any() else next(flat) for row in steps)
+    flips = tuple(np.flatnonzero(ideal[:, :3].min(axis=1) < 0).tolist())
+    return Turn(order, flips), tuple(slice(ends.min(), ends.max() + 1) for ends in reached)
+
+
+def resample(volume: Volume, target: Grid) -> Array:
+    """Each voxel of `target` takes the nearest of the volume's, and 0 outside it."""
+    matrix = np.linalg.solve(volume.grid.affine, target.affine)
+    return ndimage.affine_transform(volume.voxels, matrix, output_shape=target.shape, order=0, mode="grid-constant")

@@ -1,0 +1,90 @@
+"""Finding and reading the images to predict."""
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from raterseg.arrays import Array
+from raterseg.data.layouts.roles import looking_like_masks, said_to_be_masks
+from raterseg.data.manifest import MANIFEST_NAME, read_manifest
+from raterseg.errors import RatersegError, counted, listed, some, warn
+from raterseg.io.grids import Grid, Volume
+from raterseg.io.listing import list_folder
+from raterseg.io.names import result_names
+from raterseg.io.pictures import image_pixels, read_picture
+from raterseg.io.sources import SUFFIXES, UnreadableError
+from raterseg.io.volumes import is_volume
+from raterseg.model.model import Model
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+def find_images(location: Path, volumetric: bool) -> dict[Path, str]:
+    """Each image, and the name of its results."""
+    root = None
+    if (location / MANIFEST_NAME).is_file():
+        location /= MANIFEST_NAME  # the folder holds masks too
+    if location.is_dir():
+        paths = _without_masks(location, volumetric)
+        root = None if paths == [location.resolve()] else location.resolve()
+    elif not location.exists():
+        raise RatersegError(f"{location}: no such file or folder. Give an image, a folder of them, or a manifest.")
+    elif location.suffix.lower() in _TABLE_SUFFIXES:
+        paths = list(dict.fromkeys(row.image for row in read_manifest(location) if isinstance(row.image, Path)))
+    else:
+        paths = [location]
+    if not paths:
+        raise RatersegError(f"{location}: holds no images. Give a folder with {', '.join(SUFFIXES)} files.")
+    return dict(zip(paths, result_names(paths, root), strict=True))
+
+
+def _without_masks(folder: Path, volumetric: bool) -> list[Path]:
+    """A file is passed over only if both its path and its pixels are a mask's."""
+    listing = list_folder(folder.resolve(), series=volumetric)
+    said = said_to_be_masks(listing, listing.pictures)
+    masks = looking_like_masks(listing, [path for path in listing.pictures if said[path] or path in listing.headers])
+    if masks:
+        warn(f"Passed over as masks: {counted(len(masks), 'file')} ({some(map(listing.relative, sorted(masks)))}).")
+    return [path for path in listing.pictures if path not in masks]
+
+
+class ImageReader:
+    """Yields the images that can be read, and remembers the others."""
+
+    def __init__(self, paths: list[Path], model: Model) -> None:
+        self._paths, self._model = paths, model
+        self.pending: deque[tuple[Path, Grid | None]] = deque()
+        self._problems: list[str] = []
+        self._rotated: list[Path] = []
+
+    def __iter__(self) -> Iterator[Array | Volume]:
+        for path in self._paths:
+            try:
+                image = self._read(path)
+            except UnreadableError as error:
+                self._problems.append(str(error))
+                continue
+            self.pending.append((path, image.grid if isinstance(image, Volume) else None))
+            yield image
+
+    def report(self) -> None:
+        if self._rotated:
+            warn(
+                f"An EXIF orientation was applied to {counted(len(self._rotated), 'image')} ({some(self._rotated)}). "
+                "Their masks match them as a viewer shows them."
+            )
+        if self._problems:
+            done = len(self._paths) - len(self._problems)
+            raise listed(
+                f"{counted(len(self._problems), 'image')} could not be read; {done:,} predicted.",
+                self._problems,
+                "Mend these files, and predict them into another folder.",
+            )
+
+    def _read(self, path: Path) -> Array | Volume:
+        if self._model.is_volumetric or is_volume(path):
+            return self._model.read(path)
+        apply_exif = self._model.card.preprocessing.apply_exif
+        picture = read_picture(path, apply_exif)
+        self._rotated += [path] * (picture.rotated and apply_exif)
+        return image_pixels(picture)

@@ -1,0 +1,138 @@
+"""Audit, fuse, train, predict and evaluate on volumes."""
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK
+
+import raterseg
+from raterseg import RatersegError
+from raterseg.io.volumes import read_volume
+from raterseg.model.preprocessing import volume_tensor
+from raterseg.training.cache import Cache
+from raterseg.training.geometry import choose_geometry
+from raterseg.training.slicing import choose_slicing
+from tests.helpers import TINY, noise, read_csv, write_csv
+from tests.volumes import assert_same_grid, ball, itk_array, oblique, save_nifti, save_series
+
+SPACINGS = [(3, 1, 1), (2, 0.8, 1.2), (3, 1.25, 0.9)]
+
+
+def write_volumes(folder, count, offset=-1000):
+    """Balls in volumes of differing spacing, which `wide` draws 3 mm further out than `tight`."""
+    rng, rows = np.random.default_rng(0), [["image", "mask", "rater", "split"]]
+    for index in range(count):
+        spacing = SPACINGS[index % 3]
+        shape = tuple(np.rint(np.divide((36, 60, 56), spacing)).astype(int).tolist())
+        place = {"shape": shape, "centre": tuple(rng.uniform(0.4, 0.6, 3) * shape), "spacing": spacing}
+        affine, radius = oblique(spacing[::-1]), rng.uniform(10, 13)
+        image = offset + 900 * ball(radius, **place) + rng.normal(0, 30, shape)
+        save_nifti(folder / f"images/{index}.nii.gz", image.astype(np.int16), affine)
+        for rater, margin in (("tight", -1), ("wide", 2)):
+            save_nifti(folder / f"{rater}/{index}.nii.gz", ball(radius + margin, **place), affine)
+            split = "train" if index < count - 2 else "val" if index == count - 2 else "test"
+            rows.append([f"images/{index}.nii.gz", f"{rater}/{index}.nii.gz", rater, split])
+    write_csv(folder / "manifest.csv", rows)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return write_volumes(tmp_path_factory.mktemp("volumes"), 8)
+
+
+@pytest.fixture(scope="module")
+def model(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    raterseg.train(study, folder, steps=120, **TINY)
+    return raterseg.load_model(folder)
+
+
+def test_the_audit_is_in_millimetres(study, tmp_path):
+    result = raterseg.audit_dataset(study)
+    wide = result.structures["foreground"].raters["wide"]
+    assert result.data.distance_unit == "mm"
+    assert wide.boundary_offset.value == pytest.approx(3, abs=0.6)
+    assert wide.area_ratio.value == pytest.approx((13.5 / 10.5) ** 3, rel=0.1)
+    assert "further out" in raterseg.write_report(result, tmp_path).read_text()
+
+
+def test_staple_in_3d_equals_simpleitk_on_the_images_grid(tmp_path):
+    save_nifti(tmp_path / "a/image.nii.gz", noise(0, (6, 20, 24)))
+    paths = [save_nifti(tmp_path / f"a/seg{n}.nii.gz", np.roll(ball(5 + n / 2), n, axis=2)) for n in range(4)]
+    raterseg.fuse(raterseg.scan(tmp_path).data, tmp_path / "out", method="staple")
+    expected = SimpleITK.GetArrayFromImage(SimpleITK.STAPLE([SimpleITK.ReadImage(path) for path in paths])) > 0.5
+    assert np.array_equal(itk_array(tmp_path / "out/image.nii.gz"), 255 * expected)
+    assert_same_grid(tmp_path / "out/image.nii.gz", paths[0])
+    assert raterseg.load_dataset(tmp_path / "out").is_volumetric
+
+
+def test_slices_get_a_common_spacing_and_their_neighbours(study):
+    data = raterseg.load_dataset(study)
+    geometry = choose_geometry(data, None, None, False)
+    assert (geometry.slicing.plane, geometry.slicing.spacing) == (0, (3, 1, 1))
+    assert {geometry.working_shape(case.shape, case.grid)[1:] for case in data.cases} == {(60, 56)}
+    slices, cache = volume_tensor(data.read_image(data.cases[1]), geometry), Cache(data, geometry, 3, False)
+    assert np.array_equal(cache.image(1, (5, slice(None), slice(None))), slices[[3, 5, 7]].float())
+    assert np.array_equal(cache.image(1, (0, slice(None), slice(None))), slices[[0, 0, 2]].float())
+
+
+def test_ct_gets_one_window_and_mr_each_volumes_own(study, tmp_path):
+    low, high = choose_slicing(raterseg.load_dataset(study)).window
+    assert low < -1000 < -100 < high
+    slicing = choose_slicing(raterseg.load_dataset(write_volumes(tmp_path, 3, offset=200)))
+    voxels = read_volume(tmp_path / "images/0.nii.gz").voxels
+    assert slicing.scaled(voxels) == pytest.approx(slicing.scaled(voxels * 7.0 + 50), abs=1e-5)
+    (tmp_path / "dataset.toml").write_text('[images]\nmodality = "CT"')
+    assert choose_slicing(raterseg.load_dataset(tmp_path)).window is not None
+
+
+def test_it_learns_each_rater(model, study, tmp_path):
+    result = raterseg.evaluate(model, study, samples=2)
+    scores = result.structures["foreground"]
+    assert (result.distance_unit, result.images) == ("mm", 1)
+    assert scores.per_rater_dice.value > 0.8
+    assert scores.raters[0].predicted_area * 1.3 < scores.raters[1].predicted_area
+    assert "HD95, mm" in raterseg.write_report(result, tmp_path).read_text()
+
+
+def test_outputs_have_the_inputs_geometry_and_can_be_scored(model, study, tmp_path):
+    raterseg.predict_folder(model, study / "images", tmp_path, samples=1)
+    for output in ("consensus", "wide", "uncertainty", "samples/1"):
+        assert_same_grid(tmp_path / output / "7.nii.gz", study / "images/7.nii.gz")
+    assert np.array_equal(*(nibabel.load(own / "7.nii.gz").affine for own in (tmp_path / "wide", study / "images")))
+    row = next(row for row in read_csv(tmp_path / "summary.csv") if row["image"] == "7")
+    assert float(row["mm3_wide"]) == pytest.approx(np.count_nonzero(itk_array(tmp_path / "wide/7.nii.gz")) * 1.92, 1e-4)
+    direct, stored = raterseg.evaluate(model, study), raterseg.evaluate_predictions(tmp_path, study)
+    assert direct.structures["foreground"].hd95.value == stored.structures["foreground"].hd95.value
+
+
+def test_the_stored_orientation_does_not_change_the_prediction(model, study, tmp_path):
+    def reoriented(image):
+        return SimpleITK.PermuteAxes(SimpleITK.Flip(image, [True, False, True]), [2, 0, 1])
+
+    SimpleITK.WriteImage(reoriented(SimpleITK.ReadImage(study / "images/7.nii.gz")), tmp_path / "turned.nrrd")
+    plain = model.predict(study / "images/7.nii.gz").probabilities()[0]
+    expected = SimpleITK.GetArrayFromImage(reoriented(SimpleITK.GetImageFromArray(plain)))
+    assert model.predict(tmp_path / "turned.nrrd").probabilities()[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_dicom_series_is_predicted_as_one_volume(model, study, tmp_path):
+    save_series(tmp_path / "1.2.840", itk_array(study / "images/0.nii.gz"))
+    assert raterseg.predict_folder(model, tmp_path / "1.2.840", tmp_path / "out") == 1
+    assert itk_array(tmp_path / "out/consensus/1.2.840.nii.gz").any()
+
+
+def test_styles_are_found_and_classified_in_volumes(study):
+    model = raterseg.train(study, ignore_raters=True, styles=2, steps=3, **TINY)
+    assert sum(model.classify_style(study / "images/0.nii.gz", study / "wide/0.nii.gz").values()) == pytest.approx(1)
+    assert raterseg.evaluate(model, study).structures["foreground"].styles.best.value >= 0
+
+
+def test_pictures_and_volumes_do_not_mix(model, study, trained, synthetic):
+    with pytest.raises(RatersegError, match="holds 2D pictures, and the model is for volumes"):
+        raterseg.evaluate(model, synthetic)
+    with pytest.raises(RatersegError, match="a volume is needed"):
+        model.predict(noise())
+    with pytest.raises(RatersegError, match="this model is for 2D pictures"):
+        trained("tab")[1].predict(study / "images/0.nii.gz")

@@ -1,0 +1,92 @@
+"""Volumes for tests, written by other libraries than raterseg's own writer."""
+
+import highdicom
+import nibabel
+import numpy as np
+import pydicom
+import SimpleITK
+from pydicom.sr.codedict import codes
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+from scipy.spatial.transform import Rotation
+
+from tests.helpers import write_csv
+
+SHAPE = (6, 20, 24)
+
+
+def ball(radius=6.0, shape=SHAPE, centre=None, spacing=(2, 1, 1)):
+    """Off centre, so that any mirroring shows."""
+    middle = np.array(centre or np.multiply(shape, (0.4, 0.45, 0.6)))
+    return np.linalg.norm((np.moveaxis(np.indices(shape), 0, -1) - middle) * spacing, axis=-1) < radius
+
+
+def oblique(spacing=(0.7, 0.9, 2.5), degrees=(10, -7, 20), origin=(12.5, -30, 7)):
+    """A NIfTI affine, whose first axis is the array's last."""
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() * spacing, origin])
+    return affine
+
+
+def save_nifti(path, voxels, affine=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    values = voxels.astype(np.uint8) if voxels.dtype == bool else voxels
+    nibabel.Nifti1Image(values.T, oblique() if affine is None else affine).to_filename(path)
+    return path
+
+
+def itk_array(path):
+    return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path))
+
+
+def assert_same_grid(path, reference):
+    found = SimpleITK.ReadImage(path)
+    wanted = reference if isinstance(reference, SimpleITK.Image) else SimpleITK.ReadImage(reference)
+    assert found.GetSize() == wanted.GetSize()
+    for measure in ("GetOrigin", "GetSpacing", "GetDirection"):
+        np.testing.assert_allclose(getattr(found, measure)(), getattr(wanted, measure)(), atol=1e-4)
+
+
+def pair_manifest(folder, image, *masks, config=""):
+    (folder / "dataset.toml").write_text(config)
+    return write_csv(folder / "manifest.csv", [["image", "mask", "rater"], *([image, mask, "ann"] for mask in masks)])
+
+
+def dicom_slice(pixels, **tags):
+    file = pydicom.Dataset()
+    file.file_meta = pydicom.dataset.FileMetaDataset()
+    file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    file.set_pixel_data(pixels, "MONOCHROME2", tags.pop("BitsStored", 16))
+    blank = ("PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime")
+    file.update(
+        {"SOPClassUID": CTImageStorage, "Modality": "CT", "PatientID": "p1", **dict.fromkeys(blank, ""), **tags}
+    )
+    return file
+
+
+def save_series(folder, voxels, **tags):
+    """Slices 2 mm apart, under file names and instance numbers in no order. Gives them by position."""
+    folder.mkdir(parents=True, exist_ok=True)
+    shared = {name: generate_uid() for name in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")}
+    shared |= {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [0.5, 0.8], "SliceThickness": 2, **tags}
+    slices = []
+    for place, number in enumerate(np.random.default_rng(1).permutation(len(voxels)).tolist()):
+        slices.append(
+            dicom_slice(voxels[place], ImagePositionPatient=[-9, 4, 2 * place - 30], InstanceNumber=number, **shared)
+        )
+        slices[-1].save_as(folder / f"IM{number}", enforce_file_format=True)
+    return slices
+
+
+def save_segmentation(path, slices, segments, creator="Ann", kind="BINARY"):
+    """`segments` maps each label to its mask. Empty frames are left out, as most programs do."""
+    descriptions = [
+        highdicom.seg.SegmentDescription(number, label, codes.SCT.Tissue, codes.SCT.Tissue, "MANUAL")
+        for number, label in enumerate(segments, start=1)
+    ]
+    masks = np.stack(list(segments.values()), axis=-1).astype(np.uint8)
+    ids = (generate_uid(), 2, generate_uid(), 1, "test", "test", "1", "1")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    highdicom.seg.Segmentation(slices, masks, kind, descriptions, *ids, content_creator_name=f"{creator}^").save_as(
+        path
+    )
+    return path
