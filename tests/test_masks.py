@@ -95,6 +95,17 @@ def test_the_rim_between_0_and_255_does_not_become_class_128(tmp_path):
     assert np.array_equal(masks[0, 1], disc(12.3))
 
 
+def test_a_stray_pixel_is_no_class_unless_declared(tmp_path):
+    picture = grey(~disc())
+    picture[24, 24] = 24
+    save(tmp_path / "m.png", picture)
+    with pytest.warns(RatersegWarning, match="stray pixels"):
+        assert (load_masks(tmp_path, ["m.png"], "[masks]\ninvert = true")[1] == disc()).all()
+    with pytest.warns(RatersegWarning, match="stray pixels"):
+        masks = load_masks(tmp_path, ["m.png"], "[structures]\ndot = [24]\n[masks]\nbackground = [0, 255]")[1]
+    assert masks.sum() == 1
+
+
 def test_declared_colours_are_classes(tmp_path):
     left, right = disc(6, (20, 10)), disc(6, (20, 34))
     save(tmp_path / "m.png", np.dstack([grey(left), grey(right), np.zeros((48, 48), np.uint8)]))

@@ -1,9 +1,12 @@
 """Reference values, computed independently with NumPy, for the public data sets of docs/benchmarks.md."""
 
+import numpy as np
 import pytest
 from skimage import measure
 
 import raterseg
+from tests.helpers import TINY_FLAGS, pixels
+from tests.volumes import assert_same_grid, oblique, save_nifti
 
 REFERENCE = {
     "riga": {
@@ -33,6 +36,7 @@ def test_the_audit_gives_the_reference_values(real_data, name):
         assert first.text.startswith("rater4 draws the cup larger than the others")
 
 
+@pytest.mark.filterwarnings("ignore:Anti-aliased edges or stray pixels")
 def test_bu_bil_as_published(real_data):
     folder = real_data / "as-published/bu-bil"
     with (
@@ -62,6 +66,31 @@ def test_lidc_as_published(real_data):
     data = raterseg.scan(real_data / "as-published/lidc").data
     assert (data.raters, len(data), len(data.annotations)) == ([], 72, 288)
     assert len({case.group for case in data.cases}) == 4
+
+
+def stack_lidc(source, folder):
+    """Each nodule's slices as a volume with its own spacing, on an oblique grid."""
+    for number, nodule in enumerate(sorted(source.glob("*/nodule-*"))):
+        affine = oblique((0.6 + 0.03 * number, 0.8, 1.25 + 0.25 * number))
+        for part in nodule.iterdir():
+            paths = sorted(part.iterdir(), key=lambda path: int(path.stem.removeprefix("slice-")))
+            name = f"patient{nodule.parent.name[-4:]}/{nodule.name}/{part.name.removesuffix('s')}.nii.gz"
+            save_nifti(folder / name, np.stack([pixels(path) for path in paths]), affine)
+
+
+def test_lidc_as_volumes_goes_through_every_command(real_data, cli, tmp_path):
+    data, model = tmp_path / "data", tmp_path / "model"
+    stack_lidc(real_data / "as-published/lidc", data)
+    assert "Distance, mm" in cli("audit", data, "-o", tmp_path / "audit").out
+    assert cli("fuse", data, "-o", tmp_path / "fused", "--method", "staple").code == 0
+    assert cli("train", data, "-o", model, "--ignore-raters", "--steps", 5, *TINY_FLAGS).code == 0
+    assert cli("predict", model, data, "-o", tmp_path / "masks").code == 0
+    assert "HD95, mm" in cli("evaluate", model, data, "-o", tmp_path / "scores").out
+    images = list(data.rglob("image.nii.gz"))
+    assert len(images) == 7
+    for image in images:
+        for folder in ("fused", "masks/consensus", "masks/style-1", "masks/uncertainty"):
+            assert_same_grid(tmp_path / folder / image.relative_to(data), image)
 
 
 @pytest.mark.parametrize("name", ["riga", "cells", "chase"])

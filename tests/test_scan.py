@@ -62,6 +62,27 @@ def test_usual_layouts(tmp_path, image, mask, raters):
     assert not result.unplaced
 
 
+def test_padding_and_separators_do_not_matter(tmp_path):
+    expected = build(tmp_path, "images/Case{case}.png", "masks/{rater}/case_00{case}.png")
+    assert found(raterseg.scan(tmp_path).data, tmp_path) == expected
+
+
+@pytest.mark.parametrize("mask", ["masks/rater_{rater}/{case}.png", "masks/{case}_{rater}.png"])
+def test_a_mask_without_its_image_does_not_go_to_the_one_with_its_raters_number(tmp_path, mask):
+    build(tmp_path, "images/{case}.png", mask, raters="12", cases="1234")
+    (tmp_path / "images/4.png").unlink()
+    result = raterseg.scan(tmp_path)
+    assert [len(case.annotations) for case in result.data.cases] == [2, 2, 2]
+    assert len(result.unplaced) == 2
+
+
+def test_a_broken_mask_is_an_error_whatever_its_name(tmp_path):
+    build(tmp_path, "{case}.png", "{case}_{rater}.png")
+    (tmp_path / "10_ann.png").write_bytes(b"")
+    with pytest.raises(RatersegError, match=r"10_ann\.png: the file is empty"):
+        raterseg.scan(tmp_path)
+
+
 def test_one_image_is_enough(tmp_path):
     expected = build(tmp_path, "image.png", "{rater}.png", cases=["x"])
     assert found(raterseg.scan(tmp_path).data, tmp_path) == expected
@@ -154,6 +175,14 @@ def test_inverted_and_resized_masks_are_reported_together_and_the_flags_are_save
     data = raterseg.load_dataset(manifest)
     assert (data.read_masks(data.cases[0]) == disc()).all()
     assert read_csv(manifest)[0]["image"] == "../in/images/1.png"
+
+
+def test_earlier_results_in_the_folder_are_no_rater(tmp_path):
+    expected = build(tmp_path, "images/{case}.png", "{rater}/{case}.png")
+    raterseg.fuse(raterseg.scan(tmp_path).data, tmp_path / "fused")
+    result = raterseg.scan(tmp_path)
+    assert found(result.data, tmp_path) == expected
+    assert result.unplaced == {"fused": "a folder that raterseg wrote"}
 
 
 def test_nothing_is_overwritten(tmp_path):

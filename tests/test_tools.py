@@ -92,7 +92,7 @@ def test_one_polygon_is_one_mask_from_every_tool(folder, points):
 
 
 def test_an_ellipse_is_the_same_from_cvat_and_label_studio(folder):
-    write_cvat(folder / "a.xml", '<ellipse label="lesion" cx="8" cy="6" rx="6.4" ry="2.4" rotation="30"/>')
+    write_cvat(folder / "a.xml", '<ellipse label=" Lesion " cx="8" cy="6" rx="6.4" ry="2.4" rotation="30"/>')
     write_label_studio(
         folder / "b.json", [{"result": [region("ellipse", x=50, y=50, radiusX=40, radiusY=20, rotation=30)]}]
     )
@@ -161,7 +161,7 @@ def test_label_studio_brushes_join_and_cancelled_work_is_no_mask(folder, image):
     annotations = [
         {"completed_by": {"id": 1, "email": "ann@example.org"}, "result": strokes},
         {"completed_by": 2, "was_cancelled": True, "result": strokes},
-        {"completed_by": 3, "result": []},
+        {"completed_by": 3.0, "result": []},
     ]
     raterseg.scan(write_label_studio(folder / "a.json", annotations, image), folder / "manifest.csv")
     data = raterseg.load_dataset(folder)

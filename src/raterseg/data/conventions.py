@@ -177,6 +177,6 @@ def _report_edges(masks: Surveyed, binary: bool) -> None:
         warn(f"{counted(lossy, 'JPEG mask')} {'was' if lossy == 1 else 'were'} {treatment}.")
     if blended := [row.mask_name for row, facts in masks if facts.blended]:
         warn(
-            f"Anti-aliased edges in {counted(len(blended), 'mask')} ({some(blended)}) were {treatment}. "
-            f"If a thin line there is a class of its own, declare its value in {CONFIG_NAME}."
+            f"Anti-aliased edges or stray pixels in {counted(len(blended), 'mask')} ({some(blended)}) were "
+            f"{treatment}. If a thin line there is a class of its own, declare its value in {CONFIG_NAME}."
         )

@@ -19,7 +19,13 @@ SAMPLES = "samples"
 SUMMARY_NAME = "summary.csv"
 INDEX_NAME = "predictions.json"
 INDEX_VERSION = 1
+FUSION_NAME = "fusion.json"
 RESERVED = (CONSENSUS, UNCERTAINTY, PROBABILITIES, SAMPLES, SUMMARY_NAME, INDEX_NAME)
+
+
+def derived_folder(manifest: Path) -> Path:
+    """Where `scan` puts the masks and images that are in no file of their own."""
+    return manifest.with_name(f"{manifest.stem}-files")
 
 
 def variant_folders(variants: Iterable[str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from raterseg.data.dataset import UNKNOWN, Dataset, natural_order
 from raterseg.data.layouts.detect import find_layout
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.manifest import path_text, write_manifest
+from raterseg.data.outputs import derived_folder
 from raterseg.data.splits import check_splits
 from raterseg.errors import RatersegError, counted
 from raterseg.io.names import safe_names
@@ -102,7 +103,7 @@ def _write(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
             f"{settings}: would apply to the new manifest, and differs from the settings of this scan. "
             "Put the manifest in another folder, or give these settings in that file instead of as flags."
         )
-    derived = folder / f"{manifest.stem}-files"
+    derived = derived_folder(manifest)
     sources = [source for case in data.cases for source in (case.source, *(mask.source for mask in case.annotations))]
     if not all(isinstance(source, Path | OnGrid) for source in sources):
         check_output_folder(derived)

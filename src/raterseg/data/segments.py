@@ -7,7 +7,7 @@ from pathlib import Path
 from raterseg.data.manifest import Row
 from raterseg.errors import RatersegError, some, unknown, warn
 from raterseg.io import dicom
-from raterseg.io.names import folded
+from raterseg.io.names import first_spellings, folded
 from raterseg.io.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, file_of
 
 
@@ -15,6 +15,7 @@ def with_segments(origin: str, rows: list[Row]) -> list[Row]:
     """A segment's label is its structure, since its number differs from file to file."""
     segments = {row: found for row in rows if (found := _segments(row))}
     is_one_structure = _labels_are_arbitrary({row: own for row, own in segments.items() if not row.structure})
+    spellings = first_spellings(label for own in segments.values() for label in own.values())
     result = []
     for row in rows:
         own = segments.get(row)
@@ -27,7 +28,7 @@ def with_segments(origin: str, rows: list[Row]) -> list[Row]:
         if len(own) == 1 and (row.structure or is_one_structure):
             result.append(replace(row, segment=next(iter(own))))
         elif not row.structure:
-            result += [replace(row, segment=number, structure=label) for number, label in own.items()]
+            result += [replace(row, segment=number, structure=spellings[label]) for number, label in own.items()]
         elif folded(row.structure) in numbers:
             result.append(replace(row, segment=numbers[folded(row.structure)]))
         else:

@@ -12,7 +12,7 @@ from raterseg.data.dataset import Case, Dataset, hands
 from raterseg.data.exclusions import without_listed
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.manifest import MANIFEST_NAME, path_text, write_manifest
-from raterseg.data.outputs import write_layers, write_masks
+from raterseg.data.outputs import FUSION_NAME, write_layers, write_masks
 from raterseg.data.splits import check_splits
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, unknown
@@ -74,7 +74,7 @@ def fuse(
     if coco:
         writer.write(folder / COCO_NAME)
     record = {"method": method, "images": len(dataset), "masks": len(dataset.annotations)}
-    write_json(folder / "fusion.json", {"format_version": FORMAT_VERSION, **record, "reliability": rule.reliability})
+    write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record, "reliability": rule.reliability})
     return folder / MANIFEST_NAME
 
 

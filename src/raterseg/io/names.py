@@ -24,6 +24,12 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """From each name to the first that differs from it only in case."""
+    first: dict[str, str] = {}
+    return {name: first.setdefault(folded(name), name) for name in names}
+
+
 class PathFinder:
     """Finds files whose paths were written on another operating system."""
 

@@ -13,21 +13,24 @@ _LARGEST_INDEX = 32
 _FEW_LABELS = 16
 _JPEG_NOISE = 48
 _RIM_REACH = 7
+_STRAY_PIXELS = 3
 
 
 def class_labels(labels: Array, present: list[int]) -> list[int]:
-    """Those of a lossless mask's labels that are classes, not blends."""
+    """Those of a lossless mask's labels that are classes, not blends or a few stray pixels."""
     if labels.ndim > 2 or len(present) <= 2 or present[-1] <= _LARGEST_INDEX:
         return present
     lowest, highest = ndimage.minimum_filter(labels, 3), ndimage.maximum_filter(labels, 3)
     solid = set(distinct(labels[lowest == highest]))
     if len(present) > _FEW_LABELS:
         return sorted(solid | {255} if present[-1] == 255 else solid)
-    return [
-        label
-        for label in present
-        if label in solid or not _mostly_between(label, lowest[labels == label], highest[labels == label])
-    ]
+
+    def is_class(label: int) -> bool:
+        own = labels == label
+        is_stray = label not in (0, 255) and np.count_nonzero(own) <= _STRAY_PIXELS
+        return not (is_stray or _mostly_between(label, lowest[own], highest[own]))
+
+    return [label for label in present if label in solid or is_class(label)]
 
 
 def plateau_colours(labels: Array) -> Array:

@@ -11,10 +11,11 @@ from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.patterns import pattern_layout
 from raterseg.data.layouts.tools import tools_layout
 from raterseg.data.layouts.usual import usual_layout
+from raterseg.data.outputs import FUSION_NAME, INDEX_NAME, derived_folder
 from raterseg.errors import RatersegError, listed
 from raterseg.io.listing import Listing, list_folder
 from raterseg.io.names import PathFinder
-from raterseg.io.sources import SUFFIXES
+from raterseg.io.sources import SUFFIXES, first_bytes
 from raterseg.io.tools.exports import EXPORT_SUFFIXES, KNOWN_EXPORTS, read_export
 
 _PUBLISHED = (
@@ -39,7 +40,10 @@ def find_layout(
     if paths and not patterns and all(path.is_file() for path in paths):
         layout = _given_exports(paths, images, skip_unmarked)
     elif len(paths) == 1 and paths[0].is_dir():
-        layout = _folder(list_folder(paths[0]), patterns, images, skip_unmarked)
+        listing = list_folder(paths[0])
+        results = [] if patterns else _set_aside_results(listing)
+        layout = _folder(listing, patterns, images, skip_unmarked)
+        layout.leave_out(results, "a folder that raterseg wrote")
     else:
         raise RatersegError("Give one folder, with --pattern if need be, or else export files and --images FOLDER.")
     settings = PathFinder(layout.root).find(CONFIG_NAME)
@@ -56,6 +60,22 @@ def find_layout(
         )
     layout.even_out()
     return layout
+
+
+def _set_aside_results(listing: Listing) -> list[Path]:
+    """Take earlier results out of the listing, or a fused mask would pass for another rater's."""
+    records = (
+        path for path in listing.others if path.name in (INDEX_NAME, FUSION_NAME) and path.parent != listing.root
+    )
+    folders = {path.parent for path in records if path.stat().st_size and b"format_version" in first_bytes(path, 40)}
+    folders |= {
+        derived_folder(path) for path in listing.others if path.suffix == ".csv" and derived_folder(path).is_dir()
+    }
+    if folders:
+        listing.pictures, listing.others = (
+            [path for path in paths if folders.isdisjoint(path.parents)] for paths in (listing.pictures, listing.others)
+        )
+    return sorted(folders)
 
 
 def _folder(listing: Listing, patterns: Sequence[str], images: str | None, skip_unmarked: bool) -> Layout:

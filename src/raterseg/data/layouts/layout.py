@@ -8,8 +8,14 @@ from raterseg.data.config import DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.io.listing import Listing
 from raterseg.io.sources import Source, file_of, split_suffix
+from raterseg.io.tools.exports import EXPORT_SUFFIXES, KNOWN_EXPORTS
 
 _COLUMNS = ("rater", "split", "group", "structure")
+_UNREAD = {
+    ".csv": "a table; if it is a manifest, give its path",
+    ".zip": "an archive; unpack it to have it read",
+    **dict.fromkeys(EXPORT_SUFFIXES, f"not {KNOWN_EXPORTS}"),
+}
 
 
 @dataclass
@@ -33,7 +39,8 @@ class Layout:
         """Each file that no row uses, with the reason."""
         used = {file_of(source) for row in self.rows for source in (row.image, row.mask)} | self.tables
         found = dict.fromkeys(self.listing.pictures, "no mask or image goes with it")
-        found |= dict.fromkeys(self.listing.others, "not a kind of file that is read") | self.reasons
+        found |= {path: _UNREAD.get(path.suffix.lower(), "no image or mask") for path in self.listing.others}
+        found |= self.reasons
         return {self.listing.relative(path): why for path, why in sorted(found.items()) if path not in used}
 
     def add(self, image: Source, mask: Source, values: Mapping[str, str | None], name: str | None = None) -> None:

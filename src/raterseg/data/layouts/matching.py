@@ -1,5 +1,6 @@
 """Finding, in a mask's path, the name of its image."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, takewhile
@@ -58,10 +59,8 @@ class ImageIndex:
         head, tail = (_shared_length({name[::way] for name in names.values()}) for way in (1, -1))
         for image, name in names.items():
             self._exact[name][self._contexts[image]].append(image)
-            for short in {_without_plain_ends(name), name[head : len(name) - tail], name[: len(name) - tail]} - {
-                name,
-                (),
-            }:
+            shortened = (name, _without_plain_ends(name), name[head : len(name) - tail], name[: len(name) - tail])
+            for short in set(map(_loosely, shortened)) - {()}:
                 self._short[short][self._contexts[image]].append(image)
 
     def matches(self, parts: Sequence[str]) -> list[Match]:
@@ -78,15 +77,8 @@ class ImageIndex:
     def named(self, case: str, folders: Iterable[str]) -> tuple[Path, ...]:
         """The images that go by this name, for a file in these folders."""
         name, context = tokens(case), self._context(folders)
-        return next(
-            (
-                found
-                for key in (name, _without_plain_ends(name))
-                for index in (self._exact, self._short)
-                if (found := _look_up(index, key, context))
-            ),
-            (),
-        )
+        found = (images for key in (name, _without_plain_ends(name)) for _, images in self._look_up(key, context))
+        return next(found, ())
 
     def is_folder_of(self, image: Path, folder: str) -> bool:
         return _folder_key(folder) in self._contexts[image]
@@ -98,20 +90,21 @@ class ImageIndex:
         for part in range(-len(parts), 0):
             own, context = tokens(parts[part]), self._context(parts[:part])
             for start, end in combinations(range(len(own) + 1), 2):
-                for index in (self._exact, self._short):
-                    if images := _look_up(index, own[start:end], context):
-                        yield Match(images, part, start, end, len(own), index is self._exact)
+                for is_exact, images in self._look_up(own[start:end], context):
+                    yield Match(images, part, start, end, len(own), is_exact)
+
+    def _look_up(self, name: Name, context: frozenset[Name]) -> Iterator[tuple[bool, tuple[Path, ...]]]:
+        """Exactly, then loosely. A mask in one patient's or split's folder never goes with an image in another's."""
+        for is_exact, places in ((True, self._exact.get(name)), (False, self._short.get(_loosely(name)))):
+            if places and context in places:
+                yield is_exact, tuple(places[context])
+            elif places and (found := [image for own, images in places.items() if context <= own for image in images]):
+                yield is_exact, tuple(found)
 
 
-def _look_up(
-    index: dict[Name, dict[frozenset[Name], list[Path]]], name: Name, context: frozenset[Name]
-) -> tuple[Path, ...]:
-    """A mask in one patient's or split's folder never goes with an image in another's."""
-    if name not in index:
-        return ()
-    if context in index[name]:
-        return tuple(index[name][context])
-    return tuple(image for own, images in index[name].items() if context <= own for image in images)
+def _loosely(name: Name) -> Name:
+    """Equal for `case_007` and `Case7`."""
+    return tuple(run.lstrip("0") or "0" for token in name for run in re.findall(r"\d+|\D+", token))
 
 
 def _shared_length(names: set[Name]) -> int:

@@ -18,6 +18,7 @@ _VALUES_TRIED = 1 << 20
 _FEW_VALUES = 32
 _NEARLY_ALL = 0.93
 _NOISE = 24
+_MASK_OR_RATER = MASK_WORDS | RATER_WORDS
 
 
 def find_masks(listing: Listing, paths: Sequence[Path]) -> set[Path]:
@@ -31,16 +32,15 @@ def said_to_be_masks(listing: Listing, paths: Sequence[Path]) -> dict[Path, bool
     parts = {path: [words(part) for part in split_suffix(listing.relative(path))[0].split("/")] for path in paths}
     common = set.intersection(*(set().union(*own) for own in parts.values())) if paths else set()
 
-    def said(own: list[set[str]]) -> bool | None:
+    def said(own: list[set[str]], is_bare: bool) -> bool | None:
         *folders, name = (part - common for part in own)
-        for part in (name, *folders[::-1]):
-            if part & (MASK_WORDS | RATER_WORDS):
-                return True
-            if part & IMAGE_WORDS and part is not name:  # a mask's name often holds its image's
-                return False
-        return None
+        telling = (part for part in folders[::-1] if part & (_MASK_OR_RATER | IMAGE_WORDS))
+        by_folder = next((bool(part & _MASK_OR_RATER) for part in telling), None)
+        if name & _MASK_OR_RATER:
+            return None if by_folder is False else True
+        return False if by_folder is None and is_bare else by_folder
 
-    return {path: said(own) for path, own in parts.items()}
+    return {path: said(own, split_suffix(path.name)[0].lower() in IMAGE_WORDS) for path, own in parts.items()}
 
 
 def looking_like_masks(listing: Listing, paths: Sequence[Path]) -> set[Path]:
@@ -51,20 +51,21 @@ def looking_like_masks(listing: Listing, paths: Sequence[Path]) -> set[Path]:
     found = set()
     for family in families.values():
         tried = {_looks_like_mask(listing, path) for path in family[:: len(family) // _FILES_TRIED + 1]}
-        if tried == {True}:
+        if tried - {None} == {True}:
             found |= set(family)
         elif True in tried:
             found |= {path for path in family if _looks_like_mask(listing, path)}
     return found
 
 
-def _looks_like_mask(listing: Listing, path: Path) -> bool:
+def _looks_like_mask(listing: Listing, path: Path) -> bool | None:
+    """None for a broken file, which is then reported as what its family is."""
     if path in listing.headers:
         return bool(listing.headers[path].segments)
     try:
         pixels = read_volume(path).voxels if is_volume(path) else read_picture(path).pixels
     except UnreadableError:
-        return False
+        return None
     values = pixels.ravel()[:: pixels.size // _VALUES_TRIED | 1]
     if len(np.unique(values)) <= _FEW_VALUES:
         return True

@@ -9,6 +9,7 @@ from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.words import split_in
 from raterseg.errors import RatersegError, counted, some, warn
 from raterseg.io.listing import Listing
+from raterseg.io.names import first_spellings
 from raterseg.io.pictures import read_picture
 from raterseg.io.regions import Painted
 from raterseg.io.tools.drawing import Drawing
@@ -25,7 +26,7 @@ def tools_layout(listing: Listing, exports: Sequence[Export], skip_unmarked: boo
     )
     layout.leave_out(listing.pictures, "no export has a mask for it")
     placed = _usable(_with_images(layout, exports), skip_unmarked)
-    labels = dict.fromkeys(label for _, drawing, _ in placed for label, _ in drawing.regions if label)
+    labels = first_spellings(label for _, drawing, _ in placed for label, _ in drawing.regions if label)
     if placed and not labels:
         raise RatersegError(f"{exports[0].path}: has no polygon, ellipse or mask. Export one with outlines.")
     files = dict(zip((export.path for export in exports), _telling_names(listing, exports), strict=True))
@@ -35,12 +36,14 @@ def tools_layout(listing: Listing, exports: Sequence[Export], skip_unmarked: boo
         shape = drawing.shape or read_picture(image).pixels.shape[:2]
         own = files[export.path]
         rater = own if by_file else drawing.rater
-        for label in labels:
+        for label in dict.fromkeys(labels.values()):
             name = "#".join(
                 filter(None, [listing.relative(export.path), listing.relative(image), drawing.rater, label])
             )
             seen[name] += 1
-            regions = tuple((region, bool(marked)) for marked, region in drawing.regions if marked in (label, None))
+            regions = tuple(
+                (region, bool(marked)) for marked, region in drawing.regions if not marked or labels[marked] == label
+            )
             values = {"rater": rater, "structure": label, "split": None if by_file else split_in([own])}
             layout.add(image, Painted(export.path, shape, regions), values, name + f"#{seen[name]}" * (seen[name] > 1))
     return layout

@@ -1,5 +1,6 @@
 """The usual layouts: a folder per rater or per case, a rater in the file's name, or just images and masks."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,9 +76,23 @@ def _by_name(listing: Listing, index: ImageIndex, masks: Sequence[Path]) -> dict
                 "and if need be --images with the images' pattern."
             )
         chosen[mask] = best[-1]
+    chosen = _consistent(listing, chosen)
     # In `7/7_ann.png` the case stands twice, and the second is no part of the rater's name.
     again = {mask: index.in_file_name(path_parts(listing, mask), match.images) for mask, match in chosen.items()}
     return {mask: match for mask, match in again.items() if match} if all(again.values()) else chosen
+
+
+def _consistent(listing: Listing, matches: dict[Path, Match]) -> dict[Path, Match]:
+    """Similar paths name their image in the same place. Else `rater_1/5.png`, without an image 5, would go to 1."""
+
+    def kind(mask: Path) -> tuple[str, int]:
+        *folders, name = path_parts(listing, mask)
+        return re.sub(r"\d+", "0", "/".join(folders)), len(tokens(name))
+
+    places: dict[object, Counter[object]] = defaultdict(Counter)
+    for mask, match in matches.items():
+        places[kind(mask)][match.place] += 1
+    return {mask: match for mask, match in matches.items() if match.place == places[kind(mask)].most_common(1)[0][0]}
 
 
 def _by_folder(listing: Listing, images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, Path]:

@@ -11,7 +11,7 @@ from skimage.measure import find_contours
 from raterseg.arrays import Array, Mask
 from raterseg.io.output import write_json
 from raterseg.io.regions import Runs, run_lengths
-from raterseg.io.tools.drawing import Drawing
+from raterseg.io.tools.drawing import Drawing, name_of
 
 COCO_NAME = "coco.json"
 FORMAT_VERSION = 1
@@ -23,7 +23,7 @@ def is_coco(document: Any) -> bool:
 
 
 def read_coco(document: dict[str, Any]) -> list[Drawing]:
-    labels = {str(category["id"]): str(category["name"]) for category in document.get("categories", ())}
+    labels = {str(category["id"]): name_of(category["name"]) for category in document.get("categories", ())}
     on_image = defaultdict(list)
     for annotation in document["annotations"]:
         on_image[str(annotation["image_id"])].append(annotation)
@@ -88,7 +88,7 @@ def _rater(item: dict[str, Any]) -> str | None:
     """COCO has no field for it, so these are the ones that tools add."""
     extra = item.get("attributes")
     fields = {**(extra if isinstance(extra, dict) else {}), **item}
-    return next((str(fields[key]) for key in _RATER_KEYS if fields.get(key) not in (None, "")), None)
+    return next((name_of(fields[key]) for key in _RATER_KEYS if fields.get(key) not in (None, "")), None)
 
 
 def _add(drawing: Drawing, label: str, segmentation: Any) -> None:

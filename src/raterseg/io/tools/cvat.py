@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from raterseg.io.regions import Polygon, Runs
-from raterseg.io.tools.drawing import Drawing
+from raterseg.io.tools.drawing import Drawing, name_of
 
 _ERASER = "background"
 
@@ -45,7 +45,8 @@ def _assignee(unit: Element | None) -> str | None:
 
 
 def _add(drawing: Drawing, mark: Element) -> None:
-    label = None if mark.get("label", "").lower() == _ERASER else mark.get("label", "foreground")
+    name = name_of(mark.get("label", "foreground"))
+    label = None if name.lower() == _ERASER else name
     if mark.tag == "polygon":
         pairs = [point.split(",") for point in mark.attrib["points"].split(";") if point.strip()]
         drawing.add_polygon(label, np.array(pairs, float).reshape(-1, 2))

@@ -6,6 +6,14 @@ from raterseg.arrays import Floats, Shape
 from raterseg.io.regions import Polygon, Region
 
 
+def name_of(value: object) -> str:
+    """A label or a person, as the export has it, without padding. The number 1 is the same as 1.0."""
+    text = "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if not (name := text.strip(" \t\n\0")):
+        raise ValueError("a label or a rater has no name")
+    return name
+
+
 @dataclass
 class Drawing:
     """All that one person marked on one image at one time."""

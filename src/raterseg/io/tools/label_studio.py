@@ -9,7 +9,7 @@ import numpy as np
 from raterseg.arrays import Shape
 from raterseg.io.regions import Polygon, Runs
 from raterseg.io.sources import SUFFIXES
-from raterseg.io.tools.drawing import Drawing
+from raterseg.io.tools.drawing import Drawing, name_of
 
 _CHANNELS = 4
 
@@ -52,7 +52,8 @@ def _image(task: dict[str, Any]) -> str:
 def _rater(person: Any) -> str | None:
     if isinstance(person, dict):
         return person.get("email") or person.get("username") or _rater(person.get("id"))
-    return None if person is None else f"user-{person}" if isinstance(person, int) else str(person)
+    name = None if person in (None, "") else name_of(person)
+    return f"user-{name}" if name and name.isdecimal() else name
 
 
 def _add(drawing: Drawing, result: dict[str, Any]) -> None:
@@ -62,7 +63,7 @@ def _add(drawing: Drawing, result: dict[str, Any]) -> None:
         raise ValueError(f"the regions on {drawing.image} give different sizes for it")
     drawing.shape, scale = shape, np.array([width, height]) / 100
     labels = next((names for key, names in value.items() if key.endswith("labels") and names), None)
-    for label in map(str, labels or [result.get("from_name", "foreground")]):
+    for label in map(name_of, labels or [result.get("from_name", "foreground")]):
         if "rle" in value:
             drawing.regions.append((label, _brush(value["rle"], shape)))
         elif "points" in value:
