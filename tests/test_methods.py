@@ -17,6 +17,7 @@ from raterseg.methods.styleseg import style_losses
 from raterseg.methods.tab import Tab, TabOptions
 from raterseg.nn.encoder import EncoderChoice
 from raterseg.nn.losses import soft_dice
+from tests.helpers import TINY, disc, noise
 
 SETUPS = [
     *((name, {}) for name in METHODS),
@@ -99,6 +100,16 @@ def test_it_learns_and_predicts_the_same_after_loading(name, trained, synthetic)
     for variant in (None, *model.variants):
         assert np.array_equal(before.probabilities(variant), after.probabilities(variant))
     assert np.array_equal(before.sample(3), after.sample(3))
+
+
+@every_method
+def test_a_very_small_object_is_found(name):
+    rng = np.random.default_rng(0)
+    masks = [disc(3, tuple(rng.integers(10, 54, 2)), (64, 64)) for _ in range(20)]
+    images = [noise(seed, (64, 64)) // 2 + np.uint8(120) * mask for seed, mask in enumerate(masks)]
+    data = raterseg.dataset_from_arrays(images, [{"a": mask} for mask in masks])
+    model = raterseg.train(data, method=name, steps=120, **TINY)
+    assert raterseg.evaluate(model, data).structures["foreground"].raters[0].consensus_dice.value > 0.5
 
 
 def test_repeats_are_averaged_before_the_consensus():

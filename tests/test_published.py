@@ -86,6 +86,7 @@ def test_isic_challenge(tmp_path):
     for number, (split, word) in enumerate((("Training", "segmentation"), ("Test_v2", "Segmentation"))):
         save(tmp_path / f"ISIC-2017_{split}_Data/ISIC_000000{number}.jpg", noise(number))
         save(tmp_path / f"ISIC-2017_{split}_Data/ISIC_000000{number}_superpixels.png", noise(number) // 16)
+        save(tmp_path / f"Task2/ISIC_000000{number}_attribute_milia_like_cyst.png", grey(disc(2)))
         save(tmp_path / f"ISIC-2017_{split}_Part1_GroundTruth/ISIC_000000{number}_{word}.png", grey(disc()))
     data = raterseg.scan(tmp_path).data
     assert ({case.name[-1]: case.split for case in data.cases}, len(data.annotations)) == (

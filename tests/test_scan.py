@@ -98,6 +98,11 @@ def test_splits_and_patients_come_from_folders_and_equal_names_stay_apart(tmp_pa
     assert result.unplaced == {"test/masks/ann/patient8/10.png": "a mask without an image"}
 
 
+def test_a_patient_in_the_file_name_is_the_group(tmp_path):
+    build(tmp_path, "images/{case}.png", "{rater}/{case}.png", cases=("pat1_s1", "pat1_s2", "pat10_s1"))
+    assert sorted(case.group for case in raterseg.scan(tmp_path).data.cases) == ["pat1", "pat1", "pat10"]
+
+
 def test_every_file_that_is_not_placed_is_printed(cli, tmp_path):
     build(tmp_path, "images/{case}.png", "masks/{rater}/{case}.png")
     save(tmp_path / "images/3.png", noise(9))

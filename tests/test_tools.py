@@ -1,6 +1,7 @@
 """The exports of annotation tools, and COCO as output."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def write_label_studio(path, annotations, image="/data/upload/3/0f3a9c1e-a.png")
 
 
 def masks_of(paths, **options):
-    data = raterseg.scan(paths, **options).data
+    data = pickle.loads(pickle.dumps(raterseg.scan(paths, **options).data))  # as for another process
     return data, data.read_masks(data.cases[0])
 
 

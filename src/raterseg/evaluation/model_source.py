@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import tee
+from itertools import chain, tee
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,7 +36,8 @@ class ModelSource:
         def probabilities(number: int) -> Floats:
             return prediction.probabilities((None, *self.variants)[number])[self._channels]
 
-        masks = np.stack([prediction.consensus, *prediction.variants.values()])[:, self._channels]
+        outputs = chain([prediction.consensus], prediction.variants.values())
+        masks = np.stack([mask[self._channels] for mask in outputs])
         samples = prediction.sample(self._samples)[:, self._channels] if self._samples else None
         return Outputs(masks, probabilities, samples, classified)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from raterseg.methods.base import Logits, Method, Task
 from raterseg.methods.batch import Batch
@@ -22,6 +22,8 @@ class MeanVoteUnet(Method):
         super().__init__(task, options)
         self.options = options
         self.backbone = Backbone(task.encoder, task.channels, task.structures)
+        # From even odds, all features learn to push the background down, and a small object never rises above 0.5.
+        nn.init.constant_(self.backbone.head.get_parameter("bias"), -4.0)
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
         consensus = self.backbone(images)

@@ -22,7 +22,7 @@ def vote_share(masks: Mask, hands: Sequence[int] | None = None) -> Floats:
     votes = np.zeros(masks.shape[1:], np.min_scalar_type(whole * len(repeats)))
     for mask, hand in zip(masks, hands, strict=True):
         votes += mask * votes.dtype.type(whole // repeats[hand])
-    return votes / (whole * len(repeats))
+    return np.divide(votes, whole * len(repeats), dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)

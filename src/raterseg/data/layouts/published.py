@@ -92,7 +92,7 @@ def ima(listing: Listing) -> Layout | None:
     """IMA++ and ISIC-MultiAnnot: from the table if there is one, else from the masks' names."""
     layout = Layout(listing, "IMA++ (ISIC-MultiAnnot)")
     tables = [path for path in listing.others if path.suffix.lower() == ".csv" and _is_ima_table(path)]
-    names = r"(?P<case>ISIC_\d+)_(?P<rater>[^_/]+)_(?P<tool>[^_/]+)_(?P<skill_level>[^_/]+)_[^_/]+"
+    names = r"(?P<case>ISIC_\d+)_(?!attribute_)(?P<rater>[^_/]+)_(?P<tool>[^_/]+)_(?P<skill_level>[^_/]+)_[^_/]+"
     found = (
         _ima_table(layout, max(tables, key=lambda path: path.stat().st_size))
         if tables

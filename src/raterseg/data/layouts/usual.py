@@ -8,7 +8,7 @@ from pathlib import Path
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import ImageIndex, Match, path_parts
 from raterseg.data.layouts.roles import find_masks
-from raterseg.data.layouts.words import MASK_WORDS, is_patient, split_in, token_spans, tokens, words
+from raterseg.data.layouts.words import MASK_WORDS, patient_in, split_in, token_spans, tokens, words
 from raterseg.errors import RatersegError, some
 from raterseg.io.listing import Listing
 from raterseg.io.sources import split_suffix
@@ -44,10 +44,10 @@ def usual_layout(listing: Listing) -> Layout:
 
 
 def image_columns(listing: Listing, index: ImageIndex, image: Path) -> dict[str, str | None]:
-    """The split and the patient, as far as the image's folders or its DICOM header name them."""
+    """The split and the patient, as far as the image's path or its DICOM header name them."""
     header = listing.headers.get(image)
-    group = (header and header.patient) or next(filter(is_patient, index.folders[image]), None)
-    return {"split": split_in(path_parts(listing, image)[:-1]), "group": group}
+    *folders, name = path_parts(listing, image)
+    return {"split": split_in(folders), "group": (header and header.patient) or patient_in(index.folders[image], name)}
 
 
 def _by_reference(listing: Listing, images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, Path]:

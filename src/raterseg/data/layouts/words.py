@@ -17,6 +17,7 @@ RATER_WORDS = frozenset({"rater", "annotator", "reader", "observer", "expert"})
 PLAIN_WORDS = IMAGE_WORDS | MASK_WORDS
 _GLUED = re.compile(rf"({'|'.join(PLAIN_WORDS)})(\d+)", re.IGNORECASE)
 _PATIENT = re.compile(r"(patient|pat|pt|p|subject|subj|sub|case)[\W_]*\d+", re.IGNORECASE)
+_PATIENT_FIRST = re.compile(r"(patient|pat|subject|subj|sub)[\W_]*\d+(?=[\W_]\w)", re.IGNORECASE)
 
 
 def token_spans(name: str) -> list[tuple[int, int]]:
@@ -43,5 +44,7 @@ def split_in(names: Iterable[str]) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def is_patient(folder: str) -> bool:
-    return bool(_PATIENT.fullmatch(folder))
+def patient_in(folders: Iterable[str], name: str) -> str | None:
+    """A folder such as `patient7`, or the beginning of a name such as `subject7_slice2`."""
+    beginning = _PATIENT_FIRST.match(name)
+    return next(filter(_PATIENT.fullmatch, folders), beginning[0] if beginning else None)
