@@ -38,7 +38,8 @@ def load_dataset(
     else:
         layout = find_layout([location])
         location, rows, config = layout.root, layout.rows, layout.config
-        left = f" Not used: {counted(len(layout.unplaced), 'file')} ({some(layout.unplaced)})." * bool(layout.unplaced)
+        unplaced = layout.unplaced
+        left = f" Not used: {counted(len(unplaced), 'file')} ({some(unplaced)})." if unplaced else ""
         warn(f"{location} has no manifest, and was read as {layout.reading}.{left} `raterseg scan` shows the details.")
     return assemble(rows, config.with_flags(invert_masks, resize_masks), location, skip_bad, verbose)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from raterseg.data.layouts.files import FileIndex
@@ -41,12 +41,10 @@ def pairs(layout: Layout, images: str, masks: str) -> Iterator[tuple[Path, Path,
             layout.leave_out([mask], f"{'several images go' if found else 'no image goes'} with it")
 
 
-def _joined(
-    listing: Listing, name: str, images: str, masks: str, columns: Callable[[Fields], Fields] = dict
-) -> Layout | None:
+def _joined(listing: Listing, name: str, images: str, masks: str) -> Layout | None:
     layout = Layout(listing, name)
     for image, mask, fields in pairs(layout, images, masks):
-        layout.add(image, mask, {"split": split_in(path_parts(listing, image)[:-1]), **columns(fields)})
+        layout.add(image, mask, {"split": split_in(path_parts(listing, image)[:-1]), **fields})
     return layout if layout.rows else None
 
 

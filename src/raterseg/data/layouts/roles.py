@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from raterseg.data.layouts.matching import path_parts
 from raterseg.data.layouts.words import IMAGE_WORDS, MASK_WORDS, RATER_WORDS, words
 from raterseg.io.listing import Listing
 from raterseg.io.pictures import read_picture
@@ -29,7 +30,7 @@ def find_masks(listing: Listing, paths: Sequence[Path]) -> set[Path]:
 
 def said_to_be_masks(listing: Listing, paths: Sequence[Path]) -> dict[Path, bool | None]:
     """None where the path does not say. A word that every path has says nothing."""
-    parts = {path: [words(part) for part in split_suffix(listing.relative(path))[0].split("/")] for path in paths}
+    parts = {path: [words(part) for part in path_parts(listing, path)] for path in paths}
     common = set.intersection(*(set().union(*own) for own in parts.values())) if paths else set()
 
     def said(own: list[set[str]], is_bare: bool) -> bool | None:
