@@ -1,6 +1,6 @@
 """Time methods beside the yardstick U-Net, in one run, on the network alone.
 
-    python benchmarks/speed.py tab:paper tab styleseg mv-unet
+    python benchmarks/speed.py prism tab:paper tab styleseg mv-unet
 
 Times on shared machines wander, so the contestants take turns, and the result is a ratio of medians.
 """
@@ -65,8 +65,10 @@ def contestant(name: str, batch: Batch, raters: int) -> dict[str, Step]:
     method, device = find_method(method_name), batch.images.device
     recipe = method.recipes(device.type != "cpu")[recipe_name or "default"]
     options = parse_options(method.options_type, recipe.options)
-    variants = 0 if method.variant_kind(options) == "none" else raters
-    network = method(Task(3, STRUCTURES, variants, EncoderChoice(recipe.encoder)), options)
+    kind = method.variant_kind(options)
+    variants = raters * (kind in ("raters", "both")), raters * (kind == "styles")
+    members = raters if method_name == "multi-net" else getattr(options, "members", 1)
+    network = method(Task(3, STRUCTURES, *variants, EncoderChoice(recipe.encoder), members), options)
     return steps(network, device, lambda: network(batch.images, network.order), lambda: network.loss(batch))
 
 

@@ -1,10 +1,15 @@
 import os
+import shutil
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import torch
+from filelock import FileLock
+from playwright.sync_api import sync_playwright
 
 import raterseg
 from raterseg.cli import main
@@ -12,6 +17,18 @@ from raterseg.data.synthetic import write_synthetic_dataset
 from tests.helpers import TINY
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+# The networks are too small to share a step between threads, so each worker has one.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+_BUDGETS = {
+    "prism": {"steps": 120},
+    "tab": {"steps": 150},
+    "styleseg": {"steps": 150},
+    "multi-net": {"steps": 45},
+    "rand-annot-id": {"steps": 45, "options": {"members": 2}},
+    "d-lema": {"steps": 45, "options": {"members": 2, "passes": 2}},
+}
+_QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -50,14 +67,17 @@ def synthetic(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(synthetic, tmp_path_factory):
-    """From a method's name to the folder of a model trained on `synthetic`, and the model as `train` returned it."""
-    models = {}
+    """From a method's name to the folder of a model trained on `synthetic`, and that model. Workers share them."""
+    own = tmp_path_factory.getbasetemp()
+    root = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "trained"
 
+    @cache
     def get(method):
-        if method not in models:
-            folder = tmp_path_factory.mktemp(method)
-            models[method] = folder, raterseg.train(synthetic, folder, method=method, steps=150, **TINY)
-        return models[method]
+        with FileLock(root / f"{method}.lock"):
+            if not (root / method).exists():
+                asked = {"steps": 70, **_BUDGETS.get(method, {}), **TINY}
+                raterseg.train(synthetic, method=method, **asked).save(root / method)
+        return root / method, raterseg.load_model(root / method)
 
     return get
 
@@ -68,3 +88,12 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("The public data sets are not here. Set RATERSEG_DATA to the folder that holds them.")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("Chromium is not on PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_QUIET_BROWSER)

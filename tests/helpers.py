@@ -1,9 +1,11 @@
 """Small inputs that many tests share."""
 
 import csv
+import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 from scipy import ndimage
 
@@ -71,6 +73,18 @@ def write_study(folder: Path, cases, config="", **columns) -> Path:
     if config:
         (folder / "dataset.toml").write_text(config)
     return folder
+
+
+def weights(model):
+    return torch.cat([tensor.flatten().float() for tensor in model.network.state_dict().values()])
+
+
+def contents(folder: Path):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "raterseg", *map(str, arguments)]
 
 
 def load_masks(folder: Path, names, config="", shape=(48, 48)):

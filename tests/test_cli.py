@@ -4,13 +4,22 @@ import sys
 
 import pytest
 
-import raterseg
 from tests.helpers import TINY_FLAGS, disc, pixels, write_study
 
 
 def test_from_a_manifest_to_scores(cli, synthetic, tmp_path):
     model, masks = tmp_path / "model", tmp_path / "masks"
-    flags = ("--steps", 12, "--exclude-rater", "careless", "--option", "ablation=diagonal", *TINY_FLAGS)
+    flags = (
+        "--steps",
+        12,
+        "--exclude-rater",
+        "careless",
+        "--method",
+        "tab",
+        "--option",
+        "ablation=diagonal",
+        *TINY_FLAGS,
+    )
     done = cli("train", synthetic, "-o", model, *flags)
     assert done.code == 0
     assert all(text in done.err for text in ("28 train, 4 val, 8 test", "consensus, jagged, loose, tight", "left"))
@@ -56,6 +65,18 @@ def test_demo(cli, tmp_path, monkeypatch):
         ("train study --exclude none.csv", "none.csv: cannot be read"),
         ("train study --option rank", "KEY=VALUE"),
         ("train study --device tpu", "not available"),
+        ("train study --styles many", "Give auto, or a number"),
+        ("train study --method mhp --styles auto", "cannot choose its number of styles"),
+        ("train study --method padl --ignore-raters", "needs none: prism, styleseg"),
+        ("train study --nodes 2", "needs a way for them to meet"),
+        ("compare study --methods prism,tap", "Did you mean 'tab'"),
+        ("compare study --methods tab:ablation", "has no value"),
+        ("compare study --methods tab:rnak=2", "Did you mean 'rank'"),
+        ("compare study --methods tab --reference prism", "Unknown reference"),
+        ("compare study --methods tab --folds 9", "from 2 to that"),
+        ("personalize study study --name me", "not a model"),
+        ("review study study", "not a model"),
+        ("export study", "not a model"),
         ("predict study study", "not a model"),
         ("evaluate study", "Give MODEL and DATA"),
         ("evaluate study --predictions none", "none: no such folder"),
@@ -73,10 +94,26 @@ def test_bad_input_gets_one_message_and_writes_nothing(cli, tmp_path, monkeypatc
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("command", ["demo", "audit x", "fuse x", "train x", "predict x y", "evaluate x y"])
-def test_a_folder_that_holds_something_is_refused(cli, tmp_path, command):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "demo",
+        "audit {data}",
+        "fuse {data}",
+        "fuse {data} --resume",
+        "train {data}",
+        "train {data} --resume",
+        "predict {model} {data}",
+        "predict {model} {data} --resume",
+        "evaluate {model} {data}",
+        "compare {data} --methods tab",
+        "personalize {model} {data} --name me",
+        "review {model} {data}",
+    ],
+)
+def test_a_folder_that_holds_something_is_refused(cli, synthetic, trained, tmp_path, command):
     (tmp_path / "notes.txt").write_text("mine")
-    done = cli(*command.split(), "-o", tmp_path)
+    done = cli(*command.format(data=synthetic, model=trained("prism")[0]).split(), "-o", tmp_path)
     assert (done.code, "already holds files" in done.err) == (1, True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
@@ -98,7 +135,3 @@ def test_work_without_a_model_never_imports_torch(tmp_path, command):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert "torch" not in imported
-
-
-def test_every_public_name_resolves():
-    assert [getattr(raterseg, name).__name__ for name in raterseg.__all__] == raterseg.__all__

@@ -1,24 +1,10 @@
 """The reports, in a browser."""
 
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import raterseg
 from tests.helpers import disc, noise, read_csv, write_study
-
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("Chromium is not on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from pycocotools.coco import COCO
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.io.regions import Painted, Polygon
-from raterseg.io.tools.coco import CocoWriter
+from raterseg.io.tools.coco import coco_objects
+from raterseg.io.tools.coco import write_coco as export_coco
 from tests.helpers import blobs, disc, noise, pixels, save, write_study
 
 SHAPE = (12, 16)
@@ -207,9 +208,7 @@ def test_any_masks_written_as_coco_read_back(tmp_path, seed):
     rng = np.random.default_rng(seed)
     masks = blobs(rng, 2) ^ (rng.random((2, 40, 56)) < 0.05 * (seed % 3))
     save(tmp_path / "x.jpg", noise(0, (40, 56)))
-    writer = CocoWriter(("one", "two"))
-    writer.add("x.jpg", masks)
-    writer.write(tmp_path / "coco.json")
+    export_coco(tmp_path / "coco.json", ("one", "two"), {"x.jpg": coco_objects(masks)})
     assert np.array_equal(masks_of(tmp_path)[1].any(axis=0), masks)
     theirs = COCO(tmp_path / "coco.json")
     decoded = np.any([theirs.annToMask(own) for own in theirs.anns.values() if own["category_id"] == 1], axis=0)

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice, pairwise
 
@@ -12,13 +13,14 @@ from raterseg import RatersegError, RatersegWarning
 from raterseg.methods.batch import Batch
 from raterseg.methods.mv_unet import MeanVoteUnet
 from raterseg.model.preprocessing import Geometry
-from raterseg.training import budget, supervisor
+from raterseg.processes import Processes
+from raterseg.training import budget, checkpoints
 from raterseg.training.augment import augment
 from raterseg.training.batches import Batches
 from raterseg.training.cache import Cache
 from raterseg.training.geometry import choose_geometry
 from raterseg.training.validation import Validation
-from tests.helpers import TINY, disc, grey, noise, save, write_study
+from tests.helpers import TINY, disc, grey, noise, save, weights, write_study
 
 BOTH = {"a": disc(9), "b": disc(12)}
 
@@ -27,28 +29,25 @@ def arrays(masks, **columns):
     return raterseg.dataset_from_arrays([noise(seed) for seed in range(len(masks))], masks, **columns)
 
 
-def weights(model):
-    return torch.cat([tensor.flatten().float() for tensor in model.network.state_dict().values()])
-
-
-def test_the_default_method_follows_the_names():
+def test_the_outputs_follow_the_names():
     named, partly = arrays([BOTH] * 6), arrays([{**BOTH, "": disc(7)}] * 6)
     assert raterseg.train(named, steps=1, **TINY).variants == ("a", "b")
     assert raterseg.train(named, steps=1, exclude_raters=["a"], **TINY).variants == ("b",)
-    assert raterseg.train(named, steps=1, ignore_raters=True, **TINY).method == "styleseg"
-    assert raterseg.train(partly, steps=1, **TINY).method == "styleseg"
-    with pytest.raises(RatersegError, match="needs none: styleseg, mv-unet"):
-        raterseg.train(named, method="tab", ignore_raters=True, **TINY)
+    assert raterseg.train(named, steps=1, ignore_raters=True, styles=2, **TINY).variants == ("style-1", "style-2")
+    assert raterseg.train(named, steps=1, styles=1, **TINY).variants == ("a", "b", "style-1")
+    assert raterseg.train(partly, steps=1, **TINY).variants[:3] == ("a", "b", "style-1")
+    taken = arrays([{"style-1": disc(), "": disc(7)}] * 6)
+    assert raterseg.train(taken, steps=1, styles=1, **TINY).variants == ("style-1", "style-2")
 
 
 @pytest.mark.parametrize("styles", [1, 10])
 def test_any_number_of_styles(styles):
-    model = raterseg.train(arrays([BOTH] * 6), steps=2, styles=styles, **TINY)
+    model = raterseg.train(arrays([BOTH] * 6), steps=2, styles=styles, ignore_raters=True, **TINY)
     assert len(model.predict(noise()).variants) == styles
 
 
 @pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
-@pytest.mark.parametrize("method", ["tab", "styleseg"])
+@pytest.mark.parametrize("method", ["prism", "tab", "styleseg", "d-lema"])
 @pytest.mark.parametrize(("images", "batch_size"), [(5, 4), (3, 8), (1, 1)])
 def test_few_images_train(method, images, batch_size):
     model = raterseg.train(arrays([{"a": disc()}] * images), method=method, epochs=2, batch_size=batch_size, **TINY)
@@ -92,11 +91,11 @@ def test_the_same_seed_gives_the_same_model():
 def test_the_best_checkpoint_is_kept(tmp_path, monkeypatch):
     scores, snapshots = iter([0.5, 0.9, 0.7]), []
 
-    def scripted(network, kind, batches):
+    def scripted(network, batches):
         snapshots.append(torch.cat([tensor.flatten().float() for tensor in network.state_dict().values()]))
         return Validation(next(scores), torch.zeros(0))
 
-    monkeypatch.setattr(supervisor, "validate", scripted)
+    monkeypatch.setattr(checkpoints, "validate", scripted)
     model = raterseg.train(arrays([BOTH] * 6), tmp_path, method="mv-unet", steps=30, **TINY)
     assert [(entry.step, entry.kept) for entry in model.history] == [(10, True), (20, True), (30, False)]
     assert torch.equal(weights(model), snapshots[1])
@@ -122,7 +121,7 @@ def test_a_failed_download_names_the_ways_on_and_substitutes_nothing(tmp_path, m
 
     monkeypatch.setattr(timm, "create_model", offline)
     with pytest.raises(RatersegError, match=r"(?s)no route.*--encoder-weights.*--no-pretrained"):
-        raterseg.train(arrays([BOTH] * 6), tmp_path / "model", recipe="paper", verbose=False)
+        raterseg.train(arrays([BOTH] * 6), tmp_path / "model", method="tab", recipe="paper", verbose=False)
     assert asked == ["resnet34.tv_in1k"]
     assert not (tmp_path / "model").exists()
 
@@ -168,15 +167,27 @@ def test_patches_train_and_predict_at_full_resolution():
     model = raterseg.train(data, method="mv-unet", steps=2, **{**TINY, "patches": None})
     assert model.card.preprocessing.geometry == Geometry((64, 64), 1.0)
     assert model.predict(noise(0, (40, 200))).sample(2).shape == (2, 1, 40, 200)
-    batch = next(iter(Batches(Cache(data, Geometry((64, 64), 1.0), 1, False), [], 6, seed=0)))
+    batch = next(Batches(Cache(data, Geometry((64, 64), 1.0), 1, False), [], 6, seed=0).endless([(data,)], Processes()))
     assert torch.equal(batch.images, batch.masks)
 
 
-def test_each_pass_shows_every_image_once():
-    data = arrays([disc(radius) for radius in range(5, 10)])
-    batches = islice(Batches(Cache(data, Geometry((64, 64)), 1, False), [], 2, seed=0), 5)
-    areas = torch.cat([batch.masks.sum(dim=(1, 2, 3)) for batch in batches]).tolist()
-    assert len(set(areas[:5])) == len(set(areas[5:])) == 5
+@pytest.mark.parametrize("processes", [1, 2, 3])
+def test_each_pass_shows_every_image_once_over_all_processes(processes):
+    data = arrays([disc(radius) for radius in range(5, 12)])
+    batches = Batches(Cache(data, Geometry((64, 64)), 1, False), [], 2, seed=0)
+    ranks = [batches.endless([(data,)], Processes(processes, 1, rank)) for rank in range(processes)]
+    steps = islice(zip(*ranks, strict=True), 7)
+    areas = torch.cat([batch.masks.sum(dim=(1, 2, 3)) for step in steps for batch in step]).tolist()
+    assert len(set(areas[:7])) == len(set(areas[7:14])) == 7
+    assert areas[:7] != areas[7:14]
+
+
+def test_two_runs_can_build_one_cache_at_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("RATERSEG_CACHE", str(tmp_path))
+    data = arrays([disc(radius) for radius in range(5, 15)])
+    with ThreadPoolExecutor(4) as pool:
+        caches = list(pool.map(lambda _: Cache(data, Geometry((64, 64)), 1, False), range(4)))
+    assert len({float(cache.masks(9).sum()) for cache in caches}) == len(list(tmp_path.iterdir())) == 1
 
 
 def test_the_cache_is_reused_until_a_file_changes(tmp_path, monkeypatch):

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from raterseg.audit.audit import audit_dataset
     from raterseg.audit.results import Audit
+    from raterseg.comparison.compare import compare
+    from raterseg.comparison.results import Comparison
     from raterseg.data.dataset import Dataset
     from raterseg.data.load import dataset_from_arrays, load_dataset
     from raterseg.data.scan import Scan, scan
@@ -17,14 +19,17 @@ if TYPE_CHECKING:
     from raterseg.evaluation.evaluate import evaluate, evaluate_predictions
     from raterseg.evaluation.results import Evaluation
     from raterseg.fusion.fuse import fuse
+    from raterseg.model.export import export
     from raterseg.model.folders import predict_folder
     from raterseg.model.model import Model, load_model
     from raterseg.model.prediction import Prediction
     from raterseg.report.pages import write_report
+    from raterseg.training.personalize import personalize
     from raterseg.training.train import train
 
 __all__ = [
     "Audit",
+    "Comparison",
     "Dataset",
     "Evaluation",
     "Model",
@@ -33,12 +38,15 @@ __all__ = [
     "RatersegWarning",
     "Scan",
     "audit_dataset",
+    "compare",
     "dataset_from_arrays",
     "evaluate",
     "evaluate_predictions",
+    "export",
     "fuse",
     "load_dataset",
     "load_model",
+    "personalize",
     "predict_folder",
     "scan",
     "train",
@@ -48,6 +56,8 @@ __all__ = [
 _HOMES = {
     "audit.audit": ("audit_dataset",),
     "audit.results": ("Audit",),
+    "comparison.compare": ("compare",),
+    "comparison.results": ("Comparison",),
     "data.dataset": ("Dataset",),
     "data.load": ("dataset_from_arrays", "load_dataset"),
     "data.scan": ("Scan", "scan"),
@@ -55,10 +65,12 @@ _HOMES = {
     "evaluation.evaluate": ("evaluate", "evaluate_predictions"),
     "evaluation.results": ("Evaluation",),
     "fusion.fuse": ("fuse",),
+    "model.export": ("export",),
     "model.folders": ("predict_folder",),
     "model.model": ("Model", "load_model"),
     "model.prediction": ("Prediction",),
     "report.pages": ("write_report",),
+    "training.personalize": ("personalize",),
     "training.train": ("train",),
 }
 

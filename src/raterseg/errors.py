@@ -1,14 +1,24 @@
 """How raterseg tells its user that something is wrong."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _PROBLEMS_SHOWN = 40
+_OUT_OF_MEMORY = ("out of memory", "allocate memory", "not enough memory", "bad_alloc", "could not create a primitive")
 
 
 class RatersegError(Exception):
     """A problem that the user can fix. The message names the file, the cause and the fix."""
+
+
+class StoppedError(RatersegError):
+    """A signal ended the work early, and what was done is saved."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
 
 
 class RatersegWarning(UserWarning):
@@ -17,6 +27,22 @@ class RatersegWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, RatersegWarning, stacklevel=3)
+
+
+@contextmanager
+def memory_explained(fix: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:  # torch raises the latter
+        if not (isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _OUT_OF_MEMORY)):
+            raise
+        raise RatersegError(f"There is not enough memory. What was saved so far is whole. {fix}") from error
+
+
+def brief(error: BaseException, last_line: bool = False) -> str:
+    """Another library's complaint in one line. ITK and pydicom put the cause last, and the others first."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[-1 if last_line else 0].strip()[:200]
 
 
 def counted(count: int, noun: str) -> str:

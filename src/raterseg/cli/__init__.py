@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 import raterseg
-from raterseg.cli import demo, labels, models, terminal
-from raterseg.errors import RatersegError
+from raterseg.cli import comparing, demo, labels, predicting, terminal, training
+from raterseg.errors import RatersegError, StoppedError, memory_explained
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,7 +20,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, labels.scan, labels.audit, labels.fuse, models.train, models.predict, models.evaluate):
+for command in (
+    demo.demo,
+    labels.scan,
+    labels.audit,
+    labels.fuse,
+    training.train,
+    training.describe,
+    predicting.predict,
+    predicting.evaluate,
+    comparing.compare,
+    training.personalize,
+    predicting.review,
+    predicting.export,
+):
     app.command()(command)
 
 
@@ -43,7 +56,11 @@ def main() -> None:
     with warnings.catch_warnings():
         terminal.show_warnings_plainly()
         try:
-            app(prog_name="raterseg")
+            with memory_explained("Close other programs, or use a machine with more."):
+                app(prog_name="raterseg")
+        except StoppedError as error:
+            terminal.complain("Interrupted", str(error))
+            sys.exit(128 + error.signal)
         except RatersegError as error:
             terminal.complain("Error", str(error))
             sys.exit(1)

@@ -22,6 +22,22 @@ ResizeMasks = Annotated[bool, Option("--resize-masks", help="Resample masks that
 Coco = Annotated[bool, Option("--coco", help="Also write coco.json, to correct the masks in an annotation tool.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed of everything random.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote.")]
+Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, a folder of them, or a manifest.")]
+Resume = Annotated[bool, Option("--resume", help="Go on with the interrupted run in the output folder.")]
+Spread = Annotated[float, Option(help="Scale how far the variants depart from the consensus: 0 is not at all.")]
+ScoredSamples = Annotated[int, Option(min=0, help="Also score this many of the model's samples, by GED.")]
+Epochs = Annotated[int | None, Option(help="Budget: passes over the training images.")]
+IgnoreRaters = Annotated[bool, Option("--ignore-raters", help="Train as if every mask were unnamed.")]
+Size = Annotated[int | None, Option(help="The longer side of the network's input, a multiple of 32.")]
+Patches = Annotated[
+    bool | None, Option("--patches/--no-patches", help="By default only where shrinking would destroy the masks.")
+]
+BatchSize = Annotated[int | None, Option(help="Images per step and process. By default 8.")]
+Augment = Annotated[str | None, Option(help="full, none, or no-flips where left and right differ.")]
+Encoder = Annotated[str | None, Option(metavar="NAME", help="A timm model. By default resnet18.a1_in1k.")]
+EncoderWeights = Annotated[Path | None, Option(metavar="FILE", help="Its weights, instead of a download.")]
+Pretrained = Annotated[bool, Option(help="Start from ImageNet weights.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 
 

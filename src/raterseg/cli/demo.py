@@ -9,8 +9,6 @@ from typer import Option
 import raterseg
 from raterseg.cli import terminal
 from raterseg.cli.arguments import Quiet, Seed
-from raterseg.cli.labels import show_audit
-from raterseg.cli.models import show_evaluation
 from raterseg.io.output import check_output_folder
 from raterseg.model.allocator import keep_freed_memory
 
@@ -45,7 +43,7 @@ def demo(
     terminal.say("\n2. Auditing their masks", "bold")
     audit = raterseg.audit_dataset(data)
     audit.write_data(folder / "audit")
-    show_audit(audit)
+    terminal.show_audit(audit)
 
     terminal.say("\n3. Training", "bold")
     keep_freed_memory()
@@ -61,12 +59,16 @@ def demo(
         verbose=not quiet,
     )
 
+    terminal.say(model.describe())
+
     terminal.say("\n4. Predicting and evaluating", "bold")
     raterseg.predict_folder(model, folder / "data" / "images", folder / "predictions", verbose=not quiet)
     evaluation = raterseg.evaluate(model, data, verbose=not quiet)
     evaluation.write_data(folder / "evaluation")
-    show_evaluation(evaluation)
-    write_contours(folder / "contours.png", evaluation.examples[:_PICTURED])
+    terminal.show_evaluation(evaluation)
+    pictured = evaluation.examples[:_PICTURED]
+    panels = [("Masks", own.drawn) for own in pictured] + [("Predicted", own.predicted) for own in pictured]
+    write_contours(folder / "contours.png", panels, len(pictured))
     terminal.say(f"\nContours: {folder / 'contours.png'}\nReport:   {write_demo_page(folder, audit, evaluation)}")
 
 

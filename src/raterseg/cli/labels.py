@@ -1,19 +1,26 @@
 """The commands that need no model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 import raterseg
 from raterseg.cli import terminal
-from raterseg.cli.arguments import By, Coco, Data, Exclude, InvertMasks, Output, Quiet, ResizeMasks, SkipBad, open_data
+from raterseg.cli.arguments import (
+    By,
+    Coco,
+    Data,
+    Exclude,
+    InvertMasks,
+    Output,
+    Quiet,
+    ResizeMasks,
+    Resume,
+    SkipBad,
+    open_data,
+)
 from raterseg.io.output import check_output_folder
-
-if TYPE_CHECKING:
-    from raterseg.audit.results import Audit
-
-_FINDINGS_SHOWN = 20
 
 
 def scan(
@@ -64,17 +71,8 @@ def audit(
     dataset = open_data(data, skip_bad, invert_masks, resize_masks, quiet)
     result = raterseg.audit_dataset(dataset, by=by or (), reference=reference, verbose=not quiet)
     page = raterseg.write_report(result, output)
-    show_audit(result)
+    terminal.show_audit(result)
     terminal.say(f"\nReport: {page}")
-
-
-def show_audit(result: "Audit") -> None:
-    from raterseg.report import audit_tables
-
-    findings = [finding.text for finding in result.findings[:_FINDINGS_SHOWN]]
-    if (more := len(result.findings) - _FINDINGS_SHOWN) > 0:
-        findings.append(f"... and {more:,} more in audit.json.")
-    terminal.show_results(audit_tables.headline(result), findings, audit_tables.tables(result))
 
 
 def fuse(
@@ -83,13 +81,17 @@ def fuse(
     method: Annotated[str, Option(help="majority, mean, union, intersection, staple or staple-pooled.")] = "majority",
     exclude: Exclude = None,
     coco: Coco = False,
+    resume: Resume = False,
     skip_bad: SkipBad = False,
     invert_masks: InvertMasks = False,
     resize_masks: ResizeMasks = False,
     quiet: Quiet = False,
 ) -> None:
     """Merge each image's masks into one."""
-    check_output_folder(output)
-    dataset = open_data(data, skip_bad, invert_masks, resize_masks, quiet)
-    manifest = raterseg.fuse(dataset, output, method=method, exclude=exclude, coco=coco, verbose=not quiet)
+    from raterseg.data.load import open_dataset
+
+    dataset = open_dataset(data, "skip" if skip_bad else "defer", invert_masks, resize_masks, not quiet)
+    manifest = raterseg.fuse(
+        dataset, output, method=method, exclude=exclude, coco=coco, resume=resume, verbose=not quiet
+    )
     terminal.say(f"Fused by {method}. Manifest: {manifest}")

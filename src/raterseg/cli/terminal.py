@@ -13,7 +13,11 @@ from raterseg.errors import RatersegWarning
 from raterseg.progress import console, printable
 
 if TYPE_CHECKING:
+    from raterseg.audit.results import Audit
+    from raterseg.evaluation.results import Evaluation
     from raterseg.report.table import Table
+
+_FINDINGS_SHOWN = 20
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -36,6 +40,25 @@ def show_warnings_plainly() -> None:
 
     warnings.showwarning = show
     warnings.filterwarnings("ignore", module="pydicom")  # about tags that nothing here reads
+
+
+def hide_warnings() -> None:
+    warnings.simplefilter("ignore", RatersegWarning)
+
+
+def show_audit(result: "Audit") -> None:
+    from raterseg.report import audit_tables
+
+    findings = [finding.text for finding in result.findings[:_FINDINGS_SHOWN]]
+    if (more := len(result.findings) - _FINDINGS_SHOWN) > 0:
+        findings.append(f"... and {more:,} more in audit.json.")
+    show_results(audit_tables.headline(result), findings, audit_tables.tables(result))
+
+
+def show_evaluation(result: "Evaluation") -> None:
+    from raterseg.report import evaluation_tables as tables
+
+    show_results(tables.headline(result), tables.findings(result), tables.tables(result))
 
 
 def show_results(headline: str, findings: Iterable[str], tables: Iterable["Table"]) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.conventions import check_polarity, choose_reader, declared_labels, with_observed_relations
@@ -19,9 +20,13 @@ from raterseg.io.volumes import GridError, OnGrid, is_volume
 from raterseg.progress import tracked
 
 _MISFITS_SHOWN = 8
+BadFiles = Literal["refuse", "skip", "defer"]
+"""`defer` leaves out each image that has an unreadable file, and notes it in `Dataset.unreadable`."""
 
 
-def assemble(rows: list[Row], config: DatasetConfig, location: Path | None, skip_bad: bool, verbose: bool) -> Dataset:
+def assemble(
+    rows: list[Row], config: DatasetConfig, location: Path | None, bad_files: BadFiles, verbose: bool
+) -> Dataset:
     origin = str(location or "The data set")
     by_image: dict[object, list[Row]] = defaultdict(list)
     for row in with_segments(origin, rows):
@@ -33,7 +38,13 @@ def assemble(rows: list[Row], config: DatasetConfig, location: Path | None, skip
     survey = _Survey(config, volumetric)
     surveyed = [survey.case(own) for own in tracked(images, "Checking files", len(images), verbose)]
     masks = [pair for _, pairs in surveyed for pair in pairs]
-    survey.report(origin, skip_bad and bool(masks))
+    deferred: list[str] = []
+    whole = [
+        (image, pairs if len(pairs) == len(own) else []) for (image, pairs), own in zip(surveyed, images, strict=True)
+    ]
+    if bad_files == "defer" and not survey.misfits and any(pairs for _, pairs in whole):
+        surveyed, deferred, survey.broken = whole, survey.broken, []
+    survey.report(origin, bad_files == "skip" and bool(masks))
 
     reader = choose_reader(origin, masks, config)
     indices = {name: index for index, name in enumerate(reader.structures.names)}
@@ -64,7 +75,7 @@ def assemble(rows: list[Row], config: DatasetConfig, location: Path | None, skip
     if volumetric and config.spacing:
         warn(f"The spacing in {CONFIG_NAME} is for 2D pictures. The volumes' own is used.")
     spacing = None if volumetric else config.spacing
-    return with_observed_relations(Dataset(tuple(cases), reader, spacing, location, config.modality))
+    return with_observed_relations(Dataset(tuple(cases), reader, spacing, location, config.modality, tuple(deferred)))
 
 
 def _case_names(images: list[list[Row]]) -> list[str]:

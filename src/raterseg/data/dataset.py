@@ -1,5 +1,6 @@
 """Dataset, Case and Annotation."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -60,6 +61,12 @@ class Case:
         return " + ".join(values[column] or UNKNOWN for column in columns)
 
     @property
+    def masks_digest(self) -> str:
+        """Changes with any mask's pixels, rater or structure."""
+        described = [(mask.digest, mask.rater, mask.structure) for mask in self.annotations]
+        return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+
+    @property
     def unit(self) -> str:
         """What is never divided between splits or resamples: the group, or else the image."""
         return f"group {self.group}" if self.group is not None else self.digest
@@ -75,6 +82,8 @@ class Dataset:
     location: Path | None = None
     """The manifest, or the folder that was scanned."""
     modality: str | None = None
+    unreadable: tuple[str, ...] = ()
+    """What is wrong with the files whose images were left out, for a command that reports them at its end."""
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -115,8 +124,17 @@ class Dataset:
         return natural_order({annotation.rater for annotation in self.annotations if annotation.rater})
 
     @property
+    def most_masks(self) -> int:
+        """The most that one structure has on one image."""
+        return max(int(self.covers(case).sum(axis=0).max()) for case in self.cases)
+
+    @property
     def attributes(self) -> list[str]:
         return list(self.cases[0].annotations[0].attributes) if self.cases else []
+
+    @property
+    def known_columns(self) -> list[str]:
+        return ["rater", "split", "group", *self.attributes]
 
     def spacing_of(self, case: Case) -> tuple[float, ...] | None:
         return case.grid.spacing if case.grid else self.spacing
@@ -148,7 +166,7 @@ class Dataset:
 
     def columns(self, names: Sequence[str]) -> list[str]:
         """The columns that `--by` names, one at a time or with commas between."""
-        known = ["rater", "split", "group", *self.attributes]
+        known = self.known_columns
         names = [names] if isinstance(names, str) else names
         asked = [part.strip() for name in names for part in ([name] if name in known else name.split(","))]
         columns = [name.lower() if name.lower() in known else column_name(name) for name in asked]
@@ -174,6 +192,9 @@ class Dataset:
         if self.cases and not result.cases:
             raise RatersegError(f"{self.origin}: every mask is excluded. Exclude fewer.")
         return result
+
+    def only(self, annotations: Iterable[Annotation]) -> "Dataset":
+        return self.without(set(self.annotations) - set(annotations))
 
     def without_raters(self, raters: Sequence[str]) -> "Dataset":
         for rater in raters:

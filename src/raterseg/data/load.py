@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from raterseg.arrays import Array
-from raterseg.data.assemble import assemble
+from raterseg.data.assemble import BadFiles, assemble
 from raterseg.data.config import CONFIG_NAME, parse_config, read_config
 from raterseg.data.dataset import Dataset
 from raterseg.data.layouts.detect import find_layout
@@ -31,6 +31,16 @@ def load_dataset(
     With `skip_bad`, masks and images that cannot be used are left out with a warning. `invert_masks` reads dark
     objects on white, and `resize_masks` resamples masks that are not on their image's grid.
     """
+    return open_dataset(path, "skip" if skip_bad else "refuse", invert_masks, resize_masks, verbose)
+
+
+def open_dataset(
+    path: str | os.PathLike[str],
+    bad_files: BadFiles,
+    invert_masks: bool = False,
+    resize_masks: bool = False,
+    verbose: bool = False,
+) -> Dataset:
     location = Path(path)
     if manifest := find_manifest(location):
         location, rows = manifest, read_manifest(manifest)
@@ -41,7 +51,7 @@ def load_dataset(
         unplaced = layout.unplaced
         left = f" Not used: {counted(len(unplaced), 'file')} ({some(unplaced)})." if unplaced else ""
         warn(f"{location} has no manifest, and was read as {layout.reading}.{left} `raterseg scan` shows the details.")
-    return assemble(rows, config.with_flags(invert_masks, resize_masks), location, skip_bad, verbose)
+    return assemble(rows, config.with_flags(invert_masks, resize_masks), location, bad_files, verbose)
 
 
 def dataset_from_arrays(
@@ -75,7 +85,7 @@ def dataset_from_arrays(
         raise RatersegError("There are no masks. Give at least one image with a mask.")
     # Arrays come from code, not from a drawing tool that may have swapped black and white.
     settings = {"structures": dict(structures or {}), "spacing": spacing, "masks": {"invert": False}}
-    return assemble(rows, parse_config(settings), None, skip_bad=False, verbose=False)
+    return assemble(rows, parse_config(settings), None, "refuse", verbose=False)
 
 
 def as_dataset(data: DataLike, verbose: bool = False) -> Dataset:

@@ -1,11 +1,13 @@
 """The layout of a folder of predicted or fused masks."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from raterseg.arrays import Array, Mask
+from raterseg.data.config import DatasetConfig
 from raterseg.data.structures import Structures
 from raterseg.io.grids import Grid
 from raterseg.io.names import safe_names
@@ -30,6 +32,16 @@ def derived_folder(manifest: Path) -> Path:
 
 def variant_folders(variants: Iterable[str]) -> dict[str, str]:
     return safe_names(variants, RESERVED)
+
+
+def with_written_labels(config: DatasetConfig, structures: Structures) -> DatasetConfig:
+    """With the values that `write_masks` gives these structures."""
+    if len(structures) == 1:
+        return replace(config, structures={structures.names[0]: (255,)})
+    if not structures.fit_one_picture:
+        return config
+    labels = dict(zip(structures.names, structures.labels, strict=True))
+    return replace(config, structures=labels, background=structures.background)
 
 
 def write_map(folder: Path, name: str, pixels: Array, grid: Grid | None) -> Path:

@@ -89,7 +89,7 @@ def describe(layout: Layout) -> list[str]:
 def accept(layout: Layout, output: PathLike | None, skip_bad: bool, invert: bool, resize: bool, verbose: bool) -> Scan:
     """Check the files as every other command will, and only then write."""
     config = layout.config.with_flags(invert, resize)
-    data = assemble(layout.rows, config, layout.root, skip_bad, verbose)
+    data = assemble(layout.rows, config, layout.root, "skip" if skip_bad else "refuse", verbose)
     check_splits(data)
     if output is not None:
         _write(Path(output), data, config)

@@ -1,6 +1,6 @@
 """Generated images with synthetic raters whose habits are known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,26 @@ def draw_case(rng: np.random.Generator, size: int) -> tuple[Array, dict[str, Mas
     image += rng.normal(0, 4, image.shape)
     masks = {name: outside < habit(angle, rng) for name, habit in HABITS.items()}
     return image.clip(0, 255).astype(np.uint8), masks
+
+
+PLANTED = {1: ("whole",), 2: ("no-lobe", "no-rim"), 4: ("whole", "no-lobe", "no-rim", "core")}
+"""Styles of `draw_lobed_case`, by their number."""
+
+
+def draw_lobed_case(rng: np.random.Generator, size: int, styles: Sequence[str]) -> tuple[Array, list[Mask]]:
+    """An image of a core with a rim and a lobe of about equal area, and a slightly shaky mask in each style."""
+    rows, columns = np.mgrid[:size, :size] / size - rng.uniform(0.44, 0.56, (2, 1, 1))
+    angle, radius, side = np.arctan2(rows, columns), rng.uniform(0.14, 0.19), rng.uniform(0, 2 * np.pi)
+    core = np.hypot(rows, columns) - radius * (1 + _waves(angle, rng, range(2, 5), 0.06))
+    lobe = np.hypot(rows - 1.3 * radius * np.sin(side), columns - 1.3 * radius * np.cos(side)) - 0.85 * radius
+    rim = core - 0.3 * radius
+    image = np.broadcast_to(rng.uniform(190, 230, 3), (size, size, 3))
+    for outside, ink in ((rim, (170, 130, 120)), (lobe, (120, 130, 170)), (core, (90, 55, 45))):
+        inside = 1 / (1 + np.exp(outside / 0.006))[..., None]
+        image = image + inside * (rng.normal(ink, 8) - image)
+    parts = {"whole": np.minimum(rim, lobe), "no-lobe": rim, "no-rim": np.minimum(core, lobe), "core": core}
+    masks = [parts[style] < _waves(angle, rng, range(5), 0.008) for style in styles]
+    return (image + rng.normal(0, 5, image.shape)).clip(0, 255).astype(np.uint8), masks
 
 
 def write_synthetic_dataset(folder: Path, count: int, size: int, seed: int) -> None:

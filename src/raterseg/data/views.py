@@ -1,5 +1,6 @@
 """A small picture of a case with contours over it, for reports."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,18 +33,18 @@ class View:
     outlines: tuple[Outline, ...]
 
 
-def make_view(image: Array | Volume, masks: Sequence[tuple[str, Mask]]) -> View:
-    """Crop `image` `[H, W, C]` around the labelled masks `[H, W]`, and trace them."""
+def make_view(image: Array | Volume, masks: Sequence[tuple[str, Mask]], pictures: int = 1) -> View:
+    """Crop `image` `[H, W, C]` around the labelled masks `[H, W]`, and trace them for this many `pictures`."""
     stretch = 1.0
     if isinstance(image, Volume):
         image, masks, stretch = _most_disputed_slice(image, masks)
-    window = _window(np.any([mask for _, mask in masks], axis=0))
-    crop = _displayable(image)[window]
+    window = crop_window(np.any([mask for _, mask in masks], axis=0))
+    crop = displayable(image)[window]
     width, height = crop.shape[1], crop.shape[0] * stretch
     size = max(round(SIDE * width / max(width, height)), 1), max(round(SIDE * height / max(width, height)), 1)
     picture = np.asarray(Image.fromarray(crop).resize(size, Image.Resampling.BICUBIC))
-    points = _MOST_POINTS // len(masks)
-    return View(picture, tuple(Outline(label, _trace(mask[window], size, points)) for label, mask in masks))
+    points = _MOST_POINTS * math.isqrt(pictures) // len(masks)
+    return View(picture, tuple(Outline(label, trace(mask[window], size, points)) for label, mask in masks))
 
 
 def _most_disputed_slice(
@@ -63,7 +64,7 @@ def _most_disputed_slice(
     return voxels[place, ..., None], [(label, mask[place]) for label, mask in upright], down / across
 
 
-def _window(drawn: Mask) -> tuple[slice, ...]:
+def crop_window(drawn: Mask) -> tuple[slice, ...]:
     if not drawn.any():
         return slice(None), slice(None)
     spans = [np.flatnonzero(drawn.any(axis=other))[[0, -1]] for other in (1, 0)]
@@ -75,14 +76,15 @@ def _window(drawn: Mask) -> tuple[slice, ...]:
     return tuple(slice(start, start + side) for start in starts)
 
 
-def _displayable(image: Array) -> Array:
-    if image.dtype != np.uint8:
-        low, high = np.percentile(image[:: len(image) // 512 + 1], [0.5, 99.5])
+def displayable(image: Array, limits: Sequence[float] | None = None) -> Array:
+    """8-bit RGB, with the `limits` as black and white."""
+    if image.dtype != np.uint8 or limits:
+        low, high = limits or np.percentile(image[:: len(image) // 512 + 1], [0.5, 99.5])
         image = (255 * (image.astype(np.float32) - low) / (high - low or 1)).clip(0, 255).astype(np.uint8)
     return np.repeat(image, 3 // image.shape[2], axis=2)
 
 
-def _trace(mask: Mask, size: tuple[int, int], points: int) -> tuple[Floats, ...]:
+def trace(mask: Mask, size: tuple[int, int], points: int) -> tuple[Floats, ...]:
     """A long outline is drawn more coarsely, to about `points`, and then loses only its smallest specks."""
     scaled = np.asarray(Image.fromarray(mask * np.uint8(255)).resize(size, Image.Resampling.BILINEAR))
     contours = find_contours(np.pad(scaled, 1), 127.5)

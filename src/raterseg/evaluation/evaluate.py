@@ -47,9 +47,7 @@ def evaluate(
     `samples` adds the GED of that many samples. `tolerance` is for surface Dice, by default two pixels.
     """
     dataset = as_dataset(data, verbose)
-    if dataset.is_volumetric != model.is_volumetric:
-        wanted, given = ("volumes", "2D pictures") if model.is_volumetric else ("2D pictures", "volumes")
-        raise RatersegError(f"{dataset.origin}: holds {given}, and the model is for {wanted}. Give it {wanted}.")
+    model.check_suits(dataset)
     if is_own_data(model, dataset):
         dataset, split = with_saved_split(model, dataset), split or "test"
     scored, split = _select(dataset, split or "all")
@@ -60,7 +58,7 @@ def evaluate(
         )
     if split != "val" and (chosen := seen_in(model, scored, "val")):
         warn(f"The model's checkpoint was chosen on {len(chosen):,} of these images ({some(chosen)}).")
-    if model.card.variant_kind == "raters" and (new := [name for name in scored.raters if name not in model.variants]):
+    if model.card.raters and (new := [name for name in scored.raters if name not in model.variants]):
         warn(f"The model has no output for {some(new)}, so their masks are scored against the consensus.")
     result = _evaluate(ModelSource(model, dataset, samples), dataset, scored, split, by, tolerance, verbose)
     return replace(result, trained_on=len(trained), samples=samples, history=model.history)

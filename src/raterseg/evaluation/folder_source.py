@@ -9,10 +9,11 @@ import numpy as np
 from raterseg.arrays import Mask
 from raterseg.data.dataset import Case, Dataset, natural_order
 from raterseg.data.masks import MaskReader
+from raterseg.data.matching import match_structures
 from raterseg.data.outputs import CONSENSUS, INDEX_NAME, INDEX_VERSION, RESERVED
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, listed, some, warn
-from raterseg.evaluation.outputs import Outputs, match_structures
+from raterseg.evaluation.outputs import Outputs
 from raterseg.io.listing import list_folder
 from raterseg.io.names import folded, safe_names
 from raterseg.io.sources import UnreadableError, split_suffix

@@ -9,7 +9,8 @@ import numpy as np
 
 from raterseg.arrays import Array, Floats
 from raterseg.data.dataset import Case, Dataset
-from raterseg.evaluation.outputs import Outputs, match_structures
+from raterseg.data.matching import match_structures
+from raterseg.evaluation.outputs import Outputs
 from raterseg.io.grids import Volume
 
 if TYPE_CHECKING:
@@ -30,15 +31,17 @@ class ModelSource:
     def outputs(self, data: Dataset) -> Iterator[Outputs]:
         images, again = tee(data.read_image(case) for case in data.cases)
         for case, image, prediction in zip(data.cases, again, self._model.predict_all(images), strict=True):
-            yield self._outputs(prediction, self._classified(data, case, image))
+            yield self._outputs(prediction, self._classified(data, case, image), int(case.digest[:8], 16))
 
-    def _outputs(self, prediction: "Prediction", classified: list[int] | None) -> Outputs:
+    def _outputs(self, prediction: "Prediction", classified: list[int] | None, seed: int) -> Outputs:
+        """Each image has its own `seed`, so that one unlucky draw does not decide a whole score."""
+
         def probabilities(number: int) -> Floats:
             return prediction.probabilities((None, *self.variants)[number])[self._channels]
 
         outputs = chain([prediction.consensus], prediction.variants.values())
         masks = np.stack([mask[self._channels] for mask in outputs])
-        samples = prediction.sample(self._samples)[:, self._channels] if self._samples else None
+        samples = prediction.sample(self._samples, seed)[:, self._channels] if self._samples else None
         return Outputs(masks, probabilities, samples, classified)
 
     def _classified(self, data: Dataset, case: Case, image: Array | Volume) -> list[int] | None:

@@ -7,7 +7,7 @@ from raterseg.data.outputs import CONSENSUS
 from raterseg.data.views import View
 from raterseg.evaluation.scoring import ImageScore
 from raterseg.io.output import write_json
-from raterseg.io.tables import write_table
+from raterseg.io.tables import write_records
 from raterseg.metrics.intervals import Estimate
 from raterseg.model.history import LogEntry
 
@@ -82,6 +82,8 @@ class StructureScores:
     ged_of_empty_outputs: Estimate
     ged_of_samples: Estimate
     dice_match: Estimate
+    dice_match_of_samples: Estimate
+    edge_of_samples: Estimate
     brier: Estimate
     ece: Estimate
     mean_pairwise_dice: Estimate
@@ -128,11 +130,9 @@ class Evaluation:
         plain = {name: value for name, value in vars(self).items() if name not in ("details", "examples", "history")}
         structures = {name: asdict(scores) for name, scores in self.structures.items()}
         write_json(folder / "metrics.json", {"format_version": FORMAT_VERSION, **plain, "structures": structures})
-        rows = self._mask_rows()
-        header = list(dict.fromkeys(column for row in rows for column in row))
-        write_table(folder / "masks.csv", header, ([row.get(column, "") for column in header] for row in rows))
+        write_records(folder / "masks.csv", self.mask_rows())
 
-    def _mask_rows(self) -> list[dict[str, object]]:
+    def mask_rows(self) -> list[dict[str, object]]:
         rows: dict[object, dict[str, object]] = {}
         for structure, images in self.details.items():
             suffix = f"_{structure}" if len(self.details) > 1 else ""

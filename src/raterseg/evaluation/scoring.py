@@ -49,6 +49,9 @@ class ImageScore:
     ged_of_empty_outputs: float
     ged_of_samples: float
     dice_match: float
+    dice_match_of_samples: float
+    edge_of_samples: float
+    """The samples' mean perimeter over the consensus's."""
     brier: float
     ece: float
     mean_pairwise_dice: float
@@ -74,6 +77,8 @@ def score_case(
         offered = predicted[1:] if source.variants else predicted
         samples = None if outputs.samples is None else outputs.samples[:, channel]
         overlaps = Overlaps.of(masks)
+        perimeters = np.array([perimeter(mask, data.spacing_of(case)) for mask in predicted])
+        edges = [] if samples is None else [perimeter(mask, data.spacing_of(case)) for mask in samples]
         yield ImageScore(
             case,
             structure,
@@ -83,13 +88,15 @@ def score_case(
             ged_of_empty_outputs=generalised_energy_distance(np.zeros_like(masks[:1]), masks),
             ged_of_samples=math.nan if samples is None else generalised_energy_distance(samples, masks),
             dice_match=dice_match(dice_matrix(masks, offered)),
+            dice_match_of_samples=math.nan if samples is None else dice_match(dice_matrix(masks, samples)),
+            edge_of_samples=float(np.mean(edges) / perimeters[0]) if edges and perimeters[0] else math.nan,
             brier=brier_score(consensus, share),
             ece=expected_calibration_error(consensus, share),
             mean_pairwise_dice=mean_over_pairs(overlaps.dice()),
             fleiss_kappa=overlaps.fleiss_kappa(),
             cohen_kappa=mean_over_pairs(overlaps.cohen_kappa()),
             areas=areas(predicted),
-            perimeters=np.array([perimeter(mask, data.spacing_of(case)) for mask in predicted]),
+            perimeters=perimeters,
         )
 
 

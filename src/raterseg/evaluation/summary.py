@@ -16,6 +16,8 @@ _PER_IMAGE = (
     "ged_of_empty_outputs",
     "ged_of_samples",
     "dice_match",
+    "dice_match_of_samples",
+    "edge_of_samples",
     "brier",
     "ece",
     "mean_pairwise_dice",

@@ -1,8 +1,10 @@
 """`fuse`: one mask per image, with a manifest of the result."""
 
+import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +12,18 @@ from raterseg.arrays import Floats, Mask
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
 from raterseg.data.dataset import Case, Dataset, hands
 from raterseg.data.exclusions import without_listed
-from raterseg.data.load import DataLike, as_dataset
+from raterseg.data.load import DataLike, open_dataset
 from raterseg.data.manifest import MANIFEST_NAME, path_text, write_manifest
-from raterseg.data.outputs import FUSION_NAME, write_layers, write_masks
+from raterseg.data.outputs import FUSION_NAME, with_written_labels, write_layers, write_masks
 from raterseg.data.splits import check_splits
 from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, unknown
+from raterseg.errors import RatersegError, counted, listed, unknown
 from raterseg.fusion.rules import RULES, Rule
+from raterseg.io.journal import Journal
 from raterseg.io.names import original_name
-from raterseg.io.output import check_output_folder, write_json
+from raterseg.io.output import write_json
 from raterseg.io.pictures import read_image, write_image
-from raterseg.io.tools.coco import COCO_NAME, CocoWriter
+from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
 from raterseg.metrics.agreement import vote_share
 from raterseg.progress import tracked
 
@@ -34,18 +37,20 @@ def fuse(
     method: str = "majority",
     exclude: str | os.PathLike[str] | None = None,
     coco: bool = False,
+    resume: bool = False,
     verbose: bool = False,
 ) -> Path:
     """Write each image's fused mask into a new or empty folder, and return the path of its manifest.
 
     `method` is majority, mean, union, intersection, staple or staple-pooled. `exclude` lists masks to leave out.
-    With `coco`, the masks are also written as `coco.json`.
+    With `coco`, the masks are also written as `coco.json`. An image with an unreadable file is passed over, and
+    reported in one error at the end.
     """
     folder = Path(output)
     if method not in RULES:
         raise unknown("fusion method", method, RULES)
-    check_output_folder(folder)
-    dataset = without_listed(as_dataset(data, verbose), exclude)
+    loaded = data if isinstance(data, Dataset) else open_dataset(data, "defer", verbose=verbose)
+    dataset = without_listed(loaded, exclude)
     check_splits(dataset)
     rule = RULES[method](dataset)
     if coco and (rule.soft or dataset.is_volumetric):
@@ -53,29 +58,63 @@ def fuse(
     layout = dataset.structures
     if rule.soft or any(mask.structure is not None for mask in dataset.annotations):
         layout = replace(layout, labels=())  # one picture could not say that a structure is absent
+    cases = {case.name: case for case in dataset.cases}
+    # A pooled rule's result for each image depends on all the others.
+    context = _digest((layout, dataset.reader, rule.reliability))
+    stamps = {name: f"{case.digest} {case.masks_digest} {context}" for name, case in cases.items()}
+    stamps |= dict.fromkeys(dataset.unreadable, "unreadable")
+    journal = Journal(folder, FUSION_NAME, {"--method": method, "--coco": coco}, stamps, resume)
+    if journal.was_finished:
+        return folder / MANIFEST_NAME
+    to_do = [cases[name] for name in journal.to_do() if name in cases]
+    for case in tracked(to_do, "Fusing", len(to_do), verbose):
+        journal.add(case.name, _fuse_case(folder, dataset, case, rule, layout, coco))
+    for entries in journal.finishing():
+        _write_manifest(folder, dataset, entries)
+        _write_config(folder, dataset, layout, rule)
+        if coco:
+            images = {original_name(name, Path(entry["image"])): entry["coco"] for name, entry in entries.items()}
+            write_coco(folder / COCO_NAME, layout.names, images)
+        record = {"method": method, "images": len(dataset), "masks": len(dataset.annotations), **journal.record}
+        write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record, "reliability": rule.reliability})
+    if dataset.unreadable:
+        raise listed(
+            f"{counted(len(dataset.unreadable), 'file')} could not be read; {counted(len(dataset), 'image')} fused.",
+            dataset.unreadable,
+            "Mend these files and go on with --resume, or add --skip-bad too, to fuse their images' other masks.",
+        )
+    return folder / MANIFEST_NAME
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def _fuse_case(folder: Path, data: Dataset, case: Case, rule: Rule, layout: Structures, coco: bool) -> dict[str, Any]:
+    """Gives what the shared files need to know of it."""
+    image, scores = _image_file(folder, case), _scores(data, case, rule, layout)
+    files = _write_case(folder, data, case, scores, rule, layout)
+    return {
+        "image": path_text(image, folder),
+        "masks": [(structure, path.relative_to(folder).as_posix()) for structure, path in files.items()],
+        "coco": coco_objects(data.structures.decide(scores)) if coco else None,
+    }
+
+
+def _write_manifest(folder: Path, data: Dataset, entries: dict[str, Any]) -> None:
     attributes = [
         column
-        for column in dataset.attributes
-        if all(len({mask.attributes[column] for mask in case.annotations}) == 1 for case in dataset.cases)
+        for column in data.attributes
+        if all(len({mask.attributes[column] for mask in case.annotations}) == 1 for case in data.cases)
     ]
-    rows, writer = [], CocoWriter(layout.names)
-    for case in tracked(dataset.cases, "Fusing", len(dataset), verbose):
-        image, scores = _image_file(folder, case), _scores(dataset, case, rule, layout)
-        shared = {"split": case.split, "group": case.group} | {
-            column: case.annotations[0].attributes[column] for column in attributes
-        }
-        for structure, path in _write_case(folder, dataset, case, scores, rule, layout).items():
-            files = {"image": path_text(image, folder), "mask": path.relative_to(folder).as_posix()}
-            rows.append({**files, "structure": structure, **shared})
-        if coco:
-            writer.add(original_name(case.name, image), dataset.structures.decide(scores))
+    rows = [
+        {"image": entries[case.name]["image"], "mask": mask, "structure": structure}
+        | {"split": case.split, "group": case.group}
+        | {column: case.annotations[0].attributes[column] for column in attributes}
+        for case in data.cases
+        for structure, mask in entries[case.name]["masks"]
+    ]
     write_manifest(folder / MANIFEST_NAME, rows)
-    _write_config(folder, dataset, layout, rule)
-    if coco:
-        writer.write(folder / COCO_NAME)
-    record = {"method": method, "images": len(dataset), "masks": len(dataset.annotations)}
-    write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record, "reliability": rule.reliability})
-    return folder / MANIFEST_NAME
 
 
 def _scores(data: Dataset, case: Case, rule: Rule, layout: Structures) -> Floats:
@@ -124,9 +163,4 @@ def _write_config(folder: Path, data: Dataset, layout: Structures, rule: Rule) -
     config = DatasetConfig(
         spacing=data.spacing, invert=False, soft=rule.soft, apply_exif=data.reader.apply_exif, modality=data.modality
     )
-    if len(layout) == 1:
-        config = replace(config, structures={layout.names[0]: (255,)})
-    elif layout.fit_one_picture:
-        labels = dict(zip(layout.names, layout.labels, strict=True))
-        config = replace(config, structures=labels, background=layout.background)
-    write_config(folder / CONFIG_NAME, config)
+    write_config(folder / CONFIG_NAME, with_written_labels(config, layout))

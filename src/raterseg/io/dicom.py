@@ -10,11 +10,11 @@ import imagecodecs
 import numpy as np
 
 from raterseg.arrays import Array, Floats
-from raterseg.errors import RatersegError, counted
+from raterseg.errors import RatersegError, brief, counted
 from raterseg.io.grids import Grid, Volume, affine_from_lps
 from raterseg.io.limits import check_pixels, check_voxels
 from raterseg.io.names import is_litter
-from raterseg.io.sources import UnreadableError, brief, first_bytes
+from raterseg.io.sources import UnreadableError, first_bytes
 
 SIGNATURE = slice(128, 132)
 _LOSSLESS_JPEG = {
@@ -134,7 +134,9 @@ def _opened(path: Path, pixels: bool = True) -> Iterator[Any]:
     except (RatersegError, MemoryError):
         raise
     except Exception as error:  # values are parsed on use, and each decoder has its own exceptions
-        raise UnreadableError(path, f"a DICOM file that is damaged or cannot be decoded ({brief(error)})") from error
+        raise UnreadableError(
+            path, f"a DICOM file that is damaged or cannot be decoded ({brief(error, last_line=True)})"
+        ) from error
 
 
 def _series_frames(location: Path) -> list[tuple[Path, int, Floats, tuple[int, int]]]:

@@ -36,25 +36,47 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         temporary.replace(path)
     except OSError as error:
-        raise RatersegError(
-            f"{path}: cannot be written ({error.strerror or error}). Check the free space and the permissions."
-        ) from error
+        raise _unwritable(path, error) from error
     finally:
         if temporary.exists():
             temporary.unlink()
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+def remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files of a writer that was killed."""
+    for path in folder.rglob(f".{'[0-9a-f]' * 32}.part"):
+        path.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
+    """A `durable` file reaches the disk before it replaces the old one, so that a power cut leaves one of them."""
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def append_line(path: Path, line: str) -> None:
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+    except OSError as error:
+        raise _unwritable(path, error) from error
 
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def write_json(path: Path, document: dict[str, Any], indent: int | None = 1) -> None:
-    write_text(path, json.dumps(_strict(document), indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+def write_json(path: Path, document: dict[str, Any], indent: int | None = 1, durable: bool = False) -> None:
+    text = json.dumps(_strict(document), indent=indent, ensure_ascii=False, allow_nan=False)
+    write_bytes(path, f"{text}\n".encode(), durable)
+
+
+def _unwritable(path: Path, error: OSError) -> RatersegError:
+    cause = error.strerror or error
+    return RatersegError(f"{path}: cannot be written ({cause}). Check the free space and the permissions.")
 
 
 def _strict(value: Any) -> Any:

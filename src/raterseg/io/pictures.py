@@ -13,11 +13,11 @@ import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
 from raterseg.arrays import Array
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, brief
 from raterseg.io import dicom
 from raterseg.io.limits import check_pixels
 from raterseg.io.output import replacing, write_bytes
-from raterseg.io.sources import Derived, Source, UnreadableError, brief, first_bytes
+from raterseg.io.sources import Derived, Source, UnreadableError, first_bytes
 
 _PILLOW_READERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
     b"\x89PNG": PngImagePlugin.PngImageFile,

@@ -54,8 +54,3 @@ def first_bytes(path: Path, count: int) -> bytes:
     if not content:
         raise UnreadableError(path, "the file is empty (0 bytes)")
     return content
-
-
-def brief(error: Exception) -> str:
-    """Another library's complaint in one line."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()[:200]

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,12 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     content = text.getvalue()
     # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
     write_bytes(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
+
+
+def write_records(path: Path, records: Sequence[Mapping[str, object]]) -> None:
+    """A column for each key that any record has."""
+    header = list(dict.fromkeys(key for record in records for key in record))
+    write_table(path, header, ([record.get(key, "") for key in header] for record in records))
 
 
 def _rows(path: Path, lines: list[str], start: int, delimiter: str, header: list[str]) -> list[tuple[int, list[str]]]:

@@ -4,6 +4,8 @@ import codecs
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +49,16 @@ def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
     version = document.get("format_version") if isinstance(document, dict) else None
     check_version(path, version, newest)
     return document
+
+
+@contextmanager
+def stored_fields(path: Path, fix: str = "Restore it from a copy.") -> Iterator[None]:
+    """Around the unpacking of a file that raterseg wrote, where a missing or mistyped field means damage."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise RatersegError(f"{path}: damaged ({cause}). {fix}") from error
 
 
 def check_version(path: Path, version: object, newest: int) -> None:

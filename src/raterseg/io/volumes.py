@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from raterseg.arrays import Array, Shape
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, brief
 from raterseg.io import dicom
 from raterseg.io.grids import Grid, Volume, affine_from_lps, locate, resample
 from raterseg.io.limits import check_voxels
@@ -21,7 +21,6 @@ from raterseg.io.sources import (
     Derived,
     Source,
     UnreadableError,
-    brief,
     first_bytes,
 )
 
@@ -70,7 +69,7 @@ def read_volume(source: Source) -> Volume:
     except (RatersegError, MemoryError):
         raise
     except Exception as error:  # each reader has its own exceptions for a broken file
-        raise UnreadableError(source, f"damaged or truncated ({brief(error)})") from error
+        raise UnreadableError(source, f"damaged or truncated ({brief(error, last_line=True)})") from error
     voxels = volume.voxels
     if voxels.dtype.kind not in "uif":
         raise UnreadableError(source, f"holds {voxels.dtype} values. Give one channel of integers or floats")

@@ -1,29 +1,44 @@
 """What every method provides. Nothing outside this package knows which one it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from raterseg.data.dataset import Dataset
 from raterseg.errors import RatersegError
 from raterseg.methods.batch import Batch
 from raterseg.nn.encoder import Encoder, EncoderChoice
 
-VariantKind = Literal["raters", "styles", "none"]
+VariantKind = Literal["raters", "styles", "both", "none"]
 OptionValue = bool | int | float | str
+Curriculum = list[tuple[Dataset, ...]]
+"""For each member of an ensemble, the sets of masks that each add their images to its batches."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a network is built for."""
+    """What a network is built for. Its variants are the named raters, then the styles."""
 
     channels: int
     structures: int
-    variants: int
+    raters: int
+    styles: int
     encoder: EncoderChoice
+    members: int = 1
+    fitted: int = 0
+    """Personal styles, added after training. Their indices follow the variants'."""
+    chooses_styles: bool = False
+    """Whether `styles` is only the most that training may choose."""
+    has_unnamed: bool = True
+
+    @property
+    def variants(self) -> int:
+        return self.raters + self.styles
 
 
 @dataclass(frozen=True)
@@ -47,32 +62,55 @@ class Recipe:
     options: Mapping[str, OptionValue] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class DiceOptions:
+    dice_weight: float = 1.0
+    """Of a Dice term beside the BCE of an output against a single mask."""
+
+
 class Logits(NamedTuple):
     consensus: Tensor
     """`[B, K, H, W]`"""
     variants: Tensor
     """`[B, V, K, H, W]`"""
 
+    @classmethod
+    def single(cls, consensus: Tensor) -> "Logits":
+        return cls(consensus, consensus[:, None][:, :0])
+
 
 class Method(nn.Module, ABC):
-    options_type: ClassVar[type[Any]]
+    options_type: ClassVar[type[Any]] = DiceOptions
     """A frozen dataclass whose fields all have defaults."""
+    outputs: ClassVar[VariantKind] = "none"
     has_classifier: ClassVar[bool] = False
+    can_choose_styles: ClassVar[bool] = False
+    can_fit_styles: ClassVar[bool] = False
     order: Tensor
     """For each variant as users see it, its index in the network. It sorts discovered styles by area."""
 
     def __init__(self, task: Task, options: Any) -> None:
         super().__init__()
-        self.task = task
+        self.task, self.options = task, options
         self.register_buffer("order", torch.arange(task.variants))
 
     @classmethod
     def variant_kind(cls, options: Any) -> VariantKind:
-        return "none"
+        return cls.outputs
 
     @classmethod
     def recipes(cls, accelerated: bool) -> dict[str, Recipe]:
         return {"default": Recipe()}
+
+    @classmethod
+    def curriculum(cls, data: Dataset, options: Any, seed: int) -> Curriculum:
+        """The training masks. An ensemble's members take turns, and `Batch.member` says whose it is."""
+        return [(data,)]
+
+    @classmethod
+    def caveat(cls, data: Dataset) -> str | None:
+        """Why the method cannot do what it is meant to on these training masks."""
+        return None
 
     @abstractmethod
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
@@ -85,13 +123,32 @@ class Method(nn.Module, ABC):
         """Those that train at the lower rate."""
         return [weight for module in self.modules() if isinstance(module, Encoder) for weight in module.parameters()]
 
+    def fast_parameters(self) -> list[nn.Parameter]:
+        """Those that train at several times the rate: a rater's few own weights have far to go in a short run."""
+        return []
+
+    def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
+        """Set what is chosen on validation masks rather than learned. It must all be kept in buffers."""
+
+    def finished(self) -> "Method":
+        """A copy without what only training needs."""
+        return deepcopy(self).eval()
+
+    def style_errors(self) -> dict[int, float]:
+        """If training chose the number of styles: the held-out error with each number."""
+        return {}
+
+    def fit_style(self, examples: Sequence[Batch]) -> None:
+        """Add a style that draws like these masks, and change nothing else. Needs `can_fit_styles`."""
+        raise NotImplementedError
+
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
         """Logits `[B, S, K, H, W]` of plausible masks.
 
-        All images get the same draws, so that the tiles of one picture agree. Without variants, a sample is
-        the consensus cut at a random level.
+        All images get the same draws, so that the tiles of one picture agree. Without variants to choose
+        from, a sample is the consensus cut at a random level.
         """
-        if self.task.variants:
+        if self.task.variants > 1:
             return self(images, self.drawn_variants(count, generator)).variants
         levels = (torch.randperm(count, generator=generator) + torch.rand(count, generator=generator)) / count
         cuts = levels.logit(eps=0.02).to(images.device).view(count, 1, 1, 1)

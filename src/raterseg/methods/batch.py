@@ -1,11 +1,12 @@
 """A batch: images, and a flat list of the masks that exist for them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 UNNAMED = -1
+_PER_MASK = ("masks", "image_index", "rater_index", "covers")
 
 
 @dataclass(frozen=True)
@@ -20,28 +21,39 @@ class Batch:
     """`[N]`; UNNAMED if nobody knows."""
     covers: Tensor
     """`[N, K]`: 1 where the mask gives an opinion on the structure, else 0."""
+    member: int = 0
+    """The member of an ensemble that this batch is for."""
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(getattr(self, field.name).to(device, non_blocking=True) for field in fields(self)))
+        moved = {name: getattr(self, name).to(device, non_blocking=True) for name in ("images", *_PER_MASK)}
+        return replace(self, **moved)
 
     def select(self, chosen: Tensor) -> "Batch":
         """The same images, with only these masks."""
-        return Batch(
-            self.images, self.masks[chosen], self.image_index[chosen], self.rater_index[chosen], self.covers[chosen]
+        return replace(self, **{name: getattr(self, name)[chosen] for name in _PER_MASK})
+
+    def named(self) -> "Batch":
+        return self.select(self.rater_index != UNNAMED)
+
+    def halves(self) -> tuple["Batch", "Batch"]:
+        middle = len(self.images) // 2
+        first, second = self.select(self.image_index < middle), self.select(self.image_index >= middle)
+        return (
+            replace(first, images=self.images[:middle]),
+            replace(second, images=self.images[middle:], image_index=second.image_index - middle),
         )
 
     def one_per_rater(self) -> "Batch":
         """Average each rater's repeats on an image. Unnamed masks each stay their own."""
-        own_number = UNNAMED - torch.arange(len(self.masks), device=self.masks.device)
-        hand = torch.where(self.rater_index == UNNAMED, own_number, self.rater_index)
-        pairs, slot = torch.stack([self.image_index, hand], dim=1).unique(dim=0, return_inverse=True)
-        masks, covers = self._averaged(slot, len(pairs))
-        return Batch(self.images, masks, pairs[:, 0], pairs[:, 1].clamp(min=UNNAMED), covers)
+        pairs, slot = self._hands()
+        masks, covers = self.blended(slot, len(pairs), self.covers)
+        return Batch(self.images, masks, pairs[:, 0], pairs[:, 1].clamp(min=UNNAMED), covers, self.member)
 
     def mean_masks(self) -> tuple[Tensor, Tensor]:
         """Each image's share of votes `[B, K, H, W]`, every rater counting once, and what it covers `[B, K]`."""
-        merged = self.one_per_rater()
-        return merged._averaged(merged.image_index, len(self.images))
+        pairs, slot = self._hands()
+        repeats = self.covers.new_zeros(len(pairs), self.covers.shape[1]).index_add_(0, slot, self.covers)
+        return self.blended(self.image_index, len(self.images), self.covers / repeats[slot].clamp(min=1))
 
     def random_masks(self) -> tuple[Tensor, Tensor]:
         """One mask of each image drawn at random `[B, K, H, W]`, and what it covers `[B, K]`."""
@@ -51,8 +63,18 @@ class Batch:
         best, chosen = (belongs[:, :, None] * lots).max(dim=1)
         return self.masks[chosen, torch.arange(self.masks.shape[1], device=device)], (best > 0).float()
 
-    def _averaged(self, slot: Tensor, slots: int) -> tuple[Tensor, Tensor]:
-        counts = self.covers.new_zeros(slots, self.covers.shape[1]).index_add_(0, slot, self.covers)
-        totals = self.masks.new_zeros(slots, *self.masks.shape[1:])
-        totals.index_add_(0, slot, self.masks * self.covers[..., None, None])
-        return totals / counts.clamp(min=1)[..., None, None], counts.clamp(max=1)
+    def blended(self, slot: Tensor, slots: int, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean of the masks in each slot under `weights` `[N, K]`, and which structures had any weight."""
+        belongs = slot == torch.arange(slots, device=slot.device)[:, None]
+        shares = belongs * weights.T[:, None]  # [K, slots, N]
+        totals = shares.sum(dim=2).T
+        with torch.autocast(self.masks.device.type, enabled=False):
+            sums = (shares @ self.masks.flatten(2).transpose(0, 1)).transpose(0, 1)
+        means = (sums / totals.clamp(min=1e-9)[..., None]).reshape(slots, *self.masks.shape[1:])
+        return means, (totals > 0).float()
+
+    def _hands(self) -> tuple[Tensor, Tensor]:
+        """The distinct pairs of image and hand, and each mask's place among them."""
+        own_number = UNNAMED - torch.arange(len(self.masks), device=self.masks.device)
+        hand = torch.where(self.rater_index == UNNAMED, own_number, self.rater_index)
+        return torch.stack([self.image_index, hand], dim=1).unique(dim=0, return_inverse=True)

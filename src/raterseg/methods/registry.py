@@ -1,12 +1,45 @@
 """The methods, by the names that `--method` takes."""
 
 from raterseg.errors import unknown
+from raterseg.methods.avap import Avap
 from raterseg.methods.base import Method
+from raterseg.methods.cm_net import CmNet
+from raterseg.methods.d_lema import DLema
+from raterseg.methods.less_is_more import LessIsMore
+from raterseg.methods.mh_unet import MultiHeadUnet
+from raterseg.methods.mhp import Mhp
+from raterseg.methods.mr_net import MrNet
+from raterseg.methods.multi_net import MultiNet
 from raterseg.methods.mv_unet import MeanVoteUnet
+from raterseg.methods.naive import Naive
+from raterseg.methods.padl import Padl
+from raterseg.methods.prism import Prism
+from raterseg.methods.rand_annot_id import RandAnnotId
+from raterseg.methods.ssn import Ssn
 from raterseg.methods.styleseg import StyleSeg
 from raterseg.methods.tab import Tab
+from raterseg.methods.thresholds import Thresholds
 
-METHODS: dict[str, type[Method]] = {"tab": Tab, "styleseg": StyleSeg, "mv-unet": MeanVoteUnet}
+DEFAULT_METHOD = "prism"
+METHODS: dict[str, type[Method]] = {
+    "prism": Prism,
+    "tab": Tab,
+    "multi-net": MultiNet,
+    "mh-unet": MultiHeadUnet,
+    "mr-net": MrNet,
+    "cm-net": CmNet,
+    "padl": Padl,
+    "avap": Avap,
+    "styleseg": StyleSeg,
+    "mhp": Mhp,
+    "thresholds": Thresholds,
+    "mv-unet": MeanVoteUnet,
+    "naive": Naive,
+    "less-is-more": LessIsMore,
+    "rand-annot-id": RandAnnotId,
+    "d-lema": DLema,
+    "ssn": Ssn,
+}
 
 
 def find_method(name: str) -> type[Method]:
@@ -15,9 +48,5 @@ def find_method(name: str) -> type[Method]:
     return METHODS[name]
 
 
-def default_method(all_named: bool) -> str:
-    return "tab" if all_named else "styleseg"
-
-
 def methods_without_names() -> list[str]:
-    return [name for name, method in METHODS.items() if method.variant_kind(method.options_type()) != "raters"]
+    return [name for name, method in METHODS.items() if method.outputs != "raters"]

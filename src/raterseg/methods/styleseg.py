@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from raterseg.methods.base import Logits, Method, Task, VariantKind
+from raterseg.methods.base import Task
 from raterseg.methods.batch import Batch
-from raterseg.nn.backbone import Backbone, conv_block
+from raterseg.methods.hypotheses import Hypotheses
+from raterseg.nn.backbone import conv_block
 from raterseg.nn.encoder import Encoder, EncoderChoice
-from raterseg.nn.losses import covered_mean, dice_from_sums, probabilities
+from raterseg.nn.losses import covered_mean, dice_from_sums, dice_sums, probabilities
 
 
 @dataclass(frozen=True)
@@ -23,49 +24,26 @@ class StyleSegOptions:
     """Or the name of a timm encoder."""
 
 
-class StyleSeg(Method):
+class StyleSeg(Hypotheses):
     options_type = StyleSegOptions
     has_classifier = True
 
     def __init__(self, task: Task, options: StyleSegOptions) -> None:
         super().__init__(task, options)
-        self.segmenter = Backbone(task.encoder, task.channels, (1 + task.variants) * task.structures)
         self.classifier = _Classifier(task, options.classifier)
-        # Styles that start alike tend to stay alike, so they start as one map cut from tight to loose.
-        with torch.no_grad():
-            self.segmenter.head.get_parameter("weight")[task.structures :] = 0
-            start = torch.cat([torch.tensor([-2.0]), torch.linspace(-1, 1, task.variants)])
-            self.segmenter.head.get_parameter("bias").copy_(start.repeat_interleave(task.structures))
-
-    @classmethod
-    def variant_kind(cls, options: StyleSegOptions) -> VariantKind:
-        return "styles"
-
-    def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        styles = self._styles(images)
-        return Logits(styles.sigmoid().mean(1).logit(eps=1e-6), styles[:, variants])
 
     def classify(self, images: Tensor, masks: Tensor) -> Tensor:
         return self.classifier(torch.cat([images, 2 * masks - 1], dim=1))
 
     def loss(self, batch: Batch) -> Tensor:
-        styles = probabilities(self._styles(batch.images))
+        styles = probabilities(self.styles(batch.images))
         shown = batch.masks * batch.covers[..., None, None]
         return style_losses(styles, self.classify(batch.images[batch.image_index], shown), batch).sum()
-
-    def _styles(self, images: Tensor) -> Tensor:
-        """Logits `[B, M, K, H, W]`: a common map plus one per style, so that a style that wins no mask keeps up."""
-        maps = self.segmenter(images).unflatten(1, (-1, self.task.structures))
-        return maps[:, :1] + maps[:, 1:]
 
 
 def style_losses(styles: Tensor, style_logits: Tensor, batch: Batch) -> Tensor:
     """The paper's three terms, for soft masks S `[B, M, K, H, W]` and the classifier's logits `[N, M]`."""
-    # One product over all pairs is quicker than copying each image's styles for each of its masks.
-    with torch.autocast(styles.device.type, enabled=False):
-        shared = torch.einsum("bmkhw,nkhw->nbmk", styles, batch.masks)
-    shared = shared[torch.arange(len(shared), device=shared.device), batch.image_index]
-    totals = styles.sum((-2, -1))[batch.image_index] + batch.masks.sum((-2, -1))[:, None]
+    shared, totals = dice_sums(styles, batch.masks, batch.image_index)
     best_dice, best = covered_mean(dice_from_sums(shared, totals), batch.covers[:, None]).max(dim=1)
 
     # Both sums are linear in S, so mixing them is mixing the masks: this is D(Y, Σ p_j S_j).
@@ -88,7 +66,7 @@ class _Classifier(nn.Module):
             downloads = task.encoder.pretrained and task.encoder.weights_file is None
             self.features = Encoder(EncoderChoice(name, downloads), channels, stride=16)
             widths = self.features.widths
-        self.head = nn.Linear(2 * widths[-1], task.variants)
+        self.head = nn.Linear(2 * widths[-1], task.styles)
 
     def forward(self, pairs: Tensor) -> Tensor:
         features = self.features(pairs.contiguous(memory_format=torch.channels_last))

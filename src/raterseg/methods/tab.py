@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from raterseg.errors import RatersegError
 from raterseg.methods.base import Logits, Method, Recipe, Task, VariantKind
-from raterseg.methods.batch import UNNAMED, Batch
+from raterseg.methods.batch import Batch
 from raterseg.nn.encoder import Encoder
 from raterseg.nn.gaussian import GaussianHead
 from raterseg.nn.losses import bce, covered_mean, probabilities, sample_likelihood_loss, soft_dice
@@ -55,10 +55,10 @@ class _Encoded(NamedTuple):
 
 class Tab(Method):
     options_type = TabOptions
+    outputs = "raters"
 
     def __init__(self, task: Task, options: TabOptions) -> None:
         super().__init__(task, options)
-        self.options = options
         self.encoder = Encoder(task.encoder, task.channels, stride=32)
         if self.encoder.strides != [2, 4, 8, 16, 32]:
             raise RatersegError(
@@ -118,11 +118,14 @@ class Tab(Method):
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
         encoded = self._encode(images)
         queries = torch.cat([variants.new_zeros(1), variants + 1])
-        pairs = torch.cartesian_prod(torch.arange(len(images), device=images.device), queries)
-        values_per_pair = images[0, 0].numel() * self.options.head_width
-        group = len(pairs) if self.training or images.device.type != "cpu" else _VALUES_AT_ONCE // values_per_pair
-        means = torch.cat([self.head(self._decode(encoded, *part.T)) for part in pairs.split(max(group, 1))])
-        logits = encoded.tree.picture(means.float().mT).unflatten(0, (len(images), len(queries)))
+        count = images.shape[0]
+        image_index = torch.arange(count, device=images.device)[:, None].expand(count, len(queries)).flatten()
+        groups = [(image_index, queries.repeat(count))]
+        if images.device.type == "cpu" and not (self.training or torch.compiler.is_exporting()):
+            size = max(_VALUES_AT_ONCE // (images[0, 0].numel() * self.options.head_width), 1)
+            groups = list(zip(*(own.split(size) for own in groups[0]), strict=True))
+        means = torch.cat([self.head(self._decode(encoded, *group)) for group in groups])
+        logits = encoded.tree.picture(means.float().mT).unflatten(0, (count, len(queries)))
         return Logits(logits[:, 0], logits[:, 1:])
 
     def loss(self, batch: Batch) -> Tensor:
@@ -132,7 +135,7 @@ class Tab(Method):
         image_index = torch.arange(len(batch.images), device=masks.device)
         queries = torch.zeros_like(image_index)
         if self.attention:
-            named = batch.select(batch.rater_index != UNNAMED)
+            named = batch.named()
             masks, covers = torch.cat([masks, named.masks]), torch.cat([covers, named.covers])
             image_index = torch.cat([image_index, named.image_index])
             queries = torch.cat([queries, named.rater_index + 1])

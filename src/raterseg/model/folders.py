@@ -3,16 +3,20 @@
 import io
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from raterseg.data import outputs
 from raterseg.errors import RatersegError, unknown
+from raterseg.io.grids import Grid
+from raterseg.io.journal import Journal, file_stamp
 from raterseg.io.names import original_name
-from raterseg.io.output import check_output_folder, write_bytes, write_json
+from raterseg.io.output import write_bytes, write_json
 from raterseg.io.tables import write_table
-from raterseg.io.tools.coco import COCO_NAME, CocoWriter
+from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
 from raterseg.model.inputs import ImageReader, find_images
 from raterseg.model.model import Model
 from raterseg.model.prediction import Prediction
@@ -29,46 +33,46 @@ def predict_folder(
     samples: int = 0,
     seed: int = 0,
     coco: bool = False,
+    resume: bool = False,
+    shard: tuple[int, int] = (1, 1),
     verbose: bool = False,
 ) -> int:
-    """Write the masks for an image, a folder of them or a manifest's images, and count the images.
+    """Write the masks for an image, a folder of them or a manifest's images, and count the images done now.
 
-    `only` picks outputs by name. `coco` adds a `coco.json` to each. Unreadable images are passed over,
-    and reported in one error at the end.
+    `only` picks outputs by name. `coco` adds a `coco.json` to each. Unreadable images are passed over, and reported
+    in one error at the end. `shard=(i, n)` does the i-th of n shares; the last to end writes the summary.
     """
     folder = Path(output)
-    check_output_folder(folder)
     chosen, with_uncertainty = _chosen_outputs(model, [only] if isinstance(only, str) else only)
     if coco and model.is_volumetric:
         raise RatersegError("COCO cannot hold volumes. Drop --coco.")
-    names = find_images(Path(images), model.is_volumetric)
-    structures, reader = model.card.structures, ImageReader(list(names), model)
-    writers = {subfolder: CocoWriter(structures.names) for subfolder in chosen if coco}
-    rows = []
+    if not 1 <= shard[0] <= shard[1]:
+        raise RatersegError(f"There is no shard {shard[0]}/{shard[1]}. They run from 1/N to N/N.")
+    paths = {name: path for path, name in find_images(Path(images), model.is_volumetric).items()}
+    job = {
+        "the model": model.fingerprint,
+        "--as": [*chosen, *[outputs.UNCERTAINTY] * with_uncertainty],
+        "--spread": model.spread,
+        "--probabilities": probabilities,
+        "--samples": samples,
+        "--seed": seed,
+        "--coco": coco,
+    }
+    stamps = {name: file_stamp(path) for name, path in paths.items()}
+    journal = Journal(folder, outputs.INDEX_NAME, job, stamps, resume, (shard[0] - 1, shard[1]))
+    if journal.was_finished:
+        return 0
+    writer = _Writer(model, folder, chosen, with_uncertainty, probabilities, samples, seed, coco)
+    names = {paths[name]: name for name in journal.to_do()}
+    reader, count = ImageReader(list(names), model), 0
     for prediction in tracked(model.predict_all(reader), "Predicting", len(names), verbose):
         path, grid = reader.pending.popleft()
-        name, areas = names[path], list[float]()
-        for subfolder, variant in chosen.items():
-            masks = prediction.consensus if variant is None else prediction.variants[variant]
-            outputs.write_masks(folder / subfolder, name, masks, structures, grid)
-            areas += [int(np.count_nonzero(mask)) for mask in masks]
-            if probabilities:
-                _write_probabilities(folder / outputs.PROBABILITIES / subfolder / f"{name}.npy", prediction, variant)
-            if coco:
-                writers[subfolder].add(original_name(name, path), masks)
-        if with_uncertainty:
-            shades = np.rint(255 * prediction.uncertainty).astype(np.uint8)
-            outputs.write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
-        for number, masks in enumerate(prediction.sample(samples, seed) if samples else (), start=1):
-            outputs.write_masks(folder / outputs.SAMPLES / str(number), name, masks, structures, grid)
-        areas += [float(area * abs(np.linalg.det(grid.affine))) for area in areas] if grid else []
-        rows.append((prediction.disagreement, name, areas))
-    if rows:
-        _write_summary(folder, model, chosen, rows)
-        for subfolder, writer in writers.items():
-            writer.write(folder / subfolder / COCO_NAME)
+        journal.add(names[path], writer.write_image(names[path], prediction, grid))
+        count += 1
+    for entries in journal.finishing():
+        writer.write_shared(entries, paths, journal.record)
     reader.report()
-    return len(rows)
+    return count
 
 
 def _chosen_outputs(model: Model, only: Sequence[str]) -> tuple[dict[str, str | None], bool]:
@@ -82,30 +86,63 @@ def _chosen_outputs(model: Model, only: Sequence[str]) -> tuple[dict[str, str | 
         if name not in (*everything, *folders, outputs.UNCERTAINTY):
             raise unknown("output", name, [*everything, outputs.UNCERTAINTY])
         wanted.add(name if name in (outputs.CONSENSUS, outputs.UNCERTAINTY) else folders.get(name, name))
-    return {
-        folder: variant for folder, variant in everything.items() if folder in wanted
-    }, outputs.UNCERTAINTY in wanted
+    chosen = {folder: variant for folder, variant in everything.items() if folder in wanted}
+    return chosen, outputs.UNCERTAINTY in wanted
 
 
-def _write_probabilities(path: Path, prediction: Prediction, variant: str | None) -> None:
-    content = io.BytesIO()
-    np.save(content, prediction.probabilities(variant).astype(np.float16))
-    write_bytes(path, content.getvalue())
+@dataclass(frozen=True)
+class _Writer:
+    model: Model
+    folder: Path
+    chosen: dict[str, str | None]
+    with_uncertainty: bool
+    probabilities: bool
+    samples: int
+    seed: int
+    coco: bool
 
+    def write_image(self, name: str, prediction: Prediction, grid: Grid | None) -> dict[str, Any]:
+        """Gives what the shared files need to know of it."""
+        folder, structures = self.folder, self.model.card.structures
+        areas, objects = list[float](), {}
+        for subfolder, variant in self.chosen.items():
+            masks = prediction.masks(variant)
+            outputs.write_masks(folder / subfolder, name, masks, structures, grid)
+            areas += prediction.areas(variant)
+            if self.probabilities:
+                content = io.BytesIO()
+                np.save(content, prediction.probabilities(variant).astype(np.float16))
+                write_bytes(folder / outputs.PROBABILITIES / subfolder / f"{name}.npy", content.getvalue())
+            if self.coco:
+                objects[subfolder] = coco_objects(masks)
+        if self.with_uncertainty:
+            shades = np.rint(255 * prediction.uncertainty).astype(np.uint8)
+            outputs.write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
+        for number, masks in enumerate(prediction.sample(self.samples, self.seed) if self.samples else (), start=1):
+            outputs.write_masks(folder / outputs.SAMPLES / str(number), name, masks, structures, grid)
+        areas = [*prediction.area_range.T.ravel().tolist(), *areas]
+        areas += [float(area * abs(np.linalg.det(grid.affine))) for area in areas] if grid else []
+        return {"disagreement": prediction.disagreement, "areas": areas, "coco": objects}
 
-def _write_summary(
-    folder: Path, model: Model, chosen: dict[str, str | None], rows: list[tuple[float, str, list[float]]]
-) -> None:
-    suffixes = [f"_{name}" for name in model.structures] if len(model.structures) > 1 else [""]
-    measures = ("area", "mm3") if model.is_volumetric else ("area",)
-    sizes = (f"{measure}_{output}{suffix}" for measure in measures for output in chosen for suffix in suffixes)
-    header = ["image", "disagreement", *sizes]
-    doubtful_first = sorted(rows, key=lambda row: -row[0])
-    write_table(folder / outputs.SUMMARY_NAME, header, ([name, doubt, *areas] for doubt, name, areas in doubtful_first))
-    index = {
-        "format_version": outputs.INDEX_VERSION,
-        "method": model.method,
-        "structures": model.card.structures.to_json(),
-        "variants": {subfolder: variant for subfolder, variant in chosen.items() if variant is not None},
-    }
-    write_json(folder / outputs.INDEX_NAME, index)
+    def write_shared(self, entries: dict[str, Any], paths: dict[str, Path], record: dict[str, Any]) -> None:
+        model = self.model
+        suffixes = [f"_{name}" for name in model.structures] if len(model.structures) > 1 else [""]
+        sizes = (
+            f"{column}{suffix}"
+            for measure in (("area", "mm3") if model.is_volumetric else ("area",))
+            for column in (f"min_{measure}", f"max_{measure}", *(f"{measure}_{output}" for output in self.chosen))
+            for suffix in suffixes
+        )
+        doubtful_first = sorted(entries.items(), key=lambda item: -item[1]["disagreement"])
+        rows = ([name, entry["disagreement"], *entry["areas"]] for name, entry in doubtful_first)
+        write_table(self.folder / outputs.SUMMARY_NAME, ["image", "disagreement", *sizes], rows)
+        for subfolder in self.chosen if self.coco else ():
+            images = {original_name(name, paths[name]): entry["coco"][subfolder] for name, entry in entries.items()}
+            write_coco(self.folder / subfolder / COCO_NAME, model.structures, images)
+        index = {
+            "format_version": outputs.INDEX_VERSION,
+            "method": model.method,
+            "structures": model.card.structures.to_json(),
+            "variants": {subfolder: variant for subfolder, variant in self.chosen.items() if variant is not None},
+        }
+        write_json(self.folder / outputs.INDEX_NAME, index | record)

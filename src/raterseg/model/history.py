@@ -3,9 +3,8 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from raterseg.errors import RatersegError
 from raterseg.io.output import write_json
-from raterseg.io.text import read_versioned_json
+from raterseg.io.text import read_versioned_json, stored_fields
 
 FORMAT_VERSION = 1
 
@@ -29,7 +28,5 @@ def read_history(path: Path) -> tuple[LogEntry, ...]:
     """A model works without its log."""
     if not path.exists():
         return ()
-    try:
+    with stored_fields(path, "Restore or delete it; the model works without."):
         return tuple(LogEntry(**entry) for entry in read_versioned_json(path, FORMAT_VERSION)["entries"])
-    except (KeyError, TypeError) as error:
-        raise RatersegError(f"{path}: damaged ({error}). Restore or delete it; the model works without.") from error

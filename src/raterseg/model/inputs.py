@@ -78,7 +78,7 @@ class ImageReader:
             raise listed(
                 f"{counted(len(self._problems), 'image')} could not be read; {done:,} predicted.",
                 self._problems,
-                "Mend these files, and predict them into another folder.",
+                "Mend these files, and predict them with --resume.",
             )
 
     def _read(self, path: Path) -> Array | Volume:

@@ -1,37 +1,39 @@
 """A trained model."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from raterseg.arrays import Array, Mask, Shape
+from raterseg.data.dataset import Dataset
 from raterseg.data.masks import MaskReader
+from raterseg.data.outputs import RESERVED
 from raterseg.errors import RatersegError, some, warn
 from raterseg.io.grids import Grid, Volume
-from raterseg.io.output import check_output_folder, write_bytes
+from raterseg.io.names import folded
+from raterseg.io.output import check_output_folder
 from raterseg.io.pictures import read_image
 from raterseg.io.sources import Source, UnreadableError
 from raterseg.io.volumes import OnGrid, is_volume, read_volume
 from raterseg.methods.base import Method
-from raterseg.model.card import ModelCard
+from raterseg.model.card import ModelCard, PersonalStyle
 from raterseg.model.device import choose_device
+from raterseg.model.habits import Habit, habit_lines, measure_habits, style_count_lines
 from raterseg.model.history import LogEntry, read_history, write_history
 from raterseg.model.prediction import Prediction
 from raterseg.model.preprocessing import image_tensor, volume_tensor
+from raterseg.model.storage import LOG_NAME, fingerprint, read_model, write_model
 from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, tile_batches
 
-CARD_NAME = "model.json"
-WEIGHTS_NAME = "model.safetensors"
-LOG_NAME = "training-log.json"
 _FAR_OFF = 8
 """Standard deviations between an image's mean and the training set's that suggest another unit."""
 
@@ -48,10 +50,11 @@ class _Input(NamedTuple):
 class Model:
     """Make one with `train` or `load_model`."""
 
-    def __init__(self, card: ModelCard, network: Method, history: tuple[LogEntry, ...] = ()) -> None:
+    def __init__(self, card: ModelCard, network: Method, history: tuple[LogEntry, ...] = (), spread: float = 1) -> None:
         self.card = card
         self.network = network
         self.history = history
+        self.spread = spread
 
     def __repr__(self) -> str:
         variants = some(self.variants, 6) or "none"
@@ -73,9 +76,23 @@ class Model:
     def is_volumetric(self) -> bool:
         return self.card.preprocessing.geometry.slicing is not None
 
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.card, self.network)
+
     def predict(self, image: PictureLike) -> Prediction:
         """Predict a picture or volume file, or an array `[H, W]` or `[H, W, C]` in the training images' units."""
         return next(self.predict_all([self.read(image)]))
+
+    def with_spread(self, spread: float) -> "Model":
+        """This model with each variant's departure from the consensus scaled: 0 is none, 1 is as trained."""
+        if not 0 <= spread < math.inf:
+            raise RatersegError(f"--spread is {spread}. Give a number of 0 or more; 1 is as trained.")
+        return Model(self.card, self.network, self.history, spread)
+
+    def describe(self) -> str:
+        """How each variant draws, which draw alike, and why there are this many styles."""
+        return "\n".join([*style_count_lines(self.card.style_errors), *habit_lines(self.card.habits)])
 
     def classify_style(self, image: PictureLike, mask: PictureLike) -> dict[str, float]:
         """The probability that `mask` is in each style.
@@ -84,7 +101,7 @@ class Model:
         """
         pixels = self.read(image)
         masks = self._mask_channels(_source(mask), pixels)
-        return dict(zip(self.variants, self.classify_all(pixels, masks[None])[0].tolist(), strict=True))
+        return dict(zip(self.card.trained_variants, self.classify_all(pixels, masks[None])[0].tolist(), strict=True))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Save into a new or empty folder."""
@@ -92,11 +109,42 @@ class Model:
         self.write(Path(folder))
 
     def write(self, folder: Path) -> None:
-        """Write over an earlier state of this same model. The card comes last and makes the folder a model."""
-        weights = {name: tensor.detach().cpu().contiguous() for name, tensor in self.network.state_dict().items()}
-        write_bytes(folder / WEIGHTS_NAME, safetensors.torch.save(weights))
+        """Write over an earlier state of this same model."""
+        write_model(folder, self.card, self.network)
         write_history(folder / LOG_NAME, self.history)
-        self.card.write(folder / CARD_NAME)
+
+    def check_new_name(self, name: str) -> None:
+        if not name.strip() or name != name.strip() or not name.isprintable():
+            raise RatersegError(f"{name!r} cannot name a style. Give some text, without spaces around it.")
+        if folded(name) in map(folded, (*self.variants, *RESERVED)):
+            raise RatersegError(f"The model already has an output called '{name}'. Choose another name.")
+
+    def check_suits(self, data: Dataset) -> None:
+        if data.is_volumetric != self.is_volumetric:
+            wanted, given = ("volumes", "2D pictures") if self.is_volumetric else ("2D pictures", "volumes")
+            raise RatersegError(f"{data.origin}: holds {given}, and the model is for {wanted}. Give it {wanted}.")
+
+    def with_personal_style(self, name: str, same_as: str | None, network: Method | None = None) -> "Model":
+        """With one more variant: another name for `same_as`, or the style that was last fitted in `network`."""
+        self.check_new_name(name)
+        card = replace(self.card, personal=(*self.card.personal, PersonalStyle(name, same_as)))
+        return Model(card, network or self.network, self.history, self.spread)
+
+    def measure_habits(self, batches: Iterable[Tensor]) -> tuple[Habit, ...]:
+        """On batches of standardised inputs."""
+        outputs = (self._run(self.logits, image)[0] for images in batches for image in images.split(1))
+        return measure_habits(outputs, self.variants, self.structures)
+
+    def logits(self, images: Tensor) -> Tensor:
+        """`[B, 1 + V, K, H, W]`, for standardised inputs: the consensus, then every variant."""
+        fitted = torch.arange(self.network.task.fitted, device=images.device) + len(self.network.order)
+        consensus, variants = self.network(images, torch.cat([self.network.order, fitted]))
+        places = dict(zip(self.card.trained_variants, range(len(self.network.order)), strict=True))
+        for style in self.card.personal:
+            places[style.name] = places[style.same_as] if style.same_as else max(places.values(), default=-1) + 1
+        if any(style.same_as for style in self.card.personal):
+            variants = variants[:, list(places.values())]
+        return torch.cat([consensus[:, None], self._spread(consensus, variants)], dim=1)
 
     def read(self, image: PictureLike) -> Array | Volume:
         if self.is_volumetric:
@@ -111,13 +159,13 @@ class Model:
         prepared = (self._prepare(pixels) for pixels in images)
         while group := list(islice(prepared, TILES_AT_ONCE if geometry.patch_scale is None else 1)):
             if geometry.patch_scale is None:
-                outputs = self._run(self._logits, torch.stack([image.pixels for image in group]))
+                outputs = self._run(self.logits, torch.stack([image.pixels for image in group]))
             else:
-                outputs = self._cover(self._logits, group[0])[None]
+                outputs = self._cover(self.logits, group[0])[None]
             for image, logits in zip(group, outputs, strict=True):
                 turn = geometry.slicing.turn(image.grid) if geometry.slicing and image.grid else None
                 sampler = partial(self._sample, image)
-                yield Prediction(logits, self.variants, self.card.structures, image.shape, sampler, turn)
+                yield Prediction(logits, self.card, image.shape, sampler, turn)
 
     def classify_all(self, pixels: Array | Volume, masks: Mask) -> Array:
         """Probabilities `[N, V]` of the style of each mask `[N, K, H, W]`.
@@ -185,13 +233,13 @@ class Model:
         with torch.no_grad():
             return function(images.to(self.network.order.device)).float().cpu()
 
-    def _logits(self, images: Tensor) -> Tensor:
-        consensus, variants = self.network(images, self.network.order)
-        return torch.cat([consensus[:, None], variants], dim=1)
+    def _spread(self, consensus: Tensor, others: Tensor) -> Tensor:
+        return others if self.spread == 1 else (1 - self.spread) * consensus[:, None] + self.spread * others
 
     def _sample(self, image: _Input, count: int, seed: int) -> Tensor:
         def draw(tiles: Tensor) -> Tensor:
-            return self.network.sample(tiles, count, torch.Generator().manual_seed(seed))
+            samples = self.network.sample(tiles, count, torch.Generator().manual_seed(seed))
+            return samples if self.spread == 1 else self._spread(self.logits(tiles)[:, 0], samples)
 
         return self._cover(draw, image)
 
@@ -209,20 +257,8 @@ class Model:
 
 def load_model(folder: str | os.PathLike[str], *, device: str = "auto") -> Model:
     """Open a model folder. This needs no network, and runs no code from the files."""
-    folder = Path(folder)
-    if not (folder / CARD_NAME).is_file():
-        raise RatersegError(f"{folder}: not a model, as it has no {CARD_NAME}. Give the folder that `train` wrote.")
-    card = ModelCard.read(folder / CARD_NAME)
-    with torch.random.fork_rng(devices=[]):
-        network = card.build_network()
-    try:
-        network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_NAME))
-    except (OSError, SafetensorError, RuntimeError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise RatersegError(
-            f"{folder / WEIGHTS_NAME}: missing, damaged or from another model ({cause}). Restore it from a copy."
-        ) from error
-    return Model(card, on_device(network, choose_device(device)).eval(), read_history(folder / LOG_NAME))
+    card, network = read_model(Path(folder))
+    return Model(card, on_device(network, choose_device(device)), read_history(Path(folder) / LOG_NAME))
 
 
 def on_device(network: Method, device: torch.device) -> Method:

@@ -8,10 +8,10 @@ from scipy.special import entr, logit
 from torch import Tensor
 
 from raterseg.arrays import Array, Floats, Mask, Shape
-from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, unknown
 from raterseg.io.grids import Turn
 from raterseg.metrics.agreement import mean_pairwise_dice
+from raterseg.model.card import ModelCard
 from raterseg.model.preprocessing import resize
 
 _STAND_IN_CUTS = (0.25, 0.5, 0.75)
@@ -28,18 +28,19 @@ class Prediction:
     def __init__(
         self,
         logits: Tensor,
-        variants: tuple[str, ...],
-        structures: Structures,
+        card: ModelCard,
         shape: Shape,
         sampler: Callable[[int, int], Tensor],
         turn: Turn | None = None,
     ) -> None:
-        self._turn = turn
+        self._logits, self._card, self._turn = logits, card, turn
         self._consensus = logits[0]
-        self._variants = dict(zip(variants, logits[1:], strict=True))
-        self._structures = structures
+        self._variants = dict(zip(card.variants, logits[1:], strict=True))
+        self._trained = card.trained_variants
+        self._structures = card.structures
         self._shape = shape
         self._sampler = sampler
+        self._areas: dict[str | None, list[int]] = {}
 
     @property
     def structures(self) -> tuple[str, ...]:
@@ -47,7 +48,7 @@ class Prediction:
 
     @cached_property
     def consensus(self) -> Mask:
-        return self._structures.decide(self.probabilities())
+        return self.masks()
 
     @property
     def variants(self) -> Mapping[str, Mask]:
@@ -62,15 +63,53 @@ class Prediction:
 
     @cached_property
     def disagreement(self) -> float:
-        """1 - the mean pairwise Dice of the variants, the largest over structures.
+        """1 - the mean pairwise Dice of the raters and discovered styles, the largest over structures.
 
-        With fewer than two variants, the consensus cut at 0.25, 0.5 and 0.75 stands in for them.
+        With fewer than two, the consensus cut at 0.25, 0.5 and 0.75 stands in for them.
         """
-        if len(self._variants) > 1:
-            masks = np.stack([logits.numpy() > 0 for logits in self._variants.values()])
+        if len(self._trained) > 1:
+            masks = np.stack([self._variants[name].numpy() > 0 for name in self._trained])
         else:
             masks = np.stack([self._consensus.numpy() > logit(cut) for cut in _STAND_IN_CUTS])
         return 1 - min(mean_pairwise_dice(own) for own in masks.swapaxes(0, 1))
+
+    @cached_property
+    def area_range(self) -> Array:
+        """`[K, 2]`: the smallest and the largest area in pixels, over the consensus and the masks of `disagreement`."""
+        if len(self._trained) > 1:
+            areas = [self.areas(name) for name in self._trained]
+        else:
+            areas = [_areas(self.probabilities() > cut) for cut in _STAND_IN_CUTS]
+        areas.append(self.areas())
+        return np.stack([np.min(areas, axis=0), np.max(areas, axis=0)], axis=1)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the consensus finds nothing."""
+        return not bool((self._consensus > 0).any())
+
+    @cached_property
+    def most_disputed_slice(self) -> int:
+        """Of a volume, counted upright. Where the outputs all agree, it is the slice with most on it."""
+        inside = self._logits.numpy() > 0
+        disputed = (inside.any(axis=0) & ~inside.all(axis=0)).sum(axis=(0, 2, 3))
+        return int((disputed if disputed.any() else inside[0].sum(axis=(0, 2, 3))).argmax())
+
+    def preview(self, shape: Shape, place: int | None) -> "Prediction":
+        """At another size, and of a volume one upright slice. It has no samples."""
+        logits = self._logits if place is None else self._logits[:, :, place].float()
+        return Prediction(logits, self._card, shape, self._sampler)
+
+    def areas(self, variant: str | None = None) -> list[int]:
+        """Of each structure, in pixels."""
+        if variant not in self._areas:
+            self.masks(variant)
+        return self._areas[variant]
+
+    def masks(self, variant: str | None = None) -> Mask:
+        masks = self._structures.decide(self.probabilities(variant))
+        self._areas[variant] = _areas(masks)
+        return masks
 
     def probabilities(self, variant: str | None = None) -> Floats:
         """`[K, H, W]`, of a variant or else of the consensus."""
@@ -82,7 +121,7 @@ class Prediction:
         """A variant, or else the consensus, as one picture in the label values of the training masks."""
         if not self._structures.fit_one_picture:
             raise RatersegError("These structures do not fit in one picture. Use .consensus or .variants[name].")
-        return self._structures.to_picture(self._structures.decide(self.probabilities(variant)))
+        return self._structures.to_picture(self.masks(variant))
 
     def sample(self, n: int, seed: int = 0) -> Mask:
         """`[n, K, H, W]`: plausible masks, the same for the same seed."""
@@ -101,12 +140,18 @@ class Prediction:
         return probabilities
 
 
+def _areas(masks: Mask) -> list[int]:
+    return [int(np.count_nonzero(mask)) for mask in masks]
+
+
 class _VariantMasks(Mapping[str, Mask]):
     def __init__(self, prediction: Prediction) -> None:
         self._prediction = prediction
 
     def __getitem__(self, name: str) -> Mask:
-        return self._prediction._structures.decide(self._prediction._enlarged(self._prediction._variants[name]))
+        if name not in self._prediction._variants:
+            raise KeyError(name)
+        return self._prediction.masks(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._prediction._variants)

@@ -9,7 +9,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from raterseg.errors import RatersegError, unknown
+from raterseg.errors import RatersegError, brief, unknown
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,8 @@ def _create(choice: EncoderChoice, **arguments: Any) -> Any:
     try:
         return timm.create_model(choice.name, pretrained=True, **arguments)
     except Exception as error:  # the hub client, its HTTP library and timm each have their own
-        cause = str(error).strip().partition("\n")[0][:200]
         raise RatersegError(
-            f"The pretrained weights of '{choice.name}' could not be downloaded ({cause}).\n"
+            f"The pretrained weights of '{choice.name}' could not be downloaded ({brief(error)}).\n"
             "Give a local copy with --encoder-weights FILE (timm's model.safetensors, from huggingface.co/timm), "
             "or train from random weights with --no-pretrained."
         ) from error
@@ -108,7 +107,6 @@ def _create_from_file(name: str, path: Path, arguments: dict[str, Any]) -> Any:
             name, pretrained=True, pretrained_cfg_overlay={"state_dict": whole.state_dict()}, **arguments
         )
     except Exception as error:  # safetensors, pickle and torch each have their own
-        cause = str(error).strip().partition("\n")[0][:200]
         raise RatersegError(
-            f"{path}: does not hold plain weights of '{name}' ({cause}). Check the file, or name its --encoder."
+            f"{path}: does not hold plain weights of '{name}' ({brief(error)}). Check the file, or name its --encoder."
         ) from error

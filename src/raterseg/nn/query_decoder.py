@@ -80,15 +80,15 @@ class QueryDecoder(nn.Module):
         for depth, (term, norm) in enumerate(zip(shared, self.norms, strict=True)):
             count = len(tree.orders[depth])
             if own is not None and depth == _THINNED_DEPTH and tree.kept is not None:
-                own = own.view(len(image_index), 4 * count, -1).index_select(1, tree.kept).flatten(0, 1)
+                own = own.view(image_index.shape[0], 4 * count, -1).index_select(1, tree.kept).flatten(0, 1)
             # Indexed by rows, so that `cells` is no view and autograd need not copy it for the in-place steps.
             cells = term.index_select(0, (count * image_index[:, None] + torch.arange(count).to(image_index)).flatten())
             if own is not None:
                 cells.addmm_(own.to(cells.dtype), next(own_ups).get_parameter("weight").T.to(cells.dtype))
             is_last = depth == _LEVELS - 1
-            own = norm((cells if is_last else cells.relu_()).view(4 * len(cells), -1))
+            own = norm((cells if is_last else cells.relu_()).view(-1, cells.shape[1] // 4))
         assert own is not None
-        return own.relu_().view(len(image_index), len(tree.orders[-1]), -1)
+        return own.relu_().view(image_index.shape[0], len(tree.orders[-1]), own.shape[1])
 
 
 def _up2(inputs: int, outputs: int, bias: bool) -> nn.Linear:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from raterseg.arrays import Floats
 from raterseg.audit.results import StructureAudit
 from raterseg.data.views import View
 from raterseg.metrics.intervals import Estimate
@@ -36,10 +37,7 @@ def overlay(view: View, palette: Palette, highlight_last: bool = False) -> Overl
     pens = palette.pens([outline.label for outline in view.outlines])
     if highlight_last:
         labels[-1], pens[-1] = f"this mask{'' if view.outlines[-1].paths else ' (empty)'}", STANDOUT
-    paths = [
-        "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in path) + "Z" for path in outline.paths)
-        for outline in view.outlines
-    ]
+    paths = [svg_path(outline.paths) for outline in view.outlines]
     return Overlay(
         view.picture.shape[1],
         view.picture.shape[0],
@@ -47,6 +45,10 @@ def overlay(view: View, palette: Palette, highlight_last: bool = False) -> Overl
         sorted(((path, pen, pen is STANDOUT) for path, pen in zip(paths, pens, strict=True)), key=lambda line: line[2]),
         dict(zip(labels, pens, strict=True)),
     )
+
+
+def svg_path(rings: Sequence[Floats]) -> str:
+    return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in ring.tolist()) + "Z" for ring in rings)
 
 
 @dataclass(frozen=True)

@@ -1,54 +1,78 @@
-"""Batches from the cache. Which images a step gets depends only on the seed and the step's number."""
+"""Batches from the cache. Which images a step gets depends only on the seed, the step's number and the process."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
 import torch
 
+from raterseg.arrays import Array
+from raterseg.data.dataset import Dataset
+from raterseg.methods.base import Curriculum
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.model.preprocessing import pad_to
+from raterseg.processes import Processes
 from raterseg.training.cache import Cache, Window
 
 _ON_STRUCTURE = 0.5
 """The share of patches that are placed on a structure, so that a small one is seen at all."""
 
+_Item = tuple[int, list[int]]
+"""An image of the cache, and some of its masks."""
+
 
 class Batches:
-    """Endless training batches. Each pass shows every image once, and a batch may span two passes."""
-
     def __init__(self, cache: Cache, raters: Sequence[str], size: int, seed: int) -> None:
         self._cache, self._size, self._seed = cache, size, seed
         self._rater_numbers: dict[str | None, int] = {rater: number for number, rater in enumerate(raters)}
 
-    def __iter__(self) -> Iterator[Batch]:
-        images = len(self._cache.data)
-        order = (index for lap in count() for index in self._rng(0, lap).permutation(images).tolist())
-        for step in count():
-            yield self._gather([next(order) for _ in range(self._size)], self._rng(1, step))
+    def endless(self, curriculum: Curriculum, processes: Processes, first_step: int = 0) -> Iterator[Batch]:
+        """Each pass shows every image once, over all processes together, and a batch may span two passes."""
+        members = [[self._items(masks) for masks in sets] for sets in curriculum]
+
+        @lru_cache(maxsize=4 * len(members))
+        def order(lap: int, part: int, images: int) -> Array:
+            return self._rng(0, lap, part).permutation(images)
+
+        for step in count(first_step):
+            turn, member = divmod(step, len(members))
+            start = (turn * processes.count + processes.rank) * self._size
+            items = [
+                own[order(place // len(own), part, len(own))[place % len(own)]]
+                for part, own in enumerate(members[member], start=member * len(members[member]))
+                for place in range(start, start + self._size)
+            ]
+            yield replace(self._gather(items, self._rng(1, step, processes.rank)), member=member)
 
     def fixed(self, most: int) -> Iterator[Batch]:
         """The same batches every time: up to `most` of the images, or that many patches."""
-        images = len(self._cache.data)
-        inputs = min(most, images) if self._cache.geometry.patch_scale is None else most
-        chosen = np.resize(self._rng(2, 0).permutation(images), inputs)
+        items = self._items(self._cache.data)
+        inputs = min(most, len(items)) if self._cache.geometry.patch_scale is None else most
+        chosen = [items[index] for index in np.resize(self._rng(2, 0).permutation(len(items)), inputs)]
         for step in range(math.ceil(inputs / self._size)):
-            yield self._gather(chosen[step * self._size : (step + 1) * self._size].tolist(), self._rng(3, step))
+            yield self._gather(chosen[step * self._size : (step + 1) * self._size], self._rng(3, step))
 
-    def _rng(self, purpose: int, number: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, purpose, number])
+    def _items(self, data: Dataset) -> list[_Item]:
+        wanted = set(data.annotations)
+        rows = ([row for row, mask in enumerate(case.annotations) if mask in wanted] for case in self._cache.data.cases)
+        return [(index, own) for index, own in enumerate(rows) if own]
 
-    def _gather(self, indices: list[int], rng: np.random.Generator) -> Batch:
-        cache, shape = self._cache, self._cache.geometry.input_shape
-        cases = [cache.data.cases[index] for index in indices]
-        windows = [(index, self._window(index, rng)) for index in indices]
+    def _rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, *key])
+
+    def _gather(self, items: list[_Item], rng: np.random.Generator) -> Batch:
+        cache, shape, cases = self._cache, self._cache.geometry.input_shape, self._cache.data.cases
+        windows = [(index, rows, self._window(index, rng)) for index, rows in items]
+        raters = [cases[index].annotations[row].rater for index, rows in items for row in rows]
         return Batch(
-            torch.stack([pad_to(cache.image(index, window), shape) for index, window in windows]),
-            torch.cat([pad_to(cache.masks(index, window), shape) for index, window in windows]),
-            torch.tensor([place for place, case in enumerate(cases) for _ in case.annotations]),
-            torch.tensor([self._rater_numbers.get(mask.rater, UNNAMED) for case in cases for mask in case.annotations]),
-            torch.from_numpy(np.concatenate([cache.data.covers(case) for case in cases])).float(),
+            torch.stack([pad_to(cache.image(index, window), shape) for index, _, window in windows]),
+            torch.cat([pad_to(cache.masks(index, window, rows), shape) for index, rows, window in windows]),
+            torch.tensor([place for place, (_, rows) in enumerate(items) for _ in rows]),
+            torch.tensor([self._rater_numbers.get(rater, UNNAMED) for rater in raters]),
+            torch.from_numpy(np.concatenate([cache.data.covers(cases[index])[rows] for index, rows in items])).float(),
         )
 
     def _window(self, index: int, rng: np.random.Generator) -> Window:

@@ -26,8 +26,9 @@ class Budget:
 class Clock:
     """The share of the budget that is spent. Minutes count from `started`, the start of the whole command."""
 
-    def __init__(self, budget: Budget, started: float) -> None:
-        self._budget, self._started = budget, started
+    def __init__(self, budget: Budget, started: float, spent: float = 0.0) -> None:
+        """`spent` is the progress of the run that this one resumes."""
+        self._budget, self._started, self._spent = budget, started, spent
         self._first_step = time.monotonic()
         self.closing_seconds = 0.0
         """What the last step, validation and save will take; set aside from the minutes."""
@@ -41,12 +42,13 @@ class Clock:
         if self._budget.minutes:
             deadline = self._started + 60 * self._budget.minutes - self.closing_seconds - _EXIT_SECONDS
             available = deadline - self._first_step
-            shares.append((time.monotonic() - self._first_step) / available if available > 0 else 1.0)
+            used = (time.monotonic() - self._first_step) / available if available > 0 else 1.0
+            shares.append(1.0 if used >= 1 else self._spent + (1 - self._spent) * used)
         return min(max(shares), 1.0)
 
     def seconds_left(self, steps_done: int) -> float:
-        progress = max(self.progress(steps_done), 1e-9)
-        return (time.monotonic() - self._first_step) * (1 - progress) / progress
+        progress = self.progress(steps_done)
+        return (time.monotonic() - self._first_step) * (1 - progress) / max(progress - self._spent, 1e-9)
 
 
 def rate_factor(schedule: str, progress: float) -> float:

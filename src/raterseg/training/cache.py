@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ FORMAT_VERSION = 1
 _ANCHORS = 256
 _LARGEST_BYTES = 10 << 30
 _PREFIX = "arrays-"
+_BUILDING = ".building-"
+_ABANDONED_SECONDS = 7 * 24 * 3600
 _PARTS = ("images", "masks", "anchors")
 
 Window = tuple[Any, ...]
@@ -65,9 +68,9 @@ class Cache:
             return _floats(self._part(0, index)[self.geometry.slicing.with_neighbours(grid, int(place)), *within], 1)
         return _floats(self._part(0, index)[..., *window], 255 if self._is_8_bit else 1)
 
-    def masks(self, index: int, window: Window = ()) -> torch.Tensor:
+    def masks(self, index: int, window: Window = (), rows: list[int] | slice = slice(None)) -> torch.Tensor:
         """`[N, K, h, w]`"""
-        return _floats(self._part(1, index)[..., *window], 255)
+        return _floats(self._part(1, index)[..., *window][rows], 255)
 
     def anchors(self, index: int) -> Array:
         """`[n, 2 or 3]`: places on the structures, or anywhere if there are none."""
@@ -118,7 +121,7 @@ class Cache:
     def _build(self, folder: Path, verbose: bool) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         _prune(folder.parent)
-        with tempfile.TemporaryDirectory(prefix=".building-", dir=folder.parent) as temporary:
+        with tempfile.TemporaryDirectory(prefix=_BUILDING, dir=folder.parent) as temporary:
             images, masks, anchors = (Path(temporary, part) for part in _PARTS)
             with images.open("wb") as first, masks.open("wb") as second, anchors.open("wb") as third:
                 decoded = (map if self.data.is_volumetric else in_threads)(self._decode, self.data.cases)
@@ -154,10 +157,13 @@ def _floats(array: Array, full_scale: int) -> torch.Tensor:
 
 
 def _prune(root: Path) -> None:
-    """Delete the entries unused for longest, beyond the size limit."""
+    """Delete the entries unused for longest, beyond the size limit, and what killed runs left half built."""
     total = 0
     with suppress(OSError):  # another run may be pruning too
         for entry in sorted(root.glob(f"{_PREFIX}{'[0-9a-f]' * 32}"), key=lambda entry: -entry.stat().st_mtime):
             total += sum(file.stat().st_size for file in entry.iterdir())
             if total > _LARGEST_BYTES:
+                shutil.rmtree(entry)
+        for entry in root.glob(f"{_BUILDING}*"):
+            if time.time() - entry.stat().st_mtime > _ABANDONED_SECONDS:
                 shutil.rmtree(entry)

@@ -2,22 +2,34 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import lightning
 import torch
+from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
 from raterseg.errors import RatersegError
 from raterseg.methods.base import Method, Recipe
 from raterseg.methods.batch import Batch
 from raterseg.model.preprocessing import Preprocessing
+from raterseg.processes import Processes
 from raterseg.training.augment import augment
-from raterseg.training.batches import Batches
+
+_FASTER = 8
+_ENVIRONMENTS: dict[str | None, Callable[[], ClusterEnvironment]] = {
+    None: LightningEnvironment,
+    "torchrun": TorchElasticEnvironment,
+    "slurm": lambda: SLURMEnvironment(auto_requeue=False),
+}
 
 
 class DivergedError(RatersegError):
@@ -25,8 +37,12 @@ class DivergedError(RatersegError):
 
 
 class Learner(lightning.LightningModule):
-    def __init__(self, network: Method, recipe: Recipe, preprocessing: Preprocessing) -> None:
+    def __init__(
+        self, network: Method, recipe: Recipe, preprocessing: Preprocessing, moments: dict[str, Tensor]
+    ) -> None:
+        """`moments` are the `optimizer_tensors` of the run that this one resumes."""
         super().__init__()
+        self._moments = moments
         self.network, self._recipe, self._preprocessing = network, recipe, preprocessing
 
     def standardised(self, batch: Batch) -> Batch:
@@ -38,19 +54,32 @@ class Learner(lightning.LightningModule):
         return batch if self._recipe.augment == "none" else augment(batch, flips=self._recipe.augment == "full")
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        loss = self.network.loss(batch)
-        if not loss.isfinite():
-            raise DivergedError(f"The loss became {loss.item()} at step {self.global_step + 1}.")
-        return loss
+        return self.network.loss(batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        slow = set(self.network.slow_parameters())
-        trained = [weight for weight in self.network.parameters() if weight.requires_grad]
-        groups = [
-            {"params": [weight for weight in trained if (weight in slow) == is_slow], "lr": rate, "peak": rate}
-            for is_slow, rate in ((True, self._recipe.slow_rate), (False, self._recipe.rate))
-        ]
-        return torch.optim.AdamW(groups, weight_decay=self._recipe.weight_decay, fused=self.device.type != "mps")
+        rates = dict.fromkeys(self.network.slow_parameters(), self._recipe.slow_rate)
+        rates |= dict.fromkeys(self.network.fast_parameters(), _FASTER * self._recipe.rate)
+        by_rate = defaultdict(list)
+        for weight in self.network.parameters():
+            if weight.requires_grad:
+                by_rate[rates.get(weight, self._recipe.rate)].append(weight)
+        groups = [{"params": own, "lr": rate, "peak": rate} for rate, own in by_rate.items()]
+        optimizer = torch.optim.AdamW(groups, weight_decay=self._recipe.weight_decay, fused=self.device.type != "mps")
+        weights = dict(self.network.named_parameters())
+        for key, stored in self._moments.items():
+            name, _, kind = key.rpartition("/")
+            # The fused step pairs values by their place in memory, so a moment needs its weight's layout.
+            like = torch.empty((), device=self.device) if kind == "step" else weights[name]
+            optimizer.state[weights[name]][kind] = torch.empty_like(like).copy_(stored)
+        return optimizer
+
+    def optimizer_tensors(self) -> dict[str, Tensor]:
+        state = self.trainer.optimizers[0].state
+        return {
+            f"{name}/{kind}": tensor.cpu().contiguous()
+            for name, weight in self.network.named_parameters()
+            for kind, tensor in state.get(weight, {}).items()
+        }
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Lightning's own clipping refuses a fused optimiser under mixed precision.
@@ -58,19 +87,31 @@ class Learner(lightning.LightningModule):
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._recipe.largest_gradient, foreach=True)
 
 
-def fit(learner: Learner, batches: Batches, supervisor: lightning.Callback, device: torch.device) -> None:
+def fit(
+    learner: Learner,
+    batches: Iterator[Batch],
+    supervisor: lightning.Callback,
+    device: torch.device,
+    processes: Processes,
+) -> None:
     """Train until the supervisor says stop."""
     is_mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    devices: Any = 1 if device.index is None else [device.index]
+    devices: Any = processes.per_node if device.index is None else [device.index]
+    # Left to guess, Lightning would take a single process in a cluster job for one rank of many.
+    environment = _ENVIRONMENTS[processes.launcher]()
+    # A batch may lack a rater, and an ensemble trains one member at a time.
+    strategy: Any = DDPStrategy(find_unused_parameters=True) if processes.count > 1 else "auto"
     with _quiet_lightning():
         trainer = lightning.Trainer(
             accelerator=device.type,
             devices=devices,
+            num_nodes=processes.nodes,
+            strategy=strategy,
+            use_distributed_sampler=False,
             precision="bf16-mixed" if is_mixed else "32-true",
             max_epochs=1,
             callbacks=[supervisor],
-            # Inside a cluster job, Lightning would otherwise take this for one rank of many.
-            plugins=[LightningEnvironment()],
+            plugins=[environment],
             logger=False,
             enable_checkpointing=False,  # its checkpoints are pickles
             enable_progress_bar=False,
@@ -88,6 +129,7 @@ def _quiet_lightning() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"lightning\.")
+            warnings.filterwarnings("ignore", message="Grad strides")
             yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):

@@ -3,26 +3,30 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from raterseg.data.dataset import Dataset
+from raterseg.data.exclusions import without_listed
 from raterseg.data.masks import size_text
 from raterseg.data.splits import SPLITS, with_splits
 from raterseg.errors import RatersegError, counted, some, unknown, warn
-from raterseg.methods.base import Recipe, VariantKind
+from raterseg.methods.base import Curriculum, Recipe, VariantKind
 from raterseg.methods.options import parse_options
-from raterseg.methods.registry import default_method, find_method, methods_without_names
-from raterseg.model.device import choose_device
+from raterseg.methods.registry import DEFAULT_METHOD, find_method, methods_without_names
+from raterseg.model.card import style_names
 from raterseg.model.preprocessing import Geometry
 from raterseg.model.slicing import CONTEXT
 from raterseg.nn.encoder import EncoderChoice
+from raterseg.processes import Processes
 from raterseg.training.budget import Budget
 from raterseg.training.geometry import choose_geometry
 from raterseg.training.settings import Settings
 
 _DEFAULT_STYLES = 3
+_MOST_CHOSEN_STYLES = 6
 _DEFAULT_EPOCHS = 100
 _FEWEST_DEFAULT_STEPS = 1000
 _DEFAULT_MINUTES = {False: 10, True: 30}
@@ -33,17 +37,25 @@ _FEW_MASKS = 3
 class Plan:
     data: Dataset
     """With every image in a split."""
+    settings: Settings
     method: str
     options: Any
-    recipe_name: str
     recipe: Recipe
     encoder: EncoderChoice
-    variants: tuple[str, ...]
+    raters: tuple[str, ...]
+    styles: int
+    chooses_styles: bool
+    """If so, `styles` is the most that training may choose."""
+    curriculum: Curriculum
     geometry: Geometry
     channels: int
     budget: Budget
     device: torch.device
-    seed: int
+    processes: Processes
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
 
     def describe(self) -> list[str]:
         sizes = ", ".join(f"{len(self.data.subset(split)):,} {split}" for split in SPLITS)
@@ -51,22 +63,61 @@ class Plan:
         shape = f"whole images at {size}" if scale is None else f"{size} patches at {scale:.0%} of full resolution"
         weights = self.encoder.weights_file or ("pretrained" if self.encoder.pretrained else "random weights")
         threads = f" ({counted(torch.get_num_threads(), 'thread')})" if self.device.type == "cpu" else ""
+        chosen = [f"1 to {self.styles} styles, as many as the held-out masks support"]
+        styles = chosen if self.chooses_styles else style_names(self.styles, self.raters)
+        members = f", shared by {len(self.curriculum)} members in turn" if len(self.curriculum) > 1 else ""
+        team = f", in each of {self.processes.count} processes" if self.processes.count > 1 else ""
         return [
             f"Data      {self.data!r}",
             f"Split     {sizes}",
-            f"Method    {self.method}, {self.recipe_name} recipe, encoder {self.encoder.name} ({weights})",
-            f"Outputs   {some(['consensus', *self.variants], 9)}",
+            f"Method    {self.method}, {self.settings.recipe} recipe, encoder {self.encoder.name} ({weights})",
+            f"Outputs   {', '.join([some(['consensus', *self.raters], 9), *styles])}",
             f"Input     {shape}, batches of {self.recipe.batch_size}, augmentation: {self.recipe.augment}",
             *([f"Slices    {self.geometry.slicing}"] if self.geometry.slicing else []),
-            f"Budget    {self.budget} on {self.device}{threads}",
+            f"Budget    {self.budget} on {self.device}{threads}{team}{members}",
         ]
 
 
-def make_plan(data: Dataset, settings: Settings) -> Plan:
-    device = choose_device(settings.device)
-    accelerated = device.type != "cpu"
-    training_masks = with_splits(data, settings.seed, Recipe.validation_share).subset("train").annotations
-    name = settings.method or default_method(all(mask.rater for mask in training_masks) and settings.styles is None)
+def make_plan(data: Dataset, settings: Settings, device: torch.device, processes: Processes) -> Plan:
+    accelerated, name = device.type != "cpu", settings.method or DEFAULT_METHOD
+    method = find_method(name)
+    recipe, options = choose_recipe(name, settings, accelerated)
+    data = without_listed(data, settings.exclude).without_raters(settings.exclude_raters)
+    data = with_splits(data.anonymous() if settings.ignore_raters else data, settings.seed, recipe.validation_share)
+    training = data.subset("train")
+    kind = method.variant_kind(options)
+    raters, styles = _raters(name, kind, data), _styles(name, kind, training, settings.styles)
+    _point_out_pitfalls(data)
+    if caveat := method.caveat(training):
+        warn(f"{name} is degenerate on this data: {caveat}.")
+    if recipe.square_size and not (settings.patches or data.is_volumetric):
+        geometry = Geometry((settings.size or recipe.square_size,) * 2)
+    else:
+        geometry = choose_geometry(training, settings.size or recipe.square_size, settings.patches, accelerated)
+    curriculum = method.curriculum(training, options, settings.seed)
+    steps_per_epoch = _inputs_per_epoch(training, geometry) / (recipe.batch_size * processes.count)
+    weights_file = Path(settings.encoder_weights) if settings.encoder_weights else None
+    return Plan(
+        data,
+        settings,
+        name,
+        options,
+        recipe,
+        EncoderChoice(settings.encoder or recipe.encoder, settings.pretrained, weights_file),
+        raters,
+        _MOST_CHOSEN_STYLES if styles is None else styles,
+        styles is None,
+        curriculum,
+        geometry,
+        CONTEXT if data.is_volumetric else max(case.channels for case in training.cases),
+        _budget(settings, recipe, steps_per_epoch, len(curriculum), accelerated),
+        device,
+        processes,
+    )
+
+
+def choose_recipe(name: str, settings: Settings, accelerated: bool) -> tuple[Recipe, Any]:
+    """A method's recipe and options, with the user's changes."""
     method = find_method(name)
     recipes = method.recipes(accelerated)
     if settings.recipe not in recipes:
@@ -75,48 +126,40 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     recipe = replace(
         recipe, batch_size=settings.batch_size or recipe.batch_size, augment=settings.augment or recipe.augment
     )
-    options = parse_options(method.options_type, {**recipe.options, **settings.options})
-
-    data = with_splits(data, settings.seed, recipe.validation_share)
-    training = data.subset("train")
-    variants = _variants(name, method.variant_kind(options), data, settings.styles)
-    _point_out_pitfalls(data)
-    if recipe.square_size and not (settings.patches or data.is_volumetric):
-        geometry = Geometry((settings.size or recipe.square_size,) * 2)
-    else:
-        geometry = choose_geometry(training, settings.size or recipe.square_size, settings.patches, accelerated)
-    return Plan(
-        data,
-        name,
-        options,
-        settings.recipe,
-        recipe,
-        EncoderChoice(settings.encoder or recipe.encoder, settings.pretrained, settings.encoder_weights),
-        variants,
-        geometry,
-        CONTEXT if data.is_volumetric else max(case.channels for case in training.cases),
-        _budget(settings, recipe, _inputs_per_epoch(training, geometry), accelerated),
-        device,
-        settings.seed,
-    )
+    return recipe, parse_options(method.options_type, {**recipe.options, **settings.options})
 
 
-def _variants(method: str, kind: VariantKind, data: Dataset, styles: int | None) -> tuple[str, ...]:
-    if kind == "styles":
-        return tuple(f"style-{number + 1}" for number in range(styles or _DEFAULT_STYLES))
-    if styles is not None:
-        raise RatersegError(f"{method} discovers no styles. Drop --styles, or use --method styleseg.")
-    if kind == "none":
+def _styles(method: str, kind: VariantKind, training: Dataset, asked: int | str | None) -> int | None:
+    """None leaves the number to training."""
+    if kind in ("raters", "none"):
+        if asked is not None:
+            raise RatersegError(f"{method} discovers no styles. Drop --styles, or use --method {DEFAULT_METHOD}.")
+        return 0
+    if isinstance(asked, int):
+        return asked
+    if find_method(method).can_choose_styles:
+        return None if asked or any(mask.rater is None for mask in training.annotations) else 0
+    if asked:
+        raise RatersegError(f"{method} cannot choose its number of styles. Give one, or use --method {DEFAULT_METHOD}.")
+    return _DEFAULT_STYLES
+
+
+def _raters(method: str, kind: VariantKind, data: Dataset) -> tuple[str, ...]:
+    if kind in ("styles", "none"):
         return ()
     training = data.subset("train")
     counts = Counter(mask.rater for mask in training.annotations)
-    if not training.raters:
-        raise RatersegError(
-            f"{method} needs to know who drew the masks, and no training mask has a rater. Add a rater column "
-            f"(and drop --ignore-raters), or use a method that needs none: {', '.join(methods_without_names())}."
-        )
-    if counts[None]:
-        warn(f"{method} learns only the consensus from the {counted(counts[None], 'training mask')} without a rater.")
+    if kind == "raters":
+        if not training.raters:
+            raise RatersegError(
+                f"{method} needs to know who drew the masks, and no training mask has a rater. Add a rater column "
+                f"(and drop --ignore-raters), or use a method that needs none: {', '.join(methods_without_names())}."
+            )
+        if counts[None]:
+            warn(
+                f"{method} learns at most the consensus from the {counted(counts[None], 'training mask')} "
+                f"without a rater. {DEFAULT_METHOD} finds styles in them."
+            )
     if untrained := [rater for rater in data.raters if not counts[rater]]:
         warn(f"No training mask is by {some(untrained)}, so they get no output of their own.")
     if rare := [f"{rater} ({counts[rater]})" for rater in training.raters if counts[rater] < _FEW_MASKS]:
@@ -144,10 +187,13 @@ def _inputs_per_epoch(training: Dataset, geometry: Geometry) -> float:
     return sum(max(1, math.prod(geometry.working_shape(case.shape, case.grid)) / pixels) for case in training.cases)
 
 
-def _budget(settings: Settings, recipe: Recipe, inputs: float, accelerated: bool) -> Budget:
-    if settings.minutes is not None or settings.steps is not None:
-        return Budget(settings.steps, settings.minutes)
+def _budget(settings: Settings, recipe: Recipe, steps_per_epoch: float, members: int, accelerated: bool) -> Budget:
+    """Steps and epochs are per member of an ensemble."""
+    if settings.minutes is not None:
+        return Budget(None, settings.minutes)
+    if settings.steps is not None:
+        return Budget(members * settings.steps, None)
     if epochs := settings.epochs or recipe.epochs:
-        return Budget(math.ceil(epochs * inputs / recipe.batch_size), None)
-    steps = max(math.ceil(_DEFAULT_EPOCHS * inputs / recipe.batch_size), _FEWEST_DEFAULT_STEPS)
-    return Budget(steps, _DEFAULT_MINUTES[accelerated])
+        return Budget(members * math.ceil(epochs * steps_per_epoch), None)
+    steps = max(math.ceil(_DEFAULT_EPOCHS * steps_per_epoch), _FEWEST_DEFAULT_STEPS)
+    return Budget(members * steps, _DEFAULT_MINUTES[accelerated])

@@ -2,31 +2,21 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
-import torch
-
-from raterseg.data.exclusions import without_listed
 from raterseg.data.load import DataLike, as_dataset
-from raterseg.errors import RatersegError, counted, warn
-from raterseg.io.output import check_output_folder
-from raterseg.model.card import KnownImage, ModelCard
-from raterseg.model.model import Model, on_device
-from raterseg.model.preprocessing import Preprocessing
+from raterseg.errors import RatersegError, memory_explained
+from raterseg.io.text import stored_fields
+from raterseg.model.device import choose_device
+from raterseg.model.model import Model
+from raterseg.processes import find_processes
 from raterseg.progress import console, printable
-from raterseg.training.batches import Batches
-from raterseg.training.cache import Cache
-from raterseg.training.display import Display
-from raterseg.training.learner import DivergedError, Learner, fit
-from raterseg.training.plan import Plan, make_plan
+from raterseg.training.plan import make_plan
+from raterseg.training.resuming import earlier_run
+from raterseg.training.run import run
 from raterseg.training.settings import Settings
-from raterseg.training.supervisor import Supervisor
-
-_TOO_FEW_STEPS = 50
 
 
 def train(
@@ -37,7 +27,7 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     epochs: int | None = None,
-    styles: int | None = None,
+    styles: int | Literal["auto"] | None = None,
     ignore_raters: bool = False,
     exclude_raters: Sequence[str] = (),
     exclude: str | os.PathLike[str] | None = None,
@@ -51,7 +41,10 @@ def train(
     encoder_weights: str | os.PathLike[str] | None = None,
     pretrained: bool = True,
     seed: int = 0,
+    resume: bool = False,
     device: str = "auto",
+    devices: int | None = None,
+    nodes: int | None = None,
     verbose: bool = True,
     _started: float | None = None,
 ) -> Model:
@@ -73,80 +66,30 @@ def train(
         batch_size=batch_size,
         augment=augment,
         encoder=encoder,
-        encoder_weights=None if encoder_weights is None else Path(encoder_weights),
+        encoder_weights=_absolute(encoder_weights),
         pretrained=pretrained,
         styles=styles,
+        ignore_raters=ignore_raters,
+        exclude_raters=(exclude_raters,) if isinstance(exclude_raters, str) else tuple(exclude_raters),
+        exclude=_absolute(exclude),
         seed=seed,
-        device=device,
     )
+    if resume and output is None:
+        raise RatersegError("resume=True needs the folder of the run. Give it as `output`.")
     folder = None if output is None else Path(output)
-    if folder:
-        check_output_folder(folder)
-    dataset = without_listed(as_dataset(data, verbose), exclude)
-    dataset = dataset.without_raters([exclude_raters] if isinstance(exclude_raters, str) else exclude_raters)
-    plan = make_plan(dataset.anonymous() if ignore_raters else dataset, settings)
-    for line in plan.describe():
-        console(verbose).print(printable(line))
-    with _seeded(plan):
-        return _run(plan, folder, started, verbose)
+    processes = find_processes(devices, nodes)
+    verbose = verbose and processes.leads
+    earlier = earlier_run(folder, resume) if folder else None
+    if folder and earlier and settings == Settings():
+        with stored_fields(folder, "Give the run's flags again."):
+            settings = Settings.from_json(earlier.card.training["asked"])
+    with memory_explained("Lower --batch-size or --size, in a new folder, or close other programs and --resume."):
+        plan = make_plan(as_dataset(data, verbose), settings, choose_device(device, processes.per_node), processes)
+        resumed = [f"Resuming  after step {earlier.position.step:,}"] if earlier and earlier.position.step else []
+        for line in plan.describe() + resumed:
+            console(verbose).print(printable(line))
+        return run(plan, folder, earlier, started, verbose)
 
 
-def _run(plan: Plan, folder: Path | None, started: float, verbose: bool) -> Model:
-    training = Cache(plan.data.subset("train"), plan.geometry, plan.channels, verbose)
-    for name, is_drawn in zip(plan.data.structures.names, training.structures_drawn(), strict=True):
-        if not is_drawn:
-            raise RatersegError(
-                f"{plan.data.origin}: no training mask has any pixel of '{name}', so it cannot be learned. "
-                "Check the masks, and the values in dataset.toml."
-            )
-    validation = plan.data.subset("val")
-    held_out = Cache(validation, plan.geometry, plan.channels, verbose) if validation.cases else training
-    preprocessing = Preprocessing(plan.geometry, *training.intensity_statistics(), plan.data.reader.apply_exif)
-    card = _card(plan, preprocessing)
-    model = Model(card, on_device(card.build_network(plan.encoder), plan.device))
-    raters = plan.data.subset("train").raters
-    batches, held_out_batches = (
-        Batches(cache, raters, plan.recipe.batch_size, plan.seed) for cache in (training, held_out)
-    )
-
-    with Display(verbose) as display:
-        supervisor = Supervisor(plan, model, held_out_batches, folder, started, display)
-        try:
-            fit(Learner(model.network, plan.recipe, preprocessing), batches, supervisor, plan.device)
-        except DivergedError as error:
-            saved = f"The last good checkpoint is in {folder}." if folder and model.history else "Nothing was saved."
-            raise RatersegError(
-                f"{error} {saved} Look for images with extreme values, or try another --seed or --encoder."
-            ) from error
-    model.network.load_state_dict(supervisor.best_weights)
-    model.network.zero_grad()
-    on_device(model.network, plan.device).eval()
-    if plan.budget.minutes and model.history[-1].step < _TOO_FEW_STEPS:
-        warn(
-            f"The time allowed only {counted(model.history[-1].step, 'step')}, too few to learn much. Raise --minutes."
-        )
-    return model
-
-
-def _card(plan: Plan, preprocessing: Preprocessing) -> ModelCard:
-    recipe = {key: value for key, value in asdict(plan.recipe).items() if key not in ("options", "encoder", "epochs")}
-    record = {
-        "raterseg": version("raterseg"),
-        "recipe": plan.recipe_name,
-        **recipe,
-        **asdict(plan.budget),
-        "pretrained": plan.encoder.pretrained,
-        "seed": plan.seed,
-    }
-    split = tuple(KnownImage(case.name, case.digest, str(case.split), case.group) for case in plan.data.cases)
-    return ModelCard(
-        plan.method, plan.options, plan.encoder.name, plan.data.structures, plan.variants, preprocessing, split, record
-    )
-
-
-@contextmanager
-def _seeded(plan: Plan) -> Iterator[None]:
-    """Seed the run, and give the caller's random state back afterwards."""
-    with torch.random.fork_rng(devices=[plan.device] if plan.device.type == "cuda" else []):
-        torch.manual_seed(plan.seed)
-        yield
+def _absolute(path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else str(Path(path).absolute())

@@ -6,42 +6,38 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from raterseg.methods.base import Method, VariantKind
+from raterseg.methods.base import Method
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.metrics.overlap import SOFT_THRESHOLDS
-from raterseg.nn.losses import covered_mean, soft_dice
+from raterseg.nn.losses import covered_mean, dice_table, soft_dice
 
 
 class Validation(NamedTuple):
     score: float
-    """The mean of Mean Voting and the Dice of each mask with its rater's output, or with its best style."""
+    """The mean of Mean Voting and the Dice of each mask with its rater's output, or else with its best style."""
     areas: Tensor
-    """`[V]`: each variant's total area, in the network's own order."""
+    """Each style's total area, in the network's own order."""
 
 
 @torch.no_grad()
-def validate(network: Method, kind: VariantKind, batches: Iterable[Batch]) -> Validation:
-    network.eval()
-    everyone = network.order.sort().values
-    voting, matching, areas = [], [], torch.zeros(len(everyone), device=everyone.device)
+def validate(network: Method, batches: Iterable[Batch]) -> Validation:
+    task = network.task
+    styles = torch.arange(task.raters, task.variants, device=network.order.device)
+    voting, matching, areas = [], [], torch.zeros(task.styles, device=styles.device)
     for batch in batches:
-        consensus, variants = network(batch.images, everyone)
+        has_output = (batch.rater_index != UNNAMED) & (task.raters > 0)
+        raters, place = batch.rater_index[has_output].unique(return_inverse=True)
+        consensus, variants = network(batch.images, torch.cat([styles, raters]))
         if not consensus.isfinite().all():
             return Validation(torch.nan, areas)
         votes, covers = batch.mean_masks()
-        cuts = [_dice(consensus.sigmoid() > cut, votes > cut) for cut in SOFT_THRESHOLDS]
+        cuts = [soft_dice((consensus.sigmoid() > cut).float(), (votes > cut).float()) for cut in SOFT_THRESHOLDS]
         voting.append(covered_mean(torch.stack(cuts).mean(dim=0), covers))
-        areas += (variants > 0).sum(dim=(0, 2, 3, 4))
-        if kind == "styles":
-            dice = _dice((variants > 0)[batch.image_index], batch.masks[:, None] > 0.5)
-            matching.append(covered_mean(dice, batch.covers[:, None]).amax(dim=1))
-        elif kind == "raters":
-            named = batch.select(batch.rater_index != UNNAMED)
-            dice = _dice(variants[named.image_index, named.rater_index] > 0, named.masks > 0.5)
-            matching.append(covered_mean(dice, named.covers))
+        drawn = (variants > 0).float()
+        areas += drawn[:, : task.styles].sum(dim=(0, 2, 3, 4))
+        dice = dice_table(drawn, (batch.masks > 0.5).float(), batch.image_index, batch.covers)
+        matching.append(dice[has_output].gather(1, task.styles + place[:, None])[:, 0])
+        if task.styles:
+            matching.append(dice[~has_output, : task.styles].amax(dim=1))
     parts = [torch.cat(scores).mean() for scores in (voting, matching) if sum(map(len, scores))]
     return Validation(float(torch.stack(parts).mean()), areas)
-
-
-def _dice(first: Tensor, second: Tensor) -> Tensor:
-    return soft_dice(first.float(), second.float())

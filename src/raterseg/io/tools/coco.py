@@ -1,6 +1,7 @@
 """COCO JSON, read and written: polygons, and run lengths both plain and compressed."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -43,45 +44,47 @@ def read_coco(document: dict[str, Any]) -> list[Drawing]:
     return drawings
 
 
-class CocoWriter:
-    """Each object becomes a polygon that fills back to the same pixels, or run lengths if it has a hole."""
+def coco_objects(masks: Mask) -> dict[str, Any]:
+    """An image's size and objects: each a polygon that fills back to the same pixels, or runs if it has a hole."""
+    (height, width), annotations = masks.shape[1:], []
+    for category, mask in enumerate(masks, start=1):
+        objects = ndimage.label(mask, np.ones((3, 3)))[0]
+        for number, (rows, columns) in enumerate(ndimage.find_objects(objects), start=1):
+            own = objects[rows, columns] == number
+            outline, *holes = find_contours(np.pad(own, 1), 0.5, fully_connected="high")
+            segmentation: object
+            if holes:
+                segmentation = {"size": [height, width], "counts": run_lengths((objects == number).ravel("F")).tolist()}
+            else:
+                corner = np.array([columns.start, rows.start]) - 0.5
+                segmentation = [(_corners(outline[:-1, ::-1]) + corner).ravel().tolist()]
+            annotations.append(
+                {
+                    "category_id": category,
+                    "segmentation": segmentation,
+                    "area": int(own.sum()),
+                    "bbox": [columns.start, rows.start, own.shape[1], own.shape[0]],
+                    "iscrowd": int(bool(holes)),
+                }
+            )
+    return {"width": width, "height": height, "annotations": annotations}
 
-    def __init__(self, structures: tuple[str, ...]) -> None:
-        self._categories = [{"id": number, "name": name} for number, name in enumerate(structures, start=1)]
-        self._images: list[dict[str, Any]] = []
-        self._annotations: list[dict[str, Any]] = []
 
-    def add(self, file_name: str, masks: Mask) -> None:
-        image, (height, width) = len(self._images) + 1, masks.shape[1:]
-        self._images.append({"id": image, "file_name": file_name, "width": width, "height": height})
-        for category, mask in enumerate(masks, start=1):
-            objects = ndimage.label(mask, np.ones((3, 3)))[0]
-            for number, (rows, columns) in enumerate(ndimage.find_objects(objects), start=1):
-                own = objects[rows, columns] == number
-                outline, *holes = find_contours(np.pad(own, 1), 0.5, fully_connected="high")
-                segmentation: object
-                if holes:
-                    runs = run_lengths((objects == number).ravel("F"))
-                    segmentation = {"size": [height, width], "counts": runs.tolist()}
-                else:
-                    corner = np.array([columns.start, rows.start]) - 0.5
-                    segmentation = [(_corners(outline[:-1, ::-1]) + corner).ravel().tolist()]
-                self._annotations.append(
-                    {
-                        "id": len(self._annotations) + 1,
-                        "image_id": image,
-                        "category_id": category,
-                        "segmentation": segmentation,
-                        "area": int(own.sum()),
-                        "bbox": [columns.start, rows.start, own.shape[1], own.shape[0]],
-                        "iscrowd": int(bool(holes)),
-                    }
-                )
-
-    def write(self, path: Path) -> None:
-        info = {"description": "Computed by raterseg", "format_version": FORMAT_VERSION}
-        content = {"images": self._images, "categories": self._categories, "annotations": self._annotations}
-        write_json(path, {"info": info, "licenses": [], **content}, indent=None)
+def write_coco(path: Path, structures: tuple[str, ...], images: Mapping[str, dict[str, Any]]) -> None:
+    """`images` holds each file name's `coco_objects`."""
+    numbered = list(enumerate(images.items(), start=1))
+    annotations = [{"image_id": image, **own} for image, (_, objects) in numbered for own in objects["annotations"]]
+    document = {
+        "info": {"description": "Computed by raterseg", "format_version": FORMAT_VERSION},
+        "licenses": [],
+        "images": [
+            {"id": image, "file_name": name, "width": own["width"], "height": own["height"]}
+            for image, (name, own) in numbered
+        ],
+        "categories": [{"id": number, "name": name} for number, name in enumerate(structures, start=1)],
+        "annotations": [{"id": number, **own} for number, own in enumerate(annotations, start=1)],
+    }
+    write_json(path, document, indent=None)
 
 
 def _rater(item: dict[str, Any]) -> str | None:

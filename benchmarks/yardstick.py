@@ -1,0 +1,61 @@
+"""prism's consensus against what a user would otherwise do in the same time: the yardstick U-Net on fused masks.
+
+    python benchmarks/yardstick.py DATA --minutes 10
+
+The U-Net has the same pretrained encoder, input size, augmentation, schedule and choice of checkpoint.
+"""
+
+import argparse
+import tempfile
+
+import segmentation_models_pytorch as smp
+from torch import Tensor
+
+import raterseg
+from raterseg.comparison.scores import RunScores
+from raterseg.comparison.summary import method_scores
+from raterseg.methods.base import DiceOptions, Logits, Method, Task
+from raterseg.methods.batch import Batch
+from raterseg.methods.naive import every_pair_loss
+from raterseg.methods.registry import METHODS
+from raterseg.model.allocator import keep_freed_memory
+
+
+class Yardstick(Method):
+    def __init__(self, task: Task, options: DiceOptions) -> None:
+        super().__init__(task, options)
+        weights = "imagenet" if task.encoder.pretrained else None
+        self.unet = smp.Unet(f"tu-{task.encoder.name}", 5, weights, in_channels=task.channels, classes=task.structures)
+
+    def slow_parameters(self) -> list[Tensor]:
+        return list(self.unet.encoder.parameters())
+
+    def forward(self, images: Tensor, variants: Tensor) -> Logits:
+        return Logits.single(self.unet(images).contiguous())
+
+    def loss(self, batch: Batch) -> Tensor:
+        return every_pair_loss(self.unet(batch.images), batch, self.options.dice_weight)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=raterseg.load_dataset)
+    parser.add_argument("--minutes", type=float, default=10)
+    arguments = parser.parse_args()
+    keep_freed_memory()
+    METHODS["yardstick"] = Yardstick
+    runs = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for method, data in (("yardstick", raterseg.fuse(arguments.data, scratch)), ("prism", arguments.data)):
+            model = raterseg.train(data, method=method, minutes=arguments.minutes, verbose=False)
+            print(f"{method}: {model.history[-1].step:,} steps")
+            runs[method] = {0: [RunScores.of(raterseg.evaluate(model, arguments.data), parameters=0)]}
+    for structure in arguments.data.structures.names:
+        ours, theirs = (method_scores(runs[own], runs["yardstick"], structure) for own in ("prism", "yardstick"))
+        for measure in ("consensus_dice", "mean_voting", "per_rater_dice"):
+            own, other = ours.measures[measure], theirs.measures[measure]
+            print(f"{structure}, {measure}: {own.mean.value:.3f} against {other.mean.value:.3f}, {own.difference:+.3f}")
+
+
+if __name__ == "__main__":
+    main()

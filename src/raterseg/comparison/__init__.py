@@ -1,0 +1,1 @@
+"""Training several methods alike, and comparing their scores."""

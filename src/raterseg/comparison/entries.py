@@ -1,0 +1,75 @@
+"""The rows of a comparison: `METHOD[:KEY=VALUE...]`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from raterseg.errors import RatersegError, unknown
+from raterseg.methods.options import parse_options
+from raterseg.methods.registry import find_method
+from raterseg.training.plan import choose_recipe
+from raterseg.training.settings import Settings, parse_styles
+
+
+@dataclass(frozen=True)
+class _RowOptions:
+    """The keys that every method takes."""
+
+    styles: str = ""
+    names: str = "known"
+    recipe: str = "default"
+    steps: int = 0
+    seeds: int = 0
+    spread: float = 1.0
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    trained_as: str
+    """Rows that differ only in `spread` or `seeds` share their runs."""
+    settings: Settings
+    seeds: int
+    spread: float
+
+
+def parse_entries(methods: Sequence[str], styles: Sequence[int | str], common: Settings, seeds: int) -> list[Entry]:
+    texts = [part.strip() for text in methods for part in text.split(",") if part.strip()]
+    if not texts:
+        raise RatersegError("There is nothing to compare. Name some methods, such as --methods prism,tab,mv-unet.")
+    entries = (entry for text in texts for entry in _entries(text, styles, common, seeds))
+    return list({entry.label: entry for entry in entries}.values())
+
+
+def _entries(text: str, styles: Sequence[int | str], common: Settings, seeds: int) -> Iterator[Entry]:
+    name, *parts = (part.strip() for part in text.split(":"))
+    method = find_method(name)
+    if malformed := [part for part in parts if "=" not in part]:
+        raise RatersegError(f"'{malformed[0]}' in '{text}' has no value. Write it as in tab:ablation=diagonal.")
+    given = {key.strip().replace("-", "_"): value.strip() for key, _, value in (own.partition("=") for own in parts)}
+    takes_styles = method.outputs in ("styles", "both") and "styles" not in given
+    for count in styles if styles and takes_styles else [None]:
+        yield _entry(name, given | ({} if count is None else {"styles": str(count)}), common, seeds)
+
+
+def _entry(method: str, given: dict[str, str], common: Settings, seeds: int) -> Entry:
+    own = {key: value for key, value in given.items() if not hasattr(_RowOptions, key)}
+    row: _RowOptions = parse_options(_RowOptions, {key: given[key] for key in given if key not in own})
+    if row.names not in ("known", "hidden"):
+        raise unknown("value of names", row.names, ["known", "hidden"])
+    budget: dict[str, Any] = {"steps": row.steps, "epochs": None} if row.steps else {}
+    settings = replace(
+        common,
+        method=method,
+        options=own,
+        recipe=row.recipe,
+        styles=parse_styles(row.styles or None),
+        ignore_raters=common.ignore_raters or row.names == "hidden",
+        **budget,
+    )
+    choose_recipe(method, settings, accelerated=False)  # so that a slip shows now, not hours later
+
+    def spelt(*left_out: str) -> str:
+        return ":".join([method, *(f"{key}={given[key]}" for key in sorted(given) if key not in left_out)])
+
+    return Entry(spelt("seeds"), spelt("seeds", "spread"), settings, row.seeds or seeds, row.spread)

@@ -1,0 +1,112 @@
+"""What a comparison keeps of one run on one test set, so that no run is ever done twice."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from raterseg.evaluation.results import Evaluation, StyleGroup, StyleScores
+from raterseg.evaluation.scoring import ImageScore, MaskScore
+from raterseg.evaluation.style_summary import summarise_styles
+from raterseg.io.output import write_json
+from raterseg.io.text import read_versioned_json, stored_fields
+from raterseg.metrics.styles import RANKS, style_ranks
+
+FORMAT_VERSION = 1
+_PER_IMAGE = ("mean_voting", "ece", "ged", "dice_match", "ged_of_samples", "dice_match_of_samples", "edge_of_samples")
+
+Place = tuple[str, str, str]
+"""An image, the group that it is resampled with, and the rater if the measure is a mean over raters."""
+Series = dict[Place, float]
+
+
+@dataclass(frozen=True)
+class RunScores:
+    seconds: float
+    parameters: int
+    measures: dict[str, dict[str, Series]]
+    """By structure and measure."""
+    groups: dict[str, list[StyleGroup]]
+    masks: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, result: Evaluation, parameters: int) -> "RunScores":
+        measures, groups = {}, {}
+        for name, images in result.details.items():
+            styles = result.structures[name].styles
+            if len(result.variants) == 1:
+                styles = summarise_styles(images, [], result.variants, result.by)
+            measures[name] = _series(images, result, styles)
+            has_styles = any(mask.output == 0 for image in images for mask in image.masks)
+            groups[name] = list(_groups(styles, result.by)) if styles and has_styles else []
+        return cls(result.history[-1].seconds, parameters, measures, groups, result.mask_rows())
+
+    def write(self, path: Path) -> None:
+        measures = {
+            structure: {name: [[*place, value] for place, value in series.items()] for name, series in own.items()}
+            for structure, own in self.measures.items()
+        }
+        groups = {structure: [asdict(group) for group in own] for structure, own in self.groups.items()}
+        write_json(path, {"format_version": FORMAT_VERSION, **vars(self), "measures": measures, "groups": groups}, None)
+
+    @classmethod
+    def read(cls, path: Path) -> "RunScores":
+        document = read_versioned_json(path, FORMAT_VERSION)
+        with stored_fields(path, "Delete it, and the run is scored again."):
+            measures = {
+                structure: {name: {(a, b, c): float(value) for a, b, c, value in rows} for name, rows in own.items()}
+                for structure, own in document["measures"].items()
+            }
+            groups = {structure: [_group(row) for row in own] for structure, own in document["groups"].items()}
+            return cls(float(document["seconds"]), int(document["parameters"]), measures, groups, document["masks"])
+
+
+def _group(stored: dict[str, Any]) -> StyleGroup:
+    undefined: dict[str, Any] = {key: math.nan for key in ("dice_asss_from_validation", "as2") if stored[key] is None}
+    return StyleGroup(**stored | undefined)
+
+
+def _groups(styles: StyleScores, by: tuple[str, ...]) -> Iterator[StyleGroup]:
+    """Those that `by` makes, and with several columns also those of each column alone."""
+    yield from styles.groups
+    for column in by if len(by) > 1 else ():
+        yield from (replace(own, name=f"{column}: {own.name}") for own in styles.by_attribute[column])
+
+
+def _series(images: list[ImageScore], result: Evaluation, styles: StyleScores | None) -> dict[str, Series]:
+    picked = {group.name: group.style_from_validation for group in (styles.groups if styles else ())}
+    any_named = any(mask.annotation.rater for image in images for mask in image.masks)
+    found: dict[str, dict[Place, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for image in images:
+        whole = image.case.name, image.case.unit, ""
+        for name in _PER_IMAGE:
+            found[name][whole].append(getattr(image, name))
+        for mask in image.masks:
+            offered = mask.variant_dice if result.variants else np.array([mask.consensus_dice])
+            for name, value in zip(RANKS, style_ranks(offered[None])[0].tolist(), strict=True):
+                found[name][whole].append(value)
+            found["consensus_dice"][whole].append(mask.consensus_dice)
+            if mask.annotation.rater or not any_named:
+                style = picked.get(image.case.describe(mask.annotation, result.by or ["rater"]))
+                for name, value in _rater_measures(mask, result.variants.index(style) if style else None).items():
+                    found[name][image.case.name, image.case.unit, mask.annotation.rater or ""].append(value)
+    known = {
+        name: {place: fmean(kept) for place, own in series.items() if (kept := [x for x in own if not math.isnan(x)])}
+        for name, series in found.items()
+    }
+    return {name: series for name, series in known.items() if series}
+
+
+def _rater_measures(mask: MaskScore, style: int | None) -> dict[str, float]:
+    return {
+        "average": mask.soft_dice,
+        "per_rater_dice": mask.dice,
+        "dice_on_non_empty": mask.dice if mask.area else math.nan,
+        "hd95": mask.hd95,
+        "personal_dice": mask.dice if mask.output or style is None else float(mask.variant_dice[style]),
+    }

@@ -1,0 +1,20 @@
+"""Pairing a data set's structures with those of a model."""
+
+from raterseg.data.dataset import Dataset
+from raterseg.errors import RatersegError, some, warn
+
+
+def match_structures(data: Dataset, predicted: tuple[str, ...]) -> dict[int, int]:
+    """From the data set's structures to the predicted ones: by name, or the only one to the only one."""
+    names = data.structures.names
+    if len(names) == len(predicted) == 1:
+        return {0: 0}
+    pairs = {index: predicted.index(name) for index, name in enumerate(names) if name in predicted}
+    if not pairs:
+        raise RatersegError(
+            f"{data.origin}: its structures ({some(names, 6)}) are not those predicted ({some(predicted, 6)}). "
+            "Give them the same names under [structures] in dataset.toml."
+        )
+    if unscored := [name for name in names if name not in predicted]:
+        warn(f"Not predicted, so left out: {some(unscored, 6)}.")
+    return pairs

@@ -1,0 +1,65 @@
+"""CM-Net: Zhang et al., "Disentangling Human Error from the Ground Truth in Segmentation", NeurIPS 2020.
+
+Rater r marks a pixel with probability (A_r p)[1], where p is the latent truth and A_r a 2×2 confusion matrix.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from raterseg.methods.base import DiceOptions, Task
+from raterseg.methods.batch import Batch
+from raterseg.methods.per_rater import PerRater
+from raterseg.nn.backbone import Backbone, conv_block, resized
+from raterseg.nn.losses import covered_mean, log_odds, mask_losses, mean_or_zero, probabilities
+
+_NEAR_IDENTITY = (3.0, -3.0, -3.0, 3.0)
+"""Before the softplus. From anywhere else the classes can swap, which the trace rewards."""
+
+
+@dataclass(frozen=True)
+class CmNetOptions(DiceOptions):
+    trace_weight: float = 0.4
+
+
+class CmNet(PerRater):
+    options_type = CmNetOptions
+
+    def __init__(self, task: Task, options: CmNetOptions) -> None:
+        super().__init__(task, options)
+        self.backbone = Backbone(task.encoder, task.channels, task.structures, start=0.0)
+        width = self.backbone.widths[-1]
+        entries = nn.Conv2d(width, 4 * task.raters * task.structures, 1)
+        nn.init.zeros_(entries.weight)
+        entries.get_parameter("bias").detach().view(-1, 4)[:] = torch.tensor(_NEAR_IDENTITY)
+        self.confusion = nn.Sequential(conv_block(width, width), entries)
+
+    def fast_parameters(self) -> list[nn.Parameter]:
+        return list(self.confusion[-1].parameters())
+
+    def pairs(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
+        truth, specificity, sensitivity = self.matrices(images, image_index, rater_index)
+        return truth, _marked(truth[image_index], specificity, sensitivity)
+
+    def loss(self, batch: Batch) -> Tensor:
+        named = batch.named()
+        truth, specificity, sensitivity = self.matrices(batch.images, named.image_index, named.rater_index)
+        marked = _marked(truth[named.image_index], specificity, sensitivity)
+        trace = covered_mean((specificity + sensitivity).mean((-2, -1)), named.covers)
+        fit = mask_losses(marked, named.masks, named.covers, self.options.dice_weight)
+        return mean_or_zero(fit + self.options.trace_weight * trace)
+
+    def matrices(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits of p `[B, K, H, W]`, and A[0, 0] and A[1, 1] `[N, K, H, W]`. Columns sum to 1, so that is all."""
+        features = self.backbone.decode(self.backbone.encode(images))[-1]
+        entries = self.confusion(features).unflatten(1, (self.task.raters, -1, 4))[image_index, rater_index]
+        stays_out, enters, leaves, stays_in = (F.softplus(entries.float().clamp(min=-16))).unbind(2)
+        specificity, sensitivity = stays_out / (stays_out + enters), stays_in / (stays_in + leaves)
+        return self.backbone.readout(features), resized(specificity, images), resized(sensitivity, images)
+
+
+def _marked(truth: Tensor, specificity: Tensor, sensitivity: Tensor) -> Tensor:
+    inside = probabilities(truth)
+    return log_odds(sensitivity * inside + (1 - specificity) * (1 - inside))

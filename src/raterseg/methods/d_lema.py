@@ -1,0 +1,122 @@
+"""D-LEMA-style, after Mirikharaji, Abhishek, Izadi and Hamarneh, CVPR ISIC workshop 2021. The details are ours.
+
+Member i learns from all masks, and trusts a pixel as far as learning it helps on subset i.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn import functional as F
+
+from raterseg.data.dataset import Annotation, Dataset
+from raterseg.errors import RatersegError
+from raterseg.methods.base import Curriculum, DiceOptions, Logits, Method, Task
+from raterseg.methods.batch import Batch
+from raterseg.methods.naive import every_pair_loss
+from raterseg.nn.backbone import Backbone, joined
+from raterseg.nn.losses import log_odds, probabilities
+
+_VIRTUAL_STEP = 2e-3
+"""Its length among the weights: short enough to be linear, long enough for float32."""
+_LEAST_VARIANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class DLemaOptions(DiceOptions):
+    members: int = 3
+    """At most; there are no more subsets than one image has masks."""
+    dropout: float = 0.2
+    passes: int = 8
+
+    def __post_init__(self) -> None:
+        if self.dropout >= 1:
+            raise RatersegError(f"The option dropout is {self.dropout}. Give a number below 1.")
+
+
+class BayesianNet(nn.Module):
+    """The backbone, with dropout on the channels that enter its last block."""
+
+    def __init__(self, task: Task, dropout: float) -> None:
+        super().__init__()
+        self.backbone, self.dropout = Backbone(task.encoder, task.channels, task.structures), dropout
+
+    def draw(self, *shape: int) -> Tensor:
+        device = self.backbone.readout.smooth.weight.device
+        return F.dropout(torch.ones(*shape, sum(self.backbone.widths[-2:]), device=device), self.dropout)
+
+    def forward(self, images: Tensor, kept: Tensor) -> Tensor:
+        """Logits `[B, T, K, H, W]`, for the T dropout masks `[T, B or 1, channels]`."""
+        *coarse, finest = self.backbone.encode(images)
+        features = joined(self.backbone.decode(coarse)[-1], finest)
+        passes = [self.backbone.blocks[-1](features * own[..., None, None]) for own in kept]
+        return torch.stack([self.backbone.readout(own) for own in passes], dim=1)
+
+
+class DLema(Method):
+    options_type = DLemaOptions
+    passes: Tensor
+    """The dropout masks of prediction. They are drawn once, so that a model always gives the same answer."""
+
+    def __init__(self, task: Task, options: DLemaOptions) -> None:
+        super().__init__(task, options)
+        self._members = [BayesianNet(task, options.dropout) for _ in range(task.members)]
+        self.members = nn.ModuleList(self._members)
+        self.register_buffer("passes", self._members[0].draw(options.passes, 1))
+
+    @classmethod
+    def curriculum(cls, data: Dataset, options: DLemaOptions, seed: int) -> Curriculum:
+        rng = np.random.default_rng(seed)
+        subsets: list[list[Annotation]] = [[] for _ in range(min(options.members, data.most_masks))]
+        for case in data.cases:
+            rivals = defaultdict(list)
+            for index in rng.permutation(len(case.annotations)):
+                rivals[case.annotations[index].structure].append(case.annotations[index])
+            for masks in rivals.values():
+                for place, mask in zip(rng.permutation(len(subsets)), masks, strict=False):
+                    subsets[place].append(mask)
+        return [(data, data.only(subset)) for subset in subsets]
+
+    @classmethod
+    def caveat(cls, data: Dataset) -> str | None:
+        return None if data.most_masks > 1 else "with one mask per image it has one member, and no contradictions"
+
+    def forward(self, images: Tensor, variants: Tensor) -> Logits:
+        draws = torch.stack([member(images, self.passes).sigmoid() for member in self.members])  # [E, B, T, K, H, W]
+        means = draws.mean(dim=2)
+        trust = 1 / ((draws - means[:, :, None]).square().mean(dim=2) + _LEAST_VARIANCE)
+        return Logits.single(log_odds((trust * means).sum(dim=0) / trust.sum(dim=0)))
+
+    def loss(self, batch: Batch) -> Tensor:
+        losses, weights = self.weighed_pixels(*batch.halves())
+        return (weights * losses).sum()
+
+    def weighed_pixels(self, noisy: Batch, trusted: Batch) -> tuple[Tensor, Tensor]:
+        """Each pixel's BCE `[N, K, H, W]` in `noisy`, and its weight.
+
+        At zero weights, -∂L_trusted/∂w after a virtual step is ∇L_trusted · ∇(the pixel's loss). That is also how
+        fast the pixel's loss falls along a step on L_trusted, which one more forward pass gives for all pixels.
+        """
+        member = self._members[noisy.member]
+        with torch.autocast(noisy.images.device.type, enabled=False):  # half precision would drown the difference
+            kept = member.draw(1, len(noisy.images))
+            moved = self._after_virtual_step(member, trusted)
+            logits = member(noisy.images, kept)[noisy.image_index, 0]
+            with torch.no_grad():
+                change = functional_call(member, moved, (noisy.images, kept))[noisy.image_index, 0] - logits
+                weights = ((noisy.masks - probabilities(logits)) * change).clamp(min=0) * noisy.covers[..., None, None]
+        losses = F.binary_cross_entropy_with_logits(logits, noisy.masks, reduction="none")
+        return losses, weights / weights.sum().clamp(min=1e-20)
+
+    def _after_virtual_step(self, member: BayesianNet, trusted: Batch) -> dict[str, Tensor]:
+        weights = {name: weight.detach().requires_grad_() for name, weight in member.named_parameters()}
+        statistics = {name: buffer.clone() for name, buffer in member.named_buffers()}
+        logits = functional_call(member, weights | statistics, (trusted.images, member.draw(1, len(trusted.images))))
+        loss = every_pair_loss(logits[:, 0], trusted, self.options.dice_weight)
+        slopes = torch.autograd.grad(loss, list(weights.values()))
+        rate = _VIRTUAL_STEP / nn.utils.get_total_norm(slopes).clamp(min=1e-12)
+        moved = {name: own.detach() - rate * slope for (name, own), slope in zip(weights.items(), slopes, strict=True)}
+        return moved | statistics

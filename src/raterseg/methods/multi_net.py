@@ -1,0 +1,13 @@
+"""Multi-Net: one network per rater."""
+
+from raterseg.data.dataset import Dataset
+from raterseg.methods.base import Curriculum, DiceOptions
+from raterseg.methods.ensemble import Ensemble
+
+
+class MultiNet(Ensemble):
+    outputs = "raters"
+
+    @classmethod
+    def curriculum(cls, data: Dataset, options: DiceOptions, seed: int) -> Curriculum:
+        return [(data.only(mask for mask in data.annotations if mask.rater == rater),) for rater in data.raters]

@@ -1,0 +1,70 @@
+"""PADL: Liao, Hu, Xie and Xia, "Modeling Annotator Preference and Stochastic Annotation Error", MedIA 2024.
+
+μ   = conv1(f)                              s   = |out(concat((1+h)·red(f), μ))|
+μ_r = μ + out(concat((1+h)·red(f), μ))      s_r = |out(concat((1+h)·red(f), μ_r))|
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from raterseg.methods.base import DiceOptions, Task
+from raterseg.methods.batch import Batch
+from raterseg.methods.per_rater import PerRater
+from raterseg.nn.backbone import Backbone, conv_block, resized
+from raterseg.nn.losses import mask_losses, mean_or_zero, probabilities
+
+
+class _Branches(nn.Module):
+    """`count` copies of out(concat((1+h)·red(f), μ)), each with its own weights."""
+
+    def __init__(self, width: int, structures: int, count: int) -> None:
+        super().__init__()
+        self.red = conv_block(width, count * structures, 1)
+        self.weight = nn.Parameter(0.05 * torch.randn(count, structures, 2 * structures))
+        self.bias = nn.Parameter(torch.zeros(count, structures, 1))
+
+    def forward(self, features: Tensor, boost: Tensor, mean: Tensor, image_index: Tensor, copy: Tensor) -> Tensor:
+        reduced = self.red(features).unflatten(1, (len(self.weight), -1))[image_index, copy]
+        inputs = torch.cat([boost * resized(reduced, mean), mean], dim=1)
+        return (self.weight[copy] @ inputs.flatten(2) + self.bias[copy]).view_as(mean).float()
+
+
+class Padl(PerRater):
+    def __init__(self, task: Task, options: DiceOptions) -> None:
+        super().__init__(task, options)
+        self.backbone = Backbone(task.encoder, task.channels, task.structures)
+        width = self.backbone.widths[-1]
+        self.deviation = _Branches(width, task.structures, 1)
+        self.preference = _Branches(width, task.structures, task.raters)
+        self.rater_deviation = _Branches(width, task.structures, task.raters)
+
+    def fast_parameters(self) -> list[nn.Parameter]:
+        return list(self.preference.parameters())
+
+    def pairs(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
+        features, mean, boost = self._common(images)
+        own = mean[image_index]
+        return mean, own + self.preference(features, boost[image_index], own, image_index, rater_index)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The means over the masks of BCE(μ + s·b, y_r) and of BCE(μ_r + s_r·b', y_r)."""
+        features, mean, boost = self._common(batch.images)
+        every_image = torch.arange(len(mean), device=mean.device)
+        deviation = self.deviation(features, boost, mean, every_image, torch.zeros_like(every_image)).abs()
+        common = mean[batch.image_index] + deviation[batch.image_index] * torch.randn_like(batch.masks)
+
+        named = batch.named()
+        pairs, own, boost = (named.image_index, named.rater_index), mean[named.image_index], boost[named.image_index]
+        own = own + self.preference(features, boost, own, *pairs)
+        own = own + self.rater_deviation(features, boost, own, *pairs).abs() * torch.randn_like(own)
+        personal = mask_losses(own, named.masks, named.covers, self.options.dice_weight)
+        return mask_losses(common, batch.masks, batch.covers, 0).mean() + mean_or_zero(personal)
+
+    def _common(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """f, μ and 1 + h, with h the entropy of sigmoid(μ) in bits."""
+        features = self.backbone.decode(self.backbone.encode(images))[-1]
+        mean = self.backbone.readout(features)
+        inside, outside = probabilities(mean.detach()), probabilities(-mean.detach())
+        return features, mean, 1 - (inside * inside.log() + outside * outside.log()) / math.log(2)

@@ -1,0 +1,58 @@
+"""Stochastic segmentation networks: Monteiro et al., NeurIPS 2020. A low-rank Gaussian over an image's logits."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from raterseg.methods.base import Logits, Method, Task
+from raterseg.methods.batch import Batch
+from raterseg.nn.backbone import SURE_OF_BACKGROUND, Backbone
+from raterseg.nn.gaussian import LARGEST_DEVIATION
+from raterseg.nn.losses import likelihood_loss, probabilities, products
+
+
+@dataclass(frozen=True)
+class SsnOptions:
+    rank: int = 10
+    pairs: int = 10
+    """A step draws this many ± pairs of samples."""
+
+
+class Ssn(Method):
+    options_type = SsnOptions
+
+    def __init__(self, task: Task, options: SsnOptions) -> None:
+        super().__init__(task, options)
+        # For each structure: μ, √v before its bounding sigmoid, and the columns of P.
+        start = torch.tensor([SURE_OF_BACKGROUND, -3.0, *[0.0] * options.rank]).repeat_interleave(task.structures)
+        self.backbone = Backbone(task.encoder, task.channels, len(start), start)
+        self.backbone.readout.smooth.weight.detach()[task.structures :] *= 0.1
+
+    def forward(self, images: Tensor, variants: Tensor) -> Logits:
+        return Logits.single(self.backbone(images)[:, : self.task.structures])
+
+    def loss(self, batch: Batch) -> Tensor:
+        mean, scatter = self._draw(batch.images, len(batch.images), self.options.pairs, None)
+        samples = mean + torch.cat([scatter, -scatter], dim=1)
+        # BCE is softplus(z) - y·z, so an image's masks can share its samples.
+        totals = F.softplus(samples.clamp(min=-20)).sum((-2, -1))[batch.image_index]
+        pixels = batch.masks[0, 0].numel()
+        sample_bce = (totals - products(samples, batch.masks, batch.image_index)) / pixels
+        return likelihood_loss(sample_bce, batch.covers, pixels).mean()
+
+    def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
+        mean, scatter = self._draw(images, 1, count, generator)
+        return mean + scatter
+
+    def _draw(self, images: Tensor, rows: int, count: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+        """μ `[B, 1, K, H, W]`, and P a + √v · b `[B, S, K, H, W]`. With one row, all images get the same a and b."""
+        maps = self.backbone(images).unflatten(1, (-1, self.task.structures))
+        mean, deviation, factor = maps.split([1, 1, self.options.rank], dim=1)
+        factor = LARGEST_DEVIATION * (factor / LARGEST_DEVIATION).tanh()  # it would blow up over flat background
+        device = generator.device if generator else images.device
+        latent = torch.randn(rows, count, self.options.rank, generator=generator, device=device).to(images.device)
+        noise = torch.randn(rows, count, *mean.shape[2:], generator=generator, device=device).to(images.device)
+        coherent = (latent @ factor.flatten(2)).unflatten(2, mean.shape[2:])
+        return mean, coherent + LARGEST_DEVIATION * probabilities(deviation) * noise

@@ -1,0 +1,15 @@
+"""How many styles held-out masks support."""
+
+from collections.abc import Mapping
+
+_PRICE = 0.25
+_NEGLIGIBLE = 0.01
+
+
+def priced_error(styles: int, error: float) -> float:
+    """Any further style lowers the error a little, so twice as many have to lower it by 16%."""
+    return (error + _NEGLIGIBLE) * styles**_PRICE
+
+
+def best_count(errors: Mapping[int, float]) -> int:
+    return min(errors, key=lambda styles: priced_error(styles, errors[styles]))

@@ -1,0 +1,47 @@
+"""A control that learns no style: MV-UNet's one map, cut at M levels that are chosen on validation masks."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from raterseg.methods.base import Logits, Task
+from raterseg.methods.batch import Batch
+from raterseg.methods.mv_unet import MeanVoteOptions, MeanVoteUnet
+from raterseg.nn.losses import dice_table
+
+_CANDIDATES = torch.linspace(-5, 5, 41)
+_SWEEPS = 4
+
+
+class Thresholds(MeanVoteUnet):
+    outputs = "styles"
+    levels: Tensor
+    """`[M]`, as logits."""
+
+    def __init__(self, task: Task, options: MeanVoteOptions) -> None:
+        super().__init__(task, options)
+        self.register_buffer("levels", torch.linspace(1, -1, task.styles))
+
+    def forward(self, images: Tensor, variants: Tensor) -> Logits:
+        consensus = self.backbone(images)
+        return Logits(consensus, consensus[:, None] - self.levels[variants].view(-1, 1, 1, 1))
+
+    def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
+        candidates, tables = _CANDIDATES.to(self.levels.device), []
+        for batch in held_out:
+            cuts = (self.backbone(batch.images)[:, None] > candidates.view(-1, 1, 1, 1)).float()
+            tables.append(dice_table(cuts, batch.masks.round(), batch.image_index, batch.covers))
+        self.levels.copy_(candidates[best_levels(torch.cat(tables), self.task.styles)])
+
+
+def best_levels(dice: Tensor, count: int) -> list[int]:
+    """The columns of `dice` `[N, levels]` with the highest mean best Dice: each in turn is picked to suit the rest."""
+    chosen: list[int] = []
+    for _ in range(_SWEEPS * count):
+        chosen = chosen[len(chosen) == count :]
+        covered = dice[:, chosen].amax(dim=1, keepdim=True) if chosen else dice.new_zeros(())
+        scores = torch.maximum(dice, covered).mean(dim=0) + 1e-4 * dice.mean(dim=0)  # a tie goes to the more plausible
+        scores[chosen] = -1
+        chosen.append(int(scores.argmax()))
+    return sorted(chosen, reverse=True)

@@ -1,0 +1,118 @@
+"""`export`: a model as one ONNX file."""
+
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raterseg.data.outputs import CONSENSUS
+from raterseg.errors import RatersegError, brief
+from raterseg.io.output import write_bytes
+from raterseg.model.model import Model
+
+FORMAT_VERSION = 1
+INPUT, OUTPUT = "images", "probabilities"
+TOLERANCE = 1e-4
+
+
+class _Whole(nn.Module):
+    """From pixels `[B, C, H, W]`, scaled to 1, to probabilities `[B, 1 + V, K, H, W]`."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.network = deepcopy(model.network).cpu().to(memory_format=torch.contiguous_format)
+        self._model = Model(model.card, self.network, spread=model.spread)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._model.logits(self._model.card.preprocessing.standardise(images)).sigmoid()
+
+
+def export(model: Model, output: str | os.PathLike[str]) -> float:
+    """Write a new ONNX file, and return the largest difference of its probabilities from torch's on trial images."""
+    path = Path(output)
+    if path.exists() or path.is_symlink():
+        raise RatersegError(f"{path}: already exists. Give a new file's name, such as model.onnx.")
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise RatersegError("Exporting needs more packages. Install them with: pip install 'raterseg[export]'")
+    whole, trial = _Whole(model).eval(), _trial_images(model)
+    try:
+        with _quietly(), torch.no_grad():
+            program = torch.onnx.export(
+                whole,
+                (trial[:2],),
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        program.model.metadata_props.update(_metadata(model))
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # they hold stack traces, with this machine's paths
+        content = program.model_proto.SerializeToString()
+        difference = _largest_difference(content, whole, trial)
+    except Exception as error:  # torch, onnxscript and ONNX Runtime each have their own
+        raise RatersegError(
+            f"{model.method} with the encoder {model.card.encoder} cannot be put into ONNX "
+            f"({brief(error.__cause__ or error)}). A ResNet encoder can."
+        ) from error
+    if not difference <= TOLERANCE:
+        raise RatersegError(
+            f"In ONNX Runtime this model's probabilities differ from torch's by {difference:.1e}, which is more than "
+            f"{TOLERANCE:.0e}, so nothing was written. Upgrade onnxruntime and onnxscript, or predict with raterseg."
+        )
+    write_bytes(path, content)
+    return difference
+
+
+def _trial_images(model: Model) -> Tensor:
+    """Smooth blotches in the range of the training images, so that some of each output is undecided."""
+    preprocessing = model.card.preprocessing
+    blotches = torch.randn(3, preprocessing.channels, 5, 5, generator=torch.Generator().manual_seed(0))
+    images = nn.functional.interpolate(blotches, preprocessing.geometry.input_shape, mode="bicubic")
+    return images * torch.tensor(preprocessing.std)[:, None, None] + torch.tensor(preprocessing.mean)[:, None, None]
+
+
+def _largest_difference(content: bytes, whole: _Whole, trial: Tensor) -> float:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    with torch.no_grad():
+        pairs = [(session.run(None, {INPUT: own.numpy()})[0], whole(own).numpy()) for own in (trial[:1], trial)]
+    return float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
+
+
+def _metadata(model: Model) -> dict[str, str]:
+    values = {
+        "format_version": FORMAT_VERSION,
+        "method": model.method,
+        "structures": model.structures,
+        "variants": model.variants,
+        "outputs": (CONSENSUS, *model.variants),
+        "labels": model.card.structures.to_json(),
+        "geometry": asdict(model.card.preprocessing.geometry),
+    }
+    return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,90 @@
+"""Validating the network in training, and keeping the best model and the resume state on disk."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import torch
+
+from raterseg.methods.batch import Batch
+from raterseg.model.history import LogEntry, write_history
+from raterseg.model.model import Model
+from raterseg.model.storage import LOG_NAME, stored_tensors
+from raterseg.training.batches import Batches
+from raterseg.training.learner import DivergedError, Learner
+from raterseg.training.plan import Plan
+from raterseg.training.state import RunState
+from raterseg.training.team import gathered, share_buffers
+from raterseg.training.validation import validate
+
+_VALIDATION_INPUTS = 160
+
+
+class Checkpoints:
+    def __init__(self, plan: Plan, state: RunState, learner: Learner, held_out: Batches, folder: Path | None) -> None:
+        self._plan, self._state, self._learner, self._held_out = plan, state, learner, held_out
+        self._folder = folder if plan.processes.leads else None
+
+    def validate(self) -> LogEntry:
+        """Score the network, and keep a copy in memory if it is the best so far."""
+        state, position, network = self._state, self._state.position, self._learner.network
+        share_buffers(self._plan.processes, network)
+        with torch.no_grad():
+            network.eval().calibrate(self._batches(), position.progress)
+        share_buffers(self._plan.processes, network)
+        candidate = network.finished()
+        network.train()
+        score, areas = gathered(self._plan.processes, validate(candidate, self._batches()))[0]
+        if math.isnan(score):
+            raise DivergedError(f"The outputs stopped being numbers by step {position.step}.")
+
+        task, is_held_out = candidate.task, bool(self._plan.data.subset("val").cases)
+        # More styles always score higher, so only equal numbers compete.
+        has_rival = is_held_out and state.best is not None and state.best.card.styles == task.styles
+        kept = score >= position.best_score or not has_rival
+        loss = fmean(position.losses) if position.losses else state.history[-1].loss
+        entry = LogEntry(position.step, round(position.seconds, 1), loss, score if is_held_out else None, kept)
+        state.history += (entry,)
+        position.losses, position.validated_at = [], position.progress
+        if kept:
+            candidate.order[task.raters :] = task.raters + areas.argsort(stable=True)
+            position.best_score, state.best = score, Model(replace(state.card, styles=task.styles), candidate.cpu())
+        assert state.best
+        state.best.card = replace(state.best.card, style_errors=network.style_errors())
+        return entry
+
+    def save_state(self) -> None:
+        state, device = self._state, self._learner.device
+        own = {"cpu": torch.get_rng_state()} | (
+            {"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
+        )
+        everyones = gathered(self._plan.processes, own)
+        if self._folder:
+            state.random = {f"{rank}/{kind}": bits for rank, own in enumerate(everyones) for kind, bits in own.items()}
+            state.network = stored_tensors(self._learner.network)
+            state.optimizer = self._learner.optimizer_tensors()
+            state.write(self._folder)
+            state.network, state.optimizer = {}, {}
+
+    def restore_randomness(self) -> None:
+        rank, stored = self._plan.processes.rank, self._state.random
+        if rank:  # or all would augment alike
+            torch.manual_seed(self._plan.seed + (rank << 32) + rank * 1_000_003)
+        if f"{rank}/cpu" in stored:
+            torch.set_rng_state(stored[f"{rank}/cpu"])
+        if f"{rank}/cuda" in stored and self._learner.device.type == "cuda":
+            torch.cuda.set_rng_state(stored[f"{rank}/cuda"], self._learner.device)
+
+    def save_model(self) -> None:
+        state = self._state
+        if self._folder and state.best:
+            state.best.history = state.history
+            if state.history[-1].kept or not (self._folder / LOG_NAME).exists():
+                state.best.write(self._folder)
+            else:
+                write_history(self._folder / LOG_NAME, state.history)
+
+    def _batches(self) -> Iterator[Batch]:
+        return map(self._learner.standardised, self._held_out.fixed(_VALIDATION_INPUTS))

@@ -1,0 +1,112 @@
+"""`personalize`: a new style from a few masks, with every other output left as it is."""
+
+import os
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from raterseg.data.dataset import Dataset
+from raterseg.data.load import DataLike, as_dataset
+from raterseg.data.masks import MaskReader
+from raterseg.data.matching import match_structures
+from raterseg.errors import RatersegError, counted, some, unknown, warn
+from raterseg.io.output import check_output_folder
+from raterseg.methods.batch import Batch
+from raterseg.model.card import KnownImage
+from raterseg.model.model import Model
+from raterseg.nn.losses import dice_table
+from raterseg.training.batches import Batches
+from raterseg.training.cache import Cache
+
+MOST_MASKS = 10
+_PATCHES = 32
+
+
+def personalize(
+    model: Model,
+    data: DataLike,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    name: str,
+    rater: str | None = None,
+    masks: int = MOST_MASKS,
+) -> Model:
+    """A copy of the model with one more variant, which draws like the masks of up to `masks` images.
+
+    prism fits a new style. Other methods take their closest variant. Where the data set has several raters,
+    the masks are those of `rater`, or of `name`; where it has splits, those of the train split.
+    """
+    model.check_new_name(name)
+    if output is not None:
+        check_output_folder(Path(output))
+    if not (model.network.can_fit_styles or model.variants):
+        raise RatersegError(f"{model.method} has a single output, so it has no style to offer. Train with prism.")
+    examples = _examples(as_dataset(data), name, rater, masks)
+    model.check_suits(examples)
+    batches = list(_batches(model, examples))
+    if model.network.can_fit_styles:
+        network = deepcopy(model.network).eval()
+        with torch.enable_grad():
+            network.fit_style(batches)
+        result = model.with_personal_style(name, None, network)
+    else:
+        result = model.with_personal_style(name, model.variants[int(_dice(model, batches)[1:].argmax())])
+
+    used = {
+        own.digest: KnownImage(own.name, own.digest, "train", own.group, own.masks_digest) for own in examples.cases
+    }
+    split = (*(image for image in model.card.split if image.digest not in used), *used.values())
+    new_habits = [own for own in result.measure_habits([batch.images for batch in batches]) if own.variant == name]
+    result.card = replace(result.card, split=split, habits=(*model.card.habits, *new_habits))
+    if output is not None:
+        result.save(output)
+    return result
+
+
+def _examples(data: Dataset, name: str, rater: str | None, most: int) -> Dataset:
+    if most < 1:
+        raise RatersegError(f"--masks is {most}. Give 1 or more.")
+    if rater is not None and rater not in data.raters:
+        raise unknown("rater", rater, data.raters)
+    if rater := rater or (name if name in data.raters else None):
+        data = data.only(mask for mask in data.annotations if mask.rater == rater)
+    elif len(data.raters) > 1:
+        raise RatersegError(f"{data.origin}: has masks by {some(data.raters, 6)}. Say whose to learn with --rater.")
+    data = data.subset("train") if data.subset("train").cases else data
+    if len(data) > most:
+        warn(f"Of {counted(len(data), 'image')}, the first {most} were used. --masks sets how many.")
+    return data.with_cases(data.cases[:most])
+
+
+def _batches(model: Model, data: Dataset) -> Iterator[Batch]:
+    """The examples as the network sees them, with their masks in the model's structures."""
+    preprocessing, structures = model.card.preprocessing, model.card.structures
+    is_in_its_labels = structures.labels and set(data.structures.all_labels) <= set(structures.all_labels)
+    if is_in_its_labels and len(structures) > 1 and not set(data.structures.names) & set(structures.names):
+        data = replace(data, reader=MaskReader.for_outputs(structures, data.reader.apply_exif))
+    pairs = match_structures(data, structures.names)
+    into = np.zeros((len(data.structures), len(structures)), np.float32)
+    into[list(pairs), list(pairs.values())] = 1
+    channels = torch.from_numpy(into)
+    cache = Cache(data, preprocessing.geometry, preprocessing.channels, verbose=False)
+    for batch in Batches(cache, (), _PATCHES, seed=0).fixed(max(_PATCHES, len(data))):
+        yield replace(
+            batch,
+            images=preprocessing.standardise(batch.images),
+            masks=torch.einsum("nkhw,kj->njhw", batch.masks, channels).contiguous(),
+            covers=batch.covers @ channels,
+        ).to(model.network.order.device)
+
+
+def _dice(model: Model, batches: list[Batch]) -> torch.Tensor:
+    """The masks' mean Dice with the consensus and each variant."""
+    with torch.no_grad():
+        tables = [
+            dice_table((model.logits(own.images) > 0).float(), own.masks.round(), own.image_index, own.covers)
+            for own in batches
+        ]
+    return torch.cat(tables).mean(dim=0)

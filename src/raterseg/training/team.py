@@ -1,0 +1,25 @@
+"""Keeping the processes of a data-parallel run in step. With one process, nothing is sent."""
+
+from typing import TypeVar
+
+from torch import distributed, nn
+
+from raterseg.processes import Processes
+
+Value = TypeVar("Value")
+
+
+def gathered(processes: Processes, value: Value) -> list[Value]:
+    """Every process's value, the leader's first."""
+    values = [value] * processes.count
+    if processes.count > 1:
+        distributed.all_gather_object(values, value)
+    return values
+
+
+def share_buffers(processes: Processes, network: nn.Module) -> None:
+    """Gradients keep the parameters equal. Statistics and choices are the leader's."""
+    if processes.count > 1:
+        for buffer in network.buffers():
+            if buffer.numel():
+                distributed.broadcast(buffer, 0)

@@ -1,0 +1,110 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import raterseg
+from raterseg.comparison import compare as comparing
+from raterseg.comparison.folds import shared_splits
+from raterseg.comparison.scores import RunScores
+from raterseg.comparison.summary import method_scores
+from raterseg.report.markdown import markdown
+from raterseg.report.table import Table
+from tests.helpers import TINY, TINY_FLAGS, disc, pixels, read_csv, write_study
+
+METHODS = ["prism", "prism:spread=0", "mhp", "tab:ablation=diagonal:seeds=1"]
+
+
+@pytest.fixture(scope="module")
+def compared(synthetic, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("comparison")
+    result = raterseg.compare(synthetic, folder, methods=METHODS, seeds=2, steps=20, **TINY)
+    raterseg.write_report(result, folder)
+    return folder, result
+
+
+def test_the_figures_are_those_of_evaluate(compared, synthetic):
+    folder, result = compared
+    measures = result.tests["test"]["foreground"]["mhp"].measures
+    models = [raterseg.load_model(folder / f"runs/mhp/seed-{seed}/model") for seed in (0, 1)]
+    scores = [raterseg.evaluate(model, synthetic).structures["foreground"] for model in models]
+    for name in ("average", "per_rater_dice", "mean_voting", "ged", "hd95"):
+        assert measures[name].by_seed == pytest.approx([getattr(own, name).value for own in scores])
+    assert measures["worst"].by_seed == pytest.approx([own.styles.worst.value for own in scores])
+    picked = [np.mean([group.dice_asss_from_validation for group in own.styles.groups]) for own in scores]
+    assert measures["personal_dice"].by_seed == pytest.approx(picked)
+    assert measures["ged"].deviation == pytest.approx(np.std(measures["ged"].by_seed, ddof=1))
+
+
+def test_all_runs_share_their_split_input_and_steps(compared):
+    cards = [json.loads(path.read_text()) for path in compared[0].glob("runs/*/*/model/model.json")]
+    assert len(cards) == 5
+    for card in cards:
+        assert (card["split"], card["preprocessing"]) == (cards[0]["split"], cards[0]["preprocessing"])
+        assert (card["settings"]["encoder"], card["settings"]["training"]["steps"]) == ("test_resnet", 20)
+
+
+def test_the_tables_and_the_figure_are_written(compared):
+    folder, _ = compared
+    assert "| tab:ablation=diagonal |" in (folder / "report.md").read_text()
+    assert "Differences from prism" in (folder / "report.html").read_text()
+    assert pixels(folder / "contours.png").std() > 10
+    assert len(read_csv(folder / "masks.csv")) == 7 * 8 * 4
+    rows = {(row["method"], row["measure"]): row for row in read_csv(folder / "table.csv")}
+    assert rows["prism:spread=0", "best"]["mean"] == rows["prism", "consensus_dice"]["mean"]
+    assert json.loads((folder / "metrics.json").read_text())["methods"]["mhp"]["runs"] == 2
+
+
+def test_differences_are_paired_by_image():
+    rng = np.random.default_rng(0)
+    hard, gain = rng.uniform(0.3, 0.9, 200), rng.normal(0.01, 0.01, 200)
+
+    def run(values):
+        return RunScores(1, 1, {"x": {"ged": {(str(n), str(n), ""): own for n, own in enumerate(values)}}}, {}, [])
+
+    figure = method_scores({0: [run(hard + 2 * gain)], 1: [run(hard)]}, {0: [run(hard)]}, "x").measures["ged"]
+    expected = stats.ttest_rel(hard + gain, hard).confidence_interval()
+    assert (figure.difference.low, figure.difference.high) == pytest.approx(expected, abs=3e-4)
+
+
+def test_it_goes_on_where_it_stopped_and_a_failure_loses_nothing(cli, compared, synthetic, tmp_path, monkeypatch):
+    shutil.copytree(compared[0], tmp_path / "out")
+    trained, train = [], comparing.train
+
+    def watched(*data, **asked):
+        trained.append(asked["method"])
+        return 1 / 0 if asked["method"] == "ssn" else train(*data, **asked)
+
+    monkeypatch.setattr(comparing, "train", watched)
+    flags = ("-o", tmp_path / "out", "--methods", "prism,ssn,padl:names=hidden,naive", *TINY_FLAGS)
+    done = cli("compare", synthetic, *flags, "--steps", 20)
+    assert (done.code, trained) == (1, ["ssn", "padl", "naive"])
+    assert "ZeroDivisionError" in done.err
+    assert "use a method that needs none" in done.err
+    assert list(json.loads((tmp_path / "out/metrics.json").read_text())["methods"]) == ["prism", "naive"]
+    assert "--steps was 20, and is now 30" in cli("compare", synthetic, *flags, "--steps", 30).err
+
+
+def test_folds_test_each_image_once_and_leave_the_test_split_alone(synthetic):
+    data = raterseg.load_dataset(synthetic)
+    tested = [case.name for fold in shared_splits(data, 3) for case in fold.subset("test").cases]
+    assert sorted(tested) == [case.name for case in data.cases if case.split != "test"]
+    assert all(len(fold) == 32 and fold.subset("val").cases for fold in shared_splits(data, 3))
+
+
+def test_folds_lists_of_styles_and_further_test_sets(cli, synthetic, tmp_path):
+    other = write_study(tmp_path / "other", [{"a": disc(8), "b": disc(9)}] * 3)
+    flags = ("--methods", "mhp", "--styles", "1,2", "--folds", 2, "--test-on", other, "--steps", 2, *TINY_FLAGS)
+    assert cli("compare", synthetic, "-o", tmp_path / "out", *flags).code == 0
+    stored = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert list(stored["tests"]) == ["test", str(other / "manifest.csv")]
+    assert {label: own["runs"] for label, own in stored["methods"].items()} == {"mhp:styles=1": 2, "mhp:styles=2": 2}
+    assert len(stored["tests"]["test"]["foreground"]["mhp:styles=1"]["groups"]) == 4
+
+
+def test_names_stay_text_in_markdown():
+    text = markdown("T", "<b>", [], [Table("t", ["a", "b"], [["x|y\n[z](u)", "_1_ Dice_match"]])])
+    assert "\\<b\\>" in text
+    assert "| x\\|y \\[z\\](u) | \\_1\\_ Dice_match |" in text

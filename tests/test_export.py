@@ -1,0 +1,43 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import raterseg
+from raterseg import RatersegError
+from raterseg.methods.prism import Prism
+from raterseg.methods.registry import METHODS
+from tests.helpers import pixels
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_onnx_runtime_gives_the_same_probabilities(method, trained, synthetic, tmp_path):
+    model = trained(method)[1]
+    if method == "prism":
+        model = raterseg.personalize(model, synthetic, name="mé", rater="tight", masks=28).with_spread(0.5)
+    raterseg.export(model, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
+    images = [pixels(synthetic / f"images/03{number}.png") for number in range(5)]
+    [found] = session.run(None, {"images": np.stack(images).transpose(0, 3, 1, 2).astype(np.float32) / 255})
+    expected = [[own.probabilities(name) for name in (None, *model.variants)] for own in map(model.predict, images)]
+    assert np.abs(found - expected).max() < 1e-4
+    metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+    assert (metadata["structures"], metadata["variants"]) == (["foreground"], list(model.variants))
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_a_file_is_never_overwritten(cli, trained, tmp_path):
+    (tmp_path / "model.onnx").write_text("mine")
+    assert "already exists" in cli("export", trained("prism")[0], "-o", tmp_path / "model.onnx").err
+    assert (tmp_path / "model.onnx").read_text() == "mine"
+
+
+def test_what_cannot_be_exported_says_why(trained, tmp_path, monkeypatch):
+    model = trained("prism")[1]
+    monkeypatch.setattr(Prism, "forward", lambda self, images, variants: torch.ones(2) @ torch.ones(3))
+    with pytest.raises(RatersegError, match=r"prism with the encoder test_resnet cannot be put into ONNX \(.*size"):
+        raterseg.export(model, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
