@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint
+.PHONY: demo test lint check-wheel
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/raterseg demo
@@ -15,6 +15,9 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+check-wheel: $(VENV)/.installed-dev
+	$(VENV)/bin/python .ci/check_install.py
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -58,8 +58,11 @@ def train(
 ) -> None:
     """Learn the consensus, and each rater's way of drawing or the styles in the masks."""
     started = time.monotonic()
+    from raterseg.training.resuming import check_free
     from raterseg.training.settings import parse_styles
 
+    if not resume:
+        check_free(output)
     if not (leads := find_processes(devices, nodes).leads):
         terminal.hide_warnings()
     options = _key_values(option or [])

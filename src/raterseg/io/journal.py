@@ -79,7 +79,7 @@ class Journal:
                     yield entries
                 if is_over := len(entries) == len(self._stamps):
                     self._job_path.unlink()
-                    remove_leftovers(self._own.parent)
+                    remove_leftovers(self._own.parent, below_too=True)
         if is_over:
             shutil.rmtree(self._own, ignore_errors=True)
 

@@ -42,9 +42,9 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink()
 
 
-def remove_leftovers(folder: Path) -> None:
+def remove_leftovers(folder: Path, below_too: bool = False) -> None:
     """Delete the temporary files of a writer that was killed."""
-    for path in folder.rglob(f".{'[0-9a-f]' * 32}.part"):
+    for path in (folder.rglob if below_too else folder.glob)(f".{'[0-9a-f]' * 32}.part"):
         path.unlink(missing_ok=True)
 
 

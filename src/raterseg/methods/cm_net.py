@@ -1,4 +1,4 @@
-"""CM-Net: Zhang et al., "Disentangling Human Error from the Ground Truth in Segmentation", NeurIPS 2020.
+"""CM-Net: Zhang et al. 2020.
 
 Rater r marks a pixel with probability (A_r p)[1], where p is the latent truth and A_r a 2×2 confusion matrix.
 """

@@ -1,4 +1,4 @@
-"""D-LEMA-style, after Mirikharaji, Abhishek, Izadi and Hamarneh, CVPR ISIC workshop 2021. The details are ours.
+"""D-LEMA-style, after Mirikharaji et al. 2021. The details are ours.
 
 Member i learns from all masks, and trusts a pixel as far as learning it helps on subset i.
 """

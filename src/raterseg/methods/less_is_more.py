@@ -1,4 +1,4 @@
-"""Less is More: Ribeiro, Avila and Valle, CVPR ISIC workshop 2020. `naive`, without the images that raters dispute."""
+"""Less is More: Ribeiro et al. 2020. `naive`, without the images that raters dispute."""
 
 from dataclasses import dataclass, replace
 from typing import Literal

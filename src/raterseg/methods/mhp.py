@@ -1,4 +1,4 @@
-"""Multiple hypothesis prediction: Rupprecht et al., "Learning in an Uncertain World", ICCV 2017."""
+"""Multiple hypothesis prediction: Rupprecht et al. 2017."""
 
 from dataclasses import dataclass
 

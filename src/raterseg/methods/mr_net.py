@@ -1,4 +1,4 @@
-"""MR-Net: Ji et al., "Learning Calibrated Medical Image Segmentation via Multi-rater Agreement Modeling", CVPR 2021.
+"""MR-Net: Ji et al. 2021.
 
 The network is told weights w over the raters, and predicts Σ w_r y_r. The reconstruction network is a light one.
 """

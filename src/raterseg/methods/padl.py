@@ -1,4 +1,4 @@
-"""PADL: Liao, Hu, Xie and Xia, "Modeling Annotator Preference and Stochastic Annotation Error", MedIA 2024.
+"""PADL, preference-involved annotation distribution learning: Liao et al.
 
 μ   = conv1(f)                              s   = |out(concat((1+h)·red(f), μ))|
 μ_r = μ + out(concat((1+h)·red(f), μ))      s_r = |out(concat((1+h)·red(f), μ_r))|

@@ -1,4 +1,4 @@
-"""Stochastic segmentation networks: Monteiro et al., NeurIPS 2020. A low-rank Gaussian over an image's logits."""
+"""Stochastic segmentation networks: Monteiro et al. 2020. A low-rank Gaussian over an image's logits."""
 
 from dataclasses import dataclass
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from raterseg.data.outputs import CONSENSUS
 
 # Okabe and Ito's colours. Beyond them the dashes differ.
-_COLOURS = ("#56B4E9", "#F0E442", "#009E73", "#D55E00", "#CC79A7", "#0072B2", "#E69F00")
+COLOURS = ("#56B4E9", "#F0E442", "#009E73", "#D55E00", "#CC79A7", "#0072B2", "#E69F00")
 _DASHES: tuple[tuple[int, ...], ...] = ((), (6, 4), (2, 3))
 
 
@@ -24,7 +24,7 @@ class Palette:
 
     def __init__(self, names: Iterable[str]) -> None:
         distinct = [name for name in dict.fromkeys(names) if name != CONSENSUS]
-        fits = len(distinct) <= 2 * len(_COLOURS)
+        fits = len(distinct) <= 2 * len(COLOURS)
         self._numbers = {name: number for number, name in enumerate(distinct)} if fits else {}
 
     def pens(self, labels: Sequence[str]) -> list[Pen]:
@@ -34,5 +34,5 @@ class Palette:
 
 
 def _pen(number: int) -> Pen:
-    lap, place = divmod(number, len(_COLOURS))
-    return Pen(_COLOURS[place], _DASHES[lap % len(_DASHES)])
+    lap, place = divmod(number, len(COLOURS))
+    return Pen(COLOURS[place], _DASHES[lap % len(_DASHES)])

@@ -77,7 +77,7 @@ def _path(masks: Mask, size: tuple[int, int]) -> str:
 
 def _doubt(bits: Array) -> Image.Image:
     picture = Image.new("RGBA", bits.shape[::-1], _DOUBT_COLOUR)
-    picture.putalpha(Image.fromarray((200 * bits).astype(np.uint8)))
+    picture.putalpha(Image.fromarray((150 * bits).astype(np.uint8)))
     return picture
 
 

@@ -13,7 +13,7 @@ from starlette.background import BackgroundTask
 
 from raterseg.data.outputs import CONSENSUS
 from raterseg.errors import RatersegError
-from raterseg.report.palette import Palette
+from raterseg.report.palette import COLOURS, Palette
 from raterseg.review.accepted import write_accepted
 from raterseg.review.frames import Wanted, frame
 from raterseg.review.guard import SECURITY_HEADERS, refusal
@@ -66,6 +66,7 @@ def _add_browsing(app: FastAPI, session: Session) -> None:
                 "method": model.method,
                 "structures": model.structures,
                 "outputs": [{"name": name, **vars(pen)} for name, pen in zip(names, pens, strict=True)],
+                "colours": COLOURS,
                 "offered": [session.output_number(name) for name in session.offered],
                 "images": images.names,
                 "verdicts": session.verdicts(),

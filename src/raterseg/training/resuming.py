@@ -15,20 +15,22 @@ from raterseg.training.state import STATE_NAME, RunState
 _NOT_COMPARED = ("raterseg", "asked")
 
 
-def earlier_run(folder: Path, resume: bool) -> RunState | None:
+def check_free(folder: Path) -> None:
+    if (folder / STATE_NAME).is_file():
+        raise RatersegError(f"{folder}: holds an unfinished run. Go on with --resume, or choose a new folder.")
+    check_output_folder(folder)
+
+
+def earlier_run(folder: Path) -> RunState | None:
     """None if there is nothing to go on with. The state is saved before the model, and deleted last."""
     if (folder / STATE_NAME).is_file():
-        if not resume:
-            raise RatersegError(f"{folder}: holds an unfinished run. Go on with --resume, or choose a new folder.")
         return RunState.read(folder)
-    if resume and (folder / CARD_NAME).is_file():
+    if (folder / CARD_NAME).is_file():
         model = load_model(folder, device="cpu")
         if not model.card.is_finished:
             raise RatersegError(f"{folder}: has no {STATE_NAME}, so its run cannot go on. Train into a new folder.")
         return RunState(model.card, history=model.history, best=model)
-    if resume:
-        remove_leftovers(folder)
-    check_output_folder(folder)
+    remove_leftovers(folder)
     return None
 
 

@@ -14,7 +14,7 @@ from raterseg.model.model import Model
 from raterseg.processes import find_processes
 from raterseg.progress import console, printable
 from raterseg.training.plan import make_plan
-from raterseg.training.resuming import earlier_run
+from raterseg.training.resuming import check_free, earlier_run
 from raterseg.training.run import run
 from raterseg.training.settings import Settings
 
@@ -79,7 +79,9 @@ def train(
     folder = None if output is None else Path(output)
     processes = find_processes(devices, nodes)
     verbose = verbose and processes.leads
-    earlier = earlier_run(folder, resume) if folder else None
+    earlier = earlier_run(folder) if folder and resume else None
+    if folder and not earlier:
+        check_free(folder)
     if folder and earlier and settings == Settings():
         with stored_fields(folder, "Give the run's flags again."):
             settings = Settings.from_json(earlier.card.training["asked"])

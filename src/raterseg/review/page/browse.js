@@ -6,7 +6,6 @@ import { ImageList } from "./list.js";
 import { Viewer } from "./viewer.js";
 
 const SHOWN_AT_FIRST = 8;
-const RATER_COLOURS = ["#56B4E9", "#F0E442", "#009E73", "#D55E00", "#CC79A7", "#0072B2", "#E69F00"];
 
 export class Browse {
   constructor(review) {
@@ -145,7 +144,7 @@ export class Browse {
     const pens = new Map();
     for (const { rater } of frame.drawn) {
       const output = review.outputs.find((own) => own.name === rater);
-      const colour = output?.colour ?? RATER_COLOURS[pens.size % RATER_COLOURS.length];
+      const colour = output?.colour ?? review.colours[pens.size % review.colours.length];
       if (!pens.has(rater)) pens.set(rater, { name: rater ?? "unnamed", colour, dotted: true });
     }
     byId("viewer").replaceChildren(
@@ -155,7 +154,10 @@ export class Browse {
     );
     byId("viewer").classList.remove("waiting");
     byId("viewer").dataset.image = review.images[this.shownIndex];
-    byId("raters").replaceChildren(...[...pens].map(([rater, pen]) => this.raterToggle(rater, pen)));
+    const raters = JSON.stringify([...pens.keys()]);
+    // Only when they change, or a toggle would lose the keyboard's focus.
+    if (raters !== this.raters) byId("raters").replaceChildren(...[...pens].map(([rater, pen]) => this.raterToggle(rater, pen)));
+    this.raters = raters;
     byId("slices").hidden = !frame.slices;
     Object.assign(byId("slice"), { max: Math.max(frame.slices - 1, 0), value: frame.slice ?? 0 });
     byId("slice-name").textContent = `Slice ${frame.slice + 1} of ${frame.slices}`;
