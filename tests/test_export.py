@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import onnxruntime
@@ -9,6 +10,7 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.methods.prism import Prism
 from raterseg.methods.registry import METHODS
+from raterseg.model.model import Model
 from tests.helpers import pixels
 
 
@@ -27,6 +29,17 @@ def test_onnx_runtime_gives_the_same_probabilities(method, trained, synthetic, t
     assert (metadata["structures"], metadata["variants"]) == (["foreground"], list(model.variants))
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_predict_runs_an_export_of_the_same_model(cli, trained, synthetic, tmp_path, monkeypatch):
+    folder = shutil.copytree(trained("mv-unet")[0], tmp_path / "model")
+    assert cli("predict", folder, synthetic / "images", "-o", tmp_path / "torch").code == 0
+    assert cli("export", folder, "-o", folder / "model.onnx").code == 0
+    assert "is not used" in cli("predict", folder, synthetic / "images", "-o", tmp_path / "other", "--spread", 2).err
+    monkeypatch.delattr(Model, "logits")
+    assert cli("predict", folder, synthetic / "images", "-o", tmp_path / "onnx").code == 0
+    for path in (tmp_path / "torch/consensus").iterdir():
+        assert np.count_nonzero(pixels(path) != pixels(tmp_path / "onnx/consensus" / path.name)) <= 1
 
 
 def test_a_file_is_never_overwritten(cli, trained, tmp_path):

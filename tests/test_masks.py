@@ -6,6 +6,7 @@ import tifffile
 from PIL import Image
 
 from raterseg import RatersegError, RatersegWarning
+from raterseg.data.structures import Structures
 from tests.helpers import NESTED, blobs, disc, grey, load_masks, noise, save
 
 
@@ -157,3 +158,14 @@ def test_another_size_is_resampled_only_on_request(tmp_path):
     ):
         load_masks(tmp_path, ["m.png"])
     assert (load_masks(tmp_path, ["m.png"], "[masks]\nresize = true")[1] == disc()).all()
+
+
+@pytest.mark.parametrize("labels", [((1, 2), (2,)), ((1,), (2,), (3,)), ((1, 2, 3), (2, 3), (3,), (4,))])
+def test_each_pixel_takes_the_label_that_its_scores_support_most(labels):
+    structures = Structures(tuple(map(str, labels)), labels)
+    scores = np.random.default_rng(0).random((len(labels), 20, 30), np.float32)
+    support = [
+        sum((own - 0.5) * (label in inside) for own, inside in zip(scores, labels, strict=True))
+        for label in structures.all_labels
+    ]
+    assert np.array_equal(structures.to_picture(structures.decide(scores)), np.argmax(support, axis=0))

@@ -51,6 +51,7 @@ def test_shards_write_what_one_process_would(cli, trained, synthetic, tmp_path):
     [
         ("TORCHELASTIC_RUN_ID=x WORLD_SIZE=8 LOCAL_WORLD_SIZE=4 RANK=5", Processes(4, 2, 5, "torchrun")),
         ("SLURM_STEP_NUM_TASKS=6 SLURM_STEP_NUM_NODES=3 SLURM_PROCID=4", Processes(2, 3, 4, "slurm")),
+        ("SLURM_STEP_NUM_TASKS=6 SLURM_PTY_PORT=1", Processes()),
         ("SLURM_NTASKS=6 SLURM_PROCID=0 LOCAL_RANK=1", Processes()),
     ],
 )

@@ -19,3 +19,8 @@ def border_values(array: Array) -> Array:
     """The values along all edges or faces. An axis of length 1 has none."""
     sides = [array.take([0, -1], axis).ravel() for axis in range(array.ndim) if array.shape[axis] > 1]
     return np.concatenate(sides or [array.ravel()])
+
+
+def some_values(values: Array) -> Array:
+    """About a million, at an odd stride, which does not fall into step with rows or channels."""
+    return values.ravel()[:: values.size >> 20 | 1]

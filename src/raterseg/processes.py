@@ -48,8 +48,8 @@ def _launched() -> Processes | None:
     if "TORCHELASTIC_RUN_ID" in os.environ and _number("WORLD_SIZE") > 1:
         per_node = _number("LOCAL_WORLD_SIZE") or 1
         return Processes(per_node, _number("WORLD_SIZE") // per_node, _number("RANK"), "torchrun")
-    # SLURM_NTASKS alone is set in a batch script too, where there is just one process.
-    if (tasks := _number("SLURM_STEP_NUM_TASKS")) > 1:
+    # Not SLURM_NTASKS, which is also set for the one process of a batch script. An interactive shell is alone too.
+    if (tasks := _number("SLURM_STEP_NUM_TASKS")) > 1 and "SLURM_PTY_PORT" not in os.environ:
         nodes = _number("SLURM_STEP_NUM_NODES") or 1
         return Processes(tasks // nodes, nodes, _number("SLURM_PROCID"), "slurm")
     return None

@@ -44,13 +44,14 @@ def predict(
     if devices > 1 and shard is None and launched.count == 1:
         raise Exit(_in_shards(devices))
     share = _parse_shard(shard) if shard else (launched.rank + 1, launched.count)
+    from raterseg.model.device import own_device
+    from raterseg.model.onnx_runner import with_export
+
     keep_freed_memory()
     if (beside := max(devices, launched.per_node)) > 1:
-        from raterseg.model.device import own_device
-
         device = own_device(device, (share[0] - 1) % beside)
     count = raterseg.predict_folder(
-        raterseg.load_model(model, device=device).with_spread(spread),
+        with_export(raterseg.load_model(model, device=device).with_spread(spread), model),
         images,
         output,
         only=only or (),

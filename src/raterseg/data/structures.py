@@ -49,7 +49,10 @@ class Structures:
         if len(self) == 1:
             return masks[0] * np.uint8(255)
         labels, patterns = self._patterns()
-        return label_pixels(_best_pattern(masks.astype(np.float32), patterns), labels)
+        numbers, fits = _exact_pattern(masks, patterns)
+        if not fits.all():
+            numbers[~fits] = _best_pattern(masks[:, ~fits].astype(np.float32), patterns)
+        return label_pixels(numbers, labels)
 
     def decide(self, scores: Floats) -> Mask:
         """`[K, ...]` scores to masks: above 0.5 is inside, as far as nesting and exclusion allow.
@@ -57,10 +60,12 @@ class Structures:
         A structure whose scores are NaN is unknown: it constrains no other.
         """
         known = ~np.isnan(scores.reshape(len(self), -1)[:, 0])
+        masks = scores > 0.5
         if len(self) > 1 and self.labels:
             patterns = self._patterns()[1]
-            return patterns.T[:, _best_pattern(scores, patterns & known)]
-        masks = scores > 0.5
+            if (torn := ~(_exact_pattern(masks, patterns)[1] & known.all())).any():
+                masks[:, torn] = patterns.T[:, _best_pattern(scores[:, torn], patterns & known)]
+            return masks
         for first, second in self.exclusive:
             both = masks[first] & masks[second]
             masks[first] &= ~both | (scores[first] >= scores[second])
@@ -97,6 +102,19 @@ class Structures:
             first.setdefault(tuple(label in own for own in self.labels), label)
         patterns = sorted(first, key=sum)
         return [first[pattern] for pattern in patterns], np.array(patterns)
+
+
+def _exact_pattern(masks: Mask, patterns: Mask) -> tuple[Array, Mask]:
+    """Per pixel, the number of the pattern that the masks form, and whether they form any. Nearly all pixels do."""
+    numbers, count = np.zeros((2, *masks.shape[1:]), np.min_scalar_type(max(patterns.shape)))
+    for mask in masks:
+        count += mask
+    fits = count == 0
+    for number, pattern in enumerate(patterns[1:], start=1):
+        is_it = masks[pattern].all(axis=0) & (count == int(pattern.sum()))
+        numbers += is_it * numbers.dtype.type(number)
+        fits |= is_it
+    return numbers, fits
 
 
 def _best_pattern(scores: Floats, patterns: Mask) -> Array:

@@ -101,6 +101,11 @@ def is_grey(pixels: Array) -> bool:
 
 
 def png_bytes(pixels: Array) -> bytes:
+    if pixels.ndim == 2 and pixels.dtype == np.uint8:  # masks are long runs, which this packs several times faster
+        png = imagecodecs.PNG
+        return bytes(
+            imagecodecs.png_encode(np.ascontiguousarray(pixels), strategy=png.STRATEGY.RLE, filter=png.FILTER.SUB)
+        )
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "PNG", compress_level=3)
     return content.getvalue()

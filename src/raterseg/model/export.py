@@ -76,6 +76,10 @@ def export(model: Model, output: str | os.PathLike[str]) -> float:
     return difference
 
 
+def source_mark(model: Model) -> str:
+    return f"{model.fingerprint} at spread {model.spread:g}"
+
+
 def _trial_images(model: Model) -> Tensor:
     """Smooth blotches in the range of the training images, so that some of each output is undecided."""
     preprocessing = model.card.preprocessing
@@ -97,6 +101,7 @@ def _metadata(model: Model) -> dict[str, str]:
     values = {
         "format_version": FORMAT_VERSION,
         "method": model.method,
+        "source": source_mark(model),
         "structures": model.structures,
         "variants": model.variants,
         "outputs": (CONSENSUS, *model.variants),

@@ -55,6 +55,8 @@ class Model:
         self.network = network
         self.history = history
         self.spread = spread
+        self.runner: Callable[[Tensor], Tensor] | None = None
+        """Stands in for `logits` in predictions."""
 
     def __repr__(self) -> str:
         variants = some(self.variants, 6) or "none"
@@ -159,9 +161,9 @@ class Model:
         prepared = (self._prepare(pixels) for pixels in images)
         while group := list(islice(prepared, TILES_AT_ONCE if geometry.patch_scale is None else 1)):
             if geometry.patch_scale is None:
-                outputs = self._run(self.logits, torch.stack([image.pixels for image in group]))
+                outputs = self._run(self.runner or self.logits, torch.stack([image.pixels for image in group]))
             else:
-                outputs = self._cover(self.logits, group[0])[None]
+                outputs = self._cover(self.runner or self.logits, group[0])[None]
             for image, logits in zip(group, outputs, strict=True):
                 turn = geometry.slicing.turn(image.grid) if geometry.slicing and image.grid else None
                 sampler = partial(self._sample, image)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr, logit
+from scipy.special import logit
 from torch import Tensor
 
 from raterseg.arrays import Array, Floats, Mask, Shape
@@ -59,7 +59,7 @@ class Prediction:
     def uncertainty(self) -> Floats:
         """`[H, W]`: the consensus's entropy in bits, the largest over structures."""
         inside = self.probabilities()
-        return ((entr(inside) + entr(1 - inside)).max(axis=0) / np.float32(np.log(2))).clip(0, 1)
+        return (_surprise(inside) + _surprise(1 - inside)).max(axis=0).clip(0, 1)
 
     @cached_property
     def disagreement(self) -> float:
@@ -77,7 +77,10 @@ class Prediction:
     def area_range(self) -> Array:
         """`[K, 2]`: the smallest and the largest area in pixels, over the consensus and the masks of `disagreement`."""
         if len(self._trained) > 1:
-            areas = [self.areas(name) for name in self._trained]
+            # With hundreds of raters, enlarging them all just for this would take most of the time.
+            order = np.argsort([_areas(self._variants[name].numpy() > 0) for name in self._trained], axis=0)
+            extremes = {self._trained[number] for number in order[[0, -1]].ravel()}
+            areas = [self.areas(name) for name in self._trained if name in extremes or name in self._areas]
         else:
             areas = [_areas(self.probabilities() > cut) for cut in _STAND_IN_CUTS]
         areas.append(self.areas())
@@ -138,6 +141,10 @@ class Prediction:
         for place, own in enumerate(logits.unbind(1)):
             upright[:, place] = resize(own.float(), upright.shape[2:]).sigmoid().numpy()
         return probabilities
+
+
+def _surprise(shares: Floats) -> Floats:
+    return -shares * np.log2(shares + np.float32(1e-30))
 
 
 def _areas(masks: Mask) -> list[int]:

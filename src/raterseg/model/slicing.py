@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Array
+from raterseg.arrays import Array, some_values
 from raterseg.io.grids import Grid, Turn
 
 PLANES = ("axial", "coronal", "sagittal")
 CONTEXT = 3
 """A slice and its two neighbours are the network's channels."""
-_VALUES_TRIED = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -53,10 +52,6 @@ class Slicing:
         values -= low
         values /= high - low
         return values.clip(0, 1, out=values)
-
-
-def some_values(voxels: Array) -> Array:
-    return voxels.ravel()[:: voxels.size // _VALUES_TRIED | 1]
 
 
 def usual_range(values: Array) -> tuple[float, float]:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from raterseg.arrays import Array, Mask
+from raterseg.arrays import Array, Mask, some_values
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.views import crop_window, displayable, trace
 from raterseg.io.grids import Volume
 from raterseg.model.model import Model
-from raterseg.model.slicing import some_values
 from raterseg.report.figures import svg_path
 from raterseg.review.images import Opened
 

@@ -14,12 +14,12 @@ import numpy as np
 import platformdirs
 import torch
 
-from raterseg.arrays import Array
+from raterseg.arrays import Array, some_values
 from raterseg.data.dataset import Case, Dataset
 from raterseg.errors import RatersegError
 from raterseg.io.grids import Volume
 from raterseg.model.preprocessing import Geometry, image_tensor, volume_tensor
-from raterseg.model.slicing import CONTEXT, some_values
+from raterseg.model.slicing import CONTEXT
 from raterseg.progress import in_threads, tracked
 
 FORMAT_VERSION = 1

@@ -5,9 +5,10 @@ from statistics import mode
 
 import numpy as np
 
+from raterseg.arrays import some_values
 from raterseg.data.dataset import Dataset
 from raterseg.io.volumes import read_volume
-from raterseg.model.slicing import Slicing, some_values, usual_range
+from raterseg.model.slicing import Slicing, usual_range
 
 _VOLUMES_TRIED = 12
 _FAT = -50

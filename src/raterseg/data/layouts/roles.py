@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from raterseg.arrays import some_values
 from raterseg.data.layouts.matching import path_parts
 from raterseg.data.layouts.words import IMAGE_WORDS, MASK_WORDS, RATER_WORDS, words
 from raterseg.io.listing import Listing
@@ -15,7 +16,6 @@ from raterseg.io.sources import UnreadableError, split_suffix
 from raterseg.io.volumes import is_volume, read_volume
 
 _FILES_TRIED = 3
-_VALUES_TRIED = 1 << 20
 _FEW_VALUES = 32
 _NEARLY_ALL = 0.93
 _NOISE = 24
@@ -67,7 +67,7 @@ def _looks_like_mask(listing: Listing, path: Path) -> bool | None:
         pixels = read_volume(path).voxels if is_volume(path) else read_picture(path).pixels
     except UnreadableError:
         return None
-    values = pixels.ravel()[:: pixels.size // _VALUES_TRIED | 1]
+    values = some_values(pixels)
     if len(np.unique(values)) <= _FEW_VALUES:
         return True
     is_black_and_white = np.mean((values < _NOISE) | (values > 255 - _NOISE)) > _NEARLY_ALL

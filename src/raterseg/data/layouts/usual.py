@@ -146,15 +146,7 @@ def _raters(
     """The rater is what still differs between the masks' paths. Folders that only group raters become a column."""
     if not rests:
         return {}
-    shared_parts = set.intersection(*(set(map(tokens, rest)) for rest in rests.values()))
-    shared_words = MASK_WORDS.intersection(
-        *({token for part in rest for token in tokens(part)} for rest in rests.values())
-    )
-    names = {}
-    for mask, rest in rests.items():
-        kept = [_without(part, shared_words) for part in rest if tokens(part) not in shared_parts]
-        kept = [part for part in kept if part]
-        names[mask] = tuple([part for part in kept if not set(tokens(part)) <= MASK_WORDS] or kept)
+    names = _distinguishing_parts(rests)
     distinct = set(names.values())
     is_one_each = max(Counter(pairs.values()).values()) == 1
     is_numbering = len(set(pairs.values())) > 2 and len(names) < _FEWEST_PER_RATER * len(distinct)
@@ -179,6 +171,20 @@ def _raters(
         else {}
         for mask, name in names.items()
     }
+
+
+def _distinguishing_parts(rests: dict[Path, list[str]]) -> dict[Path, tuple[str, ...]]:
+    """Of each path, without the parts and the words for "mask" that all of them have."""
+    shared_parts = set.intersection(*(set(map(tokens, rest)) for rest in rests.values()))
+    shared_words = MASK_WORDS.intersection(
+        *({token for part in rest for token in tokens(part)} for rest in rests.values())
+    )
+    names = {}
+    for mask, rest in rests.items():
+        kept = [_without(part, shared_words) for part in rest if tokens(part) not in shared_parts]
+        kept = [part for part in kept if part]
+        names[mask] = tuple([part for part in kept if not set(tokens(part)) <= MASK_WORDS] or kept)
+    return names
 
 
 def _names_a_person(name: tuple[str, ...]) -> bool:
