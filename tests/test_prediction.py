@@ -138,7 +138,8 @@ def edit_card(change):
         ),
         (edit_card(lambda card: card.update(format_version=2)), "Upgrade raterseg"),
         (edit_card(lambda card: card.pop("variants")), "'variants' is missing"),
-        (edit_card(lambda card: card["variants"].pop()), "from another model"),
+        (edit_card(lambda card: card["variants"].pop()), "its variants are not"),
+        (edit_card(lambda card: (card["variants"].pop(), card["raters"].pop())), "from another model"),
         (edit_card(lambda card: card["settings"].update(encoder="local-dir:.")), "Unknown encoder"),
     ],
 )

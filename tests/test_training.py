@@ -88,12 +88,12 @@ def test_the_same_seed_gives_the_same_model():
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_the_best_checkpoint_is_kept(tmp_path, monkeypatch):
-    scores, snapshots = iter([0.5, 0.9, 0.7]), []
+def test_the_last_checkpoint_within_chance_of_the_best_is_kept(tmp_path, monkeypatch):
+    scores, snapshots = iter([0.9, 0.89, 0.88]), []
 
     def scripted(network, batches):
         snapshots.append(torch.cat([tensor.flatten().float() for tensor in network.state_dict().values()]))
-        return Validation(next(scores), torch.zeros(0))
+        return Validation(next(scores), torch.zeros(0), inputs=4)
 
     monkeypatch.setattr(checkpoints, "validate", scripted)
     model = raterseg.train(arrays([BOTH] * 6), tmp_path, method="mv-unet", steps=30, **TINY)

@@ -124,7 +124,7 @@ def test_a_dicom_series_is_predicted_as_one_volume(model, study, tmp_path):
 
 
 def test_styles_are_found_and_classified_in_volumes(study):
-    model = raterseg.train(study, ignore_raters=True, styles=2, steps=3, **TINY)
+    model = raterseg.train(study, method="styleseg", styles=2, steps=3, **TINY)
     assert sum(model.classify_style(study / "images/0.nii.gz", study / "wide/0.nii.gz").values()) == pytest.approx(1)
     assert raterseg.evaluate(model, study).structures["foreground"].styles.best.value >= 0
 

@@ -16,13 +16,14 @@ import torch
 from torch import Tensor, nn
 
 from raterseg.data.outputs import CONSENSUS
-from raterseg.errors import RatersegError, brief
+from raterseg.errors import RatersegError, brief, warn
 from raterseg.io.output import write_bytes
 from raterseg.model.model import Model
 
 FORMAT_VERSION = 1
 INPUT, OUTPUT = "images", "probabilities"
-TOLERANCE = 1e-4
+_EXPECTED, _TOLERATED = 1e-4, 1e-2
+"""Differences from torch's probabilities. Rounding alone can pass the first, at a very sharp edge."""
 
 
 class _Whole(nn.Module):
@@ -67,11 +68,13 @@ def export(model: Model, output: str | os.PathLike[str]) -> float:
             f"{model.method} with the encoder {model.card.encoder} cannot be put into ONNX "
             f"({brief(error.__cause__ or error)}). A ResNet encoder can."
         ) from error
-    if not difference <= TOLERANCE:
+    if not difference <= _TOLERATED:
         raise RatersegError(
-            f"In ONNX Runtime this model's probabilities differ from torch's by {difference:.1e}, which is more than "
-            f"{TOLERANCE:.0e}, so nothing was written. Upgrade onnxruntime and onnxscript, or predict with raterseg."
+            f"In ONNX Runtime this model's probabilities differ from torch's by {difference:.1e}, "
+            "so nothing was written. Upgrade onnxruntime and onnxscript, or predict with raterseg."
         )
+    if difference > _EXPECTED:
+        warn(f"In ONNX Runtime the probabilities differ from torch's by up to {difference:.1e}, more than is usual.")
     write_bytes(path, content)
     return difference
 

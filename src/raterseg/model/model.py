@@ -139,9 +139,12 @@ class Model:
 
     def logits(self, images: Tensor) -> Tensor:
         """`[B, 1 + V, K, H, W]`, for standardised inputs: the consensus, then every variant."""
-        fitted = torch.arange(self.network.task.fitted, device=images.device) + len(self.network.order)
-        consensus, variants = self.network(images, torch.cat([self.network.order, fitted]))
-        places = dict(zip(self.card.trained_variants, range(len(self.network.order)), strict=True))
+        order, fitted = self.network.order, self.network.task.fitted
+        wanted = torch.cat([order, len(order) + torch.arange(fitted, device=order.device)]) if fitted else order
+        consensus, variants = self.network(images, wanted)
+        if not self.variants:
+            return consensus[:, None]
+        places = dict(zip(self.card.trained_variants, range(len(order)), strict=True))
         for style in self.card.personal:
             places[style.name] = places[style.same_as] if style.same_as else max(places.values(), default=-1) + 1
         if any(style.same_as for style in self.card.personal):

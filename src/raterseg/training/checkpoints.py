@@ -20,6 +20,9 @@ from raterseg.training.team import gathered, share_buffers
 from raterseg.training.validation import validate
 
 _VALIDATION_INPUTS = 160
+_NOISE = 0.03
+"""About how far one input's score wanders between checkpoints. A later checkpoint, trained at a lower rate, is kept
+unless it is worse than the best by more than chance, or a few validation images would pick a lucky early one."""
 
 
 class Checkpoints:
@@ -28,7 +31,7 @@ class Checkpoints:
         self._folder = folder if plan.processes.leads else None
 
     def validate(self) -> LogEntry:
-        """Score the network, and keep a copy in memory if it is the best so far."""
+        """Score the network, and keep a copy in memory unless an earlier one was clearly better."""
         state, position, network = self._state, self._state.position, self._learner.network
         share_buffers(self._plan.processes, network)
         with torch.no_grad():
@@ -36,21 +39,22 @@ class Checkpoints:
         share_buffers(self._plan.processes, network)
         candidate = network.finished()
         network.train()
-        score, areas = gathered(self._plan.processes, validate(candidate, self._batches()))[0]
+        score, areas, inputs = gathered(self._plan.processes, validate(candidate, self._batches()))[0]
         if math.isnan(score):
             raise DivergedError(f"The outputs stopped being numbers by step {position.step}.")
 
         task, is_held_out = candidate.task, bool(self._plan.data.subset("val").cases)
         # More styles always score higher, so only equal numbers compete.
         has_rival = is_held_out and state.best is not None and state.best.card.styles == task.styles
-        kept = score >= position.best_score or not has_rival
+        kept = score >= position.best_score - _NOISE / math.sqrt(inputs) or not has_rival
+        position.best_score = max(score, position.best_score) if has_rival else score
         loss = fmean(position.losses) if position.losses else state.history[-1].loss
         entry = LogEntry(position.step, round(position.seconds, 1), loss, score if is_held_out else None, kept)
         state.history += (entry,)
         position.losses, position.validated_at = [], position.progress
         if kept:
             candidate.order[task.raters :] = task.raters + areas.argsort(stable=True)
-            position.best_score, state.best = score, Model(replace(state.card, styles=task.styles), candidate.cpu())
+            state.best = Model(replace(state.card, styles=task.styles), candidate.cpu())
         assert state.best
         state.best.card = replace(state.best.card, style_errors=network.style_errors())
         return entry

@@ -43,6 +43,8 @@ class Learner(lightning.LightningModule):
         """`moments` are the `optimizer_tensors` of the run that this one resumes."""
         super().__init__()
         self._moments = moments
+        # Told to look for unused parameters, DDP prints a long warning if it finds none.
+        self.unused = torch.nn.Parameter(torch.zeros(1))
         self.network, self._recipe, self._preprocessing = network, recipe, preprocessing
 
     def standardised(self, batch: Batch) -> Batch:
@@ -99,7 +101,7 @@ def fit(
     devices: Any = processes.per_node if device.index is None else [device.index]
     # Left to guess, Lightning would take a single process in a cluster job for one rank of many.
     environment = _ENVIRONMENTS[processes.launcher]()
-    # A batch may lack a rater, and an ensemble trains one member at a time.
+    # An ensemble trains one member at a time, and some encoders keep layers that nothing uses.
     strategy: Any = DDPStrategy(find_unused_parameters=True) if processes.count > 1 else "auto"
     with _quiet_lightning():
         trainer = lightning.Trainer(

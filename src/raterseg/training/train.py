@@ -48,9 +48,9 @@ def train(
     verbose: bool = True,
     _started: float | None = None,
 ) -> Model:
-    """Train a model, and return it with the weights that did best on the validation split.
+    """Train a model, and return it with the checkpoint that the validation split chose.
 
-    With `output`, each better checkpoint is saved there as training goes. The other arguments are the flags
+    With `output`, each kept checkpoint is saved there as training goes. The other arguments are the flags
     of `raterseg train`; whatever is left out is chosen from the data and the machine.
     """
     started = time.monotonic() if _started is None else _started

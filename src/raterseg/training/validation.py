@@ -17,6 +17,7 @@ class Validation(NamedTuple):
     """The mean of Mean Voting and the Dice of each mask with its rater's output, or else with its best style."""
     areas: Tensor
     """Each style's total area, in the network's own order."""
+    inputs: int
 
 
 @torch.no_grad()
@@ -29,7 +30,7 @@ def validate(network: Method, batches: Iterable[Batch]) -> Validation:
         raters, place = batch.rater_index[has_output].unique(return_inverse=True)
         consensus, variants = network(batch.images, torch.cat([styles, raters]))
         if not consensus.isfinite().all():
-            return Validation(torch.nan, areas)
+            return Validation(torch.nan, areas, 0)
         votes, covers = batch.mean_masks()
         cuts = [soft_dice((consensus.sigmoid() > cut).float(), (votes > cut).float()) for cut in SOFT_THRESHOLDS]
         voting.append(covered_mean(torch.stack(cuts).mean(dim=0), covers))
@@ -40,4 +41,4 @@ def validate(network: Method, batches: Iterable[Batch]) -> Validation:
         if task.styles:
             matching.append(dice[~has_output, : task.styles].amax(dim=1))
     parts = [torch.cat(scores).mean() for scores in (voting, matching) if sum(map(len, scores))]
-    return Validation(float(torch.stack(parts).mean()), areas)
+    return Validation(float(torch.stack(parts).mean()), areas, sum(map(len, voting)))
