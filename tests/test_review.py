@@ -22,6 +22,11 @@ from tests.helpers import NESTED, TINY, command, disc, noise, pixels, read_csv, 
 from tests.volumes import ball, save_nifti
 
 HOSTILE = "<img src=x onerror=alert(1)>"
+LATE_RANKS = """async () => {
+  const list = new (await import("./list.js")).ImageList({ images: [..."abcd"], verdicts: {} });
+  Object.assign(list, { visited: new Set([0]), loadedAhead: 1 }).addRanks([[0, 0.1], [1, 0.2], [2, 0.3], [3, 0.4]]);
+  return list.order;
+}"""
 
 
 @contextmanager
@@ -188,6 +193,7 @@ def test_the_whole_flow(browser, cli, trained, synthetic, tmp_path):
             page.get_by_role("button", name="Download accepted (2)").click()
         accepted = unpacked(download.value.path().read_bytes(), tmp_path / "accepted")
         assert page.evaluate("document.documentElement.scrollWidth") <= 768
+        assert page.evaluate(LATE_RANKS) == [0, 1, 3, 2]
         assert (page.locator("img").count(), complaints) == (0, [])
         page.close()
 

@@ -24,3 +24,13 @@ def border_values(array: Array) -> Array:
 def some_values(values: Array) -> Array:
     """About a million, at an odd stride, which does not fall into step with rows or channels."""
     return values.ravel()[:: values.size >> 20 | 1]
+
+
+def square_around(mask: Mask, times: float, least: int = 0) -> tuple[slice, ...]:
+    """A window centred on a mask that is not empty, `times` its extent, and moved to lie within the picture."""
+    spans = [np.flatnonzero(mask.any(axis=other))[[0, -1]] for other in (1, 0)]
+    side = max(round(times * max(last - first + 1 for first, last in spans)), least)
+    starts = (
+        max(min((span.sum() + 1 - side) // 2, length - side), 0) for span, length in zip(spans, mask.shape, strict=True)
+    )
+    return tuple(slice(start, start + side) for start in starts)

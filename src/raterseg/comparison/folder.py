@@ -1,11 +1,11 @@
 """A comparison's folder: what all its runs have in common, and where each is kept."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
 from raterseg.data.dataset import Dataset
 from raterseg.errors import listed
+from raterseg.io.digest import digest
 from raterseg.io.names import safe_names
 from raterseg.io.output import check_output_folder, remove_leftovers, write_json
 from raterseg.io.text import read_versioned_json, stored_fields
@@ -52,4 +52,4 @@ def data_digest(data: Dataset) -> str:
 
 
 def short_digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+    return digest(value, 12)

@@ -1,6 +1,5 @@
 """Dataset, Case and Annotation."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from raterseg.data.manifest import column_name
 from raterseg.data.masks import MaskReader
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, some, unknown
+from raterseg.io.digest import digest
 from raterseg.io.grids import Grid, Volume
 from raterseg.io.pictures import read_image
 from raterseg.io.sources import Source
@@ -63,8 +63,7 @@ class Case:
     @property
     def masks_digest(self) -> str:
         """Changes with any mask's pixels, rater or structure."""
-        described = [(mask.digest, mask.rater, mask.structure) for mask in self.annotations]
-        return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+        return digest([(mask.digest, mask.rater, mask.structure) for mask in self.annotations])
 
     @property
     def unit(self) -> str:

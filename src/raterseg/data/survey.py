@@ -1,6 +1,5 @@
 """Opening each file once, to learn what is in it before any work starts."""
 
-import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from raterseg.arrays import Array, Shape, border_values
 from raterseg.io import rims
+from raterseg.io.digest import pixel_digest
 from raterseg.io.grids import Grid
 from raterseg.io.labels import LabelImage, distinct, read_labels
 from raterseg.io.pictures import image_pixels, read_picture
@@ -47,12 +47,12 @@ def survey_image(source: Source, apply_exif: bool) -> ImageFacts:
     picture = read_picture(source, apply_exif)
     pixels = image_pixels(picture)
     height, width, channels = pixels.shape
-    return ImageFacts((height, width), channels, pixels.dtype.name, picture.rotated, digest(pixels))
+    return ImageFacts((height, width), channels, pixels.dtype.name, picture.rotated, pixel_digest(pixels))
 
 
 def survey_volume(source: Source) -> ImageFacts:
     volume = read_volume(source)
-    return ImageFacts(volume.grid.shape, 1, volume.voxels.dtype.name, False, digest(volume.voxels), volume.grid)
+    return ImageFacts(volume.grid.shape, 1, volume.voxels.dtype.name, False, pixel_digest(volume.voxels), volume.grid)
 
 
 def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], soft: bool = False) -> MaskFacts:
@@ -78,13 +78,9 @@ def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], sof
             "class, or put `soft = true` under [masks] in dataset.toml",
         )
     border = _border_label(rims.switched_on(image) * np.uint8(255) if image.lossy and on_off else labels)
-    return MaskFacts(labels.shape, tuple(classes), on_off, blended, image.lossy, image.rotated, border, digest(labels))
-
-
-def digest(pixels: Array) -> str:
-    hasher = hashlib.sha256(f"{pixels.shape} {pixels.dtype}".encode())
-    hasher.update(np.ascontiguousarray(pixels).data)
-    return hasher.hexdigest()[:24]
+    return MaskFacts(
+        labels.shape, tuple(classes), on_off, blended, image.lossy, image.rotated, border, pixel_digest(labels)
+    )
 
 
 def _lossy_is_on_off(image: LabelImage) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from skimage.measure import find_contours
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.arrays import Array, Floats, Mask, square_around
 from raterseg.io.grids import Volume
 
 SIDE = 320
@@ -65,15 +65,7 @@ def _most_disputed_slice(
 
 
 def crop_window(drawn: Mask) -> tuple[slice, ...]:
-    if not drawn.any():
-        return slice(None), slice(None)
-    spans = [np.flatnonzero(drawn.any(axis=other))[[0, -1]] for other in (1, 0)]
-    side = max(round((1 + 2 * _MARGIN) * max(last - first + 1 for first, last in spans)), _SMALLEST_CROP)
-    starts = [
-        max(min((span.sum() + 1 - side) // 2, length - side), 0)
-        for span, length in zip(spans, drawn.shape, strict=True)
-    ]
-    return tuple(slice(start, start + side) for start in starts)
+    return square_around(drawn, 1 + 2 * _MARGIN, _SMALLEST_CROP) if drawn.any() else (slice(None), slice(None))
 
 
 def displayable(image: Array, limits: Sequence[float] | None = None) -> Array:

@@ -17,7 +17,7 @@ from raterseg.evaluation.outputs import Outputs
 from raterseg.io.listing import list_folder
 from raterseg.io.names import folded, safe_names
 from raterseg.io.sources import UnreadableError, split_suffix
-from raterseg.io.text import read_versioned_json
+from raterseg.io.text import read_versioned_json, stored_fields
 from raterseg.io.volumes import OnGrid
 
 
@@ -132,7 +132,5 @@ def _read_index(folder: Path, data: Dataset) -> tuple[Structures, dict[str, str]
     if not path.exists():
         return data.structures, {}
     document = read_versioned_json(path, INDEX_VERSION)
-    try:
+    with stored_fields(path, "Restore or delete it."):
         return Structures.from_json(document["structures"]), dict(document["variants"])
-    except (KeyError, TypeError, ValueError) as error:
-        raise RatersegError(f"{path}: damaged ({error}). Restore or delete it.") from error

@@ -1,6 +1,5 @@
 """`fuse`: one mask per image, with a manifest of the result."""
 
-import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from raterseg.data.splits import check_splits
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, listed, unknown
 from raterseg.fusion.rules import RULES, Rule
+from raterseg.io.digest import digest
 from raterseg.io.journal import Journal
 from raterseg.io.names import original_name
 from raterseg.io.output import write_json
@@ -60,7 +60,7 @@ def fuse(
         layout = replace(layout, labels=())  # one picture could not say that a structure is absent
     cases = {case.name: case for case in dataset.cases}
     # A pooled rule's result for each image depends on all the others.
-    context = _digest((layout, dataset.reader, rule.reliability))
+    context = digest((layout, dataset.reader, rule.reliability))
     stamps = {name: f"{case.digest} {case.masks_digest} {context}" for name, case in cases.items()}
     stamps |= dict.fromkeys(dataset.unreadable, "unreadable")
     journal = Journal(folder, FUSION_NAME, {"--method": method, "--coco": coco}, stamps, resume)
@@ -84,10 +84,6 @@ def fuse(
             "Mend these files and go on with --resume, or add --skip-bad too, to fuse their images' other masks.",
         )
     return folder / MANIFEST_NAME
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def _fuse_case(folder: Path, data: Dataset, case: Case, rule: Rule, layout: Structures, coco: bool) -> dict[str, Any]:

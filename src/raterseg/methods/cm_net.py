@@ -36,9 +36,6 @@ class CmNet(PerRater):
         entries.get_parameter("bias").detach().view(-1, 4)[:] = torch.tensor(_NEAR_IDENTITY)
         self.confusion = nn.Sequential(conv_block(width, width), entries)
 
-    def fast_parameters(self) -> list[nn.Parameter]:
-        return list(self.confusion[-1].parameters())
-
     def pairs(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
         truth, specificity, sensitivity = self.matrices(images, image_index, rater_index)
         return truth, _marked(truth[image_index], specificity, sensitivity)

@@ -1,6 +1,5 @@
 """The images under review, their predictions, and their ranking by how much the variants differ."""
 
-import hashlib
 import json
 import threading
 import time
@@ -10,13 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
 from raterseg.arrays import Array
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.load import load_dataset
 from raterseg.data.manifest import find_manifest
 from raterseg.errors import RatersegError, brief, warn
+from raterseg.io.digest import pixel_digest
 from raterseg.io.grids import Volume
 from raterseg.io.journal import file_stamp, read_lines
 from raterseg.io.listing import list_folder
@@ -36,8 +34,7 @@ class Opened:
 
     @property
     def digest(self) -> str:
-        values = self.image.voxels if isinstance(self.image, Volume) else self.image
-        return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()[:16]
+        return pixel_digest(self.image.voxels if isinstance(self.image, Volume) else self.image)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Images and masks, decoded and resized once into memory-mapped files."""
 
-import hashlib
 import math
 import os
 import shutil
@@ -17,6 +16,7 @@ import torch
 from raterseg.arrays import Array, some_values
 from raterseg.data.dataset import Case, Dataset
 from raterseg.errors import RatersegError
+from raterseg.io.digest import digest
 from raterseg.io.grids import Volume
 from raterseg.model.preprocessing import Geometry, image_tensor, volume_tensor
 from raterseg.model.slicing import CONTEXT
@@ -109,8 +109,7 @@ class Cache:
             (case.digest, case.grid, [(mask.digest, mask.structure) for mask in case.annotations])
             for case in self.data.cases
         ]
-        described = (FORMAT_VERSION, self.geometry, self.channels, self.data.reader, files)
-        return hashlib.sha256(repr(described).encode()).hexdigest()[:32]
+        return digest((FORMAT_VERSION, self.geometry, self.channels, self.data.reader, files), 32)
 
     def _is_whole(self, folder: Path) -> bool:
         return all(

@@ -8,7 +8,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 
-from raterseg.arrays import Array, Mask
+from raterseg.arrays import Array, square_around
 from raterseg.data.config import DatasetConfig
 from raterseg.data.layouts.files import FileIndex
 from raterseg.data.layouts.layout import Layout
@@ -112,14 +112,5 @@ def _trace(layout: Layout, photograph: Path, drawings: list[Path]) -> tuple[_Cro
             labels[path][box] = np.where(cup, _CUP, _DISC * disc)
         else:
             layout.leave_out([path], "shows no two closed contours, one inside the other")
-    box = _square_around(np.any(list(labels.values()), axis=0)) if labels else ()
+    box = square_around(np.any(list(labels.values()), axis=0), _CROP) if labels else ()
     return _Crop(photograph, box), [_Filled(path, png_bytes(own[box])) for path, own in labels.items()]
-
-
-def _square_around(discs: Mask) -> Box:
-    spans = [np.flatnonzero(discs.any(axis=other))[[0, -1]] for other in (1, 0)]
-    side = round(_CROP * max(last - first for first, last in spans))
-    starts = (
-        max(min((span.sum() - side) // 2, length - side), 0) for span, length in zip(spans, discs.shape, strict=True)
-    )
-    return tuple(slice(start, start + side) for start in starts)

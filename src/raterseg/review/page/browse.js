@@ -136,6 +136,7 @@ export class Browse {
     if (isNew) this.lookAt(this.followsContours);
     this.draw();
     const next = this.list.neighbour(1);
+    this.list.loadedAhead = next;
     if (next !== undefined && !frame.slices) fetchFrame(next, wanted).catch(() => {});
   }
 

@@ -16,9 +16,10 @@ export class ImageList {
   }
 
   // What the person has been through keeps its place, so that new ranks never make them skip or repeat an image.
+  // So does the image after it, which is loaded ahead.
   addRanks(ranks) {
     for (const [index, score] of ranks) this.scores.set(index, score);
-    const stays = (index) => this.visited.has(index);
+    const stays = (index) => this.visited.has(index) || (this.visited.size && index === this.loadedAhead);
     const score = (index) => this.scores.get(index) ?? -1;
     const rest = this.order.filter((index) => !stays(index)).sort((a, b) => score(b) - score(a) || a - b).values();
     this.order = this.order.map((index) => (stays(index) ? index : rest.next().value));
