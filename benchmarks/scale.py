@@ -55,6 +55,7 @@ def main() -> None:
     parser.add_argument("--raters", type=int, nargs="+", default=[6, 30, 300])
     parser.add_argument("--size", type=int, default=128)
     parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--train-only", action="store_true")
     arguments = parser.parse_args()
     cases = [(arguments.images[0], raters) for raters in arguments.raters]
     cases += [(count, arguments.raters[0]) for count in arguments.images[1:]]
@@ -70,7 +71,7 @@ def main() -> None:
             log = json.loads((model / "training-log.json").read_text())["entries"]
             step = statistics.median((b["seconds"] - a["seconds"]) / (b["step"] - a["step"]) for a, b in pairwise(log))
             predicting = "-"
-            if raters == arguments.raters[0]:
+            if raters == arguments.raters[0] and not arguments.train_only:
                 asked = ["predict", str(model), str(manifest), "-o", f"{model}-masks", "--as", "consensus", "-q"]
                 predicting = measure([*command, *asked], quiet=True)
             print(f"| {count:,} | {raters} | {training} | {step:.2f} s | {predicting} |", flush=True)

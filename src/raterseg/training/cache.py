@@ -82,8 +82,10 @@ class Cache:
             images = (_floats(some_values(self._part(0, i)), 1).expand(CONTEXT, 1, -1) for i in range(len(self.data)))
         else:
             images = (self.image(i) for i in range(len(self.data)))
-        moments = [torch.var_mean(image.double(), dim=(1, 2), correction=0) for image in images]
-        variances, means = (torch.stack(values) for values in zip(*moments, strict=True))
+        # Filled in place: a small tensor kept for each image would pin the freed memory of the large ones.
+        variances, means = torch.empty(2, len(self.data), self.channels, dtype=torch.double)
+        for index, image in enumerate(images):
+            variances[index], means[index] = torch.var_mean(image.double(), dim=(1, 2), correction=0)
         std = (variances.mean(dim=0) + means.var(dim=0, correction=0)).sqrt()
         return tuple(means.mean(dim=0).tolist()), tuple(torch.where(std > 0, std, 1).tolist())
 
