@@ -178,6 +178,21 @@ def test_cm_net_recovers_a_planted_confusion_matrix():
     assert specificity[:, outside].mean(axis=1) == pytest.approx([1, 1], abs=0.05)
 
 
+@pytest.mark.parametrize(("dominance_weight", "swapping_pays"), [(0, True), (4, False)])
+def test_cm_net_gains_nothing_by_swapping_the_classes(dominance_weight, swapping_pays):
+    network, batch = build("cm-net").eval(), ragged_batch()
+    network.options = replace(network.options, dominance_weight=dominance_weight)
+    with torch.no_grad():
+        entries = network.confusion[-1]
+        entries.weight.zero_()
+        entries.bias.view(-1, 4)[:] = torch.tensor([3.0, -3.0, -3.0, 3.0])
+        loss, raters = network.loss(batch), network(batch.images, network.order).variants
+        entries.bias.neg_()
+        network.backbone.readout.register_forward_hook(lambda module, inputs, logits: -logits)
+        torch.testing.assert_close(network(batch.images, network.order).variants, raters, atol=1e-4, rtol=0)
+        assert (network.loss(batch) < loss) == swapping_pays
+
+
 def test_padl_adds_a_preference_to_the_mean_and_noise_only_in_training():
     network, batch = build("padl").eval(), ragged_batch()
     assert network.loss(batch) != network.loss(batch)

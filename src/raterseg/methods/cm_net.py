@@ -22,6 +22,8 @@ _NEAR_IDENTITY = (3.0, -3.0, -3.0, 3.0)
 @dataclass(frozen=True)
 class CmNetOptions(DiceOptions):
     trace_weight: float = 0.4
+    dominance_weight: float = 4.0
+    """Relative to the trace's. The trace alone is least when the matrices draw the mask, and p is anything."""
 
 
 class CmNet(PerRater):
@@ -36,25 +38,36 @@ class CmNet(PerRater):
         entries.get_parameter("bias").detach().view(-1, 4)[:] = torch.tensor(_NEAR_IDENTITY)
         self.confusion = nn.Sequential(conv_block(width, width), entries)
 
+    def fast_parameters(self) -> list[nn.Parameter]:
+        return list(self.confusion[-1].parameters())
+
     def pairs(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
         truth, specificity, sensitivity = self.matrices(images, image_index, rater_index)
         return truth, _marked(truth[image_index], specificity, sensitivity)
 
     def loss(self, batch: Batch) -> Tensor:
         named = batch.named()
-        truth, specificity, sensitivity = self.matrices(batch.images, named.image_index, named.rater_index)
+        truth, diagonals = self._diagonals(batch.images)
+        specificity, sensitivity = (resized(own[named.image_index, named.rater_index], truth) for own in diagonals)
         marked = _marked(truth[named.image_index], specificity, sensitivity)
-        trace = covered_mean((specificity + sensitivity).mean((-2, -1)), named.covers)
+        # p is the truth only while the raters' mean matrix is diagonally dominant.
+        shortfall = sum((0.5 - own.mean(dim=1)).relu().mean((-2, -1))[named.image_index] for own in diagonals)
+        trace = (specificity + sensitivity).mean((-2, -1)) + self.options.dominance_weight * shortfall
         fit = mask_losses(marked, named.masks, named.covers, self.options.dice_weight)
-        return mean_or_zero(fit + self.options.trace_weight * trace)
+        return mean_or_zero(fit + self.options.trace_weight * covered_mean(trace, named.covers))
 
     def matrices(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The logits of p `[B, K, H, W]`, and A[0, 0] and A[1, 1] `[N, K, H, W]`. Columns sum to 1, so that is all."""
+        truth, diagonals = self._diagonals(images)
+        specificity, sensitivity = (resized(own[image_index, rater_index], images) for own in diagonals)
+        return truth, specificity, sensitivity
+
+    def _diagonals(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """As `matrices`, for all raters `[B, R, K, h, w]` and at the decoder's size."""
         features = self.backbone.decode(self.backbone.encode(images))[-1]
-        entries = self.confusion(features).unflatten(1, (self.task.raters, -1, 4))[image_index, rater_index]
-        stays_out, enters, leaves, stays_in = (F.softplus(entries.float().clamp(min=-16))).unbind(2)
-        specificity, sensitivity = stays_out / (stays_out + enters), stays_in / (stays_in + leaves)
-        return self.backbone.readout(features), resized(specificity, images), resized(sensitivity, images)
+        entries = self.confusion(features).unflatten(1, (self.task.raters, -1, 4))
+        stays_out, enters, leaves, stays_in = (F.softplus(entries.float().clamp(min=-16))).unbind(3)
+        return self.backbone.readout(features), (stays_out / (stays_out + enters), stays_in / (stays_in + leaves))
 
 
 def _marked(truth: Tensor, specificity: Tensor, sensitivity: Tensor) -> Tensor:
