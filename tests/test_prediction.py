@@ -140,6 +140,7 @@ def edit_card(change):
         (edit_card(lambda card: card.pop("variants")), "'variants' is missing"),
         (edit_card(lambda card: card["variants"].pop()), "its variants are not"),
         (edit_card(lambda card: (card["variants"].pop(), card["raters"].pop())), "from another model"),
+        (edit_card(lambda card: card["split"][0].update(split="Train")), "is 'Train', not train, val or test"),
         (edit_card(lambda card: card["settings"].update(encoder="local-dir:.")), "Unknown encoder"),
     ],
 )

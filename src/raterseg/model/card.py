@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from raterseg.data.splits import SPLITS
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError
 from raterseg.io.text import stored_fields
@@ -124,6 +125,8 @@ class ModelCard:
                 raise ValueError("its variants are not its raters, styles and personal styles, each once")
             if not all(style.same_as in (None, *card.variants) for style in card.personal):
                 raise ValueError("a personal style stands for no variant")
+            if strays := [image for image in card.split if image.split not in SPLITS]:
+                raise ValueError(f"the split of {strays[0].name} is {strays[0].split!r}, not train, val or test")
             return card
 
 
