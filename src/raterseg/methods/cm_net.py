@@ -48,7 +48,7 @@ class CmNet(PerRater):
     def loss(self, batch: Batch) -> Tensor:
         named = batch.named()
         truth, diagonals = self._diagonals(batch.images)
-        specificity, sensitivity = (resized(own[named.image_index, named.rater_index], truth) for own in diagonals)
+        specificity, sensitivity = _of_pairs(diagonals, named.image_index, named.rater_index, truth)
         marked = _marked(truth[named.image_index], specificity, sensitivity)
         # p is the truth only while the raters' mean matrix is diagonally dominant.
         shortfall = sum((0.5 - own.mean(dim=1)).relu().mean((-2, -1))[named.image_index] for own in diagonals)
@@ -59,8 +59,7 @@ class CmNet(PerRater):
     def matrices(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The logits of p `[B, K, H, W]`, and A[0, 0] and A[1, 1] `[N, K, H, W]`. Columns sum to 1, so that is all."""
         truth, diagonals = self._diagonals(images)
-        specificity, sensitivity = (resized(own[image_index, rater_index], images) for own in diagonals)
-        return truth, specificity, sensitivity
+        return truth, *_of_pairs(diagonals, image_index, rater_index, truth)
 
     def _diagonals(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         """As `matrices`, for all raters `[B, R, K, h, w]` and at the decoder's size."""
@@ -68,6 +67,13 @@ class CmNet(PerRater):
         entries = self.confusion(features).unflatten(1, (self.task.raters, -1, 4))
         stays_out, enters, leaves, stays_in = (F.softplus(entries.float().clamp(min=-16))).unbind(3)
         return self.backbone.readout(features), (stays_out / (stays_out + enters), stays_in / (stays_in + leaves))
+
+
+def _of_pairs(
+    diagonals: tuple[Tensor, Tensor], image_index: Tensor, rater_index: Tensor, like: Tensor
+) -> tuple[Tensor, Tensor]:
+    specificity, sensitivity = (resized(own[image_index, rater_index], like) for own in diagonals)
+    return specificity, sensitivity
 
 
 def _marked(truth: Tensor, specificity: Tensor, sensitivity: Tensor) -> Tensor:
