@@ -13,7 +13,7 @@ compare() {
 for table in "$@"; do
     case $table in
     riga)
-        compare riga 300 --no-patches --seeds 3 \
+        compare riga 300 --no-patches --seeds 3 --reference tab \
             --methods prism,prism:names=hidden:styles=3,tab,multi-net,mh-unet,mv-unet,mr-net,cm-net,padl,avap \
             --methods "$(printf 'tab:ablation=%s:seeds=1,' no-preference no-stochastic diagonal low-rank)" --samples 8
         ;;
@@ -21,7 +21,7 @@ for table in "$@"; do
         compare lidc 500 --no-patches --styles 4 --samples 4 --methods prism:seeds=3,thresholds,mhp,styleseg,ssn,naive
         ;;
     isic2017)
-        compare isic2017 500 --no-patches --ignore-raters --styles 2,3,4,6,8,10 \
+        compare isic2017 500 --no-patches --ignore-raters --styles 2,3,4,6,8,10 --reference naive \
             --methods "$(printf 'prism:styles=3:seeds=3:spread=%s,' 1 0.5 0.25 0.1)" \
             --methods "$(printf 'thresholds:styles=3:spread=%s,' 1 0.75 0.5 0.25)" \
             --methods naive,mhp,styleseg,less-is-more,rand-annot-id,d-lema
