@@ -145,13 +145,23 @@ def test_d_lema_weighs_corrupted_pixels_down():
 
 
 def test_ssn_has_the_papers_loss():
-    network, batch = build("ssn").eval(), ragged_batch()
+    network, batch = build("ssn", mean_weight=0).eval(), ragged_batch()
     torch.manual_seed(1)
     mean, scatter = network._draw(batch.images, 2, 10, None)
     samples = torch.cat([mean + scatter, mean - scatter], dim=1)[batch.image_index]
     torch.testing.assert_close(
         seeded_loss(network, batch), sample_likelihood_loss(samples, batch.masks, batch.covers).mean()
     )
+
+
+def test_ssns_mean_draws_the_object():
+    """On the likelihood alone, its Dice stays under 0.2."""
+    rng = np.random.default_rng(0)
+    masks = [blobs(rng, 1, (64, 64))[0] for _ in range(20)]
+    images = [noise(seed, (64, 64)) // 4 * 3 + np.uint8(50) * mask for seed, mask in enumerate(masks)]
+    data = raterseg.dataset_from_arrays(images, [{"a": mask} for mask in masks])
+    model = raterseg.train(data, method="ssn", steps=50, batch_size=4, **TINY)
+    assert raterseg.evaluate(model, data).structures["foreground"].raters[0].consensus_dice.value > 0.45
 
 
 def test_ssns_samples_are_spatially_coherent(trained, synthetic):

@@ -10,7 +10,7 @@ from raterseg.methods.base import Logits, Method, Task
 from raterseg.methods.batch import Batch
 from raterseg.nn.backbone import SURE_OF_BACKGROUND, Backbone
 from raterseg.nn.gaussian import LARGEST_DEVIATION
-from raterseg.nn.losses import likelihood_loss, probabilities, products
+from raterseg.nn.losses import bce, covered_mean, likelihood_loss, probabilities, products
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class SsnOptions:
     rank: int = 10
     pairs: int = 10
     """A step draws this many ± pairs of samples."""
+    mean_weight: float = 1.0
+    """Of a BCE on μ. The likelihood rewards only the best sample, so the factor can draw the object in μ's place."""
 
 
 class Ssn(Method):
@@ -40,7 +42,8 @@ class Ssn(Method):
         totals = F.softplus(samples.clamp(min=-20)).sum((-2, -1))[batch.image_index]
         pixels = batch.masks[0, 0].numel()
         sample_bce = (totals - products(samples, batch.masks, batch.image_index)) / pixels
-        return likelihood_loss(sample_bce, batch.covers, pixels).mean()
+        mean_loss = covered_mean(bce(mean[batch.image_index, 0], batch.masks), batch.covers)
+        return (likelihood_loss(sample_bce, batch.covers, pixels) + self.options.mean_weight * mean_loss).mean()
 
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
         mean, scatter = self._draw(images, 1, count, generator)

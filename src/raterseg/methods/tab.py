@@ -145,7 +145,9 @@ class Tab(Method):
         features = self._decode(encoded, image_index, queries)
         if self.options.loss == "ssn":
             samples = self._draw(features, _SSN_SAMPLES, paired=True)[..., None, :]
-            losses, logits = sample_likelihood_loss(samples, masks, covers), samples.mean(dim=1)
+            logits = samples.mean(dim=1)
+            # Without the BCE on μ, the factor can draw the object in its place.
+            losses = sample_likelihood_loss(samples, masks, covers) + covered_mean(bce(logits, masks), covers)
         else:
             logits = self._draw(features, 1)[:, 0, :, None]
             losses = covered_mean(bce(logits, masks), covers)
