@@ -27,7 +27,7 @@ for table in "$@"; do
             --methods naive,mhp,styleseg,less-is-more,rand-annot-id,d-lema
         ;;
     cells-hidden)
-        compare cells 300 --no-patches --ignore-raters --styles 3 --by rater,tool \
+        compare cells 300 --no-patches --ignore-raters --styles 3 --by rater,tool --reference naive \
             --methods prism,thresholds,mhp,naive,less-is-more,rand-annot-id,d-lema,ssn \
             --methods "$(printf 'styleseg:styles=%s,' 1 2 3 4)"
         ;;
