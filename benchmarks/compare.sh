@@ -18,7 +18,8 @@ for table in "$@"; do
             --methods "$(printf 'tab:ablation=%s:seeds=1,' no-preference no-stochastic diagonal low-rank)" --samples 8
         ;;
     lidc)
-        compare lidc 500 --no-patches --styles 4 --samples 4 --methods prism:seeds=3,thresholds,mhp,styleseg,ssn,naive
+        compare lidc 500 --no-patches --styles 4 --samples 4 \
+            --methods prism:seeds=3,thresholds,mhp,styleseg,ssn,naive,naive:steps=1500
         ;;
     isic2017)
         compare isic2017 500 --no-patches --ignore-raters --styles 2,3,4,6,8,10 --reference naive \
