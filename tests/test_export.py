@@ -13,11 +13,8 @@ from raterseg.methods.registry import METHODS
 from raterseg.model.model import Model
 from tests.helpers import pixels
 
-# Tracing is slow, and these predict with the code of naive, styleseg and rand-annot-id.
-DISTINCT = [name for name in METHODS if name not in ("less-is-more", "mhp", "multi-net")]
 
-
-@pytest.mark.parametrize("method", DISTINCT)
+@pytest.mark.parametrize("method", METHODS)
 def test_onnx_runtime_gives_the_same_probabilities(method, trained, synthetic, tmp_path):
     model = trained(method)[1]
     if method == "prism":

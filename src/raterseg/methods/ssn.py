@@ -10,7 +10,7 @@ from raterseg.methods.base import Logits, Method, Task
 from raterseg.methods.batch import Batch
 from raterseg.nn.backbone import SURE_OF_BACKGROUND, Backbone
 from raterseg.nn.gaussian import LARGEST_DEVIATION
-from raterseg.nn.losses import bce, covered_mean, likelihood_loss, probabilities, products
+from raterseg.nn.losses import likelihood_loss, mask_losses, probabilities, products
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Ssn(Method):
         totals = F.softplus(samples.clamp(min=-20)).sum((-2, -1))[batch.image_index]
         pixels = batch.masks[0, 0].numel()
         sample_bce = (totals - products(samples, batch.masks, batch.image_index)) / pixels
-        mean_loss = covered_mean(bce(mean[batch.image_index, 0], batch.masks), batch.covers)
+        mean_loss = mask_losses(mean[batch.image_index, 0], batch.masks, batch.covers, dice_weight=0)
         return (likelihood_loss(sample_bce, batch.covers, pixels) + self.options.mean_weight * mean_loss).mean()
 
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:

@@ -145,12 +145,11 @@ class Tab(Method):
         features = self._decode(encoded, image_index, queries)
         if self.options.loss == "ssn":
             samples = self._draw(features, _SSN_SAMPLES, paired=True)[..., None, :]
-            logits = samples.mean(dim=1)
-            # Without the BCE on μ, the factor can draw the object in its place.
-            losses = sample_likelihood_loss(samples, masks, covers) + covered_mean(bce(logits, masks), covers)
+            # The BCE below is then on μ. Without it, the factor can draw the object in μ's place.
+            logits, losses = samples.mean(dim=1), sample_likelihood_loss(samples, masks, covers)
         else:
-            logits = self._draw(features, 1)[:, 0, :, None]
-            losses = covered_mean(bce(logits, masks), covers)
+            logits, losses = self._draw(features, 1)[:, 0, :, None], masks.new_zeros(len(masks))
+        losses = losses + covered_mean(bce(logits, masks), covers)
         if self.options.dice_weight:
             # Not on the consensus, whose probabilities should stay shares of votes.
             dice_losses = covered_mean(1 - soft_dice(probabilities(logits), masks), covers)
