@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from raterseg import RatersegError
 from raterseg.nn.encoder import Encoder, EncoderChoice
 from raterseg.nn.gaussian import LARGEST_DEVIATION, GaussianHead
-from raterseg.nn.losses import probabilities, sample_likelihood_loss, soft_dice
+from raterseg.nn.losses import probabilities, sample_likelihood_loss, share_mismatch, soft_dice
 from raterseg.nn.queries import QueryAttention
 from raterseg.nn.query_decoder import Quadtree, QueryDecoder
 
@@ -99,6 +99,13 @@ def test_losses_match_their_formulas():
     likelihoods = torch.distributions.Bernoulli(logits=samples[0, :, 0]).log_prob(masks[0, 0]).sum((1, 2)).exp()
     found = sample_likelihood_loss(samples, masks, torch.tensor([[1.0, 0.0]]))
     assert found.item() == pytest.approx(-math.log(likelihoods.mean()) / 12, 1e-5)
+
+
+def test_share_mismatch_is_the_dice_loss_for_a_mask_and_least_at_the_share_of_votes():
+    maps, shares = torch.rand(2, 20, 5, 6, generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(share_mismatch(maps, shares.round()), 1 - soft_dice(maps, shares.round()), atol=1e-6)
+    assert not share_mismatch(shares, shares).any()
+    assert share_mismatch(torch.tensor([[1.0, 0.0]]), torch.tensor([[0.75, 0.25]])) == pytest.approx(0.5 / 3)
 
 
 def test_saturated_logits_give_no_denormal_floats():

@@ -16,7 +16,7 @@ from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.matching import assign_styles
 from raterseg.methods.style_count import best_count
 from raterseg.nn.backbone import Backbone
-from raterseg.nn.losses import bce, covered_mean, dice_table, mask_losses, probabilities
+from raterseg.nn.losses import bce, covered_mean, dice_table, mask_losses, probabilities, share_mismatch
 from raterseg.nn.offsets import OffsetBranch
 
 _BRANCH_STRIDE = 4
@@ -34,8 +34,10 @@ class PrismOptions(DiceOptions):
     width: int = 24
     crowding: float = 1.5
     """See `assign_styles`."""
-    consensus_weight: float = 5.0
-    """Of its BCE. At 1 the Dice terms drown it, and the offsets make up for a poor consensus."""
+    consensus_weight: float = 2.0
+    """Of its BCE."""
+    consensus_dice_weight: float = 2.0
+    """Without it the variants' Dice terms drown the consensus, and the offsets make up for a poor one."""
 
 
 class _Seen(NamedTuple):
@@ -84,7 +86,9 @@ class Prism(Method):
     def loss(self, batch: Batch) -> Tensor:
         seen = self._see(batch.images)
         votes, covers = batch.mean_masks()
-        consensus_loss = self.options.consensus_weight * covered_mean(bce(seen.consensus, votes), covers).mean()
+        misfit = self.options.consensus_weight * bce(seen.consensus, votes)
+        misfit = misfit + self.options.consensus_dice_weight * share_mismatch(probabilities(seen.consensus), votes)
+        consensus_loss = covered_mean(misfit, covers).mean()
 
         # Offsets are smooth, so every other row and column is enough to score them.
         top, left = torch.randint(2, (2,)).tolist()

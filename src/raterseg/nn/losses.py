@@ -37,6 +37,14 @@ def dice_from_sums(shared: Tensor, total: Tensor) -> Tensor:
     return (2 * shared + 1) / (total + 1)
 
 
+def share_mismatch(maps: Tensor, shares: Tensor) -> Tensor:
+    """Σ|p - y| / (Σp + Σy + 1). For a mask it is 1 - `soft_dice`, but for shares of votes it is least at p = y.
+
+    Wang et al., "Dice Semimetric Losses", MICCAI 2023.
+    """
+    return (maps - shares).abs().sum((-2, -1)) / (maps.sum((-2, -1)) + shares.sum((-2, -1)) + 1)
+
+
 def covered_mean(values: Tensor, covers: Tensor) -> Tensor:
     """The mean over the last axis, K, of the structures that a mask covers."""
     return (values * covers).sum(-1) / covers.sum(-1).clamp(min=1)
