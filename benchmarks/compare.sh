@@ -14,7 +14,8 @@ for table in "$@"; do
     case $table in
     riga)
         compare riga 300 --no-patches --seeds 3 --reference tab \
-            --methods prism,prism:names=hidden:styles=3,tab,multi-net,mh-unet,mv-unet,mr-net,cm-net,padl,avap \
+            --methods prism,prism:names=hidden:styles=3,tab,tab:steps=600 \
+            --methods multi-net,mh-unet,mv-unet,mr-net,cm-net,padl,avap \
             --methods "$(printf 'tab:ablation=%s:seeds=1,' no-preference no-stochastic diagonal low-rank)" --samples 8
         ;;
     lidc)
