@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from scipy import ndimage
 
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.structures import Structures
+from raterseg.io.rims import is_flat
 from tests.helpers import NESTED, blobs, disc, grey, load_masks, noise, save
 
 
@@ -169,3 +171,9 @@ def test_each_pixel_takes_the_label_that_its_scores_support_most(labels):
         for label in structures.all_labels
     ]
     assert np.array_equal(structures.to_picture(structures.decide(scores)), np.argmax(support, axis=0))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 2), (30, 40)])
+def test_flat_pixels_are_those_whose_window_has_one_value(shape):
+    labels = np.random.default_rng(0).choice([0, 128, 255], shape, p=[0.9, 0.05, 0.05])
+    assert np.array_equal(is_flat(labels), ndimage.minimum_filter(labels, 3) == ndimage.maximum_filter(labels, 3))

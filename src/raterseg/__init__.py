@@ -4,6 +4,7 @@ The names in `__all__` are the public interface. Each is imported on first use, 
 without a model never waits for torch.
 """
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -80,8 +81,19 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("raterseg")
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"raterseg.{home}"), name)
+            return getattr(_import_quickly(f"raterseg.{home}"), name)
     raise AttributeError(f"module 'raterseg' has no attribute '{name}'")
+
+
+def _import_quickly(module: str) -> object:
+    """Importing torch makes many objects and little garbage, so looking for any meanwhile wastes a second."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def __dir__() -> list[str]:

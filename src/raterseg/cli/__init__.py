@@ -3,6 +3,8 @@
 The library is imported inside the commands, so that `--help` answers at once and `audit` never loads torch.
 """
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -53,6 +55,8 @@ def _top(
 
 
 def main() -> None:
+    # Python's last search for garbage among torch's modules takes seconds, and the process is ending anyway.
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         terminal.show_warnings_plainly()
         try:

@@ -20,10 +20,12 @@ def class_labels(labels: Array, present: list[int]) -> list[int]:
     """Those of a lossless mask's labels that are classes, not blends or a few stray pixels."""
     if labels.ndim > 2 or len(present) <= 2 or present[-1] <= _LARGEST_INDEX:
         return present
-    lowest, highest = ndimage.minimum_filter(labels, 3), ndimage.maximum_filter(labels, 3)
-    solid = set(distinct(labels[lowest == highest]))
+    solid = set(distinct(labels[is_flat(labels)]))
     if len(present) > _FEW_LABELS:
         return sorted(solid | {255} if present[-1] == 255 else solid)
+    if solid.issuperset(present):
+        return present
+    lowest, highest = ndimage.minimum_filter(labels, 3), ndimage.maximum_filter(labels, 3)
 
     def is_class(label: int) -> bool:
         own = labels == label
@@ -31,6 +33,14 @@ def class_labels(labels: Array, present: list[int]) -> list[int]:
         return not (is_stray or _mostly_between(label, lowest[own], highest[own]))
 
     return [label for label in present if label in solid or is_class(label)]
+
+
+def is_flat(labels: Array) -> Mask:
+    """Where a pixel equals all its neighbours. Several times quicker than a minimum and a maximum filter."""
+    padded = np.pad(labels, 1, mode="edge")
+    middle = padded[:, 1:-1]
+    along_row = (padded[:, :-2] == middle) & (padded[:, 2:] == middle)
+    return along_row[:-2] & along_row[1:-1] & along_row[2:] & (middle[:-2] == labels) & (middle[2:] == labels)
 
 
 def plateau_colours(labels: Array) -> Array:

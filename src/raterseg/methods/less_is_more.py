@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
-from skimage.morphology import convex_hull_image
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -63,6 +62,8 @@ def cleaned(masks: Tensor, cleanup: str) -> Tensor:
     opened = F.max_pool2d(eroded, _SQUARE, 1, _SQUARE // 2)
     if cleanup == "opening":
         return opened
+    from skimage.morphology import convex_hull_image  # slow to import, and seldom needed
+
     planes = (opened > 0.5).flatten(0, 1).cpu().numpy()
     hulls = [torch.from_numpy(convex_hull_image(plane) if plane.any() else plane) for plane in planes]
     return torch.stack(hulls).view(masks.shape).to(masks)
