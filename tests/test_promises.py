@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and what it stored keeps opening."""
 
 import gc
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,10 +45,12 @@ def test_the_version_is_shown(cli):
 
 
 @pytest.mark.parametrize("is_collecting", [True, False])
-def test_using_the_library_leaves_garbage_collection_as_it_was(is_collecting):
+def test_using_the_library_leaves_garbage_collection_as_it_was(is_collecting, monkeypatch):
+    monkeypatch.delitem(sys.modules, "raterseg.training.personalize", raising=False)
+    frozen = gc.get_freeze_count()
     (gc.enable if is_collecting else gc.disable)()
     try:
-        assert callable(raterseg.load_model)
-        assert gc.isenabled() == is_collecting
+        assert callable(raterseg.personalize)
+        assert (gc.isenabled(), gc.get_freeze_count()) == (is_collecting, frozen)
     finally:
         gc.enable()

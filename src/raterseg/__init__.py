@@ -5,6 +5,7 @@ without a model never waits for torch.
 """
 
 import gc
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -87,13 +88,17 @@ def __getattr__(name: str) -> Any:
 
 def _import_quickly(module: str) -> object:
     """Importing torch makes many objects and little garbage, so looking for any meanwhile wastes a second."""
-    was_collecting = gc.isenabled()
+    if module in sys.modules or not gc.isenabled():
+        return import_module(module)
     gc.disable()
     try:
         return import_module(module)
     finally:
-        if was_collecting:
-            gc.enable()
+        if not gc.get_freeze_count():
+            # This moves everything to the oldest generation, which is seldom searched.
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()
 
 
 def __dir__() -> list[str]:
