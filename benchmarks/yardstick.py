@@ -24,7 +24,7 @@ from raterseg.model.allocator import keep_freed_memory
 class Yardstick(Method):
     def __init__(self, task: Task, options: DiceOptions) -> None:
         super().__init__(task, options)
-        weights = "imagenet" if task.encoder.pretrained else None
+        weights = task.encoder.pretrained or None
         self.unet = smp.Unet(f"tu-{task.encoder.name}", 5, weights, in_channels=task.channels, classes=task.structures)
 
     def slow_parameters(self) -> list[Tensor]:
