@@ -63,7 +63,8 @@ class Structures:
         masks = scores > 0.5
         if len(self) > 1 and self.labels:
             patterns = self._patterns()[1]
-            if (torn := ~(_exact_pattern(masks, patterns)[1] & known.all())).any():
+            torn = ~_exact_pattern(masks, patterns)[1] if known.all() else np.ones(masks.shape[1:], bool)
+            if torn.any():
                 masks[:, torn] = patterns.T[:, _best_pattern(scores[:, torn], patterns & known)]
             return masks
         for first, second in self.exclusive:
@@ -108,11 +109,13 @@ def _exact_pattern(masks: Mask, patterns: Mask) -> tuple[Array, Mask]:
     """Per pixel, the number of the pattern that the masks form, and whether they form any. Nearly all pixels do."""
     numbers, count = np.zeros((2, *masks.shape[1:]), np.min_scalar_type(max(patterns.shape)))
     for mask in masks:
-        count += mask
+        count += mask.view(np.uint8)  # numpy is several times slower if it has to cast
     fits = count == 0
     for number, pattern in enumerate(patterns[1:], start=1):
-        is_it = masks[pattern].all(axis=0) & (count == int(pattern.sum()))
-        numbers += is_it * numbers.dtype.type(number)
+        is_it = count == int(pattern.sum())
+        for structure in np.flatnonzero(pattern):
+            is_it &= masks[structure]
+        numbers += is_it.view(np.uint8) * numbers.dtype.type(number)
         fits |= is_it
     return numbers, fits
 
