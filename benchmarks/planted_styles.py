@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--masks", type=int, default=3, help="per image")
-    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--steps", type=int, default=300)
     arguments = parser.parse_args()
     keep_freed_memory()
     print("| Planted | Seed | Found | Mean AS² | Held-out error by number of styles |\n|---|---|---|---|---|")
