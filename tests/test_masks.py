@@ -1,5 +1,7 @@
 """Mask files as people save them."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import tifffile
@@ -8,6 +10,7 @@ from scipy import ndimage
 
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.structures import Structures
+from raterseg.io.labels import label_pixels, parse_label
 from raterseg.io.rims import is_flat
 from tests.helpers import NESTED, blobs, disc, grey, load_masks, noise, save
 
@@ -177,3 +180,13 @@ def test_each_pixel_takes_the_label_that_its_scores_support_most(labels):
 def test_flat_pixels_are_those_whose_window_has_one_value(shape):
     labels = np.random.default_rng(0).choice([0, 128, 255], shape, p=[0.9, 0.05, 0.05])
     assert np.array_equal(is_flat(labels), ndimage.minimum_filter(labels, 3) == ndimage.maximum_filter(labels, 3))
+
+
+@pytest.mark.parametrize("labels", [[0, 128, 255], [0, parse_label("#ff0000")]])
+def test_a_label_picture_takes_little_more_memory_than_itself(labels):
+    indices = np.ones((8, 512, 512), np.uint8)
+    tracemalloc.start()
+    picture = label_pixels(indices, labels)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * picture.nbytes

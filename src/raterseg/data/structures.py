@@ -109,7 +109,7 @@ def _exact_pattern(masks: Mask, patterns: Mask) -> tuple[Array, Mask]:
     """Per pixel, the number of the pattern that the masks form, and whether they form any. Nearly all pixels do."""
     numbers, count = np.zeros((2, *masks.shape[1:]), np.min_scalar_type(max(patterns.shape)))
     for mask in masks:
-        count += mask.view(np.uint8)  # numpy is several times slower if it has to cast
+        count += mask.view(np.uint8)  # a view spares numpy a cast
     fits = count == 0
     for number, pattern in enumerate(patterns[1:], start=1):
         is_it = count == int(pattern.sum())

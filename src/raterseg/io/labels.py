@@ -83,8 +83,8 @@ def parse_label(value: object) -> int | None:
 def label_pixels(indices: Array, labels: list[int]) -> Array:
     """The picture that shows `labels[i]` wherever `indices` is i."""
     if any(is_colour(label) for label in labels):
-        return to_rgb(np.array(labels)).astype(np.uint8).take(indices, axis=0)
-    return np.array(labels, np.uint8 if max(labels) < 256 else np.uint16).take(indices)
+        return to_rgb(np.array(labels)).astype(np.uint8)[indices]
+    return np.array(labels, np.uint8 if max(labels) < 256 else np.uint16)[indices]
 
 
 def _packed(rgb: Array) -> Array:
