@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 import raterseg
-from raterseg.cli import comparing, demo, labels, predicting, terminal, training
+from raterseg.cli import audit, compare, demo, evaluate, fuse, predict, review, scan, terminal, train
 from raterseg.errors import RatersegError, StoppedError, memory_explained
 
 app = typer.Typer(
@@ -24,17 +24,17 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    labels.scan,
-    labels.audit,
-    labels.fuse,
-    training.train,
-    training.describe,
-    predicting.predict,
-    predicting.evaluate,
-    comparing.compare,
-    training.personalize,
-    predicting.review,
-    predicting.export,
+    scan.scan,
+    audit.audit,
+    fuse.fuse,
+    train.train,
+    train.describe,
+    predict.predict,
+    evaluate.evaluate,
+    compare.compare,
+    train.personalize,
+    review.review,
+    predict.export,
 ):
     app.command()(command)
 

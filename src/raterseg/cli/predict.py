@@ -1,4 +1,4 @@
-"""The commands that use a model."""
+"""`raterseg predict`, and `export`, which makes it quicker."""
 
 import os
 import re
@@ -7,13 +7,12 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
 from raterseg.errors import RatersegError, counted
-from raterseg.io.output import check_output_folder
 from raterseg.model.allocator import keep_freed_memory
 from raterseg.processes import find_processes
 
@@ -86,74 +85,6 @@ def _in_shards(count: int) -> int:
     finally:
         for shard in shards:
             shard.terminate()
-
-
-def evaluate(
-    paths: Annotated[
-        list[Path], Argument(metavar="[MODEL] DATA", help="A model, unless --predictions is given, and a data set.")
-    ],
-    output: arg.Output,
-    predictions: Annotated[Path | None, Option(metavar="DIR", help="Score these masks in place of a model.")] = None,
-    split: Annotated[
-        str | None,
-        Option(help="train, val, test or all. By default test, or all of a data set that the model never saw."),
-    ] = None,
-    by: arg.By = None,
-    samples: arg.ScoredSamples = 0,
-    spread: arg.Spread = 1.0,
-    tolerance: Annotated[float | None, Option(help="For surface Dice, in px or mm. By default two pixels.")] = None,
-    device: arg.Device = "auto",
-    skip_bad: arg.SkipBad = False,
-    invert_masks: arg.InvertMasks = False,
-    resize_masks: arg.ResizeMasks = False,
-    quiet: arg.Quiet = False,
-) -> None:
-    """Score a model, or another tool's masks, against every rater."""
-    if len(paths) != (1 if predictions else 2):
-        raise RatersegError("Give MODEL and DATA, or DATA alone with --predictions DIR.")
-    if predictions and (samples or spread != 1):
-        raise RatersegError("--samples and --spread need a model, so they cannot go with --predictions. Drop them.")
-    check_output_folder(output)
-    dataset = arg.open_data(paths[-1], skip_bad, invert_masks, resize_masks, quiet)
-    if predictions:
-        result = raterseg.evaluate_predictions(
-            predictions, dataset, split=split, by=by or (), tolerance=tolerance, verbose=not quiet
-        )
-    else:
-        keep_freed_memory()
-        model = raterseg.load_model(paths[0], device=device).with_spread(spread)
-        result = raterseg.evaluate(
-            model, dataset, split=split, by=by or (), samples=samples, tolerance=tolerance, verbose=not quiet
-        )
-    page = raterseg.write_report(result, output)
-    terminal.show_evaluation(result)
-    terminal.say(f"\nReport: {page}")
-
-
-def review(
-    model: arg.ModelFolder,
-    images: arg.Images,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Where choices are kept. By default MODEL-review.")
-    ] = None,
-    port: Annotated[int | None, Option(min=0, max=65535, help="By default 8765, or any free one.")] = None,
-    browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
-    spread: arg.Spread = 1.0,
-    device: arg.Device = "auto",
-) -> None:
-    """Look at the contours in the browser, accept or flag them, and find your style."""
-    from raterseg.review.server import serve
-    from raterseg.review.session import Session
-
-    keep_freed_memory()
-    folder = output or model.resolve().with_name(f"{model.resolve().name}-review")
-    with Session(raterseg.load_model(model, device=device).with_spread(spread), images, folder) as session:
-
-        def announce(address: str) -> None:
-            terminal.say(f"Reviewing {counted(len(session.images.names), 'image')} at {address}")
-            terminal.say(f"Choices are saved in {folder} as you make them. Ctrl-C stops the page.")
-
-        serve(session, port, announce, browser and sys.stdout.isatty())
 
 
 def export(

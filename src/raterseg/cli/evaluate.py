@@ -1,0 +1,55 @@
+"""`raterseg evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import raterseg
+from raterseg.cli import arguments as arg
+from raterseg.cli import terminal
+from raterseg.errors import RatersegError
+from raterseg.io.output import check_output_folder
+from raterseg.model.allocator import keep_freed_memory
+
+
+def evaluate(
+    paths: Annotated[
+        list[Path], Argument(metavar="[MODEL] DATA", help="A model, unless --predictions is given, and a data set.")
+    ],
+    output: arg.Output,
+    predictions: Annotated[Path | None, Option(metavar="DIR", help="Score these masks in place of a model.")] = None,
+    split: Annotated[
+        str | None,
+        Option(help="train, val, test or all. By default test, or all of a data set that the model never saw."),
+    ] = None,
+    by: arg.By = None,
+    samples: arg.ScoredSamples = 0,
+    spread: arg.Spread = 1.0,
+    tolerance: Annotated[float | None, Option(help="For surface Dice, in px or mm. By default two pixels.")] = None,
+    device: arg.Device = "auto",
+    skip_bad: arg.SkipBad = False,
+    invert_masks: arg.InvertMasks = False,
+    resize_masks: arg.ResizeMasks = False,
+    quiet: arg.Quiet = False,
+) -> None:
+    """Score a model, or another tool's masks, against every rater."""
+    if len(paths) != (1 if predictions else 2):
+        raise RatersegError("Give MODEL and DATA, or DATA alone with --predictions DIR.")
+    if predictions and (samples or spread != 1):
+        raise RatersegError("--samples and --spread need a model, so they cannot go with --predictions. Drop them.")
+    check_output_folder(output)
+    dataset = arg.open_data(paths[-1], skip_bad, invert_masks, resize_masks, quiet)
+    if predictions:
+        result = raterseg.evaluate_predictions(
+            predictions, dataset, split=split, by=by or (), tolerance=tolerance, verbose=not quiet
+        )
+    else:
+        keep_freed_memory()
+        model = raterseg.load_model(paths[0], device=device).with_spread(spread)
+        result = raterseg.evaluate(
+            model, dataset, split=split, by=by or (), samples=samples, tolerance=tolerance, verbose=not quiet
+        )
+    page = raterseg.write_report(result, output)
+    terminal.show_evaluation(result)
+    terminal.say(f"\nReport: {page}")

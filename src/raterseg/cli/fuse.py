@@ -1,0 +1,31 @@
+"""`raterseg fuse`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import raterseg
+from raterseg.cli import terminal
+from raterseg.cli.arguments import Coco, Data, Exclude, InvertMasks, Output, Quiet, ResizeMasks, Resume, SkipBad
+
+
+def fuse(
+    data: Data,
+    output: Output,
+    method: Annotated[str, Option(help="majority, mean, union, intersection, staple or staple-pooled.")] = "majority",
+    exclude: Exclude = None,
+    coco: Coco = False,
+    resume: Resume = False,
+    skip_bad: SkipBad = False,
+    invert_masks: InvertMasks = False,
+    resize_masks: ResizeMasks = False,
+    quiet: Quiet = False,
+) -> None:
+    """Merge each image's masks into one."""
+    from raterseg.data.load import open_dataset
+
+    dataset = open_dataset(data, "skip" if skip_bad else "defer", invert_masks, resize_masks, not quiet)
+    manifest = raterseg.fuse(
+        dataset, output, method=method, exclude=exclude, coco=coco, resume=resume, verbose=not quiet
+    )
+    terminal.say(f"Fused by {method}. Manifest: {manifest}")
