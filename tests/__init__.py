@@ -1,0 +1,1 @@
+"""A regular package, since some libraries install one of this name."""
