@@ -23,7 +23,7 @@ def enlarge(source: str, folder: Path, times: int) -> None:
 
     data, rows = raterseg.load_dataset(source), []
     for case in data.cases:
-        image, masks = data.read_image(case), data.read_masks(case)
+        image, masks = np.moveaxis(data.read_image(case).values, 0, -1), data.read_masks(case)
         for copy in range(times):
             path = write_image(folder / f"images/{copy}/{case.name}", np.roll(image, copy, axis=0))
             for number, (annotation, mask) in enumerate(zip(case.annotations, masks, strict=True)):

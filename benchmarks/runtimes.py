@@ -26,11 +26,11 @@ def main(folder: str) -> None:
         print(f"Export: {time.perf_counter() - start:.1f} s, equal to {difference:.0e}")
         session = onnxruntime.InferenceSession(Path(scratch, "model.onnx"), providers=["CPUExecutionProvider"])
     runtimes = {
-        "torch": lambda images: model.logits(preprocessing.standardise(images)).sigmoid(),
+        "torch": lambda images: model.predictor.logits(preprocessing.standardise(images)).sigmoid(),
         "ONNX Runtime": lambda images: session.run(None, {"images": images.numpy()}),
     }
     for batch in (1, 8):
-        images = torch.rand(batch, preprocessing.channels, *preprocessing.geometry.input_shape)
+        images = torch.rand(batch, preprocessing.network_channels, *preprocessing.input_shape)
         times: dict[str, list[float]] = {name: [] for name in runtimes}
         for _ in range(5):
             for name, run in runtimes.items():
@@ -40,9 +40,7 @@ def main(folder: str) -> None:
                     with torch.no_grad():
                         run(images)
                     times[name].append(1000 * (time.perf_counter() - start) / batch)
-        print(
-            f"Batch {batch}, per image:", *(f"{name} {statistics.median(own):.1f} ms;" for name, own in times.items())
-        )
+        print(f"Batch {batch}, per image:", *(f"{name} {statistics.median(ms):.1f} ms;" for name, ms in times.items()))
 
 
 if __name__ == "__main__":

@@ -17,9 +17,8 @@ from torch import Tensor, nn
 from raterseg.methods.base import Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.options import parse_options
-from raterseg.methods.registry import find_method
+from raterseg.methods.registry import build_method, find_method
 from raterseg.model.allocator import keep_freed_memory
-from raterseg.nn.encoder import EncoderChoice
 from raterseg.nn.losses import bce
 
 STRUCTURES = 2
@@ -68,7 +67,9 @@ def contestant(name: str, batch: Batch, raters: int) -> dict[str, Step]:
     kind = method.variant_kind(options)
     variants = raters * (kind in ("raters", "both")), raters * (kind == "styles")
     members = raters if method_name == "multi-net" else getattr(options, "members", 1)
-    network = method(Task(3, STRUCTURES, *variants, EncoderChoice(recipe.encoder), members), options)
+    network = build_method(
+        method_name, Task(STRUCTURES, *variants), options, method.network_spec(recipe.encoder, 3), members
+    )
     return steps(network, device, lambda: network(batch.images, network.order), lambda: network.loss(batch))
 
 
@@ -100,16 +101,16 @@ def main() -> None:
     times: dict[tuple[str, str], list[float]] = {}
     for _ in range(1 + arguments.rounds):
         for phase in ("predict", "train"):
-            for name, own in field.items():
-                times.setdefault((name, phase), []).append(seconds(own[phase], arguments.device))
+            for name, phases in field.items():
+                times.setdefault((name, phase), []).append(seconds(phases[phase], arguments.device))
 
     medians = {key: statistics.median(values[1:]) for key, values in times.items()}  # the first round warms up
     print("| Time per image | Predict | Train |\n|---|---|---|")
     for name in field:
         cells = []
         for phase in ("predict", "train"):
-            own = medians[name, phase]
-            cells.append(f"{own / medians['yardstick', phase]:.2f} ({1000 * own / arguments.batch:.0f} ms)")
+            median = medians[name, phase]
+            cells.append(f"{median / medians['yardstick', phase]:.2f} ({1000 * median / arguments.batch:.0f} ms)")
         print(f"| {name} | {' | '.join(cells)} |")
 
 

@@ -19,13 +19,14 @@ from raterseg.methods.batch import Batch
 from raterseg.methods.naive import every_pair_loss
 from raterseg.methods.registry import METHODS
 from raterseg.model.allocator import keep_freed_memory
+from raterseg.nn.unet import UNet
 
 
 class Yardstick(Method):
-    def __init__(self, task: Task, options: DiceOptions) -> None:
+    def __init__(self, task: Task, options: DiceOptions, handed: UNet) -> None:
         super().__init__(task, options)
-        weights = task.encoder.pretrained or None
-        self.unet = smp.Unet(f"tu-{task.encoder.name}", 5, weights, in_channels=task.channels, classes=task.structures)
+        spec, weights = handed.spec, handed.encoder.pretraining or None
+        self.unet = smp.Unet(f"tu-{spec.encoder}", 5, weights, in_channels=spec.channels, classes=task.structures)
 
     def slow_parameters(self) -> list[Tensor]:
         return list(self.unet.encoder.parameters())
@@ -51,10 +52,12 @@ def main() -> None:
             print(f"{method}: {model.history[-1].step:,} steps")
             runs[method] = {0: [RunScores.of(raterseg.evaluate(model, arguments.data), parameters=0)]}
     for structure in arguments.data.structures.names:
-        ours, theirs = (method_scores(runs[own], runs["yardstick"], structure) for own in ("prism", "yardstick"))
+        ours, theirs = (method_scores(runs[name], runs["yardstick"], structure) for name in ("prism", "yardstick"))
         for measure in ("consensus_dice", "mean_voting", "per_rater_dice"):
-            own, other = ours.measures[measure], theirs.measures[measure]
-            print(f"{structure}, {measure}: {own.mean.value:.3f} against {other.mean.value:.3f}, {own.difference:+.3f}")
+            prism, other = ours.measures[measure], theirs.measures[measure]
+            print(
+                f"{structure}, {measure}: {prism.mean.value:.3f} against {other.mean.value:.3f}, {prism.difference:+.3f}"
+            )
 
 
 if __name__ == "__main__":

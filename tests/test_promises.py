@@ -1,7 +1,5 @@
 """Programs written against a release keep working, and what it stored keeps opening."""
 
-import gc
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,15 +40,3 @@ def test_the_marks_in_stored_reviews_comparisons_and_runs_still_match():
 
 def test_the_version_is_shown(cli):
     assert cli("--version").out == f"raterseg {raterseg.__version__}\n"
-
-
-@pytest.mark.parametrize("is_collecting", [True, False])
-def test_using_the_library_leaves_garbage_collection_as_it_was(is_collecting, monkeypatch):
-    monkeypatch.delitem(sys.modules, "raterseg.training.personalize", raising=False)
-    frozen = gc.get_freeze_count()
-    (gc.enable if is_collecting else gc.disable)()
-    try:
-        assert callable(raterseg.personalize)
-        assert (gc.isenabled(), gc.get_freeze_count()) == (is_collecting, frozen)
-    finally:
-        gc.enable()

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from tests.helpers import write_csv
 
 SHAPE = (6, 20, 24)
+SPACINGS = [(3, 1, 1), (2, 0.8, 1.2), (3, 1.25, 0.9)]
 
 
 def ball(radius=6.0, shape=SHAPE, centre=None, spacing=(2, 1, 1)):
@@ -90,3 +91,21 @@ def save_segmentation(path, slices, segments, creator="Ann", kind="BINARY"):
         path
     )
     return path
+
+
+def write_volumes(folder, count, offset=-1000):
+    """Balls in volumes of differing spacing, which `wide` draws 3 mm further out than `tight`."""
+    rng, rows = np.random.default_rng(0), [["image", "mask", "rater", "split"]]
+    for index in range(count):
+        spacing = SPACINGS[index % 3]
+        shape = tuple(np.rint(np.divide((36, 60, 56), spacing)).astype(int).tolist())
+        place = {"shape": shape, "centre": tuple(rng.uniform(0.4, 0.6, 3) * shape), "spacing": spacing}
+        affine, radius = oblique(spacing[::-1]), rng.uniform(10, 13)
+        image = offset + 900 * ball(radius, **place) + rng.normal(0, 30, shape)
+        save_nifti(folder / f"images/{index}.nii.gz", image.astype(np.int16), affine)
+        for rater, margin in (("tight", -1), ("wide", 2)):
+            save_nifti(folder / f"{rater}/{index}.nii.gz", ball(radius + margin, **place), affine)
+            split = "train" if index < count - 2 else "val" if index == count - 2 else "test"
+            rows.append([f"images/{index}.nii.gz", f"{rater}/{index}.nii.gz", rater, split])
+    write_csv(folder / "manifest.csv", rows)
+    return folder

@@ -1,7 +1,7 @@
 """Names for the kinds of array that pass between packages.
 
 Shapes use the same letters everywhere: B images, C channels, K structures, N masks, V variants,
-M styles, S samples, H rows and W columns. In a volume, D slices stand before H and W.
+M styles, S samples, H rows and W columns. `*spatial` is H and W, in a volume after D slices.
 """
 
 from typing import Any

@@ -4,9 +4,12 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from shlex import quote
 
 _PROBLEMS_SHOWN = 40
 _OUT_OF_MEMORY = ("out of memory", "allocate memory", "not enough memory", "bad_alloc", "could not create a primitive")
+_IRREGULAR_FLAGS = {"only": "as", "options": "option", "exclude_raters": "exclude-rater", "patterns": "pattern"}
+_names_flags = False
 
 
 class RatersegError(Exception):
@@ -27,6 +30,33 @@ class RatersegWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, RatersegWarning, stacklevel=3)
+
+
+def flag(name: str) -> str:
+    """The command's flag for an argument of the library."""
+    return "--" + _IRREGULAR_FLAGS.get(name, name.replace("_", "-"))
+
+
+def argument(name: str, value: object = None) -> str:
+    """An argument as its user writes it, for a message: `--batch-size 4` in the command, `batch_size=4` in Python."""
+    if not _names_flags:
+        return name if value is None else f"{name}={value!r}"
+    if value is None or isinstance(value, bool):
+        return flag(f"no_{name}" if value is False else name)
+    if isinstance(value, dict):
+        value = [f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()]
+    return " ".join(f"{flag(name)} {quote(str(item))}" for item in (value if isinstance(value, list) else [value]))
+
+
+@contextmanager
+def flags_in_messages() -> Iterator[None]:
+    """Within this, `argument` names flags, in every thread."""
+    global _names_flags
+    _names_flags = True
+    try:
+        yield
+    finally:
+        _names_flags = False
 
 
 @contextmanager

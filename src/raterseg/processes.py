@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, argument
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Processes:
         return self.per_node * self.nodes
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         """One process prints, and writes what exists only once."""
         return self.rank == 0
 
@@ -30,13 +30,13 @@ def find_processes(devices: int | None = None, nodes: int | None = None) -> Proc
         if devices not in (None, launched.per_node) or nodes not in (None, launched.nodes):
             raise RatersegError(
                 f"{launched.launcher} started {launched.per_node} processes on each of {launched.nodes} nodes, "
-                "and --devices or --nodes says otherwise. Drop these flags, or make them agree."
+                f"and {argument('devices')} or {argument('nodes')} says otherwise. Drop them, or make them agree."
             )
         return launched
     devices, nodes = devices or 1, nodes or 1
     if nodes > 1 and not {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"} <= set(os.environ):
         raise RatersegError(
-            f"--nodes {nodes} needs a way for them to meet. Start the command with torchrun or srun, "
+            f"{argument('nodes', nodes)} needs a way for them to meet. Start the command with torchrun or srun, "
             "or set MASTER_ADDR, MASTER_PORT and NODE_RANK on each node."
         )
     if devices * nodes == 1:

@@ -7,33 +7,8 @@ import SimpleITK
 
 import raterseg
 from raterseg import RatersegError
-from raterseg.io.volumes import read_volume
-from raterseg.model.preprocessing import volume_tensor
-from raterseg.training.cache import Cache
-from raterseg.training.geometry import choose_geometry
-from raterseg.training.slicing import choose_slicing
-from tests.helpers import TINY, noise, read_csv, write_csv
-from tests.volumes import assert_same_grid, ball, itk_array, oblique, save_nifti, save_series
-
-SPACINGS = [(3, 1, 1), (2, 0.8, 1.2), (3, 1.25, 0.9)]
-
-
-def write_volumes(folder, count, offset=-1000):
-    """Balls in volumes of differing spacing, which `wide` draws 3 mm further out than `tight`."""
-    rng, rows = np.random.default_rng(0), [["image", "mask", "rater", "split"]]
-    for index in range(count):
-        spacing = SPACINGS[index % 3]
-        shape = tuple(np.rint(np.divide((36, 60, 56), spacing)).astype(int).tolist())
-        place = {"shape": shape, "centre": tuple(rng.uniform(0.4, 0.6, 3) * shape), "spacing": spacing}
-        affine, radius = oblique(spacing[::-1]), rng.uniform(10, 13)
-        image = offset + 900 * ball(radius, **place) + rng.normal(0, 30, shape)
-        save_nifti(folder / f"images/{index}.nii.gz", image.astype(np.int16), affine)
-        for rater, margin in (("tight", -1), ("wide", 2)):
-            save_nifti(folder / f"{rater}/{index}.nii.gz", ball(radius + margin, **place), affine)
-            split = "train" if index < count - 2 else "val" if index == count - 2 else "test"
-            rows.append([f"images/{index}.nii.gz", f"{rater}/{index}.nii.gz", rater, split])
-    write_csv(folder / "manifest.csv", rows)
-    return folder
+from tests.helpers import TINY, noise, read_csv
+from tests.volumes import assert_same_grid, ball, itk_array, save_nifti, save_series, write_volumes
 
 
 @pytest.fixture(scope="module")
@@ -65,26 +40,6 @@ def test_staple_in_3d_equals_simpleitk_on_the_images_grid(tmp_path):
     assert np.array_equal(itk_array(tmp_path / "out/image.nii.gz"), 255 * expected)
     assert_same_grid(tmp_path / "out/image.nii.gz", paths[0])
     assert raterseg.load_dataset(tmp_path / "out").is_volumetric
-
-
-def test_slices_get_a_common_spacing_and_their_neighbours(study):
-    data = raterseg.load_dataset(study)
-    geometry = choose_geometry(data, None, None, False)
-    assert (geometry.slicing.plane, geometry.slicing.spacing) == (0, (3, 1, 1))
-    assert {geometry.working_shape(case.shape, case.grid)[1:] for case in data.cases} == {(60, 56)}
-    slices, cache = volume_tensor(data.read_image(data.cases[1]), geometry), Cache(data, geometry, 3, False)
-    assert np.array_equal(cache.image(1, (5, slice(None), slice(None))), slices[[3, 5, 7]].float())
-    assert np.array_equal(cache.image(1, (0, slice(None), slice(None))), slices[[0, 0, 2]].float())
-
-
-def test_ct_gets_one_window_and_mr_each_volumes_own(study, tmp_path):
-    low, high = choose_slicing(raterseg.load_dataset(study)).window
-    assert low < -1000 < -100 < high
-    slicing = choose_slicing(raterseg.load_dataset(write_volumes(tmp_path, 3, offset=200)))
-    voxels = read_volume(tmp_path / "images/0.nii.gz").voxels
-    assert slicing.scaled(voxels) == pytest.approx(slicing.scaled(voxels * 7.0 + 50), abs=1e-5)
-    (tmp_path / "dataset.toml").write_text('[images]\nmodality = "CT"')
-    assert choose_slicing(raterseg.load_dataset(tmp_path)).window is not None
 
 
 def test_it_learns_each_rater(model, study, tmp_path):

@@ -43,7 +43,7 @@ def test_all_runs_share_their_split_input_and_steps(compared):
     assert len(cards) == 5
     for card in cards:
         assert (card["split"], card["preprocessing"]) == (cards[0]["split"], cards[0]["preprocessing"])
-        assert (card["settings"]["encoder"], card["settings"]["training"]["steps"]) == ("test_resnet", 20)
+        assert (card["network"]["encoder"], card["training"]["chosen"]["steps"]) == ("test_resnet", 20)
 
 
 def test_the_tables_and_the_figure_are_written(compared):

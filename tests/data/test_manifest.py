@@ -121,7 +121,7 @@ def test_a_file_per_structure_leaves_the_others_absent(load):
     data = load("image,mask,rater,structure\ni/a.png,m/3.png,x,organ\ni/a.png,m/1.png,x,core\ni/é.png,m/2.png,x,core\n")
     assert data.structures.names == ("organ", "core")
     assert data.structures.nested == ((1, 0),)
-    assert data.covers(data.cases[1]).tolist() == [[False, True]]
+    assert data.annotated(data.cases[1]).tolist() == [[False, True]]
 
 
 def test_written_text_is_no_formula_and_reads_back(tmp_path):

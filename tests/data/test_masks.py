@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from raterseg.io.rims import is_flat
 from scipy import ndimage
 
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.structures import Structures
 from raterseg.io.labels import label_pixels, parse_label
-from raterseg.io.rims import is_flat
 from tests.helpers import NESTED, blobs, disc, grey, load_masks, noise, save
 
 

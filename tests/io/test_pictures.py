@@ -73,7 +73,7 @@ def test_all_broken_files_are_listed_at_once_and_can_be_skipped(tmp_path):
         assert [case.name for case in raterseg.load_dataset(tmp_path, skip_bad=True).cases] == ["4"]
 
 
-def test_litter_is_ignored(tmp_path):
+def test_system_files_are_ignored(tmp_path):
     for name in ("Thumbs.db", ".DS_Store", "._x.png", "__MACOSX/y.png", "é b/x.JPG"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()

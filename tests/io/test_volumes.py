@@ -65,7 +65,7 @@ def test_every_storage_order_turns_into_the_same_upright_volume(tmp_path, order)
     one, other = read_volume(first), read_volume(tmp_path / "b.nrrd")
     assert one.grid.plane == other.grid.plane == 0
     for plane in range(3):
-        assert np.array_equal(*(own.grid.upright(plane).apply(own.voxels) for own in (one, other)))
+        assert np.array_equal(*(own.grid.canonical(plane).apply(own.values[0]) for own in (one, other)))
 
 
 def test_labels_under_a_scaling_header_are_rounded_and_fractions_refused(tmp_path):
@@ -169,7 +169,7 @@ def test_shuffled_slices_and_a_segmentation_of_two_of_them(tmp_path, kind, orien
     slices = save_series(tmp_path / "ct", CT, ImageOrientationPatient=orientation)
     save_segmentation(tmp_path / "seg.dcm", slices, {"lesion": mask}, kind=kind)
     assert pydicom.dcmread(tmp_path / "seg.dcm").NumberOfFrames == 2
-    assert np.array_equal(read_volume(tmp_path / "ct").voxels, CT)
+    assert np.array_equal(read_volume(tmp_path / "ct").values[0], CT)
     raterseg.fuse(pair_manifest(tmp_path, "ct", "seg.dcm"), tmp_path / "out")
     assert np.array_equal(itk_array(tmp_path / "out/ct.nii.gz"), grey(mask))
     files = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "ct"))

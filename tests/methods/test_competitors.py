@@ -16,14 +16,14 @@ from raterseg.methods.less_is_more import cleaned
 from raterseg.methods.naive import every_pair_loss
 from raterseg.methods.registry import METHODS
 from raterseg.methods.thresholds import best_levels
-from raterseg.nn.losses import sample_likelihood_loss, soft_dice
+from raterseg.nn.losses import sample_likelihood_loss, smooth_dice
 from tests.helpers import TINY, blobs, disc, noise
 from tests.networks import build, ragged_batch, seeded_loss
 
 
 def shares(name, masks, **options):
     data = raterseg.dataset_from_arrays([noise(seed) for seed in range(len(masks))], masks)
-    return data, METHODS[name].curriculum(data, METHODS[name].options_type(**options), seed=0)
+    return data, METHODS[name].training_subsets(data, METHODS[name].options_type(**options), seed=0)
 
 
 def discs(count, seed=0):
@@ -46,9 +46,13 @@ def test_naive_counts_every_mask_and_mv_unet_every_rater():
 
 
 def test_mhp_gives_the_winner_all_but_epsilon():
-    network, batch = build("mhp", epsilon=0.2).eval(), replace(ragged_batch(), covers=torch.ones(5, 2))
+    network, batch = build("mhp", epsilon=0.2).eval(), replace(ragged_batch(), annotated=torch.ones(5, 2))
     styles = network(batch.images, network.order).variants.sigmoid()[batch.image_index]
-    losses = (1 - soft_dice(styles, batch.masks[:, None]).mean(dim=2)).sort(dim=1).values
+    losses = (
+        (1 - torch.stack([smooth_dice(each, batch.masks).mean(dim=1) for each in styles.unbind(1)], dim=1))
+        .sort(dim=1)
+        .values
+    )
     torch.testing.assert_close(network.loss(batch), (losses @ torch.tensor([0.8, 0.1, 0.1])).mean())
 
 
@@ -150,7 +154,7 @@ def test_ssn_has_the_papers_loss():
     mean, scatter = network._draw(batch.images, 2, 10, None)
     samples = torch.cat([mean + scatter, mean - scatter], dim=1)[batch.image_index]
     torch.testing.assert_close(
-        seeded_loss(network, batch), sample_likelihood_loss(samples, batch.masks, batch.covers).mean()
+        seeded_loss(network, batch), sample_likelihood_loss(samples, batch.masks, batch.annotated).mean()
     )
 
 
@@ -198,7 +202,7 @@ def test_cm_net_gains_nothing_by_swapping_the_classes(dominance_weight, swapping
         entries.bias.view(-1, 4)[:] = torch.tensor([3.0, -3.0, -3.0, 3.0])
         loss, raters = network.loss(batch), network(batch.images, network.order).variants
         entries.bias.neg_()
-        network.backbone.readout.register_forward_hook(lambda module, inputs, logits: -logits)
+        network.head.register_forward_hook(lambda module, inputs, logits: -logits)
         torch.testing.assert_close(network(batch.images, network.order).variants, raters, atol=1e-4, rtol=0)
         assert (network.loss(batch) < loss) == swapping_pays
 
@@ -217,8 +221,8 @@ def test_padl_adds_a_preference_to_the_mean_and_noise_only_in_training():
 def test_avaps_consensus_is_the_expected_count_of_votes():
     network = build("avap").eval()
     with torch.no_grad():
-        network.backbone.readout.smooth.weight.zero_()
-        network.backbone.readout.smooth.bias.copy_(torch.tensor([0.1, 0.2, 0.3, 0.4]).log().repeat_interleave(2))
+        network.head.smooth.weight.zero_()
+        network.head.smooth.bias.copy_(torch.tensor([0.1, 0.2, 0.3, 0.4]).log().repeat_interleave(2))
         consensus = network(ragged_batch().images, network.order).consensus
     torch.testing.assert_close(consensus.sigmoid(), torch.full_like(consensus, (0.2 + 0.6 + 1.2) / 3))
 

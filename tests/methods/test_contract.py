@@ -1,22 +1,14 @@
-"""What every method promises, and what makes TAB and StyleSeg what they are."""
+"""What every method promises."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as F
 
 import raterseg
-from raterseg import RatersegError
-from raterseg.methods.base import Task
 from raterseg.methods.batch import UNNAMED
-from raterseg.methods.options import parse_options
 from raterseg.methods.registry import METHODS
-from raterseg.methods.styleseg import style_losses
-from raterseg.methods.tab import Tab, TabOptions
-from raterseg.nn.encoder import EncoderChoice
-from raterseg.nn.losses import soft_dice
 from tests.helpers import TINY, disc, noise
 from tests.networks import build, ragged_batch, seeded_loss
 
@@ -31,13 +23,29 @@ every_setup = pytest.mark.parametrize(("name", "given"), SETUPS, ids=str)
 every_method = pytest.mark.parametrize("name", METHODS)
 
 
+def untrained_parameters(network):
+    """Those with no gradient, or one of zero, in three steps. Behind a layer that starts at zero it takes two."""
+    idle = {label: weight for label, weight in network.named_parameters() if weight.requires_grad}
+    optimizer = torch.optim.Adam(idle.values(), 1e-2)
+    for _ in range(3):
+        optimizer.zero_grad()
+        for member in range(len(getattr(network, "members", [network]))):
+            seeded_loss(network, replace(ragged_batch(), member=member)).backward()
+        assert all(weight.grad.isfinite().all() for weight in network.parameters() if weight.grad is not None)
+        idle = {label: weight for label, weight in idle.items() if weight.grad is None or not weight.grad.any()}
+        optimizer.step()
+    return list(idle)
+
+
 @every_setup
 def test_every_parameter_gets_a_gradient(name, given):
-    network = build(name, **given)
-    for member in range(network.task.members):
-        seeded_loss(network, replace(ragged_batch(), member=member)).backward()
-    for label, weight in network.named_parameters():
-        assert not weight.requires_grad or (weight.grad is not None and weight.grad.isfinite().all()), label
+    assert untrained_parameters(build(name, **given)) == []
+
+
+def test_a_gradient_of_zero_does_not_count():
+    network = build("naive")
+    network.head.detail.register_forward_hook(lambda module, inputs, output: 0 * output)
+    assert untrained_parameters(network) == ["head.detail.weight"]
 
 
 @every_setup
@@ -47,7 +55,7 @@ def test_an_absent_structure_is_ignored_and_an_empty_one_is_not(name, given):
     other = batch.masks.clone()
     other[2, 1] = 0
     assert seeded_loss(network, batch) == seeded_loss(network, replace(batch, masks=other))
-    assert seeded_loss(network, batch) != seeded_loss(network, replace(batch, masks=other, covers=torch.ones(3, 2)))
+    assert seeded_loss(network, batch) != seeded_loss(network, replace(batch, masks=other, annotated=torch.ones(3, 2)))
 
 
 @every_setup
@@ -112,57 +120,7 @@ def test_raters_differ_as_they_drew(name, trained, synthetic):
 
 def test_repeats_are_averaged_before_the_consensus():
     batch = ragged_batch()
-    votes, covers = batch.mean_masks()
+    votes, annotated = batch.mean_masks()
     torch.testing.assert_close(votes[0], (batch.masks[:2].mean(dim=0) + batch.masks[2]) / 2)
     torch.testing.assert_close(votes[1], torch.stack([batch.masks[3:, 0].mean(dim=0), batch.masks[3, 1]]))
-    assert covers.all()
-
-
-def test_tab_has_the_papers_loss():
-    network = build("tab", ablation="no-stochastic", thin=False, dice_weight=0).eval()
-    batch = ragged_batch().select(torch.tensor([2, 3]))
-    consensus, variants = network(batch.images, network.order)
-    outputs = (consensus, variants[batch.image_index, batch.rater_index])
-    expected = sum(F.binary_cross_entropy_with_logits(logits, batch.masks) for logits in outputs)
-    torch.testing.assert_close(network.loss(batch), expected)
-
-
-def test_the_paper_recipe_has_the_published_size():
-    recipe = Tab.recipes(accelerated=False)["paper"]
-    assert (recipe.encoder, recipe.square_size, recipe.epochs, recipe.rate) == ("resnet34.tv_in1k", 256, 300, 5e-5)
-    with torch.device("meta"):
-        network = Tab(Task(3, 2, 6, 0, EncoderChoice(recipe.encoder)), parse_options(TabOptions, recipe.options))
-    assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(23.5e6, rel=0.01)
-
-
-def test_styleseg_has_the_papers_three_losses():
-    batch = replace(ragged_batch(), covers=torch.ones(5, 2))
-    styles, logits = torch.rand(2, 4, 2, 64, 96), torch.randn(5, 4)
-    terms = []
-    for mask, image, p in zip(batch.masks, batch.image_index, logits.softmax(dim=1), strict=True):
-        best, winner = soft_dice(styles[image], mask).mean(dim=1).max(dim=0)
-        mixture = (p.view(4, 1, 1, 1) * styles[image]).sum(dim=0)
-        terms.append(torch.stack([1 - best, 1 - soft_dice(mixture, mask).mean(), -p[winner].log()]))
-    torch.testing.assert_close(style_losses(styles, logits, batch), torch.stack(terms).mean(dim=0))
-
-
-def test_styleseg_finds_the_styles_in_order_and_classifies_masks(trained, synthetic):
-    model, image = trained("styleseg")[1], synthetic / "images/039.png"
-    areas = [mask.sum() for mask in model.predict(image).variants.values()]
-    assert model.variants == ("style-1", "style-2", "style-3")
-    assert areas == sorted(areas)
-    assert areas[0] * 1.4 < areas[2]
-    for rater, style in (("tight", "style-1"), ("loose", "style-3")):
-        found = model.classify_style(image, synthetic / f"masks/{rater}/039.png")
-        assert max(found, key=found.get) == style
-    with pytest.raises(RatersegError, match="no style classifier"):
-        trained("tab")[1].classify_style(image, synthetic / "masks/tight/039.png")
-
-
-@pytest.mark.parametrize(
-    ("given", "message"),
-    [({"rnak": 3}, "Did you mean 'rank'"), ({"rank": "x"}, "whole number"), ({"ablation": "all"}, "Choose from: none")],
-)
-def test_a_bad_option_is_named(given, message):
-    with pytest.raises(RatersegError, match=message):
-        parse_options(TabOptions, given)
+    assert annotated.all()

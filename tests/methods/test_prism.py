@@ -66,6 +66,8 @@ def test_habits_are_measured_against_the_consensus():
     assert wide.area == pytest.approx(disc(15).sum() / disc(12).sum(), abs=1e-3)
     assert (wide.alike, twin.alike, rough.alike) == ("twin", "wide", None)
     assert [str(own).split(" (")[0] for own in (wide, rough, none)] == ["larger", "more jagged", "empty"]
+    [of_nothing] = measure_habits([torch.from_numpy(masks[[4, 1]] - 0.5)], ["wide"], ["x"])
+    assert str(of_nothing) == "cannot be described, as the consensus is empty"
 
 
 def test_spread_scales_the_offsets(trained, synthetic):

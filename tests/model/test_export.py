@@ -10,7 +10,7 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.methods.prism import Prism
 from raterseg.methods.registry import METHODS
-from raterseg.model.model import Model
+from raterseg.model.predictor import Predictor
 from tests.helpers import pixels
 
 
@@ -36,7 +36,7 @@ def test_predict_runs_an_export_of_the_same_model(cli, trained, synthetic, tmp_p
     assert cli("predict", folder, synthetic / "images", "-o", tmp_path / "torch").code == 0
     assert cli("export", folder, "-o", folder / "model.onnx").code == 0
     assert "is not used" in cli("predict", folder, synthetic / "images", "-o", tmp_path / "other", "--spread", 2).err
-    monkeypatch.delattr(Model, "logits")
+    monkeypatch.delattr(Predictor, "logits")
     assert cli("predict", folder, synthetic / "images", "-o", tmp_path / "onnx").code == 0
     for path in (tmp_path / "torch/consensus").iterdir():
         assert np.count_nonzero(pixels(path) != pixels(tmp_path / "onnx/consensus" / path.name)) <= 1

@@ -67,9 +67,30 @@ def test_an_unreadable_image_is_listed_and_the_others_are_predicted(model, image
     assert len(read_csv(tmp_path / "out/summary.csv")) == 2
 
 
-def test_other_units_get_a_warning(model, synthetic):
+@pytest.mark.parametrize("scale", [np.float32(1), np.uint16(1), np.uint16(16), np.uint16(64)])
+def test_other_units_get_a_warning(model, synthetic, scale):
     with pytest.warns(RatersegWarning, match="another scale"):
-        model.predict(pixels(synthetic / "images/039.png").astype(np.float32))
+        model.predict(pixels(synthetic / "images/039.png") * scale)
+
+
+@pytest.mark.filterwarnings("error::raterseg.RatersegWarning")
+def test_the_consensus_is_an_output_like_any_other(model, synthetic):
+    result = model.predict(pixels(synthetic / "images/039.png") * np.uint16(257))
+    assert np.array_equal(result.probabilities("consensus"), result.probabilities())
+    assert np.array_equal(result.labels("consensus"), result.labels())
+    assert "consensus" not in result.variants
+
+
+def test_accents_are_stored_as_written_and_found_in_either_encoding(tmp_path):
+    decomposed, typed = (
+        raterseg.dataset_from_arrays([noise(seed) for seed in range(6)], [{name: disc(), "b": disc(7)}] * 6)
+        for name in ("Zoe\u0308", "Zo\u00eb")
+    )
+    trained = raterseg.train(decomposed, tmp_path, steps=1, **TINY)
+    model = raterseg.load_model(tmp_path)
+    assert (model.variants, model.fingerprint) == (("b", "Zoe\u0308"), trained.fingerprint)
+    assert model.predict(noise()).variants["Zo\u00eb"].shape == (1, 48, 48)
+    assert all(rater.own_output for rater in raterseg.evaluate(model, typed).structures["foreground"].raters)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +136,8 @@ def test_rater_names_stay_inside_the_folder_and_come_back(tmp_path):
     raterseg.predict_folder(model, tmp_path / "in", tmp_path / "out")
     assert {path.name for path in tmp_path.iterdir()} == {"in", "out"}
     assert len(files(tmp_path / "out")) == 6 * 6 + 2
+    result = model.predict(noise())
+    assert not np.array_equal(result.probabilities("consensus"), result.probabilities())
     assert sorted(raterseg.evaluate_predictions(tmp_path / "out", data).variants) == sorted(names)
 
 
@@ -136,12 +159,14 @@ def edit_card(change):
             lambda folder: (folder / "model.safetensors").write_bytes(b"\0" * 99),
             r"model\.safetensors: missing, damaged",
         ),
-        (edit_card(lambda card: card.update(format_version=2)), "Upgrade raterseg"),
-        (edit_card(lambda card: card.pop("variants")), "'variants' is missing"),
+        (edit_card(lambda card: card.update(format_version=3)), "Upgrade raterseg"),
+        (edit_card(lambda card: card.pop("variants")), "its variants are not"),
         (edit_card(lambda card: card["variants"].pop()), "its variants are not"),
         (edit_card(lambda card: (card["variants"].pop(), card["raters"].pop())), "from another model"),
-        (edit_card(lambda card: card["split"][0].update(split="Train")), "is 'Train', not train, val or test"),
-        (edit_card(lambda card: card["settings"].update(encoder="local-dir:.")), "Unknown encoder"),
+        (edit_card(lambda card: card["split"][0].update(split="Train")), "split.0.split: Input should be 'train'"),
+        (edit_card(lambda card: card["network"].update(encoder="local-dir:.")), "Unknown encoder"),
+        (edit_card(lambda card: card["options"].pop("rank")), "the option rank is missing"),
+        (edit_card(lambda card: card["preprocessing"].pop("neighbours")), "preprocessing.neighbours: Field required"),
     ],
 )
 def test_a_damaged_model_is_refused(trained, tmp_path, damage, message):

@@ -6,12 +6,20 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from monai.losses import DiceLoss
 from torch.nn import functional as F
 
 from raterseg import RatersegError
-from raterseg.nn.encoder import Encoder, EncoderChoice
+from raterseg.nn.encoder import Encoder
 from raterseg.nn.gaussian import LARGEST_DEVIATION, GaussianHead
-from raterseg.nn.losses import probabilities, sample_likelihood_loss, share_mismatch, soft_dice
+from raterseg.nn.losses import (
+    dice_semimetric_loss,
+    dice_table,
+    mask_losses,
+    probabilities,
+    sample_likelihood_loss,
+    smooth_dice,
+)
 from raterseg.nn.queries import QueryAttention
 from raterseg.nn.query_decoder import Quadtree, QueryDecoder
 
@@ -48,7 +56,7 @@ def test_the_query_decoder_equals_its_convolutions():
         return F.batch_norm(values, *(torch.cat([getattr(norm, part) for norm in norms]).detach() for part in parts))
 
     expected = torch.cat([maps, features[image_index]], dim=1)
-    for level, (own, shared) in enumerate(zip(decoder.own_ups, decoder.shared_ups, strict=True)):
+    for level, (own, shared) in enumerate(zip(decoder.query_ups, decoder.shared_ups, strict=True)):
         kernel = torch.cat([own.weight, shared.weight], dim=1).unflatten(0, (2, 2, -1)).permute(3, 2, 0, 1)
         up = F.conv_transpose2d(expected, kernel, stride=2)
         up = up + shared.bias.view(2, 2, -1).permute(2, 0, 1).tile(expected.shape[2:])
@@ -94,18 +102,32 @@ def test_one_softmax_runs_over_heads_and_positions():
 
 
 def test_losses_match_their_formulas():
-    assert soft_dice(torch.tensor([[0.5, 1.0, 0.0]]), torch.tensor([[1.0, 1.0, 1.0]])) == pytest.approx(4 / 5.5)
+    assert smooth_dice(torch.tensor([[[0.5, 1.0, 0.0]]]), torch.ones(1, 1, 3)) == pytest.approx(4 / 5.5)
     samples, masks = torch.randn(1, 5, 2, 3, 4), torch.rand(1, 2, 3, 4).round()
     likelihoods = torch.distributions.Bernoulli(logits=samples[0, :, 0]).log_prob(masks[0, 0]).sum((1, 2)).exp()
     found = sample_likelihood_loss(samples, masks, torch.tensor([[1.0, 0.0]]))
     assert found.item() == pytest.approx(-math.log(likelihoods.mean()) / 12, 1e-5)
 
 
-def test_share_mismatch_is_the_dice_loss_for_a_mask_and_least_at_the_share_of_votes():
+def test_the_semimetric_is_the_dice_loss_for_a_mask_and_least_at_the_share_of_votes():
     maps, shares = torch.rand(2, 20, 5, 6, generator=torch.Generator().manual_seed(0))
-    assert torch.allclose(share_mismatch(maps, shares.round()), 1 - soft_dice(maps, shares.round()), atol=1e-6)
-    assert not share_mismatch(shares, shares).any()
-    assert share_mismatch(torch.tensor([[1.0, 0.0]]), torch.tensor([[0.75, 0.25]])) == pytest.approx(0.5 / 3)
+    assert torch.allclose(dice_semimetric_loss(maps, shares.round()), 1 - smooth_dice(maps, shares.round()), atol=1e-6)
+    assert not dice_semimetric_loss(shares, shares).any()
+    assert dice_semimetric_loss(torch.tensor([[[1.0, 0.0]]]), torch.tensor([[[0.75, 0.25]]])) == pytest.approx(0.5 / 3)
+
+
+@pytest.mark.parametrize("spatial", [(60,), (6, 10), (3, 4, 5)])
+def test_losses_take_any_number_of_spatial_axes(spatial):
+    logits, masks = torch.randn(3, 2, *spatial), torch.rand(3, 2, *spatial).round()
+    dice = DiceLoss(sigmoid=True, smooth_nr=1, smooth_dr=1, reduction="none")(logits, masks).view(3, 2)
+    entropy = -torch.distributions.Bernoulli(logits=logits).log_prob(masks).view(3, 2, 60).mean(dim=2)
+    annotated = torch.tensor([[1.0, 1], [1, 0], [0, 1]])
+    expected = ((entropy + 0.5 * dice) * annotated).sum(dim=1) / annotated.sum(dim=1)
+    torch.testing.assert_close(mask_losses(logits, masks, annotated, 0.5), expected)
+    torch.testing.assert_close(dice_semimetric_loss(logits.sigmoid(), masks), dice)
+    table = dice_table(logits.sigmoid()[:, None], masks, torch.arange(3), torch.ones(3, 2))
+    torch.testing.assert_close(table[:, 0], 1 - dice.mean(dim=1))
+    torch.testing.assert_close(sample_likelihood_loss(logits[:, None], masks, torch.ones(3, 2)), entropy.mean(dim=1))
 
 
 def test_saturated_logits_give_no_denormal_floats():
@@ -113,7 +135,7 @@ def test_saturated_logits_give_no_denormal_floats():
 
 
 def test_freezing_fixes_the_stem_the_first_stage_and_all_norms():
-    encoder = Encoder(EncoderChoice("resnet18"), 3, 32)
+    encoder = Encoder("resnet18", 3, (2, 4, 8, 16, 32), False)
     encoder.freeze_early_layers()
     trained = [name for name, weight in encoder.train().named_parameters() if weight.requires_grad]
     assert {name.split(".")[1] for name in trained} == {"layer2", "layer3", "layer4"}
@@ -124,10 +146,10 @@ def test_freezing_fixes_the_stem_the_first_stage_and_all_norms():
 def test_weights_come_from_a_local_file_of_the_right_network(tmp_path):
     stored, path = timm.create_model("test_resnet").state_dict(), tmp_path / "weights.safetensors"
     safetensors.torch.save_file(stored, path)
-    loaded = Encoder(EncoderChoice("test_resnet", True, path), 3, 16).features.state_dict()
+    loaded = Encoder("test_resnet", 3, (2, 4, 8, 16), path).features.state_dict()
     assert all(torch.equal(tensor, stored[name]) for name, tensor in loaded.items())
     with pytest.raises(RatersegError, match="does not hold plain weights of 'resnet18'"):
-        Encoder(EncoderChoice("resnet18", True, path), 3, 16)
+        Encoder("resnet18", 3, (2, 4, 8, 16), path)
 
 
 def test_a_weights_file_runs_no_code(tmp_path):
@@ -137,5 +159,5 @@ def test_a_weights_file_runs_no_code(tmp_path):
 
     torch.save({"conv1.weight": Trap()}, tmp_path / "weights.pth")
     with pytest.raises(RatersegError, match="plain weights"):
-        Encoder(EncoderChoice("test_resnet", True, tmp_path / "weights.pth"), 3, 16)
+        Encoder("test_resnet", 3, (2, 4, 8, 16), tmp_path / "weights.pth")
     assert not (tmp_path / "ran").exists()

@@ -139,6 +139,23 @@ def test_other_settings_or_data_are_refused_with_the_difference(study, unfinishe
     assert contents(unfinished) == before
 
 
+def test_a_second_run_is_kept_out_of_a_folder(study, trained, tmp_path, monkeypatch):
+    def others():
+        for other in (
+            lambda: raterseg.train(study, tmp_path, **ASKED),
+            lambda: raterseg.compare(study, tmp_path, methods=["naive"], **ASKED),
+            lambda: raterseg.predict_folder(model, study, tmp_path),
+            lambda: model.save(tmp_path),
+        ):
+            with pytest.raises(RatersegError, match="another run is writing there"):
+                other()
+
+    model = trained("prism")[1]
+    on_call(monkeypatch, Prism, "loss", 1, others)
+    raterseg.train(study, tmp_path, **{**ASKED, "steps": 2})
+    assert sorted(contents(tmp_path)) == [CARD_NAME, WEIGHTS_NAME, "training-log.json"]
+
+
 def test_a_damaged_resume_state_is_named(study, unfinished):
     state = unfinished / "resume.safetensors"
     state.write_bytes(state.read_bytes()[:-9])
@@ -167,7 +184,7 @@ def test_a_full_disk_or_memory_leaves_what_was_saved(cli, study, unfinished, mon
         (WEIGHTS_NAME, lambda content: content[:-100], "cut short"),
         (WEIGHTS_NAME, lambda content: content[:-4] + b"1234", "checksum"),
         (CARD_NAME, lambda content: content[:300], "damaged at line"),
-        (CARD_NAME, lambda content: content.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade"),
+        (CARD_NAME, lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'), "Upgrade"),
         (CARD_NAME, lambda content: content.replace(b'"prism"', b'"later"'), "A newer raterseg"),
     ],
 )

@@ -12,16 +12,16 @@ import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.methods.batch import Batch
 from raterseg.methods.mv_unet import MeanVoteUnet
-from raterseg.model.preprocessing import Geometry
 from raterseg.processes import Processes
 from raterseg.training import budget, checkpoints
 from raterseg.training.augment import augment
 from raterseg.training.batches import Batches
 from raterseg.training.cache import Cache
-from raterseg.training.geometry import choose_geometry
 from raterseg.training.validation import Validation
 from tests.helpers import TINY, disc, grey, noise, save, weights, write_study
+from tests.networks import preprocessor
 
+WHOLE = (0, slice(None), slice(None))
 BOTH = {"a": disc(9), "b": disc(12)}
 
 
@@ -120,7 +120,7 @@ def test_a_failed_download_names_the_ways_on_and_substitutes_nothing(tmp_path, m
         return create(name, **arguments)
 
     monkeypatch.setattr(timm, "create_model", offline)
-    with pytest.raises(RatersegError, match=r"(?s)no route.*--encoder-weights.*--no-pretrained"):
+    with pytest.raises(RatersegError, match=r"(?s)no route.*encoder_weights.*pretrained=False"):
         raterseg.train(arrays([BOTH] * 6), tmp_path / "model", method="tab", recipe="paper", verbose=False)
     assert asked == ["resnet34.tv_in1k"]
     assert not (tmp_path / "model").exists()
@@ -148,33 +148,27 @@ def test_minutes_count_from_the_start_of_the_command(monkeypatch):
 
 @pytest.mark.parametrize("schedule", ["one-cycle", "polynomial"])
 def test_the_rate_falls_to_zero_at_the_end(schedule):
-    rates = [budget.rate_factor(schedule, progress) for progress in np.linspace(0.1, 1, 10)]
+    rates = [budget.lr_factor(schedule, progress) for progress in np.linspace(0.1, 1, 10)]
     assert all(before > after for before, after in pairwise(rates))
     assert (rates[0], rates[-1]) == pytest.approx((1 if schedule == "one-cycle" else 0.9**0.9, 0))
-
-
-def test_only_thin_structures_get_patches():
-    lines, image = np.zeros((512, 384), bool), noise(0, (512, 384))
-    lines[::31] = True
-    thin, thick = (raterseg.dataset_from_arrays([image], [mask]) for mask in (lines, disc(90, shape=(512, 384))))
-    assert choose_geometry(thin, None, None, False) == Geometry((128, 128), 1.0)
-    assert choose_geometry(thick, None, None, False) == Geometry((128, 96))
 
 
 def test_patches_train_and_predict_at_full_resolution():
     masks = [np.random.default_rng(seed).random((90, 150)) < 0.2 for seed in range(4)]
     data = raterseg.dataset_from_arrays([grey(mask) for mask in masks], masks, splits=["train", "train", "val", "test"])
     model = raterseg.train(data, method="mv-unet", steps=2, **{**TINY, "patches": None})
-    assert model.card.preprocessing.geometry == Geometry((64, 64), 1.0)
+    assert (model.card.preprocessing.input_shape, model.card.preprocessing.patch_scale) == ((64, 64), 1.0)
     assert model.predict(noise(0, (40, 200))).sample(2).shape == (2, 1, 40, 200)
-    batch = next(Batches(Cache(data, Geometry((64, 64), 1.0), 1, False), [], 6, seed=0).endless([(data,)], Processes()))
+    batch = next(
+        Batches(Cache(data, preprocessor(patch_scale=1.0), False), [], 6, seed=0).endless([(data,)], Processes())
+    )
     assert torch.equal(batch.images, batch.masks)
 
 
 @pytest.mark.parametrize("processes", [1, 2, 3])
 def test_each_pass_shows_every_image_once_over_all_processes(processes):
     data = arrays([disc(radius) for radius in range(5, 12)])
-    batches = Batches(Cache(data, Geometry((64, 64)), 1, False), [], 2, seed=0)
+    batches = Batches(Cache(data, preprocessor(), False), [], 2, seed=0)
     ranks = [batches.endless([(data,)], Processes(processes, 1, rank)) for rank in range(processes)]
     steps = islice(zip(*ranks, strict=True), 7)
     areas = torch.cat([batch.masks.sum(dim=(1, 2, 3)) for step in steps for batch in step]).tolist()
@@ -186,8 +180,8 @@ def test_two_runs_can_build_one_cache_at_once(tmp_path, monkeypatch):
     monkeypatch.setenv("RATERSEG_CACHE", str(tmp_path))
     data = arrays([disc(radius) for radius in range(5, 15)])
     with ThreadPoolExecutor(4) as pool:
-        caches = list(pool.map(lambda _: Cache(data, Geometry((64, 64)), 1, False), range(4)))
-    assert len({float(cache.masks(9).sum()) for cache in caches}) == len(list(tmp_path.iterdir())) == 1
+        caches = list(pool.map(lambda _: Cache(data, preprocessor(), False), range(4)))
+    assert len({float(cache.masks(9, WHOLE).sum()) for cache in caches}) == len(list(tmp_path.iterdir())) == 1
 
 
 def test_the_cache_is_reused_until_a_file_changes(tmp_path, monkeypatch):
@@ -195,7 +189,7 @@ def test_the_cache_is_reused_until_a_file_changes(tmp_path, monkeypatch):
     write_study(tmp_path, [{"a": disc(9, shape=(64, 64))}])
 
     def cached_area():
-        return Cache(raterseg.load_dataset(tmp_path), Geometry((64, 64)), 1, False).masks(0).sum()
+        return Cache(raterseg.load_dataset(tmp_path), preprocessor(), False).masks(0, WHOLE).sum()
 
     assert cached_area() == disc(9).sum()
     with monkeypatch.context() as patch:

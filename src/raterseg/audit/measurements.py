@@ -15,7 +15,7 @@ from statistics import fmean, median
 import numpy as np
 
 from raterseg.arrays import Array, Floats, Mask, border_values
-from raterseg.data.dataset import Annotation, Dataset, hands
+from raterseg.data.dataset import Annotation, Dataset, rater_indices
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs
 from raterseg.metrics.shape import roughness
 from raterseg.metrics.surface import Surface, compare_surfaces
@@ -66,11 +66,9 @@ def measure(
     tables = [[array("d") for _ in range(4)] for _ in data.structures.names]
     first_mask = 0
     for number, case in enumerate(tracked(data.cases, "Measuring", len(data), verbose)):
-        masks, spacing = data.read_masks(case), data.spacing_of(case)
-        if case.grid:  # so that the first axis runs through the slices
-            turn = case.grid.upright(case.grid.plane)
-            masks, spacing = turn.apply(masks), tuple(case.grid.spacing[axis] for axis in turn.order)
-        for structure, covering in enumerate(data.covers(case).T):
+        canonical = case.grid.canonical(case.grid.plane)  # so that the last two axes are those drawn in
+        masks, spacing = canonical.apply(data.read_masks(case)), tuple(case.grid.spacing[a] for a in canonical.order)
+        for structure, covering in enumerate(data.annotated(case).T):
             if not covering.any():
                 continue
             present = np.flatnonzero(covering)
@@ -109,7 +107,7 @@ class _Image:
         reference: str | None,
     ) -> None:
         self._case, self._masks, self._labels = case, masks, labels
-        self._hands = hands(annotations)
+        self._hands = rater_indices(annotations)
         self._trusted = [reference is None or mask.rater == reference for mask in annotations]
         self._overlaps = Overlaps.of(masks)
         self._areas: list[float] = self._overlaps.areas.tolist()

@@ -13,7 +13,7 @@ import typer
 
 import raterseg
 from raterseg.cli import audit, compare, demo, evaluate, fuse, predict, review, scan, terminal, train
-from raterseg.errors import RatersegError, StoppedError, memory_explained
+from raterseg.errors import RatersegError, StoppedError, flags_in_messages, memory_explained
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -57,7 +57,7 @@ def _top(
 def main() -> None:
     # Python's last search for garbage among torch's modules takes seconds, and the process is ending anyway.
     atexit.register(gc.freeze)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), flags_in_messages():
         terminal.show_warnings_plainly()
         try:
             with memory_explained("Close other programs, or use a machine with more."):
@@ -67,6 +67,9 @@ def main() -> None:
             sys.exit(128 + error.signal)
         except RatersegError as error:
             terminal.complain("Error", str(error))
+            sys.exit(1)
+        except UnicodeEncodeError as error:
+            terminal.complain("Error", f"This system's locale cannot spell {error.object!a}. Set PYTHONUTF8=1.")
             sys.exit(1)
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""

@@ -1,11 +1,14 @@
 """Arguments that several commands share."""
 
+from dataclasses import Field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import raterseg
+from raterseg.errors import flag
+from raterseg.settings import PATHS
 
 if TYPE_CHECKING:
     from raterseg.data.dataset import Dataset
@@ -27,18 +30,17 @@ Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, a folder of 
 Resume = Annotated[bool, Option("--resume", help="Go on with the interrupted run in the output folder.")]
 Spread = Annotated[float, Option(help="Scale how far the variants depart from the consensus: 0 is not at all.")]
 ScoredSamples = Annotated[int, Option(min=0, help="Also score this many of the model's samples, by GED.")]
-Epochs = Annotated[int | None, Option(help="Budget: passes over the training images.")]
-IgnoreRaters = Annotated[bool, Option("--ignore-raters", help="Train as if every mask were unnamed.")]
-Size = Annotated[int | None, Option(help="The longer side of the network's input, a multiple of 32.")]
-Patches = Annotated[
-    bool | None, Option("--patches/--no-patches", help="By default only where shrinking would destroy the masks.")
-]
-BatchSize = Annotated[int | None, Option(help="Images per step and process. By default 8.")]
-Augment = Annotated[str | None, Option(help="full, none, or no-flips where left and right differ.")]
-Encoder = Annotated[str | None, Option(metavar="NAME", help="A timm model. By default resnet18.a1_in1k.")]
-EncoderWeights = Annotated[Path | None, Option(metavar="FILE", help="Its weights, instead of a download.")]
-Pretrained = Annotated[bool, Option(help="Start from ImageNet weights.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+_TYPED_AS = {"styles": str | None, "options": list[str] | None, "exclude_raters": list[str] | None}
+
+
+def as_option(setting: Field[Any]) -> object:
+    """A training setting as the command line declares it."""
+    name, kind = setting.name, Path | None if setting.name in PATHS else _TYPED_AS.get(setting.name, setting.type)
+    can_be_off = kind in (bool, bool | None) and setting.default is not False
+    spelt = flag(name) + (f"/{flag(f'no_{name}')}" if can_be_off else "")
+    limits: dict[str, Any] = {"min": 0, "max": 2**32 - 1} if name == "seed" else {}
+    return Annotated[kind, Option(spelt, metavar=setting.metadata["metavar"], help=setting.metadata["help"], **limits)]
 
 
 def open_data(path: Path, skip_bad: bool, invert_masks: bool, resize_masks: bool, quiet: bool) -> "Dataset":

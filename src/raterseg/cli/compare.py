@@ -1,7 +1,7 @@
 """`compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -10,8 +10,10 @@ from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
 from raterseg.errors import listed
 from raterseg.model.allocator import keep_freed_memory
+from raterseg.settings import SHARED, takes
 
 
+@takes(SHARED, arg.as_option)
 def compare(
     data: arg.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder, or one to go on in.")],
@@ -32,20 +34,13 @@ def compare(
     by: arg.By = None,
     samples: arg.ScoredSamples = 0,
     steps: Annotated[int | None, Option(help="Optimiser steps, per member of an ensemble. By default 500.")] = None,
-    epochs: arg.Epochs = None,
-    ignore_raters: arg.IgnoreRaters = False,
-    size: arg.Size = None,
-    patches: arg.Patches = None,
-    batch_size: arg.BatchSize = None,
-    augment: arg.Augment = None,
-    encoder: arg.Encoder = None,
-    encoder_weights: arg.EncoderWeights = None,
-    pretrained: arg.Pretrained = True,
+    *,
     device: arg.Device = "auto",
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,
     quiet: arg.Quiet = False,
+    **asked: Any,
 ) -> None:
     """Train several methods alike, and tabulate their scores. Run it again to go on, or to add methods."""
     from raterseg.report import comparison_tables as tables
@@ -66,17 +61,9 @@ def compare(
         by=by or (),
         samples=samples,
         steps=steps,
-        epochs=epochs,
-        ignore_raters=ignore_raters,
-        size=size,
-        patches=patches,
-        batch_size=batch_size,
-        augment=augment,
-        encoder=encoder,
-        encoder_weights=encoder_weights,
-        pretrained=pretrained,
         device=device,
         verbose=not quiet,
+        **asked,
     )
     page = raterseg.write_report(result, output)
     terminal.show_results(tables.headline(result), tables.findings(result), tables.tables(result, in_full=False))

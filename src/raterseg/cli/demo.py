@@ -67,7 +67,7 @@ def demo(
     evaluation.write_data(folder / "evaluation")
     terminal.show_evaluation(evaluation)
     pictured = evaluation.examples[:_PICTURED]
-    panels = [("Masks", own.drawn) for own in pictured] + [("Predicted", own.predicted) for own in pictured]
+    panels = [("Masks", each.drawn) for each in pictured] + [("Predicted", each.predicted) for each in pictured]
     write_contours(folder / "contours.png", panels, len(pictured))
     terminal.say(f"\nContours: {folder / 'contours.png'}\nReport:   {write_demo_page(folder, audit, evaluation)}")
 

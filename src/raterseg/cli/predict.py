@@ -43,12 +43,12 @@ def predict(
     if devices > 1 and shard is None and launched.count == 1:
         raise Exit(_in_shards(devices))
     share = _parse_shard(shard) if shard else (launched.rank + 1, launched.count)
-    from raterseg.model.device import own_device
+    from raterseg.model.device import process_device
     from raterseg.model.onnx_runner import with_export
 
     keep_freed_memory()
     if (beside := max(devices, launched.per_node)) > 1:
-        device = own_device(device, (share[0] - 1) % beside)
+        device = process_device(device, (share[0] - 1) % beside)
     count = raterseg.predict_folder(
         with_export(raterseg.load_model(model, device=device).with_spread(spread), model),
         images,
@@ -79,7 +79,7 @@ def _in_shards(count: int) -> int:
     """Run this command once for each shard, and give the worst exit code."""
     environment = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // count)), **os.environ}
     command = [sys.executable, "-P", "-m", "raterseg", *sys.argv[1:]]
-    shards = [subprocess.Popen([*command, f"--shard={own + 1}/{count}"], env=environment) for own in range(count)]
+    shards = [subprocess.Popen([*command, f"--shard={rank + 1}/{count}"], env=environment) for rank in range(count)]
     try:
         return max(abs(shard.wait()) for shard in shards)
     finally:

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,40 +13,16 @@ from raterseg.errors import RatersegError
 from raterseg.io.output import check_output_folder
 from raterseg.model.allocator import keep_freed_memory
 from raterseg.processes import find_processes
+from raterseg.settings import ALL, Settings, takes
 
 NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="A new or empty folder for the model.")]
-_METHODS = (
-    "prism (the default). With raters' names: tab, multi-net, mh-unet, mr-net, cm-net, padl, avap. Without: "
-    "styleseg, mhp, thresholds, mv-unet, naive, less-is-more, rand-annot-id, d-lema, ssn."
-)
 
 
+@takes(ALL, arg.as_option)
 def train(
     data: arg.Data,
     output: NewModel,
-    method: Annotated[str | None, Option(help=_METHODS)] = None,
-    minutes: Annotated[float | None, Option(help="Budget: the time for the whole command.")] = None,
-    steps: Annotated[int | None, Option(help="Budget: optimiser steps, per member of an ensemble.")] = None,
-    epochs: arg.Epochs = None,
-    styles: Annotated[
-        str | None, Option(metavar="N|auto", help="How many styles to discover. By default auto for prism, else 3.")
-    ] = None,
-    ignore_raters: arg.IgnoreRaters = False,
-    exclude_rater: Annotated[list[str] | None, Option(metavar="NAME", help="Leave a rater out. Repeatable.")] = None,
-    exclude: arg.Exclude = None,
-    recipe: Annotated[str, Option(help="default, or paper for TAB's published sizes and schedule.")] = "default",
-    option: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=VALUE", help="A method's own setting, such as ablation=diagonal. Repeatable."),
-    ] = None,
-    size: arg.Size = None,
-    patches: arg.Patches = None,
-    batch_size: arg.BatchSize = None,
-    augment: arg.Augment = None,
-    encoder: arg.Encoder = None,
-    encoder_weights: arg.EncoderWeights = None,
-    pretrained: arg.Pretrained = True,
-    seed: arg.Seed = 0,
+    *,
     resume: arg.Resume = False,
     device: arg.Device = "auto",
     devices: Annotated[int | None, Option(min=1, help="GPUs, or CPU processes, on each machine.")] = None,
@@ -55,48 +31,23 @@ def train(
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,
     quiet: arg.Quiet = False,
+    **asked: Any,
 ) -> None:
     """Learn the consensus, and each rater's way of drawing or the styles in the masks."""
     started = time.monotonic()
     from raterseg.training.resuming import check_free
-    from raterseg.training.settings import parse_styles
 
     if not resume:
         check_free(output)
-    if not (leads := find_processes(devices, nodes).leads):
+    if not (is_rank_zero := find_processes(devices, nodes).is_rank_zero):
         terminal.hide_warnings()
-    options = _key_values(option or [])
-    dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet or not leads)
+    asked["options"] = _key_values(asked["options"] or [])
+    Settings(**asked)  # so that a slip shows before the data is read
+    dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet or not is_rank_zero)
     keep_freed_memory()
-    model = raterseg.train(
-        dataset,
-        output,
-        method=method,
-        minutes=minutes,
-        steps=steps,
-        epochs=epochs,
-        styles=parse_styles(styles),
-        ignore_raters=ignore_raters,
-        exclude_raters=exclude_rater or (),
-        exclude=exclude,
-        recipe=recipe,
-        options=options,
-        size=size,
-        patches=patches,
-        batch_size=batch_size,
-        augment=augment,
-        encoder=encoder,
-        encoder_weights=encoder_weights,
-        pretrained=pretrained,
-        seed=seed,
-        resume=resume,
-        device=device,
-        devices=devices,
-        nodes=nodes,
-        verbose=not quiet,
-        _started=started,
-    )
-    if leads:
+    where = {"device": device, "devices": devices, "nodes": nodes}
+    model = raterseg.train(dataset, output, resume=resume, verbose=not quiet, _started=started, **where, **asked)
+    if is_rank_zero:
         if description := model.describe():
             terminal.say(description)
         steps_kept = [entry.step for entry in model.history if entry.kept]

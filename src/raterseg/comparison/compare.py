@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -19,17 +19,18 @@ from raterseg.comparison.summary import method_scores
 from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.matching import match_structures
-from raterseg.errors import RatersegError, StoppedError, brief, listed, unknown
+from raterseg.errors import RatersegError, StoppedError, argument, brief, listed, unknown
 from raterseg.evaluation.evaluate import evaluate
+from raterseg.io.output import sole_writer
 from raterseg.methods.registry import find_method
 from raterseg.model.device import choose_device
 from raterseg.model.model import Model, load_model
 from raterseg.progress import console, printable
-from raterseg.training.settings import Settings
+from raterseg.settings import SHARED, Settings, takes
 from raterseg.training.train import train
 
 _DEFAULT_STEPS = 500
-_OWN_TEST = "test"
+_TEST_SPLIT = "test"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class _Run:
         return f"{self.entry.label}, seed {self.seed}" + ("" if self.fold is None else f", fold {self.fold + 1}")
 
 
+@takes(SHARED)
 def compare(
     data: DataLike,
     output: str | os.PathLike[str],
@@ -56,45 +58,26 @@ def compare(
     test_on: Sequence[DataLike] = (),
     by: Sequence[str] = (),
     samples: int = 0,
-    steps: int | None = None,
-    epochs: int | None = None,
-    ignore_raters: bool = False,
-    size: int | None = None,
-    patches: bool | None = None,
-    batch_size: int | None = None,
-    augment: str | None = None,
-    encoder: str | None = None,
-    encoder_weights: str | os.PathLike[str] | None = None,
-    pretrained: bool = True,
     device: str = "auto",
     verbose: bool = True,
+    **asked: Any,
 ) -> Comparison:
     """Train and score each of `methods` in `output`, skipping the runs that are already there.
 
     A run that fails is listed in `.failures`, and the others go on. `write_report` makes the tables and the page.
     """
-    common = Settings(
-        steps=_DEFAULT_STEPS if steps is None and epochs is None else steps,
-        epochs=epochs,
-        ignore_raters=ignore_raters,
-        size=size,
-        patches=patches,
-        batch_size=batch_size,
-        augment=augment,
-        encoder=encoder,
-        encoder_weights=None if encoder_weights is None else str(Path(encoder_weights).absolute()),
-        pretrained=pretrained,
-    )
+    common = Settings(**asked)
+    if not (common.steps or common.epochs):
+        common = replace(common, steps=_DEFAULT_STEPS)
     if seeds < 1 or samples < 0:
-        raise RatersegError("--seeds must be 1 or more, and --samples 0 or more.")
+        raise RatersegError(f"{argument('seeds')} must be 1 or more, and {argument('samples')} 0 or more.")
     entries = parse_entries([methods] if isinstance(methods, str) else methods, styles, common, seeds)
     reference = _reference(reference, entries)
     choose_device(device)
     dataset, folder = as_dataset(data, verbose), Path(output)
     columns, splits = dataset.columns(by), shared_splits(dataset, folds)
     further = _further_tests(dataset, test_on, verbose)
-    settings = common.to_json() | ({"folds": folds} if folds else {})
-    open_folder(folder, dataset, settings)
+    settings = common.given() | ({"folds": folds} if folds else {})
 
     # Seed by seed, so that a comparison cut short has every method.
     runs = [
@@ -104,12 +87,20 @@ def compare(
         for entry in entries
         if seed < entry.seeds
     ]
-    scored: dict[_Run, dict[str, RunScores]] = {}
-    failures = {}
+    with sole_writer(folder):
+        open_folder(folder, dataset, settings)
+        scored, failures = _run_all(runs, lambda run: _scores(run, further, columns, samples, device), verbose)
+    return _summarised(dataset, settings, reference, entries, scored, failures, device)
+
+
+def _run_all(
+    runs: list[_Run], score: Callable[[_Run], dict[str, RunScores]], verbose: bool
+) -> tuple[dict[_Run, dict[str, RunScores]], dict[str, str]]:
+    scored, failures = {}, {}
     for number, run in enumerate(runs, start=1):
         console(verbose).print(printable(f"Run {number} of {len(runs)}: {run}"))
         try:
-            scored[run] = _scores(run, further, columns, samples, device)
+            scored[run] = score(run)
         except StoppedError as error:
             raise StoppedError(f"Stopped during {run}. The same command goes on from there.", error.signal) from error
         except Exception as error:  # whatever it is, hours of other runs must not be lost to it
@@ -119,7 +110,7 @@ def compare(
             console(verbose).print(printable(f"  Failed: {failures[str(run)]}"))
     if not scored:
         raise listed("Every run failed.", [f"{run}: {cause}" for run, cause in failures.items()])
-    return _summarised(dataset, settings, reference, entries, scored, failures, device)
+    return scored, failures
 
 
 def _reference(asked: str | None, entries: list[Entry]) -> str:
@@ -136,7 +127,7 @@ def _further_tests(data: Dataset, others: Sequence[DataLike], verbose: bool) -> 
     for other in [others] if isinstance(others, str | os.PathLike | Dataset) else others:
         dataset = as_dataset(other, verbose)
         match_structures(dataset, data.structures.names)
-        if dataset.is_volumetric != data.is_volumetric:
+        if dataset.dimensions != data.dimensions:
             raise RatersegError(f"{dataset.origin}: only one of it and {data.origin} holds volumes. Leave it out.")
         tests[str(dataset.location or f"data set {len(tests) + 2}")] = dataset
     return tests
@@ -145,12 +136,12 @@ def _further_tests(data: Dataset, others: Sequence[DataLike], verbose: bool) -> 
 def _scores(run: _Run, further: dict[str, Dataset], by: list[str], samples: int, device: str) -> dict[str, RunScores]:
     @cache
     def model() -> Model:
-        asked: dict[str, Any] = run.entry.settings.to_json() | {"seed": run.seed}
+        asked: dict[str, Any] = run.entry.settings.given() | {"seed": run.seed}
         trained = train(run.data, run.folder / "model", **asked, resume=True, device=device, verbose=False)
         return trained.with_spread(run.entry.spread)
 
     scores = {}
-    for name, data in {_OWN_TEST: run.data, **further}.items():
+    for name, data in {_TEST_SPLIT: run.data, **further}.items():
         columns = [column for column in by if column in data.known_columns]
         values = [[case.describe(mask, columns) for mask in case.annotations] for case in data.cases]
         path = (
@@ -172,7 +163,7 @@ def _summarised(
     failures: dict[str, str],
     device: str,
 ) -> Comparison:
-    by_label = {entry.label: own for entry in entries if (own := [run for run in scored if run.entry is entry])}
+    by_label = {entry.label: runs for entry in entries if (runs := [run for run in scored if run.entry is entry])}
     first = next(iter(scored))
 
     def by_seed(label: str, test: str) -> dict[int, list[RunScores]]:
@@ -182,9 +173,9 @@ def _summarised(
         return seeds
 
     def cost(runs: list[_Run]) -> MethodCost:
-        own = [scored[run][_OWN_TEST] for run in runs]
+        scores = [scored[run][_TEST_SPLIT] for run in runs]
         caveat = find_method(str(runs[0].entry.settings.method)).caveat(runs[0].data.subset("train"))
-        return MethodCost(len(own), fmean(run.seconds for run in own), own[0].parameters, caveat)
+        return MethodCost(len(scores), fmean(run.seconds for run in scores), scores[0].parameters, caveat)
 
     def models() -> Iterator[tuple[str, Model]]:
         for label, (run, *_) in by_label.items():
@@ -193,7 +184,7 @@ def _summarised(
 
     tests = {
         test: {
-            structure: {own: method_scores(by_seed(own, test), by_seed(reference, test), structure) for own in by_label}
+            structure: {row: method_scores(by_seed(row, test), by_seed(reference, test), structure) for row in by_label}
             for structure in scores.measures
         }
         for test, scores in scored[first].items()
@@ -206,8 +197,8 @@ def _summarised(
             "test": test,
             **row,
         }
-        for run, own in scored.items()
-        for test, scores in own.items()
+        for run, by_test in scored.items()
+        for test, scores in by_test.items()
         for row in scores.masks
     ]
     costs = {label: cost(runs) for label, runs in by_label.items()}

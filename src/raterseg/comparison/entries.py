@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from raterseg.errors import RatersegError, unknown
+from raterseg.errors import RatersegError, argument, unknown
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import find_method
+from raterseg.settings import Settings
 from raterseg.training.plan import choose_recipe
-from raterseg.training.settings import Settings, parse_styles
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Entry:
 def parse_entries(methods: Sequence[str], styles: Sequence[int | str], common: Settings, seeds: int) -> list[Entry]:
     texts = [part.strip() for text in methods for part in text.split(",") if part.strip()]
     if not texts:
-        raise RatersegError("There is nothing to compare. Name some methods, such as --methods prism,tab,mv-unet.")
+        raise RatersegError(f"There is nothing to compare. Name some, as in {argument('methods', 'prism,mv-unet')}.")
     entries = (entry for text in texts for entry in _entries(text, styles, common, seeds))
     return list({entry.label: entry for entry in entries}.values())
 
@@ -46,26 +46,25 @@ def _entries(text: str, styles: Sequence[int | str], common: Settings, seeds: in
     method = find_method(name)
     if malformed := [part for part in parts if "=" not in part]:
         raise RatersegError(f"'{malformed[0]}' in '{text}' has no value. Write it as in tab:ablation=diagonal.")
-    given = {key.strip().replace("-", "_"): value.strip() for key, _, value in (own.partition("=") for own in parts)}
+    given = {key.strip().replace("-", "_"): value.strip() for key, _, value in (part.partition("=") for part in parts)}
     takes_styles = method.outputs in ("styles", "both") and "styles" not in given
     for count in styles if styles and takes_styles else [None]:
         yield _entry(name, given | ({} if count is None else {"styles": str(count)}), common, seeds)
 
 
 def _entry(method: str, given: dict[str, str], common: Settings, seeds: int) -> Entry:
-    own = {key: value for key, value in given.items() if not hasattr(_RowOptions, key)}
-    row: _RowOptions = parse_options(_RowOptions, {key: given[key] for key in given if key not in own})
+    options = {key: value for key, value in given.items() if not hasattr(_RowOptions, key)}
+    row: _RowOptions = parse_options(_RowOptions, {key: given[key] for key in given if key not in options})
     if row.names not in ("known", "hidden"):
         raise unknown("value of names", row.names, ["known", "hidden"])
-    budget: dict[str, Any] = {"steps": row.steps, "epochs": None} if row.steps else {}
+    asked: dict[str, Any] = {"styles": row.styles or None} | ({"steps": row.steps, "epochs": None} if row.steps else {})
     settings = replace(
         common,
         method=method,
-        options=own,
+        options=options,
         recipe=row.recipe,
-        styles=parse_styles(row.styles or None),
         ignore_raters=common.ignore_raters or row.names == "hidden",
-        **budget,
+        **asked,
     )
     choose_recipe(method, settings, accelerated=False)  # so that a slip shows now, not hours later
 

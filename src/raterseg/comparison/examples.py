@@ -8,7 +8,6 @@ import numpy as np
 from raterseg.arrays import Mask
 from raterseg.comparison.results import SideBySide
 from raterseg.data.dataset import Case, Dataset
-from raterseg.data.outputs import CONSENSUS
 from raterseg.data.views import MOST_OUTLINES, make_view
 from raterseg.metrics.agreement import mean_pairwise_dice
 from raterseg.model.model import Model
@@ -19,13 +18,13 @@ _EXAMPLES, _CANDIDATES = 3, 24
 
 def side_by_side(data: Dataset, models: Iterable[tuple[str, Model]]) -> Iterator[SideBySide]:
     """The images are picked by the raters' disagreement, never by a method's results."""
-    chosen = _disputed(data)[: 1 if data.is_volumetric else _EXAMPLES]
+    chosen = _disputed(data)[: 1 if data.dimensions == 3 else _EXAMPLES]
     images = [data.read_image(case) for case, _ in chosen]
-    panels = [{DRAWN: list(data.labelled_masks(case, own).values())[:MOST_OUTLINES]} for case, own in chosen]
+    panels = [{DRAWN: list(data.labelled_masks(case, k).values())[:MOST_OUTLINES]} for case, k in chosen]
     for label, model in models:
-        for (_, structure), panel, prediction in zip(chosen, panels, model.predict_all(images), strict=True):
-            outputs: list[tuple[str, Mask]] = [(CONSENSUS, prediction.consensus[structure])]
-            panel[label] = outputs + [(own, prediction.masks(own)[structure]) for own in model.variants[:MOST_OUTLINES]]
+        for (_, structure), panel, prediction in zip(chosen, panels, model.predictor.predict_all(images), strict=True):
+            outputs = model.card.outputs[: 1 + MOST_OUTLINES]
+            panel[label] = [(output.name, prediction.masks(output)[structure]) for output in outputs]
     for (case, structure), image, panel in zip(chosen, images, panels, strict=True):
         view = make_view(image, [mask for masks in panel.values() for mask in masks], pictures=len(panel))
         outlines = iter(view.outlines)
@@ -37,9 +36,8 @@ def _disputed(data: Dataset) -> list[tuple[Case, int]]:
     """Images with their most disputed structure, the most disputed first."""
     ranked = []
     for case in data.cases[:: len(data) // _CANDIDATES + 1]:
-        masks, covers = data.read_masks(case), data.covers(case)
-        drawn = [(own, masks[present, own]) for own, present in enumerate(covers.T) if present.any()]
-        agreements = [(_agreement(own), structure) for structure, own in drawn]
+        masks, annotated = data.read_masks(case), data.annotated(case)
+        agreements = [(_agreement(masks[present, k]), k) for k, present in enumerate(annotated.T) if present.any()]
         ranked.append((*min(agreements), case))
     return [(case, structure) for _, structure, case in sorted(ranked, key=lambda row: row[0])]
 

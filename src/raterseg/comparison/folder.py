@@ -1,42 +1,40 @@
 """A comparison's folder: what all its runs have in common, and where each is kept."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from raterseg.data.dataset import Dataset
-from raterseg.errors import listed
-from raterseg.io.digest import digest
+from raterseg.errors import argument
+from raterseg.io.digest import Plain, digest
 from raterseg.io.names import safe_names
-from raterseg.io.output import check_output_folder, remove_leftovers, write_json
-from raterseg.io.text import read_versioned_json, stored_fields
+from raterseg.io.output import check_output_folder, remove_leftovers
+from raterseg.io.resuming import check_same_run
+from raterseg.io.stored import StoredFormat
 
-FORMAT_VERSION = 1
 RECORD_NAME = "comparison.json"
+
+
+@dataclass(frozen=True)
+class _Record:
+    common: dict[str, Any]
+    """The settings that were given, and a checksum of the `data`."""
+
+
+_FORMAT = StoredFormat(_Record)
 
 
 def open_folder(folder: Path, data: Dataset, common: dict[str, Any]) -> None:
     """Start a comparison, or check that the one which is there trained alike."""
-    path, now = folder / RECORD_NAME, {"data": data_digest(data), **common}
-    if not path.is_file():
+    if not (folder / RECORD_NAME).is_file():
         remove_leftovers(folder)
         check_output_folder(folder)
-        write_json(path, {"format_version": FORMAT_VERSION, "common": now})
-        return
-    with stored_fields(path):
-        before = dict(read_versioned_json(path, FORMAT_VERSION)["common"])
-    differences = [
-        "the images, masks, raters or splits have changed"
-        if key == "data"
-        else f"--{key.replace('_', '-')} was {before.get(key, 'not set')}, and is now {now.get(key, 'not set')}"
-        for key in {**before, **now}
-        if before.get(key) != now.get(key)
-    ]
-    if differences:
-        raise listed(
-            f"{folder}: holds a comparison whose runs were trained otherwise.",
-            differences,
-            "Give the same data and flags, or choose a new folder.",
-        )
+        _FORMAT.write(folder / RECORD_NAME, _Record({"data": data_digest(data), **common}))
+    stored = _FORMAT.read(folder / RECORD_NAME).common
+    changes = ["the images, masks, raters or splits have changed"] * (stored.pop("data", None) != data_digest(data))
+    before, now = ({argument(name): value for name, value in settings.items()} for settings in (stored, common))
+    heading = f"{folder}: holds a comparison whose runs were trained otherwise."
+    check_same_run(heading, before, now, changes, "Give the same data and settings, or choose a new folder.")
 
 
 def run_folder(folder: Path, trained_as: str, seed: int, fold: int | None) -> Path:
@@ -48,8 +46,8 @@ def run_folder(folder: Path, trained_as: str, seed: int, fold: int | None) -> Pa
 
 def data_digest(data: Dataset) -> str:
     cases = [(case.name, case.digest, case.masks_digest, case.split, case.group) for case in data.cases]
-    return short_digest((cases, data.structures))
+    return short_digest((cases, data.structures.content))
 
 
-def short_digest(value: object) -> str:
+def short_digest(value: Plain) -> str:
     return digest(value, 12)

@@ -74,8 +74,8 @@ class Comparison:
     def write_data(self, folder: Path) -> None:
         """`metrics.json`, `table.csv` with a row per figure, and `masks.csv` with a row per run and mask."""
         tests = {
-            test: {name: {label: asdict(scores) for label, scores in rows.items()} for name, rows in own.items()}
-            for test, own in self.tests.items()
+            test: {name: {label: asdict(scores) for label, scores in rows.items()} for name, rows in structures.items()}
+            for test, structures in self.tests.items()
         }
         plain = {name: getattr(self, name) for name in ("data", "settings", "reference", "failures")}
         methods = {label: asdict(cost) for label, cost in self.methods.items()}
@@ -85,8 +85,8 @@ class Comparison:
         figures = [
             {"test": test, "structure": structure, "method": label, "measure": measure, **_cells(figure)}
             | {key: methods[label][key] for key in ("runs", "seconds", "parameters")}
-            for test, own in self.tests.items()
-            for structure, rows in own.items()
+            for test, structures in self.tests.items()
+            for structure, rows in structures.items()
             for label, scores in rows.items()
             for measure, figure in scores.measures.items()
         ]

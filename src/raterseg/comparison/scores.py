@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from raterseg.evaluation.results import Evaluation, StyleGroup, StyleScores
 from raterseg.evaluation.scoring import ImageScore, MaskScore
 from raterseg.evaluation.style_summary import summarise_styles
 from raterseg.io.output import write_json
-from raterseg.io.text import read_versioned_json, stored_fields
+from raterseg.io.stored import StoredFormat
 from raterseg.metrics.styles import RANKS, style_ranks
 
-FORMAT_VERSION = 1
 _PER_IMAGE = ("mean_voting", "ece", "ged", "dice_match", "ged_of_samples", "dice_match_of_samples", "edge_of_samples")
 
-Place = tuple[str, str, str]
+Key = tuple[str, str, str]
 """An image, the group that it is resampled with, and the rater if the measure is a mean over raters."""
-Series = dict[Place, float]
+Series = dict[Key, float]
 
 
 @dataclass(frozen=True)
@@ -48,40 +48,49 @@ class RunScores:
 
     def write(self, path: Path) -> None:
         measures = {
-            structure: {name: [[*place, value] for place, value in series.items()] for name, series in own.items()}
-            for structure, own in self.measures.items()
+            structure: {name: [(*key, value) for key, value in series.items()] for name, series in by_name.items()}
+            for structure, by_name in self.measures.items()
         }
-        groups = {structure: [asdict(group) for group in own] for structure, own in self.groups.items()}
-        write_json(path, {"format_version": FORMAT_VERSION, **vars(self), "measures": measures, "groups": groups}, None)
+        groups = {structure: [asdict(group) for group in found] for structure, found in self.groups.items()}
+        write_json(path, {"format_version": 1, **vars(self), "measures": measures, "groups": groups}, None)
 
     @classmethod
     def read(cls, path: Path) -> "RunScores":
-        document = read_versioned_json(path, FORMAT_VERSION)
-        with stored_fields(path, "Delete it, and the run is scored again."):
-            measures = {
-                structure: {name: {(a, b, c): float(value) for a, b, c, value in rows} for name, rows in own.items()}
-                for structure, own in document["measures"].items()
-            }
-            groups = {structure: [_group(row) for row in own] for structure, own in document["groups"].items()}
-            return cls(float(document["seconds"]), int(document["parameters"]), measures, groups, document["masks"])
+        stored = _FORMAT.read(path)
+        measures = {
+            structure: {name: {row[:3]: row[3] for row in rows} for name, rows in by_name.items()}
+            for structure, by_name in stored.measures.items()
+        }
+        return cls(stored.seconds, stored.parameters, measures, stored.groups, stored.masks)
 
 
-def _group(stored: dict[str, Any]) -> StyleGroup:
-    undefined: dict[str, Any] = {key: math.nan for key in ("dice_asss_from_validation", "as2") if stored[key] is None}
-    return StyleGroup(**stored | undefined)
+def _undefined_as_nan(group: dict[str, Any]) -> dict[str, Any]:
+    return group | {key: math.nan for key in ("dice_asss_from_validation", "as2") if group.get(key, 0) is None}
+
+
+@dataclass(frozen=True)
+class _Stored:
+    seconds: float
+    parameters: int
+    measures: dict[str, dict[str, list[tuple[str, str, str, float]]]]
+    groups: dict[str, list[Annotated[StyleGroup, BeforeValidator(_undefined_as_nan)]]]
+    masks: list[dict[str, Any]]
+
+
+_FORMAT = StoredFormat(_Stored, fix="Delete it, and the run is scored again.")
 
 
 def _groups(styles: StyleScores, by: tuple[str, ...]) -> Iterator[StyleGroup]:
     """Those that `by` makes, and with several columns also those of each column alone."""
     yield from styles.groups
     for column in by if len(by) > 1 else ():
-        yield from (replace(own, name=f"{column}: {own.name}") for own in styles.by_attribute[column])
+        yield from (replace(group, name=f"{column}: {group.name}") for group in styles.by_attribute[column])
 
 
 def _series(images: list[ImageScore], result: Evaluation, styles: StyleScores | None) -> dict[str, Series]:
     picked = {group.name: group.style_from_validation for group in (styles.groups if styles else ())}
     any_named = any(mask.annotation.rater for image in images for mask in image.masks)
-    found: dict[str, dict[Place, list[float]]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, dict[Key, list[float]]] = defaultdict(lambda: defaultdict(list))
     for image in images:
         whole = image.case.name, image.case.unit, ""
         for name in _PER_IMAGE:
@@ -96,7 +105,7 @@ def _series(images: list[ImageScore], result: Evaluation, styles: StyleScores | 
                 for name, value in _rater_measures(mask, result.variants.index(style) if style else None).items():
                     found[name][image.case.name, image.case.unit, mask.annotation.rater or ""].append(value)
     known = {
-        name: {place: fmean(kept) for place, own in series.items() if (kept := [x for x in own if not math.isnan(x)])}
+        name: {key: fmean(kept) for key, values in series.items() if (kept := [x for x in values if not math.isnan(x)])}
         for name, series in found.items()
     }
     return {name: series for name, series in known.items() if series}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean, stdev
 
 from raterseg.comparison.results import Figure, GroupFigures, MethodScores
-from raterseg.comparison.scores import Place, RunScores, Series
+from raterseg.comparison.scores import Key, RunScores, Series
 from raterseg.evaluation.results import StyleGroup
 from raterseg.metrics.intervals import Estimate, estimate_mean
 
@@ -15,19 +15,19 @@ RunsBySeed = Mapping[int, list[RunScores]]
 
 
 def method_scores(runs: RunsBySeed, reference: RunsBySeed, structure: str) -> MethodScores:
-    every_run = [run for own in runs.values() for run in own]
+    every_run = [run for folds in runs.values() for run in folds]
     figures = {}
     for measure in dict.fromkeys(name for run in every_run for name in run.measures.get(structure, ())):
         seeds = _by_seed(runs, structure, measure)
-        own, other = _merged(seeds), _merged(_by_seed(reference, structure, measure))
+        merged, other = _merged(seeds), _merged(_by_seed(reference, structure, measure))
         values = tuple(_estimate(series).value for series in seeds)
-        difference = _estimate({place: own[place] - other[place] for place in own if place in other})
-        figures[measure] = Figure(_estimate(own), values, stdev(values) if len(values) > 1 else math.nan, difference)
+        difference = _estimate({key: merged[key] - other[key] for key in merged if key in other})
+        figures[measure] = Figure(_estimate(merged), values, stdev(values) if len(values) > 1 else math.nan, difference)
     groups = defaultdict(list)
     for run in every_run:
         for group in run.groups.get(structure, ()):
             groups[group.name].append(group)
-    return MethodScores(figures, {name: _group_figures(own) for name, own in groups.items()})
+    return MethodScores(figures, {name: _group_figures(found) for name, found in groups.items()})
 
 
 def _by_seed(runs: RunsBySeed, structure: str, measure: str) -> list[Series]:
@@ -36,11 +36,11 @@ def _by_seed(runs: RunsBySeed, structure: str, measure: str) -> list[Series]:
 
 
 def _merged(many: Iterable[Series]) -> Series:
-    values: dict[Place, list[float]] = defaultdict(list)
+    values: dict[Key, list[float]] = defaultdict(list)
     for series in many:
-        for place, value in series.items():
-            values[place].append(value)
-    return {place: fmean(own) for place, own in values.items()}
+        for key, value in series.items():
+            values[key].append(value)
+    return {key: fmean(found) for key, found in values.items()}
 
 
 def _estimate(series: Series) -> Estimate:

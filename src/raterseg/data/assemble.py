@@ -12,8 +12,9 @@ from raterseg.data.manifest import Row
 from raterseg.data.masks import size_text
 from raterseg.data.segments import with_segments
 from raterseg.data.splits import settle_groups_and_splits
-from raterseg.data.survey import ImageFacts, MaskFacts, survey_image, survey_mask, survey_volume
+from raterseg.data.survey import ImageFacts, MaskFacts, survey_image, survey_mask
 from raterseg.errors import RatersegError, counted, listed, some, warn
+from raterseg.io.formats import load_image
 from raterseg.io.names import result_names
 from raterseg.io.sources import Source, UnreadableError, file_of
 from raterseg.io.volumes import GridError, OnGrid, is_volume
@@ -61,7 +62,7 @@ def assemble(
                 Case(
                     name=name,
                     source=pairs[0][0].image,
-                    shape=image.shape,
+                    grid=image.grid,
                     channels=image.channels,
                     dtype=image.dtype,
                     digest=image.digest,
@@ -69,7 +70,6 @@ def assemble(
                     split=next(iter(splits), None),
                     annotations=annotations,
                     other_splits=tuple(splits[1:]),
-                    grid=image.grid,
                 )
             )
     if volumetric and config.spacing:
@@ -100,11 +100,8 @@ class _Survey:
         """The facts of one image and of its usable masks."""
         first, image = rows[0], None
         try:
-            if self.volumetric:
-                image = survey_volume(first.image)
-            else:
-                _refuse_volume(first.image)
-                image = survey_image(first.image, self.config.apply_exif)
+            rules = 3 if self.volumetric else 2, self.config.apply_exif, self.config.spacing
+            image = survey_image(load_image(first.image, *rules, "most of the data set is"))
             self.rotated += [_image_name(first)] * image.rotated
         except UnreadableError as error:
             self.broken.append(f"{first.where}: {_image_name(first)}: {error.cause}")
@@ -145,7 +142,7 @@ class _Survey:
         name = str(row.mask) if isinstance(row.mask, Path) else row.mask_name
         about = f"{row.where}{f', rater {row.rater}' if row.rater else ''}: {name}"
         try:
-            if image and image.grid and isinstance(row.mask, Path):
+            if image and self.volumetric and isinstance(row.mask, Path):
                 row = replace(
                     row, mask=OnGrid(row.mask, image.grid, row.segment, config.resize, config.ignore_geometry)
                 )
@@ -157,7 +154,7 @@ class _Survey:
         except GridError as error:
             assert image is not None
             self._misfit(f"{about} has {error.found}, but {_image_name(row)} has {image.grid}")
-            if error.found.shape == image.shape:
+            if error.found.shape == image.grid.shape:
                 self._suggest(
                     "If the mask's header is wrong and its voxels line up,", "ignore_geometry = true", "masks"
                 )
@@ -167,14 +164,19 @@ class _Survey:
             return None
         self.readable.append((row, mask))
         self.rotated += [row.mask_name] * mask.rotated
-        if image and mask.shape != image.shape:
+        if image and mask.shape != image.grid.shape:
             if not config.resize:
-                self._misfit(f"{about} is {size_text(mask.shape)} but {_image_name(row)} is {size_text(image.shape)}")
-                if (image.rotated or mask.rotated) and mask.shape == image.shape[::-1]:
+                self._misfit(
+                    f"{about} is {size_text(mask.shape)} but {_image_name(row)} is {size_text(image.grid.shape)}"
+                )
+                if (image.rotated or mask.rotated) and mask.shape == image.grid.shape[::-1]:
                     setting = f"apply_exif = {str(not config.apply_exif).lower()}"
                     self._suggest("An EXIF orientation turns one of them. To change that,", setting, "images")
                 return None
-            if abs(mask.shape[0] * image.shape[1] / image.shape[0] - mask.shape[1]) > 1 + 0.02 * mask.shape[1]:
+            if (
+                abs(mask.shape[0] * image.grid.shape[1] / image.grid.shape[0] - mask.shape[1])
+                > 1 + 0.02 * mask.shape[1]
+            ):
                 self.stretched.append(row.mask_name)
         return (row, mask) if image else None
 

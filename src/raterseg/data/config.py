@@ -10,7 +10,8 @@ from typing import Any
 from raterseg.errors import RatersegError, unknown
 from raterseg.io.labels import label_text, parse_label
 from raterseg.io.output import write_text
-from raterseg.io.text import check_version, read_text
+from raterseg.io.stored import check_version
+from raterseg.io.text import read_text
 
 CONFIG_NAME = "dataset.toml"
 FORMAT_VERSION = 1

@@ -14,7 +14,7 @@ from raterseg.data.masks import MaskReader
 from raterseg.data.structures import Structures
 from raterseg.data.survey import MaskFacts
 from raterseg.errors import RatersegError, counted, listed, some, unknown, warn
-from raterseg.io import rims
+from raterseg.io import antialiasing
 from raterseg.io.labels import is_colour, label_text, to_rgb
 
 Surveyed = Sequence[tuple[Row, MaskFacts]]
@@ -141,7 +141,7 @@ def _check_labels(origin: str, masks: Surveyed, structures: Structures, config: 
             "Add each value to a structure, or to `background = [0, ...]` under [masks].",
         )
     lossy = [row for row, facts in masks if facts.lossy]
-    if lossy and any(rims.near_any(to_rgb(np.array([a])), [b])[0] for a, b in combinations(allowed, 2)):
+    if lossy and any(antialiasing.near_any(to_rgb(np.array([a])), [b])[0] for a, b in combinations(allowed, 2)):
         raise RatersegError(
             f"{origin}, {lossy[0].where}: {lossy[0].mask_name} is a JPEG, which cannot keep the values "
             f"{some(map(label_text, allowed), 6)} apart. Export the masks as PNG."

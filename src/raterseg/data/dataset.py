@@ -13,10 +13,11 @@ from raterseg.data.masks import MaskReader
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, some, unknown
 from raterseg.io.digest import digest
-from raterseg.io.grids import Grid, Volume
-from raterseg.io.pictures import read_image
+from raterseg.io.formats import load_image
+from raterseg.io.grids import Grid
+from raterseg.io.image import Image
+from raterseg.io.names import respelt
 from raterseg.io.sources import Source
-from raterseg.io.volumes import read_volume
 
 UNKNOWN = "(unknown)"
 
@@ -42,7 +43,7 @@ class Case:
     name: str
     """Distinct within the data set, and safe as a relative path."""
     source: Source
-    shape: Shape
+    grid: Grid
     channels: int
     dtype: str
     digest: str
@@ -52,8 +53,10 @@ class Case:
     annotations: tuple[Annotation, ...]
     other_splits: tuple[str, ...] = ()
     """Further splits that the manifest puts this image in. An audit reports that; training refuses it."""
-    grid: Grid | None = None
-    """Only a volume has one."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.grid.shape
 
     def describe(self, mask: Annotation, columns: Sequence[str]) -> str:
         """What the manifest says of one of its masks in these columns."""
@@ -90,7 +93,7 @@ class Dataset:
     def __repr__(self) -> str:
         unnamed = sum(annotation.rater is None for annotation in self.annotations)
         raters = f"{counted(len(self.raters), 'rater')} ({some(self.raters, 6)})" if self.raters else "no rater names"
-        images = counted(len(self), "volume" if self.is_volumetric else "image")
+        images = counted(len(self), "volume" if self.dimensions == 3 else "image")
         return (
             f"{images}, {counted(len(self.annotations), 'mask')}"
             f"{f' ({unnamed:,} unnamed)' if unnamed and self.raters else ''}, {raters}, "
@@ -107,12 +110,12 @@ class Dataset:
         return str(self.location or "The data set")
 
     @property
-    def is_volumetric(self) -> bool:
-        return any(case.grid for case in self.cases[:1])
+    def dimensions(self) -> int:
+        return self.cases[0].grid.dimensions if self.cases else 2
 
     @property
     def distance_unit(self) -> str:
-        return "mm" if self.spacing or self.is_volumetric else "px"
+        return self.cases[0].grid.unit
 
     @property
     def annotations(self) -> list[Annotation]:
@@ -125,7 +128,7 @@ class Dataset:
     @property
     def most_masks(self) -> int:
         """The most that one structure has on one image."""
-        return max(int(self.covers(case).sum(axis=0).max()) for case in self.cases)
+        return max(int(self.annotated(case).sum(axis=0).max()) for case in self.cases)
 
     @property
     def attributes(self) -> list[str]:
@@ -135,30 +138,26 @@ class Dataset:
     def known_columns(self) -> list[str]:
         return ["rater", "split", "group", *self.attributes]
 
-    def spacing_of(self, case: Case) -> tuple[float, ...] | None:
-        return case.grid.spacing if case.grid else self.spacing
-
-    def read_image(self, case: Case) -> Array | Volume:
-        """A picture is `[H, W, C]` at the file's own depth."""
-        return read_volume(case.source) if case.grid else read_image(case.source, self.reader.apply_exif)
+    def read_image(self, case: Case) -> Image:
+        return load_image(case.source, case.grid.dimensions, self.reader.apply_exif, self.spacing)
 
     def read_masks(self, case: Case) -> Mask:
-        """`[N, K, H, W]`. A structure that a mask does not cover is all False: see `covers`."""
+        """`[N, K, *spatial]`. A structure that a mask does not cover is all False: see `annotated`."""
         return np.stack([self.reader.read(mask.source, mask.structure, case.shape) for mask in case.annotations])
 
     def read_targets(self, case: Case) -> Iterator[Array]:
-        """Each mask as `[K, H, W]` floats for training, which keep the fractions of soft masks."""
+        """Each mask as `[K, *spatial]` floats for training, which keep the fractions of soft masks."""
         return (self.reader.read_shares(mask.source, mask.structure, case.shape) for mask in case.annotations)
 
     def labelled_masks(self, case: Case, structure: int) -> dict[Annotation, tuple[str, Mask]]:
-        """The masks `[H, W]` of one structure, each with its rater's name or else its file's."""
+        """The masks of one structure, each with its rater's name or else its file's."""
         return {
             annotation: (annotation.rater or PurePosixPath(annotation.name.replace("\\", "/")).name, mask[structure])
             for annotation, mask in zip(case.annotations, self.read_masks(case), strict=True)
             if annotation.structure in (None, structure)
         }
 
-    def covers(self, case: Case) -> Mask:
+    def annotated(self, case: Case) -> Mask:
         """`[N, K]`: which structures each mask gives an opinion on."""
         structures = range(len(self.structures))
         return np.array([[mask.structure in (None, index) for index in structures] for mask in case.annotations])
@@ -202,8 +201,16 @@ class Dataset:
         return self.without(mask for mask in self.annotations if mask.rater in raters)
 
     def anonymous(self) -> "Dataset":
+        return self._renamed({})
+
+    def spelt_like(self, variants: Sequence[str]) -> "Dataset":
+        """With the accents in raters' names encoded as in these."""
+        names = respelt(self.raters, variants)
+        return self if names == self.raters else self._renamed(dict(zip(self.raters, names, strict=True)))
+
+    def _renamed(self, raters: Mapping[str | None, str]) -> "Dataset":
         return self.with_cases(
-            replace(case, annotations=tuple(replace(mask, rater=None) for mask in case.annotations))
+            replace(case, annotations=tuple(replace(mask, rater=raters.get(mask.rater)) for mask in case.annotations))
             for case in self.cases
         )
 
@@ -213,7 +220,7 @@ def natural_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(12), name.casefold()), name))
 
 
-def hands(annotations: Sequence[Annotation]) -> list[int]:
+def rater_indices(annotations: Sequence[Annotation]) -> list[int]:
     """A number for who drew each mask: equal for one rater's repeats, and its own for each unnamed mask."""
     numbers: dict[object, int] = {}
     return [numbers.setdefault(mask.rater or mask, len(numbers)) for mask in annotations]

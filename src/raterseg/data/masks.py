@@ -9,7 +9,8 @@ from raterseg.arrays import Array, Mask, Shape
 from raterseg.data.structures import Structures
 from raterseg.data.survey import survey_mask
 from raterseg.errors import some
-from raterseg.io import rims
+from raterseg.io import antialiasing
+from raterseg.io.digest import Plain, named
 from raterseg.io.labels import LabelImage, distinct, label_text, read_labels
 from raterseg.io.sources import Source, UnreadableError
 
@@ -33,6 +34,12 @@ class MaskReader:
         declared = tuple(structures.all_labels) if structures.labels else ()
         return cls(structures, declared, len(structures) == 1, binary_layers=True, apply_exif=apply_exif)
 
+    @property
+    def content(self) -> Plain:
+        """For stored checksums. A new rule may appear here only where it is in use, or unfinished runs start afresh."""
+        rules = ("declared", "binary_maps", "binary_layers", "invert", "apply_exif", "soft")
+        return named("MaskReader", structures=self.structures.content, **{rule: getattr(self, rule) for rule in rules})
+
     def read_checked(self, source: Source, structure: int | None, shape: Shape) -> Mask:
         """Like `read`, for a file that has not been surveyed with its data set."""
         facts = survey_mask(source, self.apply_exif, self.declared)
@@ -52,7 +59,7 @@ class MaskReader:
             return self.read_shares(source, structure, shape) > 0.5
         image = read_labels(source, self.apply_exif, self.declared)
         if self.binary_maps if structure is None else self.binary_layers:
-            inside = _resized(rims.switched_on(image) != self.invert, shape)
+            inside = _resized(antialiasing.switched_on(image) != self.invert, shape)
         else:
             masks = self.structures.from_labels(_resized(self._classes(image), shape))
             if structure is None:
@@ -74,7 +81,7 @@ class MaskReader:
     def _classes(self, image: LabelImage) -> Array:
         allowed = self.structures.all_labels
         if image.lossy or (image.labels.ndim == 2 and not set(distinct(image.labels)) <= set(allowed)):
-            return rims.snap(image.labels, allowed, image.lossy)
+            return antialiasing.snap(image.labels, allowed, image.lossy)
         return image.labels
 
 

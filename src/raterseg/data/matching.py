@@ -2,11 +2,12 @@
 
 from raterseg.data.dataset import Dataset
 from raterseg.errors import RatersegError, some, warn
+from raterseg.io.names import respelt
 
 
 def match_structures(data: Dataset, predicted: tuple[str, ...]) -> dict[int, int]:
     """From the data set's structures to the predicted ones: by name, or the only one to the only one."""
-    names = data.structures.names
+    names = respelt(data.structures.names, predicted)
     if len(names) == len(predicted) == 1:
         return {0: 0}
     pairs = {index: predicted.index(name) for index, name in enumerate(names) if name in predicted}

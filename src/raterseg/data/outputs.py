@@ -1,7 +1,7 @@
 """The layout of a folder of predicted or fused masks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from raterseg.arrays import Array, Mask
 from raterseg.data.config import DatasetConfig
 from raterseg.data.structures import Structures
+from raterseg.errors import unknown
+from raterseg.io.formats import write_map
 from raterseg.io.grids import Grid
-from raterseg.io.names import safe_names
-from raterseg.io.pictures import write_png
-from raterseg.io.volumes import write_volume
+from raterseg.io.names import respelt, safe_names
+from raterseg.io.stored import StoredFormat
 
 CONSENSUS = "consensus"
 UNCERTAINTY = "uncertainty"
@@ -20,9 +21,31 @@ PROBABILITIES = "probabilities"
 SAMPLES = "samples"
 SUMMARY_NAME = "summary.csv"
 INDEX_NAME = "predictions.json"
-INDEX_VERSION = 1
 FUSION_NAME = "fusion.json"
 RESERVED = (CONSENSUS, UNCERTAINTY, PROBABILITIES, SAMPLES, SUMMARY_NAME, INDEX_NAME)
+
+
+@dataclass(frozen=True)
+class Output:
+    """The consensus, which is number 0, or a variant."""
+
+    number: int
+    name: str
+    folder: str
+    """Unlike a name, it is safe in a path, and no two outputs share one."""
+
+
+@dataclass(frozen=True)
+class PredictionIndex:
+    """`predictions.json`, beside the journal's record."""
+
+    method: str
+    structures: Structures
+    variants: dict[str, str]
+    """By subfolder."""
+
+
+INDEX_FORMAT = StoredFormat(PredictionIndex, fix="Restore or delete it.")
 
 
 def derived_folder(manifest: Path) -> Path:
@@ -30,8 +53,19 @@ def derived_folder(manifest: Path) -> Path:
     return manifest.with_name(f"{manifest.stem}-files")
 
 
-def variant_folders(variants: Iterable[str]) -> dict[str, str]:
-    return safe_names(variants, RESERVED)
+def list_outputs(variants: Iterable[str]) -> tuple[Output, ...]:
+    folders = [(CONSENSUS, CONSENSUS), *safe_names(variants, RESERVED).items()]
+    return tuple(Output(number, name, folder) for number, (name, folder) in enumerate(folders))
+
+
+def find_output(outputs: Sequence[Output], wanted: Output | str | None) -> Output:
+    """None is the consensus. So is its name, unless a rater has that name too."""
+    if not isinstance(wanted, str):
+        return wanted or outputs[0]
+    by_name = {output.name: output for output in outputs}
+    if (name := respelt([wanted], by_name)[0]) not in by_name:
+        raise unknown("variant", wanted, by_name)
+    return by_name[name]
 
 
 def with_written_labels(config: DatasetConfig, structures: Structures) -> DatasetConfig:
@@ -44,27 +78,15 @@ def with_written_labels(config: DatasetConfig, structures: Structures) -> Datase
     return replace(config, structures=labels, background=structures.background)
 
 
-def write_map(folder: Path, name: str, pixels: Array, grid: Grid | None) -> Path:
-    """A picture as PNG, and a volume as NIfTI on its image's grid."""
-    path = folder / (name + (".nii.gz" if grid else ".png"))
-    if grid:
-        write_volume(path, pixels, grid)
-    else:
-        write_png(path, pixels)
-    return path
-
-
-def write_masks(
-    folder: Path, name: str, masks: Mask, structures: Structures, grid: Grid | None
-) -> dict[str | None, Path]:
-    """Write `[K, H, W]` as one picture if it fits, else one per structure. Gives the files by structure."""
+def write_masks(folder: Path, name: str, masks: Mask, structures: Structures, grid: Grid) -> dict[str | None, Path]:
+    """Write `[K, *spatial]` as one picture if it fits, else one per structure. Gives the files by structure."""
     if structures.fit_one_picture:
         return {None: write_map(folder, name, structures.to_picture(masks), grid)}
     return write_layers(folder, name, list(masks * np.uint8(255)), structures, grid)
 
 
 def write_layers(
-    folder: Path, name: str, layers: Sequence[Array | None], structures: Structures, grid: Grid | None
+    folder: Path, name: str, layers: Sequence[Array | None], structures: Structures, grid: Grid
 ) -> dict[str | None, Path]:
     """Write a picture for each structure that has one, in a subfolder each if there are several."""
     files: dict[str | None, Path] = {}

@@ -2,12 +2,26 @@
 
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from raterseg.arrays import Array, Floats, Mask
+from raterseg.io.digest import Plain, named
 from raterseg.io.labels import label_pixels, label_text, parse_label
+
+
+class _AsText:
+    """Has pydantic spell a label as `dataset.toml` does."""
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        spelt = core_schema.plain_serializer_function_ser_schema(label_text)
+        return core_schema.no_info_before_validator_function(parse_label, handler(source), serialization=spelt)
+
+
+Label = Annotated[int, _AsText()]
 
 
 @dataclass(frozen=True)
@@ -15,9 +29,9 @@ class Structures:
     """K structures, each its own channel, so that they may nest, exclude each other or overlap."""
 
     names: tuple[str, ...]
-    labels: tuple[tuple[int, ...], ...] = ()
+    labels: tuple[tuple[Label, ...], ...] = ()
     """Each structure's labels in a mask file. Empty where each structure has its own files."""
-    background: tuple[int, ...] = (0,)
+    background: tuple[Label, ...] = (0,)
     nested: tuple[tuple[int, int], ...] = ()
     """(inner, outer) pairs, as seen in the masks. Only needed without `labels`, which imply them."""
     exclusive: tuple[tuple[int, int], ...] = ()
@@ -76,24 +90,11 @@ class Structures:
                 masks[inner] &= masks[outer] | ~known[outer]
         return masks
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "names": self.names,
-            "labels": [[label_text(label) for label in labels] for labels in self.labels],
-            "background": [label_text(label) for label in self.background],
-            "nested": self.nested,
-            "exclusive": self.exclusive,
-        }
-
-    @classmethod
-    def from_json(cls, document: dict[str, Any]) -> "Structures":
-        return cls(
-            tuple(document["names"]),
-            tuple(_parsed(labels) for labels in document["labels"]),
-            _parsed(document["background"]),
-            tuple((inner, outer) for inner, outer in document["nested"]),
-            tuple((first, second) for first, second in document["exclusive"]),
-        )
+    @property
+    def content(self) -> Plain:
+        """For stored checksums."""
+        relations = {"nested": self.nested, "exclusive": self.exclusive}
+        return named("Structures", names=self.names, labels=self.labels, background=self.background, **relations)
 
     def _patterns(self) -> tuple[list[int], Mask]:
         """A label for each combination of structures, and that combination: `[labels, K]`, the emptiest first."""
@@ -129,10 +130,3 @@ def _best_pattern(scores: Floats, patterns: Mask) -> Array:
         best[support > best_support] = index
         np.maximum(best_support, support, out=best_support)
     return best
-
-
-def _parsed(values: list[object]) -> tuple[int, ...]:
-    labels = tuple(label for value in values if (label := parse_label(value)) is not None)
-    if len(labels) != len(values):
-        raise ValueError(f"{values} are not mask labels")
-    return labels

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.arrays import Array, Shape, border_values
-from raterseg.io import rims
+from raterseg.io import antialiasing
 from raterseg.io.digest import pixel_digest
 from raterseg.io.grids import Grid
+from raterseg.io.image import Image
 from raterseg.io.labels import LabelImage, distinct, read_labels
-from raterseg.io.pictures import image_pixels, read_picture
 from raterseg.io.sources import Source, UnreadableError
-from raterseg.io.volumes import read_volume
 
 _MOST_BLENDED = 0.4
 """The share of a mask's pixels that can pass for anti-aliased rim."""
@@ -21,12 +20,11 @@ _WHOLE_BORDER = 0.9
 
 @dataclass(frozen=True, slots=True)
 class ImageFacts:
-    shape: Shape
+    grid: Grid
     channels: int
     dtype: str
     rotated: bool
     digest: str
-    grid: Grid | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,16 +41,8 @@ class MaskFacts:
     digest: str
 
 
-def survey_image(source: Source, apply_exif: bool) -> ImageFacts:
-    picture = read_picture(source, apply_exif)
-    pixels = image_pixels(picture)
-    height, width, channels = pixels.shape
-    return ImageFacts((height, width), channels, pixels.dtype.name, picture.rotated, pixel_digest(pixels))
-
-
-def survey_volume(source: Source) -> ImageFacts:
-    volume = read_volume(source)
-    return ImageFacts(volume.grid.shape, 1, volume.voxels.dtype.name, False, pixel_digest(volume.voxels), volume.grid)
+def survey_image(image: Image) -> ImageFacts:
+    return ImageFacts(image.grid, len(image.values), image.values.dtype.name, image.rotated, image.digest)
 
 
 def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], soft: bool = False) -> MaskFacts:
@@ -68,7 +58,7 @@ def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], sof
         if not on_off:
             _check_lossy_classes(source, image, declared)
     else:
-        classes = rims.class_labels(labels, present)
+        classes = antialiasing.class_labels(labels, present)
         on_off = set(classes) <= {0, 1} or set(classes) <= {0, image.white}
     blended = not (image.lossy or soft) and len(classes) < len(present)
     if blended and np.isin(labels, [*classes, *declared], invert=True).mean() > _MOST_BLENDED:
@@ -77,17 +67,17 @@ def survey_mask(source: Source, apply_exif: bool, declared: Collection[int], sof
             f"has {len(present):,} values, like a photograph or a soft mask. Give a mask with a value per "
             "class, or put `soft = true` under [masks] in dataset.toml",
         )
-    border = _border_label(rims.switched_on(image) * np.uint8(255) if image.lossy and on_off else labels)
+    border = _border_label(antialiasing.switched_on(image) * np.uint8(255) if image.lossy and on_off else labels)
     return MaskFacts(
         labels.shape, tuple(classes), on_off, blended, image.lossy, image.rotated, border, pixel_digest(labels)
     )
 
 
 def _lossy_is_on_off(image: LabelImage) -> bool:
-    if image.labels.any() and not rims.switched_on(image).any():
+    if image.labels.any() and not antialiasing.switched_on(image).any():
         return False  # cutting at mid-range would wipe out whatever is there
-    colours = rims.plateau_colours(image.labels)
-    lit = colours[~rims.near_any(colours, [0])]
+    colours = antialiasing.plateau_colours(image.labels)
+    lit = colours[~antialiasing.near_any(colours, [0])]
     if not len(lit):
         return True
     return bool((lit.max(axis=1) > 190).all() and np.ptp(lit, axis=0).max() < 64)
@@ -101,8 +91,8 @@ def _check_lossy_classes(source: Source, image: LabelImage, declared: Collection
             "or export it as PNG",
         )
     labels = sorted(declared)
-    colours = rims.plateau_colours(image.labels)
-    if strays := colours[~rims.near_any(colours, labels)].tolist():
+    colours = antialiasing.plateau_colours(image.labels)
+    if strays := colours[~antialiasing.near_any(colours, labels)].tolist():
         raise UnreadableError(
             source, f"a JPEG mask with an area near RGB {tuple(strays[0])}, which dataset.toml does not declare"
         )

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
+import PIL.Image
 from skimage.measure import find_contours
 
 from raterseg.arrays import Array, Floats, Mask, square_around
-from raterseg.io.grids import Volume
+from raterseg.io.image import Image
 
 SIDE = 320
 MOST_OUTLINES = 12
@@ -33,35 +33,32 @@ class View:
     outlines: tuple[Outline, ...]
 
 
-def make_view(image: Array | Volume, masks: Sequence[tuple[str, Mask]], pictures: int = 1) -> View:
-    """Crop `image` `[H, W, C]` around the labelled masks `[H, W]`, and trace them for this many `pictures`."""
-    stretch = 1.0
-    if isinstance(image, Volume):
-        image, masks, stretch = _most_disputed_slice(image, masks)
+def make_view(image: Image, masks: Sequence[tuple[str, Mask]], pictures: int = 1) -> View:
+    """Crop the most disputed slice around the labelled masks, and trace them for this many `pictures`."""
+    pixels, masks, stretch = _most_disputed_slice(image, masks)
     window = crop_window(np.any([mask for _, mask in masks], axis=0))
-    crop = displayable(image)[window]
+    crop = displayable(pixels)[window]
     width, height = crop.shape[1], crop.shape[0] * stretch
     size = max(round(SIDE * width / max(width, height)), 1), max(round(SIDE * height / max(width, height)), 1)
-    picture = np.asarray(Image.fromarray(crop).resize(size, Image.Resampling.BICUBIC))
+    picture = np.asarray(PIL.Image.fromarray(crop).resize(size, PIL.Image.Resampling.BICUBIC))
     points = _MOST_POINTS * math.isqrt(pictures) // len(masks)
     return View(picture, tuple(Outline(label, trace(mask[window], size, points)) for label, mask in masks))
 
 
 def _most_disputed_slice(
-    volume: Volume, masks: Sequence[tuple[str, Mask]]
+    image: Image, masks: Sequence[tuple[str, Mask]]
 ) -> tuple[Array, list[tuple[str, Mask]], float]:
-    """The slice, its masks, and how much taller than wide its pixels are."""
-    turn = volume.grid.upright(volume.grid.plane)
-    upright = [(label, turn.apply(mask)) for label, mask in masks]
+    """The slice `[H, W, C]`, its masks, and how much taller than wide its pixels are."""
+    grid, plane = image.grid, image.grid.plane
+    stacks = [(label, grid.slices(mask, plane)) for label, mask in masks]
 
-    def interest(place: int) -> tuple[int, int]:
-        drawn = np.stack([mask[place] for _, mask in upright])
+    def interest(index: int) -> tuple[int, int]:
+        drawn = np.stack([stack[index] for _, stack in stacks])
         return int(np.count_nonzero(drawn != drawn[-1])), int(np.count_nonzero(drawn))
 
-    voxels = turn.apply(volume.voxels)
-    place = max(range(len(voxels)), key=interest)
-    _, down, across = (volume.grid.spacing[axis] for axis in turn.order)
-    return voxels[place, ..., None], [(label, mask[place]) for label, mask in upright], down / across
+    slices = np.moveaxis(grid.slices(image.values, plane), 0, -1)
+    index, (_, down, across) = max(range(len(slices)), key=interest), grid.slice_spacing(plane)
+    return slices[index], [(label, stack[index]) for label, stack in stacks], down / across
 
 
 def crop_window(drawn: Mask) -> tuple[slice, ...]:
@@ -78,7 +75,7 @@ def displayable(image: Array, limits: Sequence[float] | None = None) -> Array:
 
 def trace(mask: Mask, size: tuple[int, int], points: int) -> tuple[Floats, ...]:
     """A long outline is drawn more coarsely, to about `points`, and then loses only its smallest specks."""
-    scaled = np.asarray(Image.fromarray(mask * np.uint8(255)).resize(size, Image.Resampling.BILINEAR))
+    scaled = np.asarray(PIL.Image.fromarray(mask * np.uint8(255)).resize(size, PIL.Image.Resampling.BILINEAR))
     contours = find_contours(np.pad(scaled, 1), 127.5)
     step = sum(map(len, contours)) // points + 1
     rings = (contour[:-1:step, ::-1] - 0.5 for contour in contours if len(contour) > 2 * step)

@@ -46,7 +46,7 @@ def evaluate(
     `split` is train, val, test or all. `by` names the columns that group masks in the style tables.
     `samples` adds the GED of that many samples. `tolerance` is for surface Dice, by default two pixels.
     """
-    dataset = as_dataset(data, verbose)
+    dataset = as_dataset(data, verbose).spelt_like(model.variants)
     model.check_suits(dataset)
     if is_own_data(model, dataset):
         dataset, split = with_saved_split(model, dataset), split or "test"
@@ -75,8 +75,10 @@ def evaluate_predictions(
 ) -> Evaluation:
     """Score the masks in a folder on the test split, or on all images if there is none. See `evaluate`."""
     dataset = as_dataset(data, verbose)
+    source = FolderSource(Path(folder), dataset)
+    dataset = dataset.spelt_like(source.variants)
     scored, split = _select(dataset, split or ("test" if dataset.subset("test").cases else "all"))
-    return _evaluate(FolderSource(Path(folder), dataset), dataset, scored, split, by, tolerance, verbose)
+    return _evaluate(source, dataset, scored, split, by, tolerance, verbose)
 
 
 def _select(data: Dataset, split: str) -> tuple[Dataset, str]:
@@ -140,9 +142,7 @@ def _evaluate(
 
 def _pixel_size(data: Dataset) -> float:
     """The longer side of a pixel; for volumes, within their slices."""
-    if data.is_volumetric:
-        return round(median(median(case.grid.spacing) for case in data.cases if case.grid), 3)
-    return max(data.spacing or [1])
+    return max(data.spacing or [round(median(median(case.grid.spacing) for case in data.cases), 3)])
 
 
 def _score(source: OutputSource, data: Dataset, tolerance: float, verbose: bool) -> dict[str, list[ImageScore]]:

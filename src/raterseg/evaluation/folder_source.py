@@ -10,15 +10,14 @@ from raterseg.arrays import Mask
 from raterseg.data.dataset import Case, Dataset, natural_order
 from raterseg.data.masks import MaskReader
 from raterseg.data.matching import match_structures
-from raterseg.data.outputs import CONSENSUS, INDEX_NAME, INDEX_VERSION, RESERVED
+from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, RESERVED
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.evaluation.outputs import Outputs
+from raterseg.io.formats import on_grid
 from raterseg.io.listing import list_folder
 from raterseg.io.names import folded, safe_names
 from raterseg.io.sources import UnreadableError, split_suffix
-from raterseg.io.text import read_versioned_json, stored_fields
-from raterseg.io.volumes import OnGrid
 
 
 class FolderSource:
@@ -87,7 +86,7 @@ class FolderSource:
 
     def _read(self, output: list["_Index"], case: Case) -> Mask:
         paths = (index.find(case)[0] for index in output)
-        sources = [OnGrid(path, case.grid) if case.grid else path for path in paths]
+        sources = [on_grid(path, case.grid) for path in paths]
         try:
             if len(sources) == 1:
                 return self._reader.read_checked(sources[0], None, case.shape)
@@ -131,6 +130,5 @@ def _read_index(folder: Path, data: Dataset) -> tuple[Structures, dict[str, str]
     path = folder / INDEX_NAME
     if not path.exists():
         return data.structures, {}
-    document = read_versioned_json(path, INDEX_VERSION)
-    with stored_fields(path, "Restore or delete it."):
-        return Structures.from_json(document["structures"]), dict(document["variants"])
+    index = INDEX_FORMAT.read(path)
+    return index.structures, index.variants

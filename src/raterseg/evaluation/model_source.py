@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats
+from raterseg.arrays import Floats
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.matching import match_structures
 from raterseg.evaluation.outputs import Outputs
-from raterseg.io.grids import Volume
+from raterseg.io.image import Image
 
 if TYPE_CHECKING:
     from raterseg.model.model import Model
@@ -30,26 +30,26 @@ class ModelSource:
 
     def outputs(self, data: Dataset) -> Iterator[Outputs]:
         images, again = tee(data.read_image(case) for case in data.cases)
-        for case, image, prediction in zip(data.cases, again, self._model.predict_all(images), strict=True):
+        for case, image, prediction in zip(data.cases, again, self._model.predictor.predict_all(images), strict=True):
             yield self._outputs(prediction, self._classified(data, case, image), int(case.digest[:8], 16))
 
     def _outputs(self, prediction: "Prediction", classified: list[int] | None, seed: int) -> Outputs:
         """Each image has its own `seed`, so that one unlucky draw does not decide a whole score."""
 
         def probabilities(number: int) -> Floats:
-            return prediction.probabilities((None, *self.variants)[number])[self._channels]
+            return prediction.probabilities(self._model.card.outputs[number])[self._channels]
 
         outputs = chain([prediction.consensus], prediction.variants.values())
         masks = np.stack([mask[self._channels] for mask in outputs])
         samples = prediction.sample(self._samples, seed)[:, self._channels] if self._samples else None
         return Outputs(masks, probabilities, samples, classified)
 
-    def _classified(self, data: Dataset, case: Case, image: Array | Volume) -> list[int] | None:
+    def _classified(self, data: Dataset, case: Case, image: Image) -> list[int] | None:
         if not self._model.network.has_classifier:
             return None
         masks = np.zeros((len(case.annotations), len(self._model.structures), *case.shape), bool)
         masks[:, self._channels] = data.read_masks(case)[:, self.structures]
-        return self._model.classify_all(image, masks).argmax(axis=1).tolist()
+        return self._model.predictor.classify(image, masks).argmax(axis=1).tolist()
 
 
 def is_own_data(model: "Model", data: Dataset) -> bool:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from raterseg.arrays import Floats, Mask
-from raterseg.data.dataset import Annotation, Case, Dataset, hands
+from raterseg.data.dataset import Annotation, Case, Dataset, rater_indices
 from raterseg.evaluation.outputs import Outputs, OutputSource
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs, vote_share
 from raterseg.metrics.calibration import brier_score, expected_calibration_error
@@ -65,20 +65,20 @@ class ImageScore:
 def score_case(
     data: Dataset, case: Case, source: OutputSource, outputs: Outputs, tolerance: float
 ) -> Iterator[ImageScore]:
-    drawn, covers = data.read_masks(case), data.covers(case)
+    drawn, covers = data.read_masks(case), data.annotated(case)
     for channel, structure in enumerate(source.structures):
         present = np.flatnonzero(covers[:, structure])
         if not len(present):
             continue
         masks, predicted = drawn[present, structure], outputs.masks[:, channel]
         scores = tuple(_score_masks(data, case, present.tolist(), masks, source, outputs, channel, tolerance))
-        share = vote_share(masks, hands([score.annotation for score in scores]))
+        share = vote_share(masks, rater_indices([score.annotation for score in scores]))
         consensus = outputs.probabilities(0)[channel]
         offered = predicted[1:] if source.variants else predicted
         samples = None if outputs.samples is None else outputs.samples[:, channel]
         overlaps = Overlaps.of(masks)
-        perimeters = np.array([perimeter(mask, data.spacing_of(case)) for mask in predicted])
-        edges = [] if samples is None else [perimeter(mask, data.spacing_of(case)) for mask in samples]
+        perimeters = np.array([perimeter(mask, case.grid.spacing) for mask in predicted])
+        edges = [] if samples is None else [perimeter(mask, case.grid.spacing) for mask in samples]
         yield ImageScore(
             case,
             structure,
@@ -111,12 +111,12 @@ def _score_masks(
     tolerance: float,
 ) -> Iterator[MaskScore]:
     annotations, predicted = [case.annotations[index] for index in present], outputs.masks[:, channel]
-    drawn_by = np.array(hands(annotations))
+    drawn_by = np.array(rater_indices(annotations))
     with_outputs, with_peers = dice_matrix(masks, predicted), dice_matrix(masks, masks)
-    surface = cache(lambda output: Surface(predicted[output], data.spacing_of(case)))
+    surface = cache(lambda output: Surface(predicted[output], case.grid.spacing))
     for row, (annotation, mask) in enumerate(zip(annotations, masks, strict=True)):
         output = 1 + source.variants.index(annotation.rater) if annotation.rater in source.variants else 0
-        edges = compare_surfaces(surface(output), Surface(mask, data.spacing_of(case)), tolerance)
+        edges = compare_surfaces(surface(output), Surface(mask, case.grid.spacing), tolerance)
         peers = with_peers[row, drawn_by != drawn_by[row]]
         yield MaskScore(
             annotation,

@@ -9,7 +9,7 @@ import numpy as np
 
 from raterseg.arrays import Floats, Mask
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
-from raterseg.data.dataset import Case, Dataset, hands
+from raterseg.data.dataset import Case, Dataset, rater_indices
 from raterseg.data.exclusions import without_listed
 from raterseg.data.load import DataLike, open_dataset
 from raterseg.data.manifest import MANIFEST_NAME, path_text, write_manifest
@@ -53,17 +53,17 @@ def fuse(
     dataset = without_listed(loaded, exclude)
     check_splits(dataset)
     rule = RULES[method](dataset)
-    if coco and (rule.soft or dataset.is_volumetric):
+    if coco and (rule.soft or dataset.dimensions != 2):
         raise RatersegError("COCO holds neither soft masks nor volumes. Drop --coco.")
     layout = dataset.structures
     if rule.soft or any(mask.structure is not None for mask in dataset.annotations):
         layout = replace(layout, labels=())  # one picture could not say that a structure is absent
     cases = {case.name: case for case in dataset.cases}
     # A pooled rule's result for each image depends on all the others.
-    context = digest((layout, dataset.reader, rule.reliability))
+    context = digest((layout.content, dataset.reader.content, rule.reliability))
     stamps = {name: f"{case.digest} {case.masks_digest} {context}" for name, case in cases.items()}
     stamps |= dict.fromkeys(dataset.unreadable, "unreadable")
-    journal = Journal(folder, FUSION_NAME, {"--method": method, "--coco": coco}, stamps, resume)
+    journal = Journal(folder, FUSION_NAME, {"method": method, "coco": coco}, stamps, resume)
     if journal.was_finished:
         return folder / MANIFEST_NAME
     to_do = [cases[name] for name in journal.to_do() if name in cases]
@@ -115,14 +115,14 @@ def _write_manifest(folder: Path, data: Dataset, entries: dict[str, Any]) -> Non
 
 def _scores(data: Dataset, case: Case, rule: Rule, layout: Structures) -> Floats:
     """`[K, H, W]`; NaN for a structure that no mask covers."""
-    masks, covers = data.read_masks(case), data.covers(case)
+    masks, covers = data.read_masks(case), data.annotated(case)
     scores = np.full(masks.shape[1:], np.nan, np.float32)
     for structure, present in enumerate(covers.T):
         if present.any():
             annotations = [mask for mask, is_present in zip(case.annotations, present, strict=True) if is_present]
             scores[structure] = rule.score(masks[present, structure], annotations, structure)
     if rule.settles_classes and layout.has_rivals and covers.all():
-        _settle_classes(scores, masks, hands(case.annotations))
+        _settle_classes(scores, masks, rater_indices(case.annotations))
     return scores
 
 
@@ -136,7 +136,7 @@ def _write_case(
     )
     layers = [
         picture.astype(np.uint8) if drawn else None
-        for picture, drawn in zip(pictures, np.any(data.covers(case), axis=0), strict=True)
+        for picture, drawn in zip(pictures, np.any(data.annotated(case), axis=0), strict=True)
     ]
     return write_layers(folder, case.name, layers, layout, case.grid)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.arrays import Floats, Mask
-from raterseg.data.dataset import UNKNOWN, Annotation, Dataset, hands
+from raterseg.data.dataset import UNKNOWN, Annotation, Dataset, rater_indices
 from raterseg.errors import RatersegError, some, warn
 from raterseg.fusion.staple import Reliability, pooled_reliability, staple, staple_with
 from raterseg.metrics.agreement import vote_share
@@ -26,7 +26,7 @@ class Rule:
 
 
 def _share(masks: Mask, annotations: Sequence[Annotation], structure: int) -> Floats:
-    return vote_share(masks, hands(annotations))
+    return vote_share(masks, rater_indices(annotations))
 
 
 def _union(masks: Mask, annotations: Sequence[Annotation], structure: int) -> Floats:
@@ -47,7 +47,7 @@ def _pooled_staple(data: Dataset) -> Rule:
         return [numbers.get(mask.rater or "", len(numbers)) for mask in annotations]
 
     def estimate(structure: int) -> Reliability:
-        covering = ((case, data.covers(case)[:, structure]) for case in data.cases if len(case.annotations) > 1)
+        covering = ((case, data.annotated(case)[:, structure]) for case in data.cases if len(case.annotations) > 1)
         images = (
             (data.read_masks(case)[present, structure], np.array(drawn_by(case.annotations))[present].tolist())
             for case, present in covering

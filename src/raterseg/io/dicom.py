@@ -11,9 +11,10 @@ import numpy as np
 
 from raterseg.arrays import Array, Floats
 from raterseg.errors import RatersegError, brief, counted
-from raterseg.io.grids import Grid, Volume, affine_from_lps
+from raterseg.io.grids import Grid, affine_from_lps
+from raterseg.io.image import Image
 from raterseg.io.limits import check_pixels, check_voxels
-from raterseg.io.names import is_litter
+from raterseg.io.names import is_system_file
 from raterseg.io.sources import UnreadableError, first_bytes
 
 SIGNATURE = slice(128, 132)
@@ -74,7 +75,7 @@ def read_dicom_picture(path: Path) -> Array:
         return _intensities(file, _stored_frames(file)[0], 0)
 
 
-def read_series(location: Path) -> Volume:
+def read_series(location: Path) -> Image:
     """A folder of slices, or one file with all of them, in the order of their positions."""
     frames = _series_frames(location)
     _, _, first, shape = frames[0]
@@ -103,10 +104,10 @@ def read_series(location: Path) -> Volume:
     if voxels.ndim != 3:
         raise UnreadableError(location, "is in colour, and a volume needs one channel. Convert it to grey")
     affine = affine_from_lps(np.column_stack([step, first[:, 1:3]]), positions[0])
-    return Volume(voxels, Grid.of(location, voxels.shape, affine))
+    return Image(voxels[None], Grid.of(location, voxels.shape, affine))
 
 
-def read_segment(path: Path, number: int) -> list[Volume]:
+def read_segment(path: Path, number: int) -> list[Image]:
     """The frames of one segment, each with its own place in space."""
     with _opened(path, pixels=False) as file:
         check_voxels(path, (_frame_count(file), file.Rows, file.Columns))
@@ -121,7 +122,7 @@ def read_segment(path: Path, number: int) -> list[Volume]:
                 continue
             place = _place(path, file, index)
             grid = Grid.of(path, (1, *inside.shape), affine_from_lps(place[:, :3], place[:, 3]))
-            frames.append(Volume(inside[None].view(np.uint8), grid))
+            frames.append(Image(inside[None, None].view(np.uint8), grid))
         return frames
 
 
@@ -144,7 +145,7 @@ def _series_frames(location: Path) -> list[tuple[Path, int, Floats, tuple[int, i
     paths = sorted(location.iterdir()) if location.is_dir() else [location]
     frames, series = [], set()
     for path in paths:
-        if is_litter(path.name) or path.is_dir() or not (is_dicom(path) or path.suffix.lower() == ".dcm"):
+        if is_system_file(path.name) or path.is_dir() or not (is_dicom(path) or path.suffix.lower() == ".dcm"):
             continue
         try:
             with _opened(path, pixels=False) as file:

@@ -1,4 +1,4 @@
-"""Where a volume's voxels lie in space, and how to bring one volume onto another's grid."""
+"""Where an image's pixels lie in space, and how to bring one volume onto another's grid."""
 
 from dataclasses import dataclass, field
 from itertools import permutations, product
@@ -17,8 +17,8 @@ _THICK = 1.5
 
 
 @dataclass(frozen=True)
-class Turn:
-    """A reordering and mirroring of the last three axes."""
+class Orientation:
+    """A reordering and mirroring of the spatial axes."""
 
     order: tuple[int, ...]
     flips: tuple[int, ...]
@@ -26,17 +26,25 @@ class Turn:
 
     def apply(self, array: Array) -> Array:
         """A view, so writing into it fills the array in its own order."""
-        moved = np.moveaxis(array, [axis - 3 for axis in self.order], [-3, -2, -1])
-        return np.flip(moved, tuple(axis - 3 for axis in self.flips))
+        axes = range(-len(self.order), 0)
+        moved = np.moveaxis(array, [axes[axis] for axis in self.order], axes)
+        return np.flip(moved, tuple(axes[axis] for axis in self.flips))
 
 
 @dataclass(frozen=True)
 class Grid:
     shape: Shape
-    """Slices, rows and columns, as the file stores them: the last varies fastest."""
+    """A volume's slices, then rows and columns, as the file stores them: the last varies fastest."""
     matrix: tuple[float, ...]
-    """The 4×4 affine, row by row, from those three indices to millimetres right, anterior and superior."""
+    """The affine, row by row: from a volume's indices to millimetres right, anterior and superior, or from a
+    picture's to distances down and across."""
     nifti_header: bytes | None = field(default=None, compare=False, repr=False)
+    unit: str = "mm"
+
+    @classmethod
+    def of_picture(cls, shape: Shape, spacing: tuple[float, float] | None = None) -> "Grid":
+        down, across = spacing or (1.0, 1.0)
+        return cls(shape, (down, 0, 0, 0, across, 0, 0, 0, 1), unit="mm" if spacing else "px")
 
     @classmethod
     def of(cls, path: Path, shape: Shape, affine: Floats, nifti_header: bytes | None = None) -> "Grid":
@@ -52,24 +60,42 @@ class Grid:
         return f"{size} voxels of {steps} mm, {letters[::-1]}, from ({origin})"
 
     @property
+    def dimensions(self) -> int:
+        return len(self.shape)
+
+    @property
     def affine(self) -> Floats:
-        return np.array(self.matrix).reshape(4, 4)
+        return np.array(self.matrix, float).reshape(self.dimensions + 1, -1)
 
     @property
     def spacing(self) -> tuple[float, ...]:
-        return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
+        return tuple(np.linalg.norm(self.affine[:-1, :-1], axis=0).tolist())
 
     @property
     def plane(self) -> int:
         """How it is best sliced: 0 axial, 1 coronal or 2 sagittal."""
+        if self.dimensions == 2:
+            return 0
         steps = np.where(np.array(self.shape) == 1, np.inf, self.spacing)
         return 2 - self._world_axes()[steps.argmax()] if steps.max() > _THICK * np.median(steps) else 0
 
-    def upright(self, plane: int) -> Turn:
-        """The turn after which the axes run through the slices of that plane, and down and across each."""
+    def slices(self, array: Array, plane: int) -> Array:
+        """A view of `[..., *shape]` as the canonical slices `[..., D, H, W]` of that plane. A picture is one slice."""
+        return self.canonical(plane).apply(array) if self.dimensions == 3 else array[..., None, :, :]
+
+    def slice_shape(self, plane: int) -> Shape:
+        return (1, *(self.shape[axis] for axis in self.canonical(plane).order))[-3:]
+
+    def slice_spacing(self, plane: int) -> tuple[float, ...]:
+        return (1.0, *(self.spacing[axis] for axis in self.canonical(plane).order))[-3:]
+
+    def canonical(self, plane: int) -> Orientation:
+        """The orientation in which the axes run through the slices of that plane, and down and across each."""
+        if self.dimensions == 2:
+            return Orientation((0, 1), ())
         world_axes, wanted = self._world_axes(), [2 - plane, *(w for w in (2, 1, 0) if w != 2 - plane)]
         order = tuple(world_axes.index(w) for w in wanted)
-        return Turn(order, tuple(place for place, w in enumerate(wanted) if self.affine[w, order[place]] > 0))
+        return Orientation(order, tuple(place for place, w in enumerate(wanted) if self.affine[w, order[place]] > 0))
 
     def _world_axes(self) -> tuple[int, ...]:
         """For each of the array's axes, the nearest of the world's."""
@@ -77,19 +103,13 @@ class Grid:
         return max(permutations(range(3)), key=lambda axes: closeness[axes, range(3)].sum())
 
 
-@dataclass(frozen=True, eq=False)
-class Volume:
-    voxels: Array
-    grid: Grid
-
-
 def affine_from_lps(steps: Floats, origin: Floats) -> Floats:
     """From DICOM's and ITK's axes (left, posterior, superior), with a column of `steps` per array axis."""
     return np.diag([-1.0, -1, 1, 1]) @ np.vstack([np.column_stack([steps, origin]), [0, 0, 0, 1]])
 
 
-def locate(grid: Grid, target: Grid) -> tuple[Turn, tuple[slice, ...]] | None:
-    """If each voxel of `grid` is one of `target`: the turn that lines them up, and the box that they fill."""
+def locate(grid: Grid, target: Grid) -> tuple[Orientation, tuple[slice, ...]] | None:
+    """If each voxel of `grid` is one of `target`: the orientation that lines them up, and the box that they fill."""
     actual = np.linalg.solve(target.affine, grid.affine)[:3]
     long = np.array(grid.shape) > 1  # the step along an axis of one voxel says nothing
     ideal = np.rint(actual) * [*long, 1]
@@ -102,10 +122,10 @@ def locate(grid: Grid, target: Grid) -> tuple[Turn, tuple[slice, ...]] | None:
     flat = iter(np.flatnonzero(~long).tolist())
     order = tuple(int(row.argmax()) if row.any() else next(flat) for row in steps)
     flips = tuple(np.flatnonzero(ideal[:, :3].min(axis=1) < 0).tolist())
-    return Turn(order, flips), tuple(slice(ends.min(), ends.max() + 1) for ends in reached)
+    return Orientation(order, flips), tuple(slice(ends.min(), ends.max() + 1) for ends in reached)
 
 
-def resample(volume: Volume, target: Grid) -> Array:
+def resample(voxels: Array, grid: Grid, target: Grid) -> Array:
     """Each voxel of `target` takes the nearest of the volume's, and 0 outside it."""
-    matrix = np.linalg.solve(volume.grid.affine, target.affine)
-    return ndimage.affine_transform(volume.voxels, matrix, output_shape=target.shape, order=0, mode="grid-constant")
+    matrix = np.linalg.solve(grid.affine, target.affine)
+    return ndimage.affine_transform(voxels, matrix, output_shape=target.shape, order=0, mode="grid-constant")

@@ -4,24 +4,35 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from raterseg.errors import RatersegError, listed
+from raterseg.errors import RatersegError, argument, flag
 from raterseg.io.output import append_line, check_output_folder, remove_leftovers, write_json, write_text
-from raterseg.io.text import read_versioned_json
+from raterseg.io.resuming import check_same_run, unfinished
+from raterseg.io.stored import StoredFormat
 
-FORMAT_VERSION = 1
-_PROGRESS = ".progress"
+PROGRESS_FOLDER = ".progress"
+_MODEL = "the model"
+
+
+@dataclass(frozen=True)
+class _Record:
+    job: dict[str, Any]
+    inputs: str | None = None
+
+
+_RECORD = StoredFormat(_Record)
 
 
 class Journal:
     """It lives in a hidden folder among the results, and goes once every item is done.
 
-    `job` holds the settings that must not change, by the names that a message gives them. `stamps` holds something
-    for each item that changes when its input does. `record_name` is the file in which a finished job keeps `record`.
+    `job` holds the arguments that must not change, and a `model`'s fingerprint. `stamps` holds something for each item
+    that changes when its input does. `record_name` is the file in which a finished job keeps `record`.
     """
 
     def __init__(
@@ -33,28 +44,30 @@ class Journal:
         resume: bool,
         shard: tuple[int, int] = (0, 1),
     ) -> None:
-        self._own, self._stamps, (self._index, self._shards) = folder / _PROGRESS, stamps, shard
-        self._job, self._job_path = json.loads(json.dumps(job)), self._own / "job.json"
+        self._progress, self._stamps, (self._index, self._shards) = folder / PROGRESS_FOLDER, stamps, shard
+        self._arguments = [name for name in job if name != "model"]
+        self._job = {_MODEL if name == "model" else flag(name): value for name, value in job.items()}
+        self._job_path = self._progress / "job.json"
         self._inputs = hashlib.sha256(json.dumps(sorted(stamps.items())).encode()).hexdigest()[:16]
-        self._lines = self._own / f"{self._index + 1}-of-{self._shards}.jsonl"
+        self._lines = self._progress / f"{self._index + 1}-of-{self._shards}.jsonl"
         self.was_finished = resume and (folder / record_name).is_file() and not self._job_path.is_file()
         if self.was_finished:
-            stored = read_versioned_json(folder / record_name, FORMAT_VERSION)
-            self._check(folder, stored.get("job", {}))
-            if stored.get("inputs") != self._inputs:
+            stored = _RECORD.read(folder / record_name)
+            self._check(folder, stored.job)
+            if stored.inputs != self._inputs:
                 raise RatersegError(f"{folder}: is complete, and the input has changed since. Choose a new folder.")
             return
-        if not resume and self._own.is_dir() and (self._shards == 1 or self._lines.exists()):
-            raise RatersegError(f"{folder}: holds an unfinished run. Go on with --resume, or choose a new folder.")
+        if not resume and self._progress.is_dir() and (self._shards == 1 or self._lines.exists()):
+            raise unfinished(folder)
         try:
             check_output_folder(folder)
         except RatersegError:
-            if not self._own.is_dir():  # looked at last, as another shard may make it at any moment
+            if not self._progress.is_dir():  # looked at last, as another shard may make it at any moment
                 raise
         if self._job_path.is_file():
-            self._check(folder, read_versioned_json(self._job_path, FORMAT_VERSION).get("job", {}))
+            self._check(folder, _RECORD.read(self._job_path).job)
         else:
-            write_json(self._job_path, {"format_version": FORMAT_VERSION, "job": self._job})
+            write_json(self._job_path, {"format_version": 1, "job": self._job})
         append_line(self._lines, "")  # a killed run may have left half a line
 
     @property
@@ -71,35 +84,31 @@ class Journal:
 
     def finishing(self) -> Iterator[dict[str, Any]]:
         """For the shard that ends last, yields once: every done item's entry, from which to write what is shared."""
-        with FileLock(self._own / "lock"):
+        with FileLock(self._progress / "lock"):
             is_over = not self._job_path.is_file()
             write_text(self._lines.with_suffix(".ended"), "")
-            if not is_over and len(list(self._own.glob(f"*-of-{self._shards}.ended"))) == self._shards:
+            if not is_over and len(list(self._progress.glob(f"*-of-{self._shards}.ended"))) == self._shards:
                 if entries := self._entries():
                     yield entries
                 if is_over := len(entries) == len(self._stamps):
                     self._job_path.unlink()
-                    remove_leftovers(self._own.parent, below_too=True)
+                    remove_leftovers(self._progress.parent, below_too=True)
         if is_over:
-            shutil.rmtree(self._own, ignore_errors=True)
+            shutil.rmtree(self._progress, ignore_errors=True)
 
     def _entries(self) -> dict[str, Any]:
         found = {
             name: entry
-            for path in self._own.glob("*.jsonl")
+            for path in self._progress.glob("*.jsonl")
             for name, stamp, entry in read_lines(path)
             if self._stamps.get(name) == stamp
         }
         return {name: found[name] for name in self._stamps if name in found}
 
     def _check(self, folder: Path, stored: Mapping[str, Any]) -> None:
-        differences = [
-            f"{key} was {stored.get(key)}, and is now {now}" if key.startswith("--") else f"{key} is another one"
-            for key, now in self._job.items()
-            if stored.get(key) != now
-        ]
-        if differences:
-            raise listed(f"{folder}: this is not the run that was started.", differences, "Choose a new folder.")
+        before, now = ({argument(name): job.get(flag(name)) for name in self._arguments} for job in (stored, self._job))
+        changes = ["the model is another one"] * (stored.get(_MODEL) != self._job.get(_MODEL))
+        check_same_run(f"{folder}: this is not the run that was started.", before, now, changes, "Choose a new folder.")
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str, Any]]:

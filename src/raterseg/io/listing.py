@@ -1,4 +1,4 @@
-"""What a folder holds: pictures, volumes and DICOM series, without hidden files and system litter."""
+"""What a folder holds: pictures, volumes and DICOM series, without hidden files and system files."""
 
 import os
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from raterseg.io import dicom
-from raterseg.io.names import is_litter
+from raterseg.io.names import is_system_file
 from raterseg.io.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError
 
 _VOLUME_DATA = (".raw", ".zraw", ".raw.gz")
@@ -62,7 +62,7 @@ def _files(root: Path) -> list[Path]:
 
 
 def _is_shown(name: str) -> bool:
-    return not (is_litter(name) or name.startswith("."))
+    return not (is_system_file(name) or name.startswith("."))
 
 
 def _join_slices(listing: Listing) -> None:

@@ -4,24 +4,35 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from raterseg.io.sources import split_suffix
 
-_LITTER = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx"}
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx"}
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _LONGEST_NAME = 60
 
 
-def is_litter(name: str) -> bool:
+def is_system_file(name: str) -> bool:
     """Whether an operating system left this file behind."""
-    return name.casefold() in _LITTER or name.startswith("._")
+    return name.casefold() in _SYSTEM_FILES or name.startswith("._")
+
+
+def composed(name: str) -> str:
+    """Equal for names that differ only in how their accents are encoded, as a Mac's file names do from typed ones."""
+    return unicodedata.normalize("NFC", name)
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in case or in how their accents are encoded."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """Equal also for names that differ in case."""
+    return composed(name).casefold()
+
+
+def respelt(names: Iterable[str], known: Collection[str]) -> list[str]:
+    """Each name as `known` encodes its accents, or as it is."""
+    spellings = {composed(name): name for name in known} | {name: name for name in known}
+    return [spellings.get(name) or spellings.get(composed(name), name) for name in names]
 
 
 def first_spellings(names: Iterable[str]) -> dict[str, str]:

@@ -5,22 +5,48 @@ import math
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from raterseg.errors import RatersegError
-from raterseg.io.names import is_litter
+from raterseg.io.names import is_system_file
+
+_LOCK = ".writing"
 
 
 def check_output_folder(folder: Path) -> None:
     """Refuse a folder that holds something or cannot be made. Nothing is created."""
-    if folder.is_dir():
-        if any(not is_litter(entry.name) for entry in folder.iterdir()):
-            raise RatersegError(
-                f"{folder}: the output folder already holds files. Choose a new folder, or empty this one."
-            )
-    elif folder.exists() or folder.is_symlink():
+    names = (entry.name for entry in folder.iterdir()) if folder.is_dir() else ()
+    if not all(is_system_file(name) or name.startswith(_LOCK) for name in names):
+        raise RatersegError(f"{folder}: the output folder already holds files. Choose a new folder, or empty this one.")
+    _check_writable(folder)
+
+
+@contextmanager
+def sole_writer(folder: Path, shard: tuple[int, int] = (1, 1)) -> Iterator[None]:
+    """Keep any other run out of the folder, or out of this share of it. A killed run's lock ends with it."""
+    _check_writable(folder)
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    lock = FileLock(folder / (_LOCK if shard[1] == 1 else f"{_LOCK}-{shard[0]}-of-{shard[1]}"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise RatersegError(f"{folder}: another run is writing there. Wait for it, or choose a new folder.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):  # a run that wrote nothing leaves nothing
+            Path(lock.lock_file).unlink(missing_ok=True)
+            for path in made:
+                path.rmdir()
+
+
+def _check_writable(folder: Path) -> None:
+    if not folder.is_dir() and (folder.exists() or folder.is_symlink()):
         raise RatersegError(f"{folder}: the output must be a folder, and this is a file. Choose another name.")
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -37,6 +63,8 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     except OSError as error:
         raise _unwritable(path, error) from error
+    except UnicodeEncodeError as error:
+        raise RatersegError(f"{path}: this system's locale cannot spell that name. Set PYTHONUTF8=1.") from error
     finally:
         if temporary.exists():
             temporary.unlink()

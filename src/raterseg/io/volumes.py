@@ -11,7 +11,8 @@ import numpy as np
 from raterseg.arrays import Array, Shape
 from raterseg.errors import RatersegError, brief
 from raterseg.io import dicom
-from raterseg.io.grids import Grid, Volume, affine_from_lps, locate, resample
+from raterseg.io.grids import Grid, affine_from_lps, locate, resample
+from raterseg.io.image import Image
 from raterseg.io.limits import check_voxels
 from raterseg.io.output import replacing
 from raterseg.io.sources import (
@@ -54,7 +55,7 @@ def is_volume(source: Source) -> bool:
     return header.frames > 1 or bool(header.segments)
 
 
-def read_volume(source: Source) -> Volume:
+def read_volume(source: Source) -> Image:
     if not isinstance(source, Path) or source.name.lower().endswith(PICTURE_SUFFIXES):
         raise UnreadableError(
             source, "has no place in space, and a volume is needed here. Give a NIfTI, NRRD, MetaImage or DICOM file"
@@ -70,13 +71,13 @@ def read_volume(source: Source) -> Volume:
         raise
     except Exception as error:  # each reader has its own exceptions for a broken file
         raise UnreadableError(source, f"damaged or truncated ({brief(error, last_line=True)})") from error
-    voxels = volume.voxels
+    voxels = volume.values
     if voxels.dtype.kind not in "uif":
         raise UnreadableError(source, f"holds {voxels.dtype} values. Give one channel of integers or floats")
     if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
         raise UnreadableError(source, "has NaN or infinite voxels. Replace them with numbers")
     kind = np.float32 if voxels.dtype.kind == "f" else voxels.dtype.newbyteorder("=")
-    return Volume(np.ascontiguousarray(voxels, kind), volume.grid)
+    return Image(np.ascontiguousarray(voxels, kind), volume.grid)
 
 
 def write_volume(path: Path, voxels: Array, grid: Grid) -> None:
@@ -118,29 +119,29 @@ class OnGrid(Derived):
         if self.segment is not None:
             return self._from_frames(dicom.read_segment(self.path, self.segment))
         mask = read_volume(self.path)
-        if (found := locate(mask.grid, self.grid)) and mask.voxels.size == np.prod(self.grid.shape):
-            return np.ascontiguousarray(found[0].apply(mask.voxels))
+        if (found := locate(mask.grid, self.grid)) and mask.values[0].size == np.prod(self.grid.shape):
+            return np.ascontiguousarray(found[0].apply(mask.values[0]))
         if self.ignore_geometry and mask.grid.shape == self.grid.shape:
-            return mask.voxels
+            return mask.values[0]
         return self._resampled(mask)
 
-    def _from_frames(self, frames: list[Volume]) -> Array:
+    def _from_frames(self, frames: list[Image]) -> Array:
         """Frames are placed by position, and the slices without one are empty."""
         voxels = np.zeros(self.grid.shape, np.uint8)
         for frame in frames:
             if found := locate(frame.grid, self.grid):
-                voxels[found[1]] |= found[0].apply(frame.voxels)
-            elif frame.voxels.any():
+                voxels[found[1]] |= found[0].apply(frame.values[0])
+            elif frame.values[0].any():
                 return self._resampled(_stacked(self.path, frames))
         return voxels
 
-    def _resampled(self, mask: Volume) -> Array:
+    def _resampled(self, mask: Image) -> Array:
         if not self.resample:
             raise GridError(self.path, mask.grid, self.grid)
-        voxels = resample(mask, self.grid)
+        voxels = resample(mask.values[0], mask.grid, self.grid)
         before, after = (
             np.count_nonzero(own) * abs(np.linalg.det(grid.affine))
-            for own, grid in ((mask.voxels, mask.grid), (voxels, self.grid))
+            for own, grid in ((mask.values[0], mask.grid), (voxels, self.grid))
         )
         if after < _LEAST_KEPT * before:
             raise UnreadableError(
@@ -149,7 +150,7 @@ class OnGrid(Derived):
         return voxels
 
 
-def _stacked(path: Path, frames: list[Volume]) -> Volume:
+def _stacked(path: Path, frames: list[Image]) -> Image:
     """Parallel frames as one volume, with empty slices where some are left out."""
     affine = frames[0].grid.affine
     depths = np.array([np.linalg.solve(affine, frame.grid.affine)[0, 3] for frame in frames])
@@ -162,8 +163,8 @@ def _stacked(path: Path, frames: list[Volume]) -> Volume:
     check_voxels(path, shape)
     voxels = np.zeros(shape, np.uint8)
     for place, frame in zip(places, frames, strict=True):
-        voxels[place] |= frame.voxels[0]
-    return Volume(voxels, Grid.of(path, shape, affine))
+        voxels[place] |= frame.values[0, 0]
+    return Image(voxels[None], Grid.of(path, shape, affine))
 
 
 def _three_axes(path: Path, sides: Shape, channels: int = 1) -> Shape:
@@ -174,7 +175,7 @@ def _three_axes(path: Path, sides: Shape, channels: int = 1) -> Shape:
     return (*sides, 1)[:3][::-1]
 
 
-def _read_nifti(path: Path) -> Volume:
+def _read_nifti(path: Path) -> Image:
     import nibabel
 
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it prints each header value that it mends
@@ -184,10 +185,10 @@ def _read_nifti(path: Path) -> Volume:
     voxels = np.asarray(image.dataobj, np.float32 if is_scaled else None).T.reshape(shape)
     affine = image.affine[:, _FASTEST_FIRST]
     affine[:3] *= _MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
-    return Volume(voxels, Grid.of(path, shape, affine, image.header.binaryblock))
+    return Image(voxels[None], Grid.of(path, shape, affine, image.header.binaryblock))
 
 
-def _read_with_itk(path: Path) -> Volume:
+def _read_with_itk(path: Path) -> Image:
     import SimpleITK
 
     reader = SimpleITK.ImageFileReader()
@@ -199,4 +200,4 @@ def _read_with_itk(path: Path) -> Volume:
     steps[:used, :used] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:used, :used]
     origin[:used] = reader.GetOrigin()[:used]
     voxels = SimpleITK.GetArrayFromImage(reader.Execute()).reshape(shape)
-    return Volume(voxels, Grid.of(path, shape, affine_from_lps(steps[:, ::-1], origin)))
+    return Image(voxels[None], Grid.of(path, shape, affine_from_lps(steps[:, ::-1], origin)))

@@ -12,8 +12,9 @@ from torch.nn import functional as F
 from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
-from raterseg.nn.backbone import SURE_OF_BACKGROUND, Backbone, conv_block, resized
-from raterseg.nn.losses import covered_mean, log_odds, mask_losses, mean_or_zero
+from raterseg.nn.head import BACKGROUND_LOGIT
+from raterseg.nn.losses import annotated_mean, log_odds, mask_losses, mean_or_zero, per_pixel, pixel_mean
+from raterseg.nn.unet import UNet, conv_block, resized
 
 _WIDTH = 8
 _MOST_VOTES = 16
@@ -21,45 +22,45 @@ _MOST_VOTES = 16
 
 
 class Avap(PerRater):
-    def __init__(self, task: Task, options: DiceOptions) -> None:
-        super().__init__(task, options)
-        self.votes = min(task.raters, _MOST_VOTES)
-        start = torch.tensor([0.0, *[SURE_OF_BACKGROUND] * self.votes]).repeat_interleave(task.structures)
-        self.backbone = Backbone(task.encoder, task.channels, len(start), start)
-        self.narrow = conv_block(self.backbone.widths[-1], _WIDTH, 1)
+    def __init__(self, task: Task, options: DiceOptions, unet: UNet) -> None:
+        votes = min(task.raters, _MOST_VOTES)
+        start = torch.tensor([0.0, *[BACKGROUND_LOGIT] * votes]).repeat_interleave(task.structures)
+        super().__init__(task, options, unet, len(start), start)
+        self.votes = votes
+        self.narrow = conv_block(unet.spec.widths[0], _WIDTH, 1)
         # A row holds one output channel's weights and bias. The controller starts as one ordinary network.
         self.rows = [_WIDTH, _WIDTH, task.structures]
         first = torch.randn(sum(self.rows), _WIDTH + 1) * math.sqrt(2 / _WIDTH)
-        first[:, -1] = torch.tensor([0.1] * 2 * _WIDTH + [SURE_OF_BACKGROUND] * task.structures)
-        self.controller = nn.Linear(self.backbone.widths[0] + task.raters, first.numel())
+        first[:, -1] = torch.tensor([0.1] * 2 * _WIDTH + [BACKGROUND_LOGIT] * task.structures)
+        self.controller = nn.Linear(unet.spec.widths[-1] + task.raters, first.numel())
         nn.init.zeros_(self.controller.weight)
         self.controller.bias.detach().copy_(first.flatten())
 
     def pairs(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
-        counts, own = self._counts_and_raters(images, image_index, rater_index)
-        return log_odds((counts.softmax(dim=1) * self._classes(counts)).sum(dim=1) / self.votes), own
+        counts, raters = self._counts_and_raters(images, image_index, rater_index)
+        return log_odds((counts.softmax(dim=1) * self._classes(counts)).sum(dim=1) / self.votes), raters
 
     def loss(self, batch: Batch) -> Tensor:
         named = batch.named()
-        counts, own = self._counts_and_raters(batch.images, named.image_index, named.rater_index)
-        shares, covers = batch.mean_masks()
+        counts, raters = self._counts_and_raters(batch.images, named.image_index, named.rater_index)
+        shares, annotated = batch.mean_masks()
         # With absent masks the count lies between two classes, which then share the target.
         target = (1 - (self.votes * shares[:, None] - self._classes(counts)).abs()).clamp(min=0)
-        cross_entropy = -(target * counts.log_softmax(dim=1)).sum(dim=1).mean((-2, -1))
-        personal = mask_losses(own, named.masks, named.covers, self.options.dice_weight)
-        return covered_mean(cross_entropy, covers).mean() + mean_or_zero(personal)
+        cross_entropy = -pixel_mean((target * counts.log_softmax(dim=1)).sum(dim=1))
+        personal = mask_losses(raters, named.masks, named.annotated, self.options.dice_weight)
+        return annotated_mean(cross_entropy, annotated).mean() + mean_or_zero(personal)
 
     def _counts_and_raters(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits of each pixel's vote count `[B, R + 1, K, H, W]`, and of each pair's mask."""
-        levels = self.backbone.decode(self.backbone.encode(images))
-        pooled = F.normalize(levels[0].mean((2, 3)), dim=1)[image_index] / 4  # so that it does not drown the rater
+        """Logits of each pixel's vote count `[B, R + 1, K, *spatial]`, and of each pair's mask."""
+        levels = self.unet.decode(self.unet.encode(images))
+        pooled = F.normalize(pixel_mean(levels[0]), dim=1)[image_index] / 4  # so that it does not drown the rater
         who = torch.eye(self.task.raters, device=images.device)[rater_index]
         filters = self.controller(torch.cat([pooled, who], dim=1)).unflatten(1, (-1, _WIDTH + 1))
         maps = self.narrow(levels[-1]).flatten(2)[image_index]
         for number, layer in enumerate(filters.split(self.rows, dim=1)):
             maps = layer[..., :-1] @ (maps.relu() if number else maps) + layer[..., -1:]
-        own = resized(maps.unflatten(2, levels[-1].shape[2:]), images).float()
-        return self.backbone.readout(levels[-1]).unflatten(1, (self.votes + 1, -1)), own
+        raters = resized(maps.unflatten(2, levels[-1].shape[2:]), images).float()
+        return self.head(levels[-1]).unflatten(1, (self.votes + 1, -1)), raters
 
     def _classes(self, like: Tensor) -> Tensor:
-        return torch.arange(self.votes + 1, device=like.device).view(-1, 1, 1, 1)
+        return per_pixel(torch.arange(self.votes + 1, device=like.device)[None], like)

@@ -10,26 +10,26 @@ import torch
 from torch import Tensor, nn
 
 from raterseg.data.dataset import Dataset
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, argument
 from raterseg.methods.batch import Batch
-from raterseg.nn.encoder import Encoder, EncoderChoice
+from raterseg.nn.encoder import Encoder
+from raterseg.nn.head import BACKGROUND_LOGIT, SegmentationHead
+from raterseg.nn.losses import per_pixel
+from raterseg.nn.unet import NetworkSpec, UNet
 
 VariantKind = Literal["raters", "styles", "both", "none"]
 OptionValue = bool | int | float | str
-Curriculum = list[tuple[Dataset, ...]]
+TrainingSubsets = list[tuple[Dataset, ...]]
 """For each member of an ensemble, the sets of masks that each add their images to its batches."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a network is built for. Its variants are the named raters, then the styles."""
+    """What a method's heads are built for. Its variants are the named raters, then the styles."""
 
-    channels: int
     structures: int
     raters: int
     styles: int
-    encoder: EncoderChoice
-    members: int = 1
     fitted: int = 0
     """Personal styles, added after training. Their indices follow the variants'."""
     chooses_styles: bool = False
@@ -49,12 +49,12 @@ class Recipe:
     square_size: int | None = None
     """None: chosen from the data."""
     batch_size: int = 8
-    slow_rate: float = 1e-3
+    encoder_lr: float = 1e-3
     """The peak learning rate of `Method.slow_parameters`."""
-    rate: float = 6e-3
+    lr: float = 6e-3
     schedule: Literal["one-cycle", "polynomial"] = "one-cycle"
     weight_decay: float = 0.01
-    largest_gradient: float | None = 5.0
+    max_grad_norm: float | None = 5.0
     epochs: int | None = None
     augment: str = "full"
     validation_share: float = 0.125
@@ -70,9 +70,9 @@ class DiceOptions:
 
 class Logits(NamedTuple):
     consensus: Tensor
-    """`[B, K, H, W]`"""
+    """`[B, K, *spatial]`"""
     variants: Tensor
-    """`[B, V, K, H, W]`"""
+    """`[B, V, K, *spatial]`"""
 
     @classmethod
     def single(cls, consensus: Tensor) -> "Logits":
@@ -80,6 +80,8 @@ class Logits(NamedTuple):
 
 
 class Method(nn.Module, ABC):
+    """Heads and a loss. A subclass is built from a task, its options, and one network for each of its members."""
+
     options_type: ClassVar[type[Any]] = DiceOptions
     """A frozen dataclass whose fields all have defaults."""
     outputs: ClassVar[VariantKind] = "none"
@@ -99,11 +101,16 @@ class Method(nn.Module, ABC):
         return cls.outputs
 
     @classmethod
+    def network_spec(cls, encoder: str, channels: int) -> NetworkSpec:
+        """The network that a new model is to be handed."""
+        return NetworkSpec.default(encoder, channels)
+
+    @classmethod
     def recipes(cls, accelerated: bool) -> dict[str, Recipe]:
         return {"default": Recipe()}
 
     @classmethod
-    def curriculum(cls, data: Dataset, options: Any, seed: int) -> Curriculum:
+    def training_subsets(cls, data: Dataset, options: Any, seed: int) -> TrainingSubsets:
         """The training masks. An ensemble's members take turns, and `Batch.member` says whose it is."""
         return [(data,)]
 
@@ -124,7 +131,7 @@ class Method(nn.Module, ABC):
         return [weight for module in self.modules() if isinstance(module, Encoder) for weight in module.parameters()]
 
     def fast_parameters(self) -> list[nn.Parameter]:
-        """Those that train at several times the rate: a rater's few own weights have far to go in a short run."""
+        """Those that train at several times the rate: the few weights of one rater have far to go in a short run."""
         return []
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
@@ -143,7 +150,7 @@ class Method(nn.Module, ABC):
         raise NotImplementedError
 
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
-        """Logits `[B, S, K, H, W]` of plausible masks.
+        """Logits `[B, S, K, *spatial]` of plausible masks.
 
         All images get the same draws, so that the tiles of one picture agree. Without variants to choose
         from, a sample is the consensus cut at a random level.
@@ -151,7 +158,7 @@ class Method(nn.Module, ABC):
         if self.task.variants > 1:
             return self(images, self.drawn_variants(count, generator)).variants
         levels = (torch.randperm(count, generator=generator) + torch.rand(count, generator=generator)) / count
-        cuts = levels.logit(eps=0.02).to(images.device).view(count, 1, 1, 1)
+        cuts = per_pixel(levels.logit(eps=0.02).to(images.device), images)
         return self(images, self.order).consensus[:, None] - cuts
 
     def drawn_variants(self, count: int, generator: torch.Generator) -> Tensor:
@@ -160,5 +167,18 @@ class Method(nn.Module, ABC):
         return torch.cat(rounds)[:count].to(self.order.device)
 
     def classify(self, images: Tensor, masks: Tensor) -> Tensor:
-        """Logits `[N, V]` for the variant that each mask `[N, K, H, W]` of the images `[N, C, H, W]` is in."""
-        raise RatersegError("This model has no style classifier. Train one with --method styleseg.")
+        """Logits `[N, V]` for the variant that the mask of each of N images is in."""
+        raise RatersegError(f"This model has no style classifier. Train one with {argument('method', 'styleseg')}.")
+
+
+class UNetMethod(Method):
+    """A method whose first head gives `maps` maps of logits on one network; by default, one for each structure."""
+
+    def __init__(
+        self, task: Task, options: Any, unet: UNet, maps: int | None = None, start: float | Tensor = BACKGROUND_LOGIT
+    ) -> None:
+        super().__init__(task, options)
+        self.unet, self.head = unet, SegmentationHead(unet.spec, maps or task.structures, start)
+
+    def maps(self, images: Tensor) -> Tensor:
+        return self.head(self.unet(images))

@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 
 UNNAMED = -1
-_PER_MASK = ("masks", "image_index", "rater_index", "covers")
+_PER_MASK = ("masks", "image_index", "rater_index", "annotated")
 
 
 @dataclass(frozen=True)
 class Batch:
     images: Tensor
-    """`[B, C, H, W]`, standardised."""
+    """`[B, C, *spatial]`, standardised."""
     masks: Tensor
-    """`[N, K, H, W]`, from 0 to 1; fractions where resizing blended an edge."""
+    """`[N, K, *spatial]`, from 0 to 1; fractions where resizing blended an edge."""
     image_index: Tensor
     """`[N]`"""
     rater_index: Tensor
     """`[N]`; UNNAMED if nobody knows."""
-    covers: Tensor
+    annotated: Tensor
     """`[N, K]`: 1 where the mask gives an opinion on the structure, else 0."""
     member: int = 0
     """The member of an ensemble that this batch is for."""
@@ -44,22 +44,22 @@ class Batch:
         )
 
     def one_per_rater(self) -> "Batch":
-        """Average each rater's repeats on an image. Unnamed masks each stay their own."""
-        pairs, slot = self._hands()
-        masks, covers = self.blended(slot, len(pairs), self.covers)
-        return Batch(self.images, masks, pairs[:, 0], pairs[:, 1].clamp(min=UNNAMED), covers, self.member)
+        """Average each rater's repeats on an image. Unnamed masks are left as they are."""
+        pairs, slot = self._image_rater_pairs()
+        masks, annotated = self.blended(slot, len(pairs), self.annotated)
+        return Batch(self.images, masks, pairs[:, 0], pairs[:, 1].clamp(min=UNNAMED), annotated, self.member)
 
     def mean_masks(self) -> tuple[Tensor, Tensor]:
-        """Each image's share of votes `[B, K, H, W]`, every rater counting once, and what it covers `[B, K]`."""
-        pairs, slot = self._hands()
-        repeats = self.covers.new_zeros(len(pairs), self.covers.shape[1]).index_add_(0, slot, self.covers)
-        return self.blended(self.image_index, len(self.images), self.covers / repeats[slot].clamp(min=1))
+        """Each image's share of votes `[B, K, *spatial]`, every rater counting once, and what is annotated `[B, K]`."""
+        pairs, slot = self._image_rater_pairs()
+        repeats = self.annotated.new_zeros(len(pairs), self.annotated.shape[1]).index_add_(0, slot, self.annotated)
+        return self.blended(self.image_index, len(self.images), self.annotated / repeats[slot].clamp(min=1))
 
     def random_masks(self) -> tuple[Tensor, Tensor]:
-        """One mask of each image drawn at random `[B, K, H, W]`, and what it covers `[B, K]`."""
+        """One mask of each image drawn at random `[B, K, *spatial]`, and what is annotated `[B, K]`."""
         device = self.masks.device
         belongs = self.image_index == torch.arange(len(self.images), device=device)[:, None]
-        lots = (1 + torch.rand(len(self.masks), 1, device=device)) * self.covers
+        lots = (1 + torch.rand(len(self.masks), 1, device=device)) * self.annotated
         best, chosen = (belongs[:, :, None] * lots).max(dim=1)
         return self.masks[chosen, torch.arange(self.masks.shape[1], device=device)], (best > 0).float()
 
@@ -73,8 +73,8 @@ class Batch:
         means = (sums / totals.clamp(min=1e-9)[..., None]).reshape(slots, *self.masks.shape[1:])
         return means, (totals > 0).float()
 
-    def _hands(self) -> tuple[Tensor, Tensor]:
-        """The distinct pairs of image and hand, and each mask's place among them."""
-        own_number = UNNAMED - torch.arange(len(self.masks), device=self.masks.device)
-        hand = torch.where(self.rater_index == UNNAMED, own_number, self.rater_index)
-        return torch.stack([self.image_index, hand], dim=1).unique(dim=0, return_inverse=True)
+    def _image_rater_pairs(self) -> tuple[Tensor, Tensor]:
+        """The distinct pairs of image and rater, and each mask's index among them. An unnamed mask is a rater."""
+        distinct = UNNAMED - torch.arange(len(self.masks), device=self.masks.device)
+        rater = torch.where(self.rater_index == UNNAMED, distinct, self.rater_index)
+        return torch.stack([self.image_index, rater], dim=1).unique(dim=0, return_inverse=True)

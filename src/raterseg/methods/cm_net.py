@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
-from raterseg.nn.backbone import Backbone, conv_block, resized
-from raterseg.nn.losses import covered_mean, log_odds, mask_losses, mean_or_zero, probabilities
+from raterseg.nn.losses import annotated_mean, log_odds, mask_losses, mean_or_zero, pixel_mean, probabilities
+from raterseg.nn.unet import UNet, conv_block, resized
 
 _NEAR_IDENTITY = (3.0, -3.0, -3.0, 3.0)
 """Before the softplus. From anywhere else the classes can swap, which the trace rewards."""
@@ -29,10 +29,9 @@ class CmNetOptions(DiceOptions):
 class CmNet(PerRater):
     options_type = CmNetOptions
 
-    def __init__(self, task: Task, options: CmNetOptions) -> None:
-        super().__init__(task, options)
-        self.backbone = Backbone(task.encoder, task.channels, task.structures, start=0.0)
-        width = self.backbone.widths[-1]
+    def __init__(self, task: Task, options: CmNetOptions, unet: UNet) -> None:
+        super().__init__(task, options, unet, start=0.0)
+        width = unet.spec.widths[0]
         entries = nn.Conv2d(width, 4 * task.raters * task.structures, 1)
         nn.init.zeros_(entries.weight)
         entries.get_parameter("bias").detach().view(-1, 4)[:] = torch.tensor(_NEAR_IDENTITY)
@@ -51,28 +50,28 @@ class CmNet(PerRater):
         specificity, sensitivity = _of_pairs(diagonals, named.image_index, named.rater_index, truth)
         marked = _marked(truth[named.image_index], specificity, sensitivity)
         # p is the truth only while the raters' mean matrix is diagonally dominant.
-        shortfall = sum((0.5 - own.mean(dim=1)).relu().mean((-2, -1))[named.image_index] for own in diagonals)
-        trace = (specificity + sensitivity).mean((-2, -1)) + self.options.dominance_weight * shortfall
-        fit = mask_losses(marked, named.masks, named.covers, self.options.dice_weight)
-        return mean_or_zero(fit + self.options.trace_weight * covered_mean(trace, named.covers))
+        shortfall = sum(pixel_mean((0.5 - entry.mean(dim=1)).relu())[named.image_index] for entry in diagonals)
+        trace = pixel_mean(specificity + sensitivity) + self.options.dominance_weight * shortfall
+        fit = mask_losses(marked, named.masks, named.annotated, self.options.dice_weight)
+        return mean_or_zero(fit + self.options.trace_weight * annotated_mean(trace, named.annotated))
 
     def matrices(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits of p `[B, K, H, W]`, and A[0, 0] and A[1, 1] `[N, K, H, W]`. Columns sum to 1, so that is all."""
+        """The logits of p for each image, and A[0, 0] and A[1, 1] for each pair. Columns sum to 1, so that is all."""
         truth, diagonals = self._diagonals(images)
         return truth, *_of_pairs(diagonals, image_index, rater_index, truth)
 
     def _diagonals(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         """As `matrices`, for all raters `[B, R, K, h, w]` and at the decoder's size."""
-        features = self.backbone.decode(self.backbone.encode(images))[-1]
+        features = self.unet(images)
         entries = self.confusion(features).unflatten(1, (self.task.raters, -1, 4))
         stays_out, enters, leaves, stays_in = (F.softplus(entries.float().clamp(min=-16))).unbind(3)
-        return self.backbone.readout(features), (stays_out / (stays_out + enters), stays_in / (stays_in + leaves))
+        return self.head(features), (stays_out / (stays_out + enters), stays_in / (stays_in + leaves))
 
 
 def _of_pairs(
     diagonals: tuple[Tensor, Tensor], image_index: Tensor, rater_index: Tensor, like: Tensor
 ) -> tuple[Tensor, Tensor]:
-    specificity, sensitivity = (resized(own[image_index, rater_index], like) for own in diagonals)
+    specificity, sensitivity = (resized(entry[image_index, rater_index], like) for entry in diagonals)
     return specificity, sensitivity
 
 

@@ -14,11 +14,12 @@ from torch.nn import functional as F
 
 from raterseg.data.dataset import Annotation, Dataset
 from raterseg.errors import RatersegError
-from raterseg.methods.base import Curriculum, DiceOptions, Logits, Method, Task
+from raterseg.methods.base import DiceOptions, Logits, Method, Task, TrainingSubsets
 from raterseg.methods.batch import Batch
 from raterseg.methods.naive import every_pair_loss
-from raterseg.nn.backbone import Backbone, joined
-from raterseg.nn.losses import log_odds, probabilities
+from raterseg.nn.head import SegmentationHead
+from raterseg.nn.losses import log_odds, per_pixel, probabilities
+from raterseg.nn.unet import UNet, joined
 
 _VIRTUAL_STEP = 2e-3
 """Its length among the weights: short enough to be linear, long enough for float32."""
@@ -38,22 +39,22 @@ class DLemaOptions(DiceOptions):
 
 
 class BayesianNet(nn.Module):
-    """The backbone, with dropout on the channels that enter its last block."""
+    """A network and its head, with dropout on the channels that enter its last block."""
 
-    def __init__(self, task: Task, dropout: float) -> None:
+    def __init__(self, unet: UNet, structures: int, dropout: float) -> None:
         super().__init__()
-        self.backbone, self.dropout = Backbone(task.encoder, task.channels, task.structures), dropout
+        self.unet, self.head, self.dropout = unet, SegmentationHead(unet.spec, structures), dropout
 
     def draw(self, *shape: int) -> Tensor:
-        device = self.backbone.readout.smooth.weight.device
-        return F.dropout(torch.ones(*shape, sum(self.backbone.widths[-2:]), device=device), self.dropout)
+        device = self.head.smooth.weight.device
+        return F.dropout(torch.ones(*shape, sum(self.unet.spec.widths[:2]), device=device), self.dropout)
 
     def forward(self, images: Tensor, kept: Tensor) -> Tensor:
-        """Logits `[B, T, K, H, W]`, for the T dropout masks `[T, B or 1, channels]`."""
-        *coarse, finest = self.backbone.encode(images)
-        features = joined(self.backbone.decode(coarse)[-1], finest)
-        passes = [self.backbone.blocks[-1](features * own[..., None, None]) for own in kept]
-        return torch.stack([self.backbone.readout(own) for own in passes], dim=1)
+        """Logits `[B, T, K, *spatial]`, for the T dropout masks `[T, B or 1, channels]`."""
+        *coarse, finest = self.unet.encode(images)
+        features = joined(self.unet.decode(coarse)[-1], finest)
+        passes = [self.unet.blocks[-1](features * per_pixel(channels, features)) for channels in kept]
+        return torch.stack([self.head(decoded) for decoded in passes], dim=1)
 
 
 class DLema(Method):
@@ -61,14 +62,14 @@ class DLema(Method):
     passes: Tensor
     """The dropout masks of prediction. They are drawn once, so that a model always gives the same answer."""
 
-    def __init__(self, task: Task, options: DLemaOptions) -> None:
+    def __init__(self, task: Task, options: DLemaOptions, *unets: UNet) -> None:
         super().__init__(task, options)
-        self._members = [BayesianNet(task, options.dropout) for _ in range(task.members)]
+        self._members = [BayesianNet(unet, task.structures, options.dropout) for unet in unets]
         self.members = nn.ModuleList(self._members)
         self.register_buffer("passes", self._members[0].draw(options.passes, 1))
 
     @classmethod
-    def curriculum(cls, data: Dataset, options: DLemaOptions, seed: int) -> Curriculum:
+    def training_subsets(cls, data: Dataset, options: DLemaOptions, seed: int) -> TrainingSubsets:
         rng = np.random.default_rng(seed)
         subsets: list[list[Annotation]] = [[] for _ in range(min(options.members, data.most_masks))]
         for case in data.cases:
@@ -76,8 +77,8 @@ class DLema(Method):
             for index in rng.permutation(len(case.annotations)):
                 rivals[case.annotations[index].structure].append(case.annotations[index])
             for masks in rivals.values():
-                for place, mask in zip(rng.permutation(len(subsets)), masks, strict=False):
-                    subsets[place].append(mask)
+                for subset, mask in zip(rng.permutation(len(subsets)), masks, strict=False):
+                    subsets[subset].append(mask)
         return [(data, data.only(subset)) for subset in subsets]
 
     @classmethod
@@ -85,7 +86,9 @@ class DLema(Method):
         return None if data.most_masks > 1 else "with one mask per image it has one member, and no contradictions"
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        draws = torch.stack([member(images, self.passes).sigmoid() for member in self.members])  # [E, B, T, K, H, W]
+        draws = torch.stack(
+            [member(images, self.passes).sigmoid() for member in self.members]
+        )  # [E, B, T, K, *spatial]
         means = draws.mean(dim=2)
         trust = 1 / ((draws - means[:, :, None]).square().mean(dim=2) + _LEAST_VARIANCE)
         return Logits.single(log_odds((trust * means).sum(dim=0) / trust.sum(dim=0)))
@@ -95,7 +98,7 @@ class DLema(Method):
         return (weights * losses).sum()
 
     def weighed_pixels(self, noisy: Batch, trusted: Batch) -> tuple[Tensor, Tensor]:
-        """Each pixel's BCE `[N, K, H, W]` in `noisy`, and its weight.
+        """Each pixel's BCE `[N, K, *spatial]` in `noisy`, and its weight.
 
         At zero weights, -∂L_trusted/∂w after a virtual step is ∇L_trusted · ∇(the pixel's loss). That is also how
         fast the pixel's loss falls along a step on L_trusted, which one more forward pass gives for all pixels.
@@ -107,7 +110,8 @@ class DLema(Method):
             logits = member(noisy.images, kept)[noisy.image_index, 0]
             with torch.no_grad():
                 change = functional_call(member, moved, (noisy.images, kept))[noisy.image_index, 0] - logits
-                weights = ((noisy.masks - probabilities(logits)) * change).clamp(min=0) * noisy.covers[..., None, None]
+                gains = ((noisy.masks - probabilities(logits)) * change).clamp(min=0)
+                weights = gains * per_pixel(noisy.annotated, gains)
         losses = F.binary_cross_entropy_with_logits(logits, noisy.masks, reduction="none")
         return losses, weights / weights.sum().clamp(min=1e-20)
 
@@ -116,7 +120,6 @@ class DLema(Method):
         statistics = {name: buffer.clone() for name, buffer in member.named_buffers()}
         logits = functional_call(member, weights | statistics, (trusted.images, member.draw(1, len(trusted.images))))
         loss = every_pair_loss(logits[:, 0], trusted, self.options.dice_weight)
-        slopes = torch.autograd.grad(loss, list(weights.values()))
-        rate = _VIRTUAL_STEP / nn.utils.get_total_norm(slopes).clamp(min=1e-12)
-        moved = {name: own.detach() - rate * slope for (name, own), slope in zip(weights.items(), slopes, strict=True)}
-        return moved | statistics
+        gradients = dict(zip(weights, torch.autograd.grad(loss, list(weights.values())), strict=True))
+        lr = _VIRTUAL_STEP / nn.utils.get_total_norm(gradients.values()).clamp(min=1e-12)
+        return {name: weight.detach() - lr * gradients[name] for name, weight in weights.items()} | statistics

@@ -1,4 +1,6 @@
-"""Several single-output networks, each trained on its own masks. The consensus is their mean."""
+"""Several single-output networks, each trained on a subset of the masks. The consensus is their mean."""
+
+from collections import OrderedDict
 
 import torch
 from torch import Tensor, nn
@@ -6,15 +8,16 @@ from torch import Tensor, nn
 from raterseg.methods.base import DiceOptions, Logits, Method, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.naive import every_pair_loss
-from raterseg.nn.backbone import Backbone
+from raterseg.nn.head import SegmentationHead
 from raterseg.nn.losses import mean_probability
+from raterseg.nn.unet import UNet
 
 
 class Ensemble(Method):
-    def __init__(self, task: Task, options: DiceOptions) -> None:
+    def __init__(self, task: Task, options: DiceOptions, *unets: UNet) -> None:
         super().__init__(task, options)
         self.members = nn.ModuleList(
-            Backbone(task.encoder, task.channels, task.structures) for _ in range(task.members)
+            nn.Sequential(OrderedDict(unet=unet, head=SegmentationHead(unet.spec, task.structures))) for unet in unets
         )
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:

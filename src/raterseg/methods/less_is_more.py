@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from raterseg.data.dataset import Case, Dataset
-from raterseg.errors import RatersegError
-from raterseg.methods.base import Curriculum, DiceOptions
+from raterseg.errors import RatersegError, argument
+from raterseg.methods.base import DiceOptions, TrainingSubsets
 from raterseg.methods.batch import Batch
 from raterseg.methods.naive import Naive
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs
@@ -27,12 +27,12 @@ class LessIsMore(Naive):
     options_type = LessIsMoreOptions
 
     @classmethod
-    def curriculum(cls, data: Dataset, options: LessIsMoreOptions, seed: int) -> Curriculum:
+    def training_subsets(cls, data: Dataset, options: LessIsMoreOptions, seed: int) -> TrainingSubsets:
         agreed = data.with_cases(case for case in data.cases if _kappa(data, case) > options.kappa)
         if not agreed.cases:
             raise RatersegError(
                 f"{data.origin}: no training image's masks agree with a kappa above {options.kappa}. "
-                "Lower it with --option kappa=VALUE."
+                f"Lower it, as in {argument('options', {'kappa': 0.3})}."
             )
         return [(agreed,)]
 
@@ -46,12 +46,12 @@ class LessIsMore(Naive):
 
 def _kappa(data: Dataset, case: Case) -> float:
     """The mean pairwise Cohen's kappa, over the structures with several masks; 1 if there are none."""
-    covers = data.covers(case)
-    contested = [structure for structure, present in enumerate(covers.T) if present.sum() > 1]
+    annotated = data.annotated(case)
+    contested = [structure for structure, present in enumerate(annotated.T) if present.sum() > 1]
     if not contested:
         return 1.0
     masks = data.read_masks(case)
-    kappas = [mean_over_pairs(Overlaps.of(masks[covers[:, own], own]).cohen_kappa()) for own in contested]
+    kappas = [mean_over_pairs(Overlaps.of(masks[annotated[:, k], k]).cohen_kappa()) for k in contested]
     return sum(kappas) / len(kappas)
 
 

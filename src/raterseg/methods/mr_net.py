@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from raterseg.methods.base import DiceOptions, Logits, Method, Task
+from raterseg.methods.base import DiceOptions, Logits, Task, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.backbone import SURE_OF_BACKGROUND, Backbone, Readout, conv_block, joined, resized
+from raterseg.nn.head import SegmentationHead
 from raterseg.nn.losses import mask_losses, mean_or_zero, probabilities
+from raterseg.nn.unet import NetworkSpec, UNet, conv_block, joined, resized
 
 _UNIFORM, _RANDOM, _ONE_RATER = 3 / 6, 2 / 6, 1 / 6
 _CONSISTENCY = 0.3
@@ -37,9 +38,9 @@ class _ExpertnessStep(nn.Module):
 class _Reconstruction(nn.Module):
     """From the image and a soft mask, every rater's mask at a quarter of the size."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, channels: int) -> None:
         super().__init__()
-        self.fine = conv_block(task.channels + task.structures, 16, stride=2)
+        self.fine = conv_block(channels + task.structures, 16, stride=2)
         self.coarse = nn.Sequential(conv_block(16, 24, stride=2), conv_block(24, 32, stride=2))
         self.expertness = _ExpertnessStep(32, task.raters)
         self.decoder = nn.Sequential(conv_block(32 + 16, 16), nn.Conv2d(16, task.raters * task.structures, 1))
@@ -55,12 +56,12 @@ class _Reconstruction(nn.Module):
 
 
 class _Refiner(nn.Module):
-    def __init__(self, width: int, structures: int, cell: int) -> None:
+    def __init__(self, spec: NetworkSpec, structures: int) -> None:
         super().__init__()
         bell = (-((torch.arange(-_BLUR_REACH, _BLUR_REACH + 1) / _BLUR_SIGMA) ** 2) / 2).exp()
         self.blur = nn.Parameter((torch.outer(bell, bell) / bell.sum() ** 2).repeat(2 * structures, 1, 1, 1))
-        self.merge = conv_block(2 * structures * width, width)
-        self.readout = Readout(width, structures, cell, SURE_OF_BACKGROUND)
+        self.merge = conv_block(2 * structures * spec.widths[0], spec.widths[0])
+        self.head = SegmentationHead(spec, structures)
 
     def forward(self, features: Tensor, inside: Tensor, doubt: Tensor) -> Tensor:
         maps = torch.cat([resized(inside, features), resized(doubt, features)], dim=1)
@@ -68,8 +69,8 @@ class _Refiner(nn.Module):
         soft = resized(F.conv2d(grid, self.blur, padding=_BLUR_REACH, groups=len(self.blur)), maps)
         low, high = soft.amin((2, 3), keepdim=True), soft.amax((2, 3), keepdim=True)
         attention = torch.maximum((soft - low) / (high - low + 1e-2), maps)
-        boosted = torch.cat([features * (1 + own) for own in attention.split(1, dim=1)], dim=1)
-        return self.readout(self.merge(boosted))
+        boosted = torch.cat([features * (1 + weight) for weight in attention.split(1, dim=1)], dim=1)
+        return self.head(self.merge(boosted))
 
 
 class _Stages(NamedTuple):
@@ -80,62 +81,61 @@ class _Stages(NamedTuple):
     final: Tensor
 
 
-class MrNet(Method):
+class MrNet(UNetMethod):
     outputs = "raters"
 
-    def __init__(self, task: Task, options: DiceOptions) -> None:
-        super().__init__(task, options)
-        self.backbone = Backbone(task.encoder, task.channels, task.structures)
-        self.expertness = _ExpertnessStep(self.backbone.widths[0], task.raters)
-        self.reconstruction = _Reconstruction(task)
-        self.refiner = _Refiner(self.backbone.widths[-1], task.structures, self.backbone.strides[-1])
+    def __init__(self, task: Task, options: DiceOptions, unet: UNet) -> None:
+        super().__init__(task, options, unet)
+        self.expertness = _ExpertnessStep(unet.spec.widths[-1], task.raters)
+        self.reconstruction = _Reconstruction(task, unet.spec.channels)
+        self.refiner = _Refiner(unet.spec, task.structures)
 
     def slow_parameters(self) -> list[nn.Parameter]:
         return [*super().slow_parameters(), self.refiner.blur]
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
         one_hot = torch.eye(self.task.raters, device=images.device)
-        conditions, skips = torch.cat([one_hot.mean(dim=0)[None], one_hot[variants]]), self.backbone.encode(images)
-        outputs = [self._stages(images, skips, own.expand(images.shape[0], -1)).final for own in conditions]
+        conditions, skips = torch.cat([one_hot.mean(dim=0)[None], one_hot[variants]]), self.unet.encode(images)
+        outputs = [self._stages(images, skips, weights.expand(images.shape[0], -1)).final for weights in conditions]
         logits = torch.stack(outputs, dim=1)
         return Logits(logits[:, 0], logits[:, 1:])
 
     def loss(self, batch: Batch) -> Tensor:
         count, named = len(batch.images), batch.one_per_rater().named()
-        votes, covers = batch.mean_masks()
+        votes, annotated = batch.mean_masks()
         uniform = votes.new_full((count, self.task.raters), 1 / self.task.raters)
-        conditions = [(uniform, votes, covers), *(self._condition(named, alone) for alone in (False, True))]
+        conditions = [(uniform, votes, annotated), *(self._condition(named, alone) for alone in (False, True))]
         # One pass for all three, or batch normalisation would take out the very difference between them.
-        weights, targets, covered = (torch.cat(parts) for parts in zip(*conditions, strict=True))
-        skips = [torch.cat([skip] * 3) for skip in self.backbone.encode(batch.images)]
+        weights, targets, known = (torch.cat(parts) for parts in zip(*conditions, strict=True))
+        skips = [torch.cat([skip] * 3) for skip in self.unet.encode(batch.images)]
         stages = self._stages(torch.cat([batch.images] * 3), skips, weights)
         reference = self.reconstruction.encode(batch.images, votes)[1]
 
         loss, small_masks = votes.new_zeros(()), F.avg_pool2d(named.masks, 4)
         for number, share in enumerate((_UNIFORM, _RANDOM, _ONE_RATER)):
-            own = slice(number * count, (number + 1) * count)
+            rows = slice(number * count, (number + 1) * count)
             dice_weight = self.options.dice_weight * (share == _ONE_RATER)
             coarse, final = (
-                mask_losses(logits[own], targets[own], covered[own], dice_weight).mean()
+                mask_losses(logits[rows], targets[rows], known[rows], dice_weight).mean()
                 for logits in (stages.coarse, stages.final)
             )
-            consistency = ((stages.code[own] - reference).square().mean((1, 2, 3)) * covers.amin(dim=1)).mean()
-            rebuilt = stages.raters[own][named.image_index, named.rater_index]
-            reconstruction = mean_or_zero(mask_losses(rebuilt, small_masks, named.covers, 0))
+            consistency = ((stages.code[rows] - reference).square().flatten(1).mean(1) * annotated.amin(dim=1)).mean()
+            rebuilt = stages.raters[rows][named.image_index, named.rater_index]
+            reconstruction = mean_or_zero(mask_losses(rebuilt, small_masks, named.annotated, 0))
             loss = loss + share * ((1 - _CONSISTENCY) * coarse + _CONSISTENCY * consistency + reconstruction + final)
         return loss
 
     def _condition(self, named: Batch, alone: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """Random weights `[B, R]` over the raters who drew each image, or all on one; their target, and its cover."""
+        """Random weights `[B, R]` over each image's raters, or all on one; their target, and what is annotated."""
         lots = named.masks.new_zeros(len(named.images), self.task.raters)
         lots[named.image_index, named.rater_index] = 1e-3 + torch.rand(len(named.masks), device=lots.device)
         weights = F.normalize(lots * (lots == lots.amax(dim=1, keepdim=True)) if alone else lots, p=1, dim=1)
-        per_mask = weights[named.image_index, named.rater_index, None] * named.covers
+        per_mask = weights[named.image_index, named.rater_index, None] * named.annotated
         return weights, *named.blended(named.image_index, len(named.images), per_mask)
 
     def _stages(self, images: Tensor, skips: list[Tensor], weights: Tensor) -> _Stages:
-        features = self.backbone.decode([self.expertness(skips[0], weights), *skips[1:]])[-1]
-        coarse = self.backbone.readout(features)
+        features = self.unet.decode([self.expertness(skips[0], weights), *skips[1:]])[-1]
+        coarse = self.head(features)
         inside = probabilities(coarse)
         fine, code = self.reconstruction.encode(images, inside)
         raters = self.reconstruction(fine, code, weights)

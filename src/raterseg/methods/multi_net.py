@@ -1,7 +1,7 @@
 """Multi-Net: one network per rater."""
 
 from raterseg.data.dataset import Dataset
-from raterseg.methods.base import Curriculum, DiceOptions
+from raterseg.methods.base import DiceOptions, TrainingSubsets
 from raterseg.methods.ensemble import Ensemble
 
 
@@ -9,5 +9,5 @@ class MultiNet(Ensemble):
     outputs = "raters"
 
     @classmethod
-    def curriculum(cls, data: Dataset, options: DiceOptions, seed: int) -> Curriculum:
+    def training_subsets(cls, data: Dataset, options: DiceOptions, seed: int) -> TrainingSubsets:
         return [(data.only(mask for mask in data.annotations if mask.rater == rater),) for rater in data.raters]

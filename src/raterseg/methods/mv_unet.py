@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from raterseg.methods.base import Logits, Method, Task
+from raterseg.methods.base import Logits, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.backbone import Backbone
 from raterseg.nn.losses import mask_losses
 
 
@@ -15,15 +14,11 @@ class MeanVoteOptions:
     dice_weight: float = 0.0
 
 
-class MeanVoteUnet(Method):
+class MeanVoteUnet(UNetMethod):
     options_type = MeanVoteOptions
 
-    def __init__(self, task: Task, options: MeanVoteOptions) -> None:
-        super().__init__(task, options)
-        self.backbone = Backbone(task.encoder, task.channels, task.structures)
-
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        return Logits.single(self.backbone(images))
+        return Logits.single(self.maps(images))
 
     def loss(self, batch: Batch) -> Tensor:
-        return mask_losses(self.backbone(batch.images), *batch.mean_masks(), self.options.dice_weight).mean()
+        return mask_losses(self.maps(batch.images), *batch.mean_masks(), self.options.dice_weight).mean()

@@ -2,23 +2,18 @@
 
 from torch import Tensor
 
-from raterseg.methods.base import DiceOptions, Logits, Method, Task
+from raterseg.methods.base import Logits, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.backbone import Backbone
 from raterseg.nn.losses import mask_losses
 
 
-class Naive(Method):
-    def __init__(self, task: Task, options: DiceOptions) -> None:
-        super().__init__(task, options)
-        self.backbone = Backbone(task.encoder, task.channels, task.structures)
-
+class Naive(UNetMethod):
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        return Logits.single(self.backbone(images))
+        return Logits.single(self.maps(images))
 
     def loss(self, batch: Batch) -> Tensor:
-        return every_pair_loss(self.backbone(batch.images), batch, self.options.dice_weight)
+        return every_pair_loss(self.maps(batch.images), batch, self.options.dice_weight)
 
 
 def every_pair_loss(logits: Tensor, batch: Batch, dice_weight: float) -> Tensor:
-    return mask_losses(logits[batch.image_index], batch.masks, batch.covers, dice_weight).mean()
+    return mask_losses(logits[batch.image_index], batch.masks, batch.annotated, dice_weight).mean()

@@ -1,4 +1,4 @@
-"""A method's own settings, from the command line, from Python or from a stored model."""
+"""A method's options, from the command line, from Python or from a stored model."""
 
 import math
 from collections.abc import Mapping

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
-from raterseg.nn.backbone import Backbone, conv_block, resized
 from raterseg.nn.losses import mask_losses, mean_or_zero, probabilities
+from raterseg.nn.unet import UNet, conv_block, resized
 
 
 class _Branches(nn.Module):
-    """`count` copies of out(concat((1+h)·red(f), μ)), each with its own weights."""
+    """`count` copies of out(concat((1+h)·red(f), μ)), with separate weights."""
 
     def __init__(self, width: int, structures: int, count: int) -> None:
         super().__init__()
@@ -32,10 +32,9 @@ class _Branches(nn.Module):
 
 
 class Padl(PerRater):
-    def __init__(self, task: Task, options: DiceOptions) -> None:
-        super().__init__(task, options)
-        self.backbone = Backbone(task.encoder, task.channels, task.structures)
-        width = self.backbone.widths[-1]
+    def __init__(self, task: Task, options: DiceOptions, unet: UNet) -> None:
+        super().__init__(task, options, unet)
+        width = unet.spec.widths[0]
         self.deviation = _Branches(width, task.structures, 1)
         self.preference = _Branches(width, task.structures, task.raters)
         self.rater_deviation = _Branches(width, task.structures, task.raters)
@@ -45,8 +44,8 @@ class Padl(PerRater):
 
     def pairs(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
         features, mean, boost = self._common(images)
-        own = mean[image_index]
-        return mean, own + self.preference(features, boost[image_index], own, image_index, rater_index)
+        means = mean[image_index]
+        return mean, means + self.preference(features, boost[image_index], means, image_index, rater_index)
 
     def loss(self, batch: Batch) -> Tensor:
         """The means over the masks of BCE(μ + s·b, y_r) and of BCE(μ_r + s_r·b', y_r)."""
@@ -56,15 +55,15 @@ class Padl(PerRater):
         common = mean[batch.image_index] + deviation[batch.image_index] * torch.randn_like(batch.masks)
 
         named = batch.named()
-        pairs, own, boost = (named.image_index, named.rater_index), mean[named.image_index], boost[named.image_index]
-        own = own + self.preference(features, boost, own, *pairs)
-        own = own + self.rater_deviation(features, boost, own, *pairs).abs() * torch.randn_like(own)
-        personal = mask_losses(own, named.masks, named.covers, self.options.dice_weight)
-        return mask_losses(common, batch.masks, batch.covers, 0).mean() + mean_or_zero(personal)
+        pairs, means, boost = (named.image_index, named.rater_index), mean[named.image_index], boost[named.image_index]
+        means = means + self.preference(features, boost, means, *pairs)
+        means = means + self.rater_deviation(features, boost, means, *pairs).abs() * torch.randn_like(means)
+        personal = mask_losses(means, named.masks, named.annotated, self.options.dice_weight)
+        return mask_losses(common, batch.masks, batch.annotated, 0).mean() + mean_or_zero(personal)
 
     def _common(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """f, μ and 1 + h, with h the entropy of sigmoid(μ) in bits."""
-        features = self.backbone.decode(self.backbone.encode(images))[-1]
-        mean = self.backbone.readout(features)
+        features = self.unet(images)
+        mean = self.head(features)
         inside, outside = probabilities(mean.detach()), probabilities(-mean.detach())
         return features, mean, 1 - (inside * inside.log() + outside * outside.log()) / math.log(2)

@@ -5,18 +5,18 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from raterseg.methods.base import Logits, Method
+from raterseg.methods.base import Logits, UNetMethod
 
 
-class PerRater(Method):
+class PerRater(UNetMethod):
     outputs = "raters"
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
         count = images.shape[0]
         image_index = torch.arange(count, device=images.device)[:, None].expand(count, len(variants)).flatten()
-        consensus, own = self.pairs(images, image_index, variants.repeat(count))
-        return Logits(consensus, own.view(count, len(variants), *consensus.shape[1:]))
+        consensus, raters = self.pairs(images, image_index, variants.repeat(count))
+        return Logits(consensus, raters.view(count, len(variants), *consensus.shape[1:]))
 
     @abstractmethod
     def pairs(self, images: Tensor, image_index: Tensor, rater_index: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits of the consensus `[B, K, H, W]`, and of each pair `[N, K, H, W]`."""
+        """Logits of the consensus `[B, K, *spatial]`, and of each pair `[N, K, *spatial]`."""

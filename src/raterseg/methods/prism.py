@@ -6,18 +6,18 @@ one of two, and so on side by side, and goes on with the bank that fits held-out
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from raterseg.methods.base import DiceOptions, Logits, Method, Task
+from raterseg.methods.base import DiceOptions, Logits, Method, Task, UNetMethod
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.matching import assign_styles
 from raterseg.methods.style_count import best_count
-from raterseg.nn.backbone import Backbone
-from raterseg.nn.losses import bce, covered_mean, dice_table, mask_losses, probabilities, share_mismatch
+from raterseg.nn.losses import annotated_mean, bce, dice_semimetric_loss, dice_table, mask_losses, probabilities
 from raterseg.nn.offsets import OffsetBranch
+from raterseg.nn.unet import UNet
 
 _BRANCH_STRIDE = 4
 _DECIDE_AT = 0.75
@@ -25,7 +25,7 @@ _TEMPERATURES = torch.linspace(-1.1, 0.7, 19).exp()
 _HALF_TRUSTED = 30
 """With this many held-out inputs, the temperature goes halfway to the one that fits them."""
 _SAMPLE_JITTER = 0.5
-_FIT_STEPS, _FIT_RATE, _FIT_PULL = 60, 0.15, 1e-3
+_FIT_STEPS, _FIT_LR, _FIT_PENALTY = 60, 0.15, 1e-3
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class PrismOptions(DiceOptions):
     """Without it the variants' Dice terms drown the consensus, and the offsets make up for a poor one."""
 
 
-class _Seen(NamedTuple):
+class _Encoded(NamedTuple):
     consensus: Tensor
     described: Tensor
 
 
-class Prism(Method):
+class Prism(UNetMethod):
     options_type = PrismOptions
     outputs = "both"
     can_choose_styles = can_fit_styles = True
@@ -54,11 +54,10 @@ class Prism(Method):
     bank_errors: Tensor
     is_decided: Tensor
 
-    def __init__(self, task: Task, options: PrismOptions) -> None:
-        super().__init__(task, options)
-        self.backbone = Backbone(task.encoder, task.channels, task.structures)
-        self.level = max(level for level, stride in enumerate(self.backbone.strides) if stride >= _BRANCH_STRIDE)
-        inputs = self.backbone.widths[self.level]
+    def __init__(self, task: Task, options: PrismOptions, unet: UNet) -> None:
+        super().__init__(task, options, unet)
+        self.level = sum(stride >= _BRANCH_STRIDE for stride in unet.spec.strides) - 1
+        inputs = unet.spec.widths[::-1][self.level]
         self.branch = OffsetBranch(inputs, task.structures, options.width, options.vector_size)
         self.banks: dict[int, slice] = {}
         end = task.raters
@@ -79,47 +78,53 @@ class Prism(Method):
         return [self.vectors]
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        seen = self._see(images)
+        encoded = self._encode(images)
         vectors = torch.cat([self.vectors, self.fitted])[variants]
-        return Logits(seen.consensus / self.temperature, self._in_styles(seen, vectors))
+        return Logits(encoded.consensus / self.temperature, self._in_styles(encoded, vectors))
 
     def loss(self, batch: Batch) -> Tensor:
-        seen = self._see(batch.images)
-        votes, covers = batch.mean_masks()
-        misfit = self.options.consensus_weight * bce(seen.consensus, votes)
-        misfit = misfit + self.options.consensus_dice_weight * share_mismatch(probabilities(seen.consensus), votes)
-        consensus_loss = covered_mean(misfit, covers).mean()
+        encoded = self._encode(batch.images)
+        votes, annotated = batch.mean_masks()
+        losses = self.options.consensus_weight * bce(encoded.consensus, votes)
+        losses = losses + self.options.consensus_dice_weight * dice_semimetric_loss(
+            probabilities(encoded.consensus), votes
+        )
+        consensus_loss = annotated_mean(losses, annotated).mean()
 
-        # Offsets are smooth, so every other row and column is enough to score them.
-        top, left = torch.randint(2, (2,)).tolist()
-        seen = seen._replace(consensus=seen.consensus[..., top::2, left::2].contiguous())
-        batch = replace(batch, masks=batch.masks[..., top::2, left::2].contiguous())
+        # Offsets are smooth, so every other pixel along each axis is enough to score them.
+        sparse: Any = (..., *(slice(start, None, 2) for start in torch.randint(2, (batch.masks.ndim - 2,)).tolist()))
+        encoded = encoded._replace(consensus=encoded.consensus[sparse].contiguous())
+        batch = replace(batch, masks=batch.masks[sparse].contiguous())
         named = batch.named()
-        total, count = self._pair_losses(seen, named, self.vectors[named.rater_index]).sum(), len(named.masks)
-        free = self._free(batch)
-        if len(free.masks) and (banks := self._banks_in_training()):
+        total, count = self._pair_losses(encoded, named, self.vectors[named.rater_index]).sum(), len(named.masks)
+        unnamed = self._style_masks(batch)
+        if len(unnamed.masks) and (banks := self._banks_in_training()):
             for bank in banks:
                 with torch.no_grad():
-                    errors = self._errors(probabilities(self._in_styles(seen, self.vectors[bank])), free)
-                styles = assign_styles(errors, free.image_index, free.covers, self.options.crowding, strict=True)
-                total = total + self._pair_losses(seen, free, self.vectors[bank][styles]).sum() / len(banks)
-            count += len(free.masks)
+                    errors = self._errors(probabilities(self._in_styles(encoded, self.vectors[bank])), unnamed)
+                styles = assign_styles(
+                    errors, unnamed.image_index, unnamed.annotated, self.options.crowding, strict=True
+                )
+                total = total + self._pair_losses(encoded, unnamed, self.vectors[bank][styles]).sum() / len(banks)
+            count += len(unnamed.masks)
         return consensus_loss + total / max(count, 1)
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
         """Pick each structure's temperature and, until `_DECIDE_AT` of the budget is spent, the number of styles."""
         is_choosing = self.task.chooses_styles and not self.is_decided
-        misfit, errors = self.vectors.new_zeros(len(_TEMPERATURES), self.task.structures), []
+        losses, errors = self.vectors.new_zeros(len(_TEMPERATURES), self.task.structures), []
         batches = list(held_out)
-        any_free = any(len(self._free(batch).masks) for batch in batches)
+        any_unnamed = any(len(self._style_masks(batch).masks) for batch in batches)
         for batch in batches:
-            seen, (votes, covers) = self._see(batch.images), batch.mean_masks()
-            misfit += torch.stack([(bce(seen.consensus / own, votes) * covers).sum(dim=0) for own in _TEMPERATURES])
-            if is_choosing and len((free := self._free(batch) if any_free else batch).masks):
-                errors.append(torch.stack([self._matched_errors(seen, free, bank) for bank in self.banks.values()]))
+            encoded, (votes, annotated) = self._encode(batch.images), batch.mean_masks()
+            losses += torch.stack([(bce(encoded.consensus / t, votes) * annotated).sum(dim=0) for t in _TEMPERATURES])
+            if is_choosing and len((unnamed := self._style_masks(batch) if any_unnamed else batch).masks):
+                errors.append(
+                    torch.stack([self._matched_errors(encoded, unnamed, bank) for bank in self.banks.values()])
+                )
         inputs = sum(len(batch.images) for batch in batches)
-        fitting = _TEMPERATURES.to(misfit.device)[misfit.argmin(dim=0)] ** (inputs / (inputs + _HALF_TRUSTED))
-        self.temperature.copy_(fitting.where(misfit.any(dim=0), 1).view(-1, 1, 1))
+        fitting = _TEMPERATURES.to(losses.device)[losses.argmin(dim=0)] ** (inputs / (inputs + _HALF_TRUSTED))
+        self.temperature.copy_(fitting.where(losses.any(dim=0), 1).view(-1, 1, 1))
         if is_choosing:
             self.bank_errors.copy_(torch.cat(errors, dim=1).mean(dim=1))
             self.is_decided.fill_(progress >= _DECIDE_AT)
@@ -145,43 +150,43 @@ class Prism(Method):
         directions = (self.vectors - self.vectors.mean(dim=0)) / len(self.vectors) ** 0.5
         steps = torch.randn(count, len(directions), generator=generator).to(images.device) @ directions
         vectors = self.vectors[self.drawn_variants(count, generator)] + _SAMPLE_JITTER * steps
-        return self._in_styles(self._see(images), vectors)
+        return self._in_styles(self._encode(images), vectors)
 
     def fit_style(self, examples: Sequence[Batch]) -> None:
         with torch.no_grad():
-            parts = [(self._see(batch.images), batch) for batch in examples]
+            parts = [(self._encode(batch.images), batch) for batch in examples]
 
-        def misfit(vector: Tensor) -> Tensor:
-            return torch.cat([self._pair_losses(seen, batch, vector[None]) for seen, batch in parts]).mean()
+        def loss(vector: Tensor) -> Tensor:
+            return torch.cat([self._pair_losses(encoded, batch, vector[None]) for encoded, batch in parts]).mean()
 
         with torch.no_grad():
-            start = min([*self.vectors, *self.fitted], key=lambda vector: float(misfit(vector))).clone()
+            start = min([*self.vectors, *self.fitted], key=lambda vector: float(loss(vector))).clone()
         vector = start.clone().requires_grad_()
-        pace = torch.zeros_like(start)
+        momentum = torch.zeros_like(start)
         for step in range(_FIT_STEPS):
-            (slope,) = torch.autograd.grad(misfit(vector) + _FIT_PULL * (vector - start).square().mean(), vector)
-            pace = 0.7 * pace + slope / slope.norm().clamp(min=1e-9)
-            vector.detach().sub_(_FIT_RATE * (1 - step / _FIT_STEPS) * pace)
+            (gradient,) = torch.autograd.grad(loss(vector) + _FIT_PENALTY * (vector - start).square().mean(), vector)
+            momentum = 0.7 * momentum + gradient / gradient.norm().clamp(min=1e-9)
+            vector.detach().sub_(_FIT_LR * (1 - step / _FIT_STEPS) * momentum)
         self.fitted = torch.cat([self.fitted, vector.detach()[None]])
         self.task = replace(self.task, fitted=len(self.fitted))
 
-    def _see(self, images: Tensor) -> _Seen:
-        levels = self.backbone.decode(self.backbone.encode(images))
-        consensus = self.backbone.readout(levels[-1])
-        return _Seen(consensus, self.branch.describe(levels[self.level], consensus))
+    def _encode(self, images: Tensor) -> _Encoded:
+        levels = self.unet.decode(self.unet.encode(images))
+        consensus = self.head(levels[-1])
+        return _Encoded(consensus, self.branch.describe(levels[self.level], consensus))
 
-    def _in_styles(self, seen: _Seen, vectors: Tensor) -> Tensor:
-        """Logits `[B, V, K, H, W]`. One style at a time stays in the cache, and never depends on the others."""
-        styles = [self.branch(seen.described, seen.consensus, vector[None]) for vector in vectors]
-        return torch.stack(styles, dim=1) if styles else Logits.single(seen.consensus).variants
+    def _in_styles(self, encoded: _Encoded, vectors: Tensor) -> Tensor:
+        """Logits `[B, V, K, *spatial]`. One style at a time stays in the cache, and never depends on the others."""
+        styles = [self.branch(encoded.described, encoded.consensus, vector[None]) for vector in vectors]
+        return torch.stack(styles, dim=1) if styles else Logits.single(encoded.consensus).variants
 
-    def _pair_losses(self, seen: _Seen, batch: Batch, vectors: Tensor) -> Tensor:
+    def _pair_losses(self, encoded: _Encoded, batch: Batch, vectors: Tensor) -> Tensor:
         # index_select, as its gradient is several times quicker than that of indexing.
-        described = seen.described.permute(0, 2, 3, 1).index_select(0, batch.image_index).permute(0, 3, 1, 2)
-        logits = self.branch(described, seen.consensus.index_select(0, batch.image_index), vectors)
-        return mask_losses(logits, batch.masks, batch.covers, self.options.dice_weight)
+        described = encoded.described.movedim(1, -1).index_select(0, batch.image_index).movedim(-1, 1)
+        logits = self.branch(described, encoded.consensus.index_select(0, batch.image_index), vectors)
+        return mask_losses(logits, batch.masks, batch.annotated, self.options.dice_weight)
 
-    def _free(self, batch: Batch) -> Batch:
+    def _style_masks(self, batch: Batch) -> Batch:
         """The masks that teach the styles: the unnamed ones, or all if the data set has none."""
         return batch.select(batch.rater_index == UNNAMED) if self.task.has_unnamed else batch
 
@@ -191,10 +196,10 @@ class Prism(Method):
         return list(self.banks.values())
 
     def _errors(self, maps: Tensor, batch: Batch) -> Tensor:
-        return 1 - dice_table(maps, batch.masks, batch.image_index, batch.covers)
+        return 1 - dice_table(maps, batch.masks, batch.image_index, batch.annotated)
 
-    def _matched_errors(self, seen: _Seen, batch: Batch, bank: slice) -> Tensor:
-        cut = (self._in_styles(seen, self.vectors[bank]) > 0).float()
+    def _matched_errors(self, encoded: _Encoded, batch: Batch, bank: slice) -> Tensor:
+        cut = (self._in_styles(encoded, self.vectors[bank]) > 0).float()
         errors = self._errors(cut, replace(batch, masks=batch.masks.round()))
-        styles = assign_styles(errors, batch.image_index, batch.covers, self.options.crowding, strict=False)
+        styles = assign_styles(errors, batch.image_index, batch.annotated, self.options.crowding, strict=False)
         return errors.gather(1, styles[:, None])[:, 0]

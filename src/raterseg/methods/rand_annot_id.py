@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.data.dataset import Dataset
-from raterseg.methods.base import Curriculum, DiceOptions
+from raterseg.methods.base import DiceOptions, TrainingSubsets
 from raterseg.methods.ensemble import Ensemble
 
 
@@ -18,7 +18,7 @@ class RandAnnotId(Ensemble):
     options_type = RandAnnotIdOptions
 
     @classmethod
-    def curriculum(cls, data: Dataset, options: RandAnnotIdOptions, seed: int) -> Curriculum:
+    def training_subsets(cls, data: Dataset, options: RandAnnotIdOptions, seed: int) -> TrainingSubsets:
         masks = data.annotations
         shares = np.array_split(np.random.default_rng(seed).permutation(len(masks)), min(options.members, len(masks)))
         return [(data.only(masks[index] for index in share),) for share in shares]

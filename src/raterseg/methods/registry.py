@@ -1,8 +1,8 @@
-"""The methods, by the names that `--method` takes."""
+"""The methods, by the names that `train` takes."""
 
 from raterseg.errors import unknown
 from raterseg.methods.avap import Avap
-from raterseg.methods.base import Method
+from raterseg.methods.base import Method, Task
 from raterseg.methods.cm_net import CmNet
 from raterseg.methods.d_lema import DLema
 from raterseg.methods.less_is_more import LessIsMore
@@ -19,6 +19,8 @@ from raterseg.methods.ssn import Ssn
 from raterseg.methods.styleseg import StyleSeg
 from raterseg.methods.tab import Tab
 from raterseg.methods.thresholds import Thresholds
+from raterseg.nn.encoder import Pretraining
+from raterseg.nn.unet import NetworkSpec, UNet
 
 DEFAULT_METHOD = "prism"
 METHODS: dict[str, type[Method]] = {
@@ -46,6 +48,12 @@ def find_method(name: str) -> type[Method]:
     if name not in METHODS:
         raise unknown("method", name, METHODS)
     return METHODS[name]
+
+
+def build_method(
+    name: str, task: Task, options: object, spec: NetworkSpec, members: int = 1, pretraining: Pretraining = False
+) -> Method:
+    return find_method(name)(task, options, *(UNet(spec, pretraining) for _ in range(members)))
 
 
 def methods_without_names() -> list[str]:

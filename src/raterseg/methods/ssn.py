@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from raterseg.methods.base import Logits, Method, Task
+from raterseg.methods.base import Logits, Task, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.backbone import SURE_OF_BACKGROUND, Backbone
 from raterseg.nn.gaussian import LARGEST_DEVIATION
+from raterseg.nn.head import BACKGROUND_LOGIT
 from raterseg.nn.losses import likelihood_loss, mask_losses, probabilities, products
+from raterseg.nn.unet import UNet
 
 
 @dataclass(frozen=True)
@@ -22,36 +23,35 @@ class SsnOptions:
     """Of a BCE on μ. The likelihood rewards only the best sample, so the factor can draw the object in μ's place."""
 
 
-class Ssn(Method):
+class Ssn(UNetMethod):
     options_type = SsnOptions
 
-    def __init__(self, task: Task, options: SsnOptions) -> None:
-        super().__init__(task, options)
+    def __init__(self, task: Task, options: SsnOptions, unet: UNet) -> None:
         # For each structure: μ, √v before its bounding sigmoid, and the columns of P.
-        start = torch.tensor([SURE_OF_BACKGROUND, -3.0, *[0.0] * options.rank]).repeat_interleave(task.structures)
-        self.backbone = Backbone(task.encoder, task.channels, len(start), start)
-        self.backbone.readout.smooth.weight.detach()[task.structures :] *= 0.1
+        start = torch.tensor([BACKGROUND_LOGIT, -3.0, *[0.0] * options.rank]).repeat_interleave(task.structures)
+        super().__init__(task, options, unet, len(start), start)
+        self.head.smooth.weight.detach()[task.structures :] *= 0.1
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        return Logits.single(self.backbone(images)[:, : self.task.structures])
+        return Logits.single(self.maps(images)[:, : self.task.structures])
 
     def loss(self, batch: Batch) -> Tensor:
         mean, scatter = self._draw(batch.images, len(batch.images), self.options.pairs, None)
         samples = mean + torch.cat([scatter, -scatter], dim=1)
         # BCE is softplus(z) - y·z, so an image's masks can share its samples.
-        totals = F.softplus(samples.clamp(min=-20)).sum((-2, -1))[batch.image_index]
+        totals = F.softplus(samples.clamp(min=-20)).flatten(3).sum(-1)[batch.image_index]
         pixels = batch.masks[0, 0].numel()
         sample_bce = (totals - products(samples, batch.masks, batch.image_index)) / pixels
-        mean_loss = mask_losses(mean[batch.image_index, 0], batch.masks, batch.covers, dice_weight=0)
-        return (likelihood_loss(sample_bce, batch.covers, pixels) + self.options.mean_weight * mean_loss).mean()
+        mean_loss = mask_losses(mean[batch.image_index, 0], batch.masks, batch.annotated, dice_weight=0)
+        return (likelihood_loss(sample_bce, batch.annotated, pixels) + self.options.mean_weight * mean_loss).mean()
 
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
         mean, scatter = self._draw(images, 1, count, generator)
         return mean + scatter
 
     def _draw(self, images: Tensor, rows: int, count: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-        """μ `[B, 1, K, H, W]`, and P a + √v · b `[B, S, K, H, W]`. With one row, all images get the same a and b."""
-        maps = self.backbone(images).unflatten(1, (-1, self.task.structures))
+        """μ `[B, 1, K, *spatial]`, and P a + √v · b `[B, S, K, *spatial]`. With one row, all images share a and b."""
+        maps = self.maps(images).unflatten(1, (-1, self.task.structures))
         mean, deviation, factor = maps.split([1, 1, self.options.rank], dim=1)
         factor = LARGEST_DEVIATION * (factor / LARGEST_DEVIATION).tanh()  # it would blow up over flat background
         device = generator.device if generator else images.device

@@ -13,9 +13,9 @@ from torch.nn import functional as F
 from raterseg.methods.base import Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.hypotheses import Hypotheses
-from raterseg.nn.backbone import conv_block
-from raterseg.nn.encoder import Encoder, EncoderChoice
-from raterseg.nn.losses import covered_mean, dice_from_sums, dice_sums, probabilities
+from raterseg.nn.encoder import Encoder, encoder_strides
+from raterseg.nn.losses import annotated_mean, dice_from_sums, dice_sums, per_pixel, probabilities
+from raterseg.nn.unet import UNet, conv_block
 
 
 @dataclass(frozen=True)
@@ -28,43 +28,42 @@ class StyleSeg(Hypotheses):
     options_type = StyleSegOptions
     has_classifier = True
 
-    def __init__(self, task: Task, options: StyleSegOptions) -> None:
-        super().__init__(task, options)
-        self.classifier = _Classifier(task, options.classifier)
+    def __init__(self, task: Task, options: StyleSegOptions, unet: UNet) -> None:
+        super().__init__(task, options, unet)
+        self.classifier = _Classifier(task, options.classifier, unet)
 
     def classify(self, images: Tensor, masks: Tensor) -> Tensor:
         return self.classifier(torch.cat([images, 2 * masks - 1], dim=1))
 
     def loss(self, batch: Batch) -> Tensor:
         styles = probabilities(self.styles(batch.images))
-        shown = batch.masks * batch.covers[..., None, None]
+        shown = batch.masks * per_pixel(batch.annotated, batch.masks)
         return style_losses(styles, self.classify(batch.images[batch.image_index], shown), batch).sum()
 
 
 def style_losses(styles: Tensor, style_logits: Tensor, batch: Batch) -> Tensor:
-    """The paper's three terms, for soft masks S `[B, M, K, H, W]` and the classifier's logits `[N, M]`."""
+    """The paper's three terms, for soft masks S `[B, M, K, *spatial]` and the classifier's logits `[N, M]`."""
     shared, totals = dice_sums(styles, batch.masks, batch.image_index)
-    best_dice, best = covered_mean(dice_from_sums(shared, totals), batch.covers[:, None]).max(dim=1)
+    best_dice, best = annotated_mean(dice_from_sums(shared, totals), batch.annotated[:, None]).max(dim=1)
 
     # Both sums are linear in S, so mixing them is mixing the masks: this is D(Y, Σ p_j S_j).
     p = style_logits.softmax(dim=1)[..., None]
-    mixture_dice = covered_mean(dice_from_sums((p * shared).sum(dim=1), (p * totals).sum(dim=1)), batch.covers)
+    mixture_dice = annotated_mean(dice_from_sums((p * shared).sum(dim=1), (p * totals).sum(dim=1)), batch.annotated)
     return torch.stack([(1 - best_dice).mean(), (1 - mixture_dice).mean(), F.cross_entropy(style_logits, best)])
 
 
 class _Classifier(nn.Module):
     """An image with one mask as further channels, to logits over the M styles."""
 
-    def __init__(self, task: Task, name: str) -> None:
+    def __init__(self, task: Task, name: str, unet: UNet) -> None:
         super().__init__()
-        channels = task.channels + task.structures
+        channels = unet.spec.channels + task.structures
         self.features: nn.Module
         if name == "small":
             widths = [channels, 16, 24, 48, 64]
             self.features = nn.Sequential(*(conv_block(a, b, stride=2) for a, b in pairwise(widths)))
         else:
-            downloads = task.encoder.pretrained and task.encoder.weights_file is None
-            self.features = Encoder(EncoderChoice(name, downloads), channels, stride=16)
+            self.features = Encoder(name, channels, encoder_strides(name, 16), unet.encoder.pretraining is True)
             widths = self.features.widths
         self.head = nn.Linear(2 * widths[-1], task.styles)
 

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from raterseg.errors import RatersegError
 from raterseg.methods.base import Logits, Method, Recipe, Task, VariantKind
 from raterseg.methods.batch import Batch
-from raterseg.nn.encoder import Encoder
+from raterseg.nn.encoder import encoder_strides
 from raterseg.nn.gaussian import GaussianHead
-from raterseg.nn.losses import bce, covered_mean, probabilities, sample_likelihood_loss, soft_dice
+from raterseg.nn.losses import annotated_mean, bce, probabilities, sample_likelihood_loss, smooth_dice
 from raterseg.nn.queries import HEADS, QueryAttention
 from raterseg.nn.query_decoder import Quadtree, QueryDecoder
+from raterseg.nn.unet import NetworkSpec, UNet
 
 _SSN_SAMPLES = 20
 _VALUES_AT_ONCE = 1 << 21
@@ -57,21 +58,17 @@ class Tab(Method):
     options_type = TabOptions
     outputs = "raters"
 
-    def __init__(self, task: Task, options: TabOptions) -> None:
+    def __init__(self, task: Task, options: TabOptions, unet: UNet) -> None:
         super().__init__(task, options)
-        self.encoder = Encoder(task.encoder, task.channels, stride=32)
-        if self.encoder.strides != [2, 4, 8, 16, 32]:
-            raise RatersegError(
-                f"TAB needs features from 1/2 to 1/32, which '{task.encoder.name}' lacks. Use a ResNet."
-            )
+        self.unet = unet
         if options.freeze:
-            self.encoder.freeze_early_layers()
-        self.project = nn.Conv2d(self.encoder.widths[-1], options.width, 1)
+            unet.encoder.freeze_early_layers()
+        self.project = nn.Conv2d(unet.encoder.widths[-1], options.width, 1)
         self.attention = QueryAttention(options.width, task.variants + 1, options.dropout) if task.variants else None
         self.decoder = QueryDecoder(
             options.width,
             HEADS if task.variants else 0,
-            self.encoder.widths[:-1],
+            unet.encoder.widths[:-1],
             options.decoder_width,
             options.head_width,
         )
@@ -91,19 +88,25 @@ class Tab(Method):
         return "none" if options.ablation == "no-preference" else "raters"
 
     @classmethod
+    def network_spec(cls, encoder: str, channels: int) -> NetworkSpec:
+        if (strides := encoder_strides(encoder, 32)) != (2, 4, 8, 16, 32):
+            raise RatersegError(f"TAB needs features from 1/2 to 1/32, which '{encoder}' lacks. Use a ResNet.")
+        return NetworkSpec(2, channels, encoder, strides, widths=())
+
+    @classmethod
     def recipes(cls, accelerated: bool) -> dict[str, Recipe]:
         quick = {"freeze": False, "scale_attention": True, "dice_weight": 1.0}
         narrow = {} if accelerated else {"width": 64, "decoder_width": 32, "head_width": 16, "thin": True}
         return {
-            "default": Recipe(slow_rate=6e-4 if accelerated else 2e-3, rate=6e-3, options={**quick, **narrow}),
+            "default": Recipe(encoder_lr=6e-4 if accelerated else 2e-3, lr=6e-3, options={**quick, **narrow}),
             "paper": Recipe(
                 encoder="resnet34.tv_in1k",
                 square_size=256,
-                slow_rate=5e-5,
-                rate=5e-5,
+                encoder_lr=5e-5,
+                lr=5e-5,
                 schedule="polynomial",
                 weight_decay=0.0,
-                largest_gradient=None,
+                max_grad_norm=None,
                 epochs=300,
                 augment="none",
                 validation_share=0.2,
@@ -123,7 +126,7 @@ class Tab(Method):
         groups = [(image_index, queries.repeat(count))]
         if images.device.type == "cpu" and not (self.training or torch.compiler.is_exporting()):
             size = max(_VALUES_AT_ONCE // (images[0, 0].numel() * self.options.head_width), 1)
-            groups = list(zip(*(own.split(size) for own in groups[0]), strict=True))
+            groups = list(zip(*(indices.split(size) for indices in groups[0]), strict=True))
         means = torch.cat([self.head(self._decode(encoded, *group)) for group in groups])
         logits = encoded.tree.picture(means.float().mT).unflatten(0, (count, len(queries)))
         return Logits(logits[:, 0], logits[:, 1:])
@@ -131,28 +134,28 @@ class Tab(Method):
     def loss(self, batch: Batch) -> Tensor:
         """BCE(z_0, one of the image's masks) + Σ_r BCE(z_r, y_r), over the raters who are there."""
         batch = batch.one_per_rater()
-        masks, covers = batch.random_masks()
+        masks, annotated = batch.random_masks()
         image_index = torch.arange(len(batch.images), device=masks.device)
         queries = torch.zeros_like(image_index)
         if self.attention:
             named = batch.named()
-            masks, covers = torch.cat([masks, named.masks]), torch.cat([covers, named.covers])
+            masks, annotated = torch.cat([masks, named.masks]), torch.cat([annotated, named.annotated])
             image_index = torch.cat([image_index, named.image_index])
             queries = torch.cat([queries, named.rater_index + 1])
 
         encoded = self._encode(batch.images, self.options.thin)
-        masks = encoded.tree.pixels(masks)[..., None, :]  # the losses take the pixels as one row
+        masks = encoded.tree.pixels(masks)
         features = self._decode(encoded, image_index, queries)
         if self.options.loss == "ssn":
-            samples = self._draw(features, _SSN_SAMPLES, paired=True)[..., None, :]
+            samples = self._draw(features, _SSN_SAMPLES, paired=True)
             # The BCE below is then on μ. Without it, the factor can draw the object in μ's place.
-            logits, losses = samples.mean(dim=1), sample_likelihood_loss(samples, masks, covers)
+            logits, losses = samples.mean(dim=1), sample_likelihood_loss(samples, masks, annotated)
         else:
-            logits, losses = self._draw(features, 1)[:, 0, :, None], masks.new_zeros(len(masks))
-        losses = losses + covered_mean(bce(logits, masks), covers)
+            logits, losses = self._draw(features, 1)[:, 0], masks.new_zeros(len(masks))
+        losses = losses + annotated_mean(bce(logits, masks), annotated)
         if self.options.dice_weight:
             # Not on the consensus, whose probabilities should stay shares of votes.
-            dice_losses = covered_mean(1 - soft_dice(probabilities(logits), masks), covers)
+            dice_losses = annotated_mean(1 - smooth_dice(probabilities(logits), masks), annotated)
             losses = losses + self.options.dice_weight * dice_losses * (queries > 0)
         return losses.sum() / len(batch.images)
 
@@ -168,7 +171,7 @@ class Tab(Method):
         return encoded.tree.picture(torch.cat(samples, dim=1))
 
     def _encode(self, images: Tensor, thinned: bool = False) -> _Encoded:
-        *skips, deepest = self.encoder(images)
+        *skips, deepest = self.unet.encoder(images)
         features = self.project(deepest)
         maps = self.attention(features) if self.attention else None
         if maps is not None and self.options.scale_attention:

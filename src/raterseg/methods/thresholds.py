@@ -8,7 +8,8 @@ from torch import Tensor
 from raterseg.methods.base import Logits, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.mv_unet import MeanVoteOptions, MeanVoteUnet
-from raterseg.nn.losses import dice_table
+from raterseg.nn.losses import dice_table, per_pixel
+from raterseg.nn.unet import UNet
 
 _CANDIDATES = torch.linspace(-5, 5, 41)
 _SWEEPS = 4
@@ -19,19 +20,19 @@ class Thresholds(MeanVoteUnet):
     levels: Tensor
     """`[M]`, as logits."""
 
-    def __init__(self, task: Task, options: MeanVoteOptions) -> None:
-        super().__init__(task, options)
+    def __init__(self, task: Task, options: MeanVoteOptions, unet: UNet) -> None:
+        super().__init__(task, options, unet)
         self.register_buffer("levels", torch.linspace(1, -1, task.styles))
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        consensus = self.backbone(images)
-        return Logits(consensus, consensus[:, None] - self.levels[variants].view(-1, 1, 1, 1))
+        consensus = self.maps(images)
+        return Logits(consensus, consensus[:, None] - per_pixel(self.levels[variants], images))
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
         candidates, tables = _CANDIDATES.to(self.levels.device), []
         for batch in held_out:
-            cuts = (self.backbone(batch.images)[:, None] > candidates.view(-1, 1, 1, 1)).float()
-            tables.append(dice_table(cuts, batch.masks.round(), batch.image_index, batch.covers))
+            cuts = (self.maps(batch.images)[:, None] > per_pixel(candidates, batch.images)).float()
+            tables.append(dice_table(cuts, batch.masks.round(), batch.image_index, batch.annotated))
         self.levels.copy_(candidates[best_levels(torch.cat(tables), self.task.styles)])
 
 

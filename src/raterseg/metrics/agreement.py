@@ -11,17 +11,17 @@ from raterseg.arrays import Array, Floats, Mask
 from raterseg.metrics.overlap import intersections, ratio
 
 
-def vote_share(masks: Mask, hands: Sequence[int] | None = None) -> Floats:
+def vote_share(masks: Mask, raters: Sequence[int] | None = None) -> Floats:
     """The mean of the masks, as count / R so that a tie is exactly 0.5.
 
-    Masks with the same number in `hands` are one rater's repeats, and count once together.
+    Masks with the same number in `raters` are one rater's repeats, and count once together.
     """
-    hands = range(len(masks)) if hands is None else hands
-    repeats = Counter(hands)
+    raters = range(len(masks)) if raters is None else raters
+    repeats = Counter(raters)
     whole = math.lcm(*repeats.values())
     votes = np.zeros(masks.shape[1:], np.min_scalar_type(whole * len(repeats)))
-    for mask, hand in zip(masks, hands, strict=True):
-        votes += mask * votes.dtype.type(whole // repeats[hand])
+    for mask, rater in zip(masks, raters, strict=True):
+        votes += mask * votes.dtype.type(whole // repeats[rater])
     return np.divide(votes, whole * len(repeats), dtype=np.float32)
 
 

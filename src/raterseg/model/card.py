@@ -1,23 +1,24 @@
 """`model.json`: everything about a model but its weights."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal
 
-from raterseg.data.splits import SPLITS
+from torch import Tensor
+from torch.random import fork_rng
+
+from raterseg.data.dataset import Case
+from raterseg.data.outputs import Output, list_outputs
 from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError
-from raterseg.io.text import stored_fields
-from raterseg.methods.base import Task
+from raterseg.errors import RatersegError, some
+from raterseg.methods.base import Method, OptionValue, Task
 from raterseg.methods.options import parse_options
-from raterseg.methods.registry import find_method
+from raterseg.methods.registry import build_method, find_method
 from raterseg.model.habits import Habit
-from raterseg.model.preprocessing import Geometry, Preprocessing
-from raterseg.model.slicing import Slicing
-from raterseg.nn.encoder import EncoderChoice
-
-FORMAT_VERSION = 1
+from raterseg.model.preprocessor import Preprocessor
+from raterseg.nn.unet import NetworkSpec
+from raterseg.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -26,36 +27,63 @@ class KnownImage:
 
     name: str
     digest: str
-    split: str
+    split: Literal["train", "val", "test"]
     group: str | None
     masks: str
     """A digest of its masks and their raters."""
+
+    @classmethod
+    def of(cls, case: Case, split: Any) -> "KnownImage":
+        return cls(case.name, case.digest, split, case.group, case.masks_digest)
 
 
 @dataclass(frozen=True)
 class PersonalStyle:
     name: str
     same_as: str | None
-    """The variant that it is another name for; None if it has its own vector."""
+    """The variant that it is another name for; None if a vector was fitted for it."""
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    """How a model was trained. Only resuming reads this."""
+
+    raterseg: str
+    asked: Settings
+    chosen: dict[str, Any]
+    """The recipe and the budget, as the plan completed them."""
 
 
 @dataclass(frozen=True)
 class ModelCard:
     method: str
-    options: Any
-    encoder: str
+    options: dict[str, OptionValue]
+    network: NetworkSpec
+    members: int
+    preprocessing: Preprocessor
     structures: Structures
     raters: tuple[str, ...]
     styles: int
-    members: int
-    preprocessing: Preprocessing
+    training: TrainingRecord
     split: tuple[KnownImage, ...]
-    training: Mapping[str, Any]
-    """How it was trained. Only `--resume` reads this."""
-    is_finished: bool = False
+    finished: bool = False
     personal: tuple[PersonalStyle, ...] = ()
-    style_errors: Mapping[int, float] = field(default_factory=dict)
+    style_errors: Mapping[int, float] | None = None
     habits: tuple[Habit, ...] = ()
+    format_1_fingerprint: str | None = None
+    """By which the predictions, reviews and exports that a migrated model once made still know it."""
+
+    def __post_init__(self) -> None:
+        try:
+            declared = fields(self.method_options)
+        except RatersegError as error:
+            raise ValueError(f"{error} A newer raterseg may know it") from error
+        if missing := [option.name for option in declared if option.name not in self.options]:
+            raise ValueError(f"the option {some(missing)} is missing")
+        if len(set(self.variants)) < len(self.variants):
+            raise ValueError("two variants have one name")
+        if not all(style.same_as in (None, *self.variants) for style in self.personal):
+            raise ValueError("a personal style stands for no variant")
 
     @property
     def trained_variants(self) -> tuple[str, ...]:
@@ -65,69 +93,24 @@ class ModelCard:
     def variants(self) -> tuple[str, ...]:
         return (*self.trained_variants, *(style.name for style in self.personal))
 
+    @cached_property
+    def outputs(self) -> tuple[Output, ...]:
+        return list_outputs(self.variants)
+
+    @property
+    def method_options(self) -> Any:
+        return parse_options(find_method(self.method).options_type, self.options)
+
     @property
     def task(self) -> Task:
         fitted = sum(style.same_as is None for style in self.personal)
-        sizes = self.preprocessing.channels, len(self.structures), len(self.raters), self.styles
-        return Task(*sizes, EncoderChoice(self.encoder), self.members, fitted)
+        return Task(len(self.structures), len(self.raters), self.styles, fitted)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "method": self.method,
-            "settings": {
-                "encoder": self.encoder,
-                "options": asdict(self.options),
-                "members": self.members,
-                "training": dict(self.training),
-            },
-            "finished": self.is_finished,
-            "structures": self.structures.to_json(),
-            "variants": self.variants,
-            "raters": self.raters,
-            "styles": self.styles,
-            "personal": [asdict(style) for style in self.personal],
-            "style_errors": {str(count): error for count, error in self.style_errors.items()},
-            "habits": [asdict(habit) for habit in self.habits],
-            "preprocessing": asdict(self.preprocessing),
-            "split": [asdict(image) for image in self.split],
-        }
-
-    @classmethod
-    def from_json(cls, document: dict[str, Any], path: Path) -> "ModelCard":
-        with stored_fields(path, "Restore it from a copy, or train again."):
-            settings, stored = document["settings"], document["preprocessing"]
-            sizes, cut = stored["geometry"], stored["geometry"].get("slicing")
-            slicing = cut and Slicing(cut["plane"], tuple(cut["spacing"]), cut["window"] and tuple(cut["window"]))
-            geometry = Geometry(tuple(sizes["input_shape"]), sizes["patch_scale"], slicing)
-            mean, std = (tuple(map(float, stored[key])) for key in ("mean", "std"))
-            try:
-                options = parse_options(find_method(document["method"]).options_type, settings["options"])
-            except RatersegError as error:
-                raise RatersegError(f"{path}: {error} A newer raterseg may know it.") from error
-            card = cls(
-                document["method"],
-                options,
-                str(settings["encoder"]),
-                Structures.from_json(document["structures"]),
-                tuple(map(str, document["raters"])),
-                int(document["styles"]),
-                int(settings["members"]),
-                Preprocessing(geometry, mean, std, bool(stored["apply_exif"])),
-                tuple(KnownImage(**image) for image in document["split"]),
-                dict(settings["training"]),
-                bool(document["finished"]),
-                tuple(PersonalStyle(**style) for style in document["personal"]),
-                {int(count): float(error) for count, error in document["style_errors"].items()},
-                tuple(Habit(**habit) for habit in document["habits"]),
-            )
-            if card.variants != tuple(document["variants"]) or len(set(card.variants)) < len(card.variants):
-                raise ValueError("its variants are not its raters, styles and personal styles, each once")
-            if not all(style.same_as in (None, *card.variants) for style in card.personal):
-                raise ValueError("a personal style stands for no variant")
-            if strays := [image for image in card.split if image.split not in SPLITS]:
-                raise ValueError(f"the split of {strays[0].name} is {strays[0].split!r}, not train, val or test")
-            return card
+    def build(self, weights: Mapping[str, Tensor]) -> Method:
+        with fork_rng(devices=[]):
+            network = build_method(self.method, self.task, self.method_options, self.network, self.members)
+        network.load_state_dict(weights)
+        return network.eval()
 
 
 def style_names(count: int, raters: tuple[str, ...]) -> tuple[str, ...]:

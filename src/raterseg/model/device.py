@@ -2,7 +2,7 @@
 
 import torch
 
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, argument
 
 
 def choose_device(name: str, processes: int = 1) -> torch.device:
@@ -11,7 +11,7 @@ def choose_device(name: str, processes: int = 1) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if processes > 1 and name != "cpu" and (name != "cuda" or processes > torch.cuda.device_count()):
         raise RatersegError(
-            f"{processes} processes need --device cpu, or --device cuda with a GPU each "
+            f"{processes} processes need {argument('device', 'cpu')}, or {argument('device', 'cuda')} with a GPU each "
             f"(there are {torch.cuda.device_count()}). CUDA_VISIBLE_DEVICES picks which."
         )
     available = ["cpu"]
@@ -24,6 +24,6 @@ def choose_device(name: str, processes: int = 1) -> torch.device:
     return torch.device(name)
 
 
-def own_device(name: str, process: int) -> str:
-    """For one of a machine's processes: its own GPU, where there are any and none was named."""
+def process_device(name: str, process: int) -> str:
+    """For one of a machine's processes: a GPU to itself, where there are any and none was named."""
     return f"cuda:{process % torch.cuda.device_count()}" if choose_device(name) == torch.device("cuda") else name

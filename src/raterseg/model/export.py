@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,10 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raterseg.data.outputs import CONSENSUS
 from raterseg.errors import RatersegError, brief, warn
 from raterseg.io.output import write_bytes
+from raterseg.io.stored import as_plain
 from raterseg.model.model import Model
+from raterseg.model.predictor import Predictor
 
 FORMAT_VERSION = 1
 INPUT, OUTPUT = "images", "probabilities"
@@ -32,10 +32,10 @@ class _Whole(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.network = deepcopy(model.network).cpu().to(memory_format=torch.contiguous_format)
-        self._model = Model(model.card, self.network, spread=model.spread)
+        self._predictor = Predictor(model.card, self.network, model.spread)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._model.logits(self._model.card.preprocessing.standardise(images)).sigmoid()
+        return self._predictor.logits(self._predictor.card.preprocessing.standardise(images)).sigmoid()
 
 
 def export(model: Model, output: str | os.PathLike[str]) -> float:
@@ -65,7 +65,7 @@ def export(model: Model, output: str | os.PathLike[str]) -> float:
         difference = _largest_difference(content, whole, trial)
     except Exception as error:  # torch, onnxscript and ONNX Runtime each have their own
         raise RatersegError(
-            f"{model.method} with the encoder {model.card.encoder} cannot be put into ONNX "
+            f"{model.method} with the encoder {model.card.network.encoder} cannot be put into ONNX "
             f"({brief(error.__cause__ or error)}). A ResNet encoder can."
         ) from error
     if not difference <= _TOLERATED:
@@ -86,9 +86,8 @@ def source_mark(model: Model) -> str:
 def _trial_images(model: Model) -> Tensor:
     """Smooth blotches in the range of the training images, so that some of each output is undecided."""
     preprocessing = model.card.preprocessing
-    blotches = torch.randn(3, preprocessing.channels, 5, 5, generator=torch.Generator().manual_seed(0))
-    images = nn.functional.interpolate(blotches, preprocessing.geometry.input_shape, mode="bicubic")
-    return images * torch.tensor(preprocessing.std)[:, None, None] + torch.tensor(preprocessing.mean)[:, None, None]
+    blotches = torch.randn(3, preprocessing.network_channels, 5, 5, generator=torch.Generator().manual_seed(0))
+    return preprocessing.unstandardise(nn.functional.interpolate(blotches, preprocessing.input_shape, mode="bicubic"))
 
 
 def _largest_difference(content: bytes, whole: _Whole, trial: Tensor) -> float:
@@ -96,20 +95,23 @@ def _largest_difference(content: bytes, whole: _Whole, trial: Tensor) -> float:
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     with torch.no_grad():
-        pairs = [(session.run(None, {INPUT: own.numpy()})[0], whole(own).numpy()) for own in (trial[:1], trial)]
+        pairs = [(session.run(None, {INPUT: part.numpy()})[0], whole(part).numpy()) for part in (trial[:1], trial)]
     return float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
 
 
 def _metadata(model: Model) -> dict[str, str]:
+    stored = model.card.preprocessing
+    window = None if isinstance(stored.intensities, str) else stored.intensities
+    slicing = stored.spacing and {"plane": stored.plane, "spacing": stored.spacing, "window": window}
     values = {
         "format_version": FORMAT_VERSION,
         "method": model.method,
         "source": source_mark(model),
         "structures": model.structures,
         "variants": model.variants,
-        "outputs": (CONSENSUS, *model.variants),
-        "labels": model.card.structures.to_json(),
-        "geometry": asdict(model.card.preprocessing.geometry),
+        "outputs": [output.name for output in model.card.outputs],
+        "labels": as_plain(model.card.structures),
+        "geometry": {"input_shape": stored.input_shape, "patch_scale": stored.patch_scale, "slicing": slicing},
     }
     return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from raterseg.data import outputs
-from raterseg.errors import RatersegError, unknown
-from raterseg.io.grids import Grid
+from raterseg.data.outputs import Output
+from raterseg.errors import RatersegError, argument, unknown
+from raterseg.io.formats import write_map
 from raterseg.io.journal import Journal, file_stamp
-from raterseg.io.names import original_name
-from raterseg.io.output import write_bytes, write_json
+from raterseg.io.names import original_name, respelt
+from raterseg.io.output import sole_writer, write_bytes, write_json
 from raterseg.io.tables import write_table
 from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
 from raterseg.model.inputs import ImageReader, find_images
@@ -45,83 +46,76 @@ def predict_folder(
     folder = Path(output)
     chosen, with_uncertainty = _chosen_outputs(model, [only] if isinstance(only, str) else only)
     if coco and model.is_volumetric:
-        raise RatersegError("COCO cannot hold volumes. Drop --coco.")
+        raise RatersegError(f"COCO cannot hold volumes. Drop {argument('coco', True)}.")
     if not 1 <= shard[0] <= shard[1]:
         raise RatersegError(f"There is no shard {shard[0]}/{shard[1]}. They run from 1/N to N/N.")
     paths = {name: path for path, name in find_images(Path(images), model.is_volumetric).items()}
-    job = {
-        "the model": model.fingerprint,
-        "--as": [*chosen, *[outputs.UNCERTAINTY] * with_uncertainty],
-        "--spread": model.spread,
-        "--probabilities": probabilities,
-        "--samples": samples,
-        "--seed": seed,
-        "--coco": coco,
-    }
+    written = [*(each.folder for each in chosen), *[outputs.UNCERTAINTY] * with_uncertainty]
+    job = {"model": model.fingerprint, "only": written, "spread": model.spread}
+    job |= {"probabilities": probabilities, "samples": samples, "seed": seed, "coco": coco}
     stamps = {name: file_stamp(path) for name, path in paths.items()}
-    journal = Journal(folder, outputs.INDEX_NAME, job, stamps, resume, (shard[0] - 1, shard[1]))
-    if journal.was_finished:
-        return 0
-    writer = _Writer(model, folder, chosen, with_uncertainty, probabilities, samples, seed, coco)
-    names = {paths[name]: name for name in journal.to_do()}
-    reader, count = ImageReader(list(names), model), 0
-    for prediction in tracked(model.predict_all(reader), "Predicting", len(names), verbose):
-        path, grid = reader.pending.popleft()
-        journal.add(names[path], writer.write_image(names[path], prediction, grid))
-        count += 1
-    for entries in journal.finishing():
-        writer.write_shared(entries, paths, journal.record)
+    with sole_writer(folder, shard):
+        journal = Journal(folder, outputs.INDEX_NAME, job, stamps, resume, (shard[0] - 1, shard[1]))
+        if journal.was_finished:
+            return 0
+        writer = _Writer(model, folder, chosen, with_uncertainty, probabilities, samples, seed, coco)
+        names = {paths[name]: name for name in journal.to_do()}
+        reader, count = ImageReader(list(names), model), 0
+        for prediction in tracked(model.predictor.predict_all(reader), "Predicting", len(names), verbose):
+            name = names[reader.pending.popleft()]
+            journal.add(name, writer.write_image(name, prediction))
+            count += 1
+        for entries in journal.finishing():
+            writer.write_shared(entries, paths, journal.record)
     reader.report()
     return count
 
 
-def _chosen_outputs(model: Model, only: Sequence[str]) -> tuple[dict[str, str | None], bool]:
-    """The variant (None for the consensus) to write in each subfolder, and whether to write the uncertainty."""
-    folders = outputs.variant_folders(model.variants)
-    everything = {outputs.CONSENSUS: None} | {folder: variant for variant, folder in folders.items()}
-    if not only:
-        return everything, True
-    wanted = set()
-    for name in only:
-        if name not in (*everything, *folders, outputs.UNCERTAINTY):
-            raise unknown("output", name, [*everything, outputs.UNCERTAINTY])
-        wanted.add(name if name in (outputs.CONSENSUS, outputs.UNCERTAINTY) else folders.get(name, name))
-    chosen = {folder: variant for folder, variant in everything.items() if folder in wanted}
-    return chosen, outputs.UNCERTAINTY in wanted
+def _chosen_outputs(model: Model, only: Sequence[str]) -> tuple[list[Output], bool]:
+    """The outputs to write, which are asked for by name or by folder, and whether to write the uncertainty."""
+    everything = model.card.outputs
+    folders = {output.folder: output for output in everything} | {outputs.UNCERTAINTY: None}
+    known = folders | {output.name: output for output in everything}
+    known |= {outputs.CONSENSUS: everything[0], outputs.UNCERTAINTY: None}  # even if a rater is called that
+    wanted = respelt(only, known) or list(folders)
+    if strays := [name for name in wanted if name not in known]:
+        raise unknown("output", strays[0], folders)
+    chosen = {(known if only else folders)[name] for name in wanted}
+    return [output for output in everything if output in chosen], None in chosen
 
 
 @dataclass(frozen=True)
 class _Writer:
     model: Model
     folder: Path
-    chosen: dict[str, str | None]
+    chosen: list[Output]
     with_uncertainty: bool
     probabilities: bool
     samples: int
     seed: int
     coco: bool
 
-    def write_image(self, name: str, prediction: Prediction, grid: Grid | None) -> dict[str, Any]:
+    def write_image(self, name: str, prediction: Prediction) -> dict[str, Any]:
         """Gives what the shared files need to know of it."""
-        folder, structures = self.folder, self.model.card.structures
+        folder, structures, grid = self.folder, self.model.card.structures, prediction.grid
         areas, objects = list[float](), {}
-        for subfolder, variant in self.chosen.items():
-            masks = prediction.masks(variant)
-            outputs.write_masks(folder / subfolder, name, masks, structures, grid)
-            areas += prediction.areas(variant)
+        for output in self.chosen:
+            masks = prediction.masks(output)
+            outputs.write_masks(folder / output.folder, name, masks, structures, grid)
+            areas += prediction.areas(output)
             if self.probabilities:
                 content = io.BytesIO()
-                np.save(content, prediction.probabilities(variant).astype(np.float16))
-                write_bytes(folder / outputs.PROBABILITIES / subfolder / f"{name}.npy", content.getvalue())
+                np.save(content, prediction.probabilities(output).astype(np.float16))
+                write_bytes(folder / outputs.PROBABILITIES / output.folder / f"{name}.npy", content.getvalue())
             if self.coco:
-                objects[subfolder] = coco_objects(masks)
+                objects[output.folder] = coco_objects(masks)
         if self.with_uncertainty:
             shades = np.rint(255 * prediction.uncertainty).astype(np.uint8)
-            outputs.write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
+            write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
         for number, masks in enumerate(prediction.sample(self.samples, self.seed) if self.samples else (), start=1):
             outputs.write_masks(folder / outputs.SAMPLES / str(number), name, masks, structures, grid)
         areas = [*prediction.area_range.T.ravel().tolist(), *areas]
-        areas += [float(area * abs(np.linalg.det(grid.affine))) for area in areas] if grid else []
+        areas += [float(area * abs(np.linalg.det(grid.affine))) for area in areas] if grid.unit == "mm" else []
         return {"disagreement": prediction.disagreement, "areas": areas, "coco": objects}
 
     def write_shared(self, entries: dict[str, Any], paths: dict[str, Path], record: dict[str, Any]) -> None:
@@ -130,19 +124,19 @@ class _Writer:
         sizes = (
             f"{column}{suffix}"
             for measure in (("area", "mm3") if model.is_volumetric else ("area",))
-            for column in (f"min_{measure}", f"max_{measure}", *(f"{measure}_{output}" for output in self.chosen))
+            for column in (
+                f"min_{measure}",
+                f"max_{measure}",
+                *(f"{measure}_{output.folder}" for output in self.chosen),
+            )
             for suffix in suffixes
         )
         doubtful_first = sorted(entries.items(), key=lambda item: -item[1]["disagreement"])
         rows = ([name, entry["disagreement"], *entry["areas"]] for name, entry in doubtful_first)
         write_table(self.folder / outputs.SUMMARY_NAME, ["image", "disagreement", *sizes], rows)
-        for subfolder in self.chosen if self.coco else ():
+        for subfolder in (output.folder for output in self.chosen if self.coco):
             images = {original_name(name, paths[name]): entry["coco"][subfolder] for name, entry in entries.items()}
             write_coco(self.folder / subfolder / COCO_NAME, model.structures, images)
-        index = {
-            "format_version": outputs.INDEX_VERSION,
-            "method": model.method,
-            "structures": model.card.structures.to_json(),
-            "variants": {subfolder: variant for subfolder, variant in self.chosen.items() if variant is not None},
-        }
-        write_json(self.folder / outputs.INDEX_NAME, index | record)
+        variants = {output.folder: output.name for output in self.chosen if output.number}
+        index = outputs.PredictionIndex(model.method, model.card.structures, variants)
+        write_json(self.folder / outputs.INDEX_NAME, outputs.INDEX_FORMAT.document(index) | record)

@@ -20,15 +20,18 @@ _EMPTY = 0.005
 class Habit:
     variant: str
     structure: str
-    area: float
-    """Relative to the consensus, as is `jaggedness`: the outline's length over its length when smoothed."""
+    area: float | None
+    """Relative to the consensus; None if that is empty."""
     jaggedness: float
+    """The outline's length over its length when smoothed, relative to the consensus."""
     consensus_dice: float
     alike: str | None
     """The variant nearest to it, if they are much nearer than most pairs."""
     alike_dice: float | None
 
     def __str__(self) -> str:
+        if self.area is None:
+            return "cannot be described, as the consensus is empty"
         if self.area < _EMPTY:
             return "empty"
         words = []
@@ -50,8 +53,8 @@ def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structure
     for logits in outputs:
         masks = (logits > 0).transpose(0, 1).contiguous()
         shared = shared + masks.flatten(2).float() @ masks.flatten(2).float().mT
-        outlines.append(torch.tensor([[roughness(mask.numpy(), _SMOOTHING) for mask in own] for own in masks]))
-    jaggedness = torch.stack([own / own[:, :1] for own in outlines]).nanmean(dim=0).nan_to_num(1)
+        outlines.append(torch.tensor([[roughness(mask.numpy(), _SMOOTHING) for mask in stack] for stack in masks]))
+    jaggedness = torch.stack([table / table[:, :1] for table in outlines]).nanmean(dim=0).nan_to_num(1)
     areas = shared.diagonal(dim1=1, dim2=2) + 1e-6
     dice = (2 * shared + 2e-6) / (areas[:, None] + areas[..., None])
     habits = []
@@ -60,10 +63,10 @@ def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structure
         near = max(_SAME, float(apart.nanmedian().nan_to_num()) / 3)
         for number, variant in enumerate(variants, start=1):
             distance, other = apart[number - 1].nan_to_num(2).min(dim=0)
-            relative = (float(own[channel, number] / own[channel, 0]) for own in (areas, jaggedness))
+            relative = (float(table[channel, number] / table[channel, 0]) for table in (areas, jaggedness))
             alike = (variants[int(other)], round(1 - float(distance), 4)) if distance <= near else (None, None)
             area, jagged, overlap = (round(value, 4) for value in (*relative, float(dice[channel, 0, number])))
-            habits.append(Habit(variant, structure, area, jagged, overlap, *alike))
+            habits.append(Habit(variant, structure, area if shared[channel, 0, 0] else None, jagged, overlap, *alike))
     return tuple(habits)
 
 
@@ -75,7 +78,7 @@ def habit_lines(habits: Sequence[Habit]) -> Iterator[str]:
         yield f"  {habit.variant}{f', {habit.structure}' if several else ''}: {habit}"
 
 
-def style_count_lines(errors: Mapping[int, float]) -> Iterator[str]:
+def style_count_lines(errors: Mapping[int, float] | None) -> Iterator[str]:
     if not errors:
         return
     chosen = best_count(errors)

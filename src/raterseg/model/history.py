@@ -1,12 +1,9 @@
 """`training-log.json`: the loss and the validation score over a run."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from raterseg.io.output import write_json
-from raterseg.io.text import read_versioned_json, stored_fields
-
-FORMAT_VERSION = 1
+from raterseg.io.stored import StoredFormat
 
 
 @dataclass(frozen=True)
@@ -20,13 +17,17 @@ class LogEntry:
     """Whether these weights replaced the ones kept before."""
 
 
+@dataclass(frozen=True)
+class _Log:
+    entries: tuple[LogEntry, ...]
+
+
+_FORMAT = StoredFormat(_Log, fix="Restore or delete it; the model works without.")
+
+
 def write_history(path: Path, entries: tuple[LogEntry, ...]) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION, "entries": [asdict(entry) for entry in entries]})
+    _FORMAT.write(path, _Log(entries))
 
 
 def read_history(path: Path) -> tuple[LogEntry, ...]:
-    """A model works without its log."""
-    if not path.exists():
-        return ()
-    with stored_fields(path, "Restore or delete it; the model works without."):
-        return tuple(LogEntry(**entry) for entry in read_versioned_json(path, FORMAT_VERSION)["entries"])
+    return _FORMAT.read(path).entries if path.exists() else ()

@@ -4,16 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from raterseg.arrays import Array
 from raterseg.data.layouts.roles import looking_like_masks, said_to_be_masks
 from raterseg.data.manifest import MANIFEST_NAME, read_manifest
-from raterseg.errors import RatersegError, counted, listed, some, warn
-from raterseg.io.grids import Grid, Volume
+from raterseg.errors import RatersegError, argument, counted, listed, some, warn
+from raterseg.io.image import Image
 from raterseg.io.listing import list_folder
 from raterseg.io.names import result_names
-from raterseg.io.pictures import image_pixels, read_picture
 from raterseg.io.sources import SUFFIXES, UnreadableError
-from raterseg.io.volumes import is_volume
 from raterseg.model.model import Model
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -53,18 +50,19 @@ class ImageReader:
 
     def __init__(self, paths: list[Path], model: Model) -> None:
         self._paths, self._model = paths, model
-        self.pending: deque[tuple[Path, Grid | None]] = deque()
+        self.pending: deque[Path] = deque()
         self._problems: list[str] = []
         self._rotated: list[Path] = []
 
-    def __iter__(self) -> Iterator[Array | Volume]:
+    def __iter__(self) -> Iterator[Image]:
         for path in self._paths:
             try:
-                image = self._read(path)
+                image = self._model.read(path)
             except UnreadableError as error:
                 self._problems.append(str(error))
                 continue
-            self.pending.append((path, image.grid if isinstance(image, Volume) else None))
+            self._rotated += [path] * (image.rotated and self._model.card.preprocessing.apply_exif)
+            self.pending.append(path)
             yield image
 
     def report(self) -> None:
@@ -78,13 +76,5 @@ class ImageReader:
             raise listed(
                 f"{counted(len(self._problems), 'image')} could not be read; {done:,} predicted.",
                 self._problems,
-                "Mend these files, and predict them with --resume.",
+                f"Mend these files, and predict them with {argument('resume', True)}.",
             )
-
-    def _read(self, path: Path) -> Array | Volume:
-        if self._model.is_volumetric or is_volume(path):
-            return self._model.read(path)
-        apply_exif = self._model.card.preprocessing.apply_exif
-        picture = read_picture(path, apply_exif)
-        self._rotated += [path] * (picture.rotated and apply_exif)
-        return image_pixels(picture)

@@ -1,7 +1,7 @@
 """Predicting through ONNX Runtime, which on a CPU is quicker than torch."""
 
 import json
-from copy import copy
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def with_export(model: Model, folder: Path) -> Model:
         exported = onnx.load_from_string(path.read_bytes())
         metadata = {entry.key: entry.value for entry in exported.metadata_props}
         if json.loads(metadata.get("source", "null")) != source_mark(model):
-            raise ValueError("it is of another model, or another --spread")
+            raise ValueError("it is of another model, or another spread")
         # Masks are enlarged from logits, which are what enters the last sigmoid.
         [output] = exported.graph.output
         output.name = next(node.input[0] for node in exported.graph.node if output.name in node.output)
@@ -38,12 +38,9 @@ def with_export(model: Model, folder: Path) -> Model:
     except Exception as error:  # protobuf, onnx and ONNX Runtime each have their own
         warn(f"{path} is not used ({brief(error)}). Export it again to predict a little faster.")
         return model
-    preprocessing = model.card.preprocessing
-    mean, std = (torch.tensor(values)[:, None, None] for values in (preprocessing.mean, preprocessing.std))
 
     def logits(images: Tensor) -> Tensor:
-        return torch.from_numpy(session.run(None, {INPUT: (images * std + mean).contiguous().numpy()})[0])
+        pixels = model.card.preprocessing.unstandardise(images).contiguous().numpy()
+        return torch.from_numpy(session.run(None, {INPUT: pixels})[0])
 
-    running = copy(model)
-    running.runner = logits
-    return running
+    return replace(model, runner=logits)

@@ -1,23 +1,24 @@
 """The files of a model folder. At any moment of a save, they hold one whole model."""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
-import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from raterseg.errors import RatersegError, brief
 from raterseg.io.output import write_bytes, write_json
-from raterseg.io.text import read_versioned_json
+from raterseg.io.stored import StoredFormat, as_plain, read_document
 from raterseg.methods.base import Method
-from raterseg.methods.registry import find_method
-from raterseg.model.card import FORMAT_VERSION, ModelCard
+from raterseg.model import format_1
+from raterseg.model.card import ModelCard
 
 CARD_NAME = "model.json"
 WEIGHTS_NAME = "model.safetensors"
+CARD_FORMAT = StoredFormat(ModelCard, (format_1.migrate_card,), "Restore it from a copy, or train again.")
 LOG_NAME = "training-log.json"
 NEXT_CARD_NAME = "model.next.json"
 """Two files cannot be replaced at once. The new card waits here until its weights are in place."""
@@ -26,7 +27,8 @@ NEXT_CARD_NAME = "model.next.json"
 def write_model(folder: Path, card: ModelCard, network: Method) -> None:
     _complete_cut_off_save(folder)
     weights = safetensors.torch.save(stored_tensors(network))
-    write_json(folder / NEXT_CARD_NAME, {**card.to_json(), "weights_sha256": _checksum(weights)}, durable=True)
+    document = CARD_FORMAT.document(card) | {"variants": card.variants, "weights_sha256": _checksum(weights)}
+    write_json(folder / NEXT_CARD_NAME, document, durable=True)
     try:
         write_bytes(folder / WEIGHTS_NAME, weights, durable=True)
     except RatersegError:
@@ -39,25 +41,24 @@ def read_model(folder: Path) -> tuple[ModelCard, Method]:
     path = folder / (NEXT_CARD_NAME if _was_cut_off(folder) else CARD_NAME)
     if not path.is_file():
         raise RatersegError(f"{folder}: not a model, as it has no {CARD_NAME}. Give the folder that `train` wrote.")
-    document = read_versioned_json(path, FORMAT_VERSION)
-    card = ModelCard.from_json(document, path)
+    document = read_document(path)
+    card = CARD_FORMAT.parse(document, path)
+    if list(card.variants) != document.get("variants"):
+        raise RatersegError(f"{path}: damaged (its variants are not its raters and styles). {CARD_FORMAT.fix}")
     try:
-        weights = (folder / WEIGHTS_NAME).read_bytes()
-        if _checksum(weights) != document.get("weights_sha256"):
+        content = (folder / WEIGHTS_NAME).read_bytes()
+        if _checksum(content) != document.get("weights_sha256"):
             raise ValueError(f"its checksum is not the one in {CARD_NAME}")
-        return card, built_network(card, safetensors.torch.load(weights))
+        weights = safetensors.torch.load(content)
+        if document["format_version"] == 1:
+            card = replace(card, format_1_fingerprint=format_1.fingerprint(document, weights))
+            weights = format_1.migrate_tensors(weights)
+        return card, card.build(weights)
     except (OSError, SafetensorError, RuntimeError, ValueError) as error:
         raise RatersegError(
             f"{folder / WEIGHTS_NAME}: missing, damaged, cut short or from another model ({brief(error)}). "
             "Restore it from a copy."
         ) from error
-
-
-def built_network(card: ModelCard, weights: Mapping[str, Tensor]) -> Method:
-    with torch.random.fork_rng(devices=[]):
-        network = find_method(card.method)(card.task, card.options)
-    network.load_state_dict(weights)
-    return network.eval()
 
 
 def stored_tensors(network: nn.Module) -> dict[str, Tensor]:
@@ -66,15 +67,18 @@ def stored_tensors(network: nn.Module) -> dict[str, Tensor]:
 
 def fingerprint(card: ModelCard, network: Method) -> str:
     """Equal for models that give the same outputs."""
-    described = repr((card.method, card.variants, card.personal, card.structures, card.preprocessing))
-    return _checksum(described.encode() + safetensors.torch.save(stored_tensors(network)))[:32]
+    if card.format_1_fingerprint:
+        return card.format_1_fingerprint
+    deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal")
+    content = json.dumps({key: value for key, value in as_plain(card).items() if key in deciding}, sort_keys=True)
+    return _checksum(content.encode() + safetensors.torch.save(stored_tensors(network)))[:32]
 
 
 def _was_cut_off(folder: Path) -> bool:
     waiting, weights = folder / NEXT_CARD_NAME, folder / WEIGHTS_NAME
     if not (waiting.is_file() and weights.is_file()):
         return False
-    return read_versioned_json(waiting, FORMAT_VERSION).get("weights_sha256") == _checksum(weights.read_bytes())
+    return read_document(waiting).get("weights_sha256") == _checksum(weights.read_bytes())
 
 
 def _complete_cut_off_save(folder: Path) -> None:

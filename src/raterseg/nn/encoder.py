@@ -1,7 +1,6 @@
 """Image encoders from timm."""
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,29 +8,21 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from raterseg.errors import RatersegError, brief, unknown
+from raterseg.errors import RatersegError, argument, brief, unknown
 
-
-@dataclass(frozen=True)
-class EncoderChoice:
-    """A timm model, and where its first weights come from."""
-
-    name: str
-    pretrained: bool = False
-    weights_file: Path | None = None
+Pretraining = bool | Path
+"""Whether to download the encoder's pretrained weights, or the file that holds them."""
 
 
 class Encoder(nn.Module):
-    """Feature maps from the finest level down to `stride`."""
+    """A timm model's feature maps at these strides."""
 
-    def __init__(self, choice: EncoderChoice, channels: int, stride: int) -> None:
+    def __init__(self, name: str, channels: int, strides: tuple[int, ...], pretraining: Pretraining) -> None:
         super().__init__()
-        levels = [level for level, reduction in enumerate(_reductions(choice.name)) if reduction <= stride]
-        self.features = _create(choice, in_chans=channels, features_only=True, out_indices=levels)
+        _check_name(name)
+        self.pretraining, levels = pretraining, list(range(len(strides)))
+        self.features = _create(name, pretraining, in_chans=channels, features_only=True, out_indices=levels)
         self.widths: list[int] = self.features.feature_info.channels()
-        self.strides: list[int] = self.features.feature_info.reduction()
-        if self.strides[-1:] != [stride]:
-            raise RatersegError(f"The encoder '{choice.name}' has no features at 1/{stride}. Choose another.")
         self._frozen_norms: list[nn.Module] = []
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -45,7 +36,8 @@ class Encoder(nn.Module):
             if name == last_early:
                 break
         else:
-            raise RatersegError("This encoder's stages cannot be told apart to freeze them. Add --option freeze=false.")
+            fix = argument("options", {"freeze": False})
+            raise RatersegError(f"This encoder's stages cannot be told apart to freeze them. Add {fix}.")
         self._frozen_norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
         for norm in self._frozen_norms:
             norm.requires_grad_(False).eval()
@@ -57,10 +49,15 @@ class Encoder(nn.Module):
         return self
 
 
-def _reductions(name: str) -> list[int]:
+def _check_name(name: str) -> None:
     # Only registered names: timm would take `hf-hub:...` in a model file as an address to fetch.
     if ":" in name or not timm.is_model(name):
         raise unknown("encoder", name, timm.list_models())
+
+
+def encoder_strides(name: str, deepest: int) -> tuple[int, ...]:
+    """The strides of a timm model's feature maps, down to `deepest`."""
+    _check_name(name)
     try:
         with torch.device("meta"):
             probe = timm.create_model(name, features_only=True).eval()
@@ -71,23 +68,25 @@ def _reductions(name: str) -> list[int]:
         raise RatersegError(f"The encoder '{name}' cannot be used ({error}). Choose a convolutional one.") from error
     if not fits or len(set(reductions)) < len(reductions):
         raise RatersegError(f"The encoder '{name}' gives no pyramid of feature maps. Choose a convolutional one.")
-    return reductions
+    if deepest not in reductions:
+        raise RatersegError(f"The encoder '{name}' has no features at 1/{deepest}. Choose another.")
+    return tuple(stride for stride in reductions if stride <= deepest)
 
 
-def _create(choice: EncoderChoice, **arguments: Any) -> Any:
-    if choice.weights_file is not None:
-        return _create_from_file(choice.name, choice.weights_file, arguments)
-    if not choice.pretrained:
-        return timm.create_model(choice.name, **arguments)
+def _create(name: str, pretraining: Pretraining, **arguments: Any) -> Any:
+    if isinstance(pretraining, Path):
+        return _create_from_file(name, pretraining, arguments)
+    if not pretraining:
+        return timm.create_model(name, **arguments)
     for noisy in ("timm", "huggingface_hub"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     try:
-        return timm.create_model(choice.name, pretrained=True, **arguments)
+        return timm.create_model(name, pretrained=True, **arguments)
     except Exception as error:  # the hub client, its HTTP library and timm each have their own
         raise RatersegError(
-            f"The pretrained weights of '{choice.name}' could not be downloaded ({brief(error)}).\n"
-            "Give a local copy with --encoder-weights FILE (timm's model.safetensors, from huggingface.co/timm), "
-            "or train from random weights with --no-pretrained."
+            f"The pretrained weights of '{name}' could not be downloaded ({brief(error)}).\n"
+            f"Give a local copy as {argument('encoder_weights')} (timm's model.safetensors, from huggingface.co/timm), "
+            f"or train from random weights with {argument('pretrained', False)}."
         ) from error
 
 
@@ -101,12 +100,12 @@ def _create_from_file(name: str, path: Path, arguments: dict[str, Any]) -> Any:
         classifier = whole.pretrained_cfg.get("classifier", ())
         wanted = {key: value for key, value in stored.items() if not key.startswith(classifier)}
         missing, extra = whole.load_state_dict(wanted, strict=False)
-        if misfits := [key for key in missing + extra if not key.startswith(classifier)]:
-            raise ValueError(f"{len(misfits)} tensors do not match, such as {misfits[0]}")
+        if mismatches := [key for key in missing + extra if not key.startswith(classifier)]:
+            raise ValueError(f"{len(mismatches)} tensors do not match, such as {mismatches[0]}")
         return timm.create_model(
             name, pretrained=True, pretrained_cfg_overlay={"state_dict": whole.state_dict()}, **arguments
         )
     except Exception as error:  # safetensors, pickle and torch each have their own
         raise RatersegError(
-            f"{path}: does not hold plain weights of '{name}' ({brief(error)}). Check the file, or name its --encoder."
+            f"{path}: does not hold plain weights of '{name}' ({brief(error)}). Check it and {argument('encoder')}."
         ) from error

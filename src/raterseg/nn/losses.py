@@ -1,4 +1,4 @@
-"""Losses per mask and structure. Each reduces the last two axes, H and W."""
+"""Losses per mask and structure, on tensors `[N, K, *spatial]` with any number of spatial axes."""
 
 import math
 
@@ -24,38 +24,52 @@ def mean_probability(logits: Tensor) -> Tensor:
     return log_odds(logits.sigmoid().mean(dim=1))
 
 
+def pixel_sum(maps: Tensor) -> Tensor:
+    """`[N, K, *spatial]` to `[N, K]`."""
+    return maps.flatten(2).sum(-1)
+
+
+def pixel_mean(maps: Tensor) -> Tensor:
+    return maps.flatten(2).mean(-1)
+
+
+def per_pixel(values: Tensor, like: Tensor) -> Tensor:
+    """With further axes of length 1, so that it broadcasts over the spatial axes of `like`."""
+    return values[(..., *[None] * (like.ndim - values.ndim))]
+
+
 def bce(logits: Tensor, masks: Tensor) -> Tensor:
-    return F.binary_cross_entropy_with_logits(logits, masks.expand_as(logits), reduction="none").mean((-2, -1))
+    return pixel_mean(F.binary_cross_entropy_with_logits(logits, masks, reduction="none"))
 
 
-def soft_dice(maps: Tensor, masks: Tensor) -> Tensor:
+def smooth_dice(maps: Tensor, masks: Tensor) -> Tensor:
     """(2·Σpy + 1) / (Σp + Σy + 1)."""
-    return dice_from_sums((maps * masks).sum((-2, -1)), maps.sum((-2, -1)) + masks.sum((-2, -1)))
+    return dice_from_sums(pixel_sum(maps * masks), pixel_sum(maps) + pixel_sum(masks))
 
 
 def dice_from_sums(shared: Tensor, total: Tensor) -> Tensor:
     return (2 * shared + 1) / (total + 1)
 
 
-def share_mismatch(maps: Tensor, shares: Tensor) -> Tensor:
-    """Σ|p - y| / (Σp + Σy + 1). For a mask it is 1 - `soft_dice`, but for shares of votes it is least at p = y.
+def dice_semimetric_loss(maps: Tensor, shares: Tensor) -> Tensor:
+    """Σ|p - y| / (Σp + Σy + 1). For a mask it is 1 - `smooth_dice`, but for shares of votes it is least at p = y.
 
     Wang et al., "Dice Semimetric Losses", MICCAI 2023.
     """
-    return (maps - shares).abs().sum((-2, -1)) / (maps.sum((-2, -1)) + shares.sum((-2, -1)) + 1)
+    return pixel_sum((maps - shares).abs()) / (pixel_sum(maps) + pixel_sum(shares) + 1)
 
 
-def covered_mean(values: Tensor, covers: Tensor) -> Tensor:
-    """The mean over the last axis, K, of the structures that a mask covers."""
-    return (values * covers).sum(-1) / covers.sum(-1).clamp(min=1)
+def annotated_mean(values: Tensor, annotated: Tensor) -> Tensor:
+    """The mean over the last axis, K, of the structures that are annotated."""
+    return (values * annotated).sum(-1) / annotated.sum(-1).clamp(min=1)
 
 
-def mask_losses(logits: Tensor, masks: Tensor, covers: Tensor, dice_weight: float) -> Tensor:
-    """`[N]`: the BCE of each output `[N, K, H, W]` against its mask, plus a Dice term."""
+def mask_losses(logits: Tensor, masks: Tensor, annotated: Tensor, dice_weight: float) -> Tensor:
+    """`[N]`: the BCE of each output against its mask, plus a Dice term."""
     losses = bce(logits, masks)
     if dice_weight:
-        losses = losses + dice_weight * (1 - soft_dice(probabilities(logits), masks))
-    return covered_mean(losses, covers)
+        losses = losses + dice_weight * (1 - smooth_dice(probabilities(logits), masks))
+    return annotated_mean(losses, annotated)
 
 
 def mean_or_zero(losses: Tensor) -> Tensor:
@@ -63,30 +77,31 @@ def mean_or_zero(losses: Tensor) -> Tensor:
 
 
 def products(maps: Tensor, masks: Tensor, image_index: Tensor) -> Tensor:
-    """`[N, M, K]`: Σ map·mask for each mask `[N, K, H, W]` and each of its image's maps `[B, M, K, H, W]`."""
+    """`[N, M, K]`: Σ map·mask for each mask `[N, K, *spatial]` and each of its image's maps `[B, M, K, *spatial]`."""
     # One product over all pairs is quicker than copying each image's maps for each of its masks.
     with torch.autocast(maps.device.type, enabled=False):
-        every_pair = torch.einsum("bmkhw,nkhw->nbmk", maps, masks)
+        every_pair = torch.einsum("bmkp,nkp->nbmk", maps.flatten(3), masks.flatten(2))
     return every_pair[torch.arange(len(masks), device=masks.device), image_index]
 
 
 def dice_sums(maps: Tensor, masks: Tensor, image_index: Tensor) -> tuple[Tensor, Tensor]:
     """Σpy and Σp + Σy, each `[N, M, K]`. See `products`."""
-    return products(maps, masks, image_index), maps.sum((-2, -1))[image_index] + masks.sum((-2, -1))[:, None]
+    return products(maps, masks, image_index), maps.flatten(3).sum(-1)[image_index] + pixel_sum(masks)[:, None]
 
 
-def dice_table(maps: Tensor, masks: Tensor, image_index: Tensor, covers: Tensor) -> Tensor:
+def dice_table(maps: Tensor, masks: Tensor, image_index: Tensor, annotated: Tensor) -> Tensor:
     """`[N, M]`: the soft Dice of each mask with each of its image's maps."""
-    return covered_mean(dice_from_sums(*dice_sums(maps, masks, image_index)), covers[:, None])
+    return annotated_mean(dice_from_sums(*dice_sums(maps, masks, image_index)), annotated[:, None])
 
 
-def sample_likelihood_loss(samples: Tensor, masks: Tensor, covers: Tensor) -> Tensor:
-    """SSN's loss `[N]`, for `samples` `[N, T, K, H, W]`, `masks` `[N, K, H, W]` and `covers` `[N, K]`."""
-    return likelihood_loss(bce(samples, masks[:, None]), covers, masks.shape[-2] * masks.shape[-1])
+def sample_likelihood_loss(samples: Tensor, masks: Tensor, annotated: Tensor) -> Tensor:
+    """SSN's loss `[N]`, for `samples` `[N, T, K, *spatial]`, `masks` `[N, K, *spatial]` and `annotated` `[N, K]`."""
+    each = bce(samples.flatten(0, 1), masks.repeat_interleave(samples.shape[1], dim=0)).view(samples.shape[:3])
+    return likelihood_loss(each, annotated, masks[0, 0].numel())
 
 
-def likelihood_loss(sample_bce: Tensor, covers: Tensor, pixels: int) -> Tensor:
+def likelihood_loss(sample_bce: Tensor, annotated: Tensor, pixels: int) -> Tensor:
     """-[logsumexp_t Σ log p(y | z_t) - log T] per logit, from each sample's BCE `[N, T, K]`."""
-    logits_per_mask = pixels * covers.sum(-1).clamp(min=1)
-    log_likelihood = -covered_mean(sample_bce, covers[:, None]) * logits_per_mask[:, None]
+    logits_per_mask = pixels * annotated.sum(-1).clamp(min=1)
+    log_likelihood = -annotated_mean(sample_bce, annotated[:, None]) * logits_per_mask[:, None]
     return (math.log(sample_bce.shape[1]) - log_likelihood.logsumexp(1)) / logits_per_mask

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from raterseg.nn.backbone import conv_block, resized
+from raterseg.nn.unet import conv_block, resized
 
 _DOUBT_SCALE = 4.0
 

@@ -64,7 +64,7 @@ class QueryDecoder(nn.Module):
         self.skip_norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in skips)
         self.norms = nn.ModuleList(nn.BatchNorm1d(size) for size in widths)
         self.shared_ups = nn.ModuleList(_up2(i, o, True) for i, o in zip([inputs, *widths], widths, strict=False))
-        self.own_ups = nn.ModuleList(_up2(i, o, False) for i, o in zip([maps, *widths], widths, strict=False) if i)
+        self.query_ups = nn.ModuleList(_up2(i, o, False) for i, o in zip([maps, *widths], widths, strict=False) if i)
 
     def share(self, tree: Quadtree, features: Tensor, skips: list[Tensor]) -> list[Tensor]:
         """What each up2 gets from F and the skips. That is the same for all queries, so it is computed once."""
@@ -76,19 +76,19 @@ class QueryDecoder(nn.Module):
 
     def forward(self, tree: Quadtree, shared: list[Tensor], image_index: Tensor, maps: Tensor | None) -> Tensor:
         """Features `[N, pixels, F]` for N pairs of an image and one query's maps `[N, h·w, heads]`."""
-        own, own_ups = None if maps is None else maps.flatten(0, 1), iter(self.own_ups)
+        per_query, query_ups = None if maps is None else maps.flatten(0, 1), iter(self.query_ups)
         for depth, (term, norm) in enumerate(zip(shared, self.norms, strict=True)):
             count = len(tree.orders[depth])
-            if own is not None and depth == _THINNED_DEPTH and tree.kept is not None:
-                own = own.view(image_index.shape[0], 4 * count, -1).index_select(1, tree.kept).flatten(0, 1)
+            if per_query is not None and depth == _THINNED_DEPTH and tree.kept is not None:
+                per_query = per_query.view(image_index.shape[0], 4 * count, -1).index_select(1, tree.kept).flatten(0, 1)
             # Indexed by rows, so that `cells` is no view and autograd need not copy it for the in-place steps.
             cells = term.index_select(0, (count * image_index[:, None] + torch.arange(count).to(image_index)).flatten())
-            if own is not None:
-                cells.addmm_(own.to(cells.dtype), next(own_ups).get_parameter("weight").T.to(cells.dtype))
+            if per_query is not None:
+                cells.addmm_(per_query.to(cells.dtype), next(query_ups).get_parameter("weight").T.to(cells.dtype))
             is_last = depth == _LEVELS - 1
-            own = norm((cells if is_last else cells.relu_()).view(-1, cells.shape[1] // 4))
-        assert own is not None
-        return own.relu_().view(image_index.shape[0], len(tree.orders[-1]), own.shape[1])
+            per_query = norm((cells if is_last else cells.relu_()).view(-1, cells.shape[1] // 4))
+        assert per_query is not None
+        return per_query.relu_().view(image_index.shape[0], len(tree.orders[-1]), per_query.shape[1])
 
 
 def _up2(inputs: int, outputs: int, bias: bool) -> nn.Linear:

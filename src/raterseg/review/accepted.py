@@ -6,7 +6,6 @@ from pathlib import Path
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
 from raterseg.data.manifest import MANIFEST_NAME, write_manifest
 from raterseg.data.outputs import CONSENSUS, with_written_labels, write_masks
-from raterseg.io.grids import Volume
 from raterseg.io.sources import UnreadableError
 from raterseg.io.tables import write_table
 from raterseg.model.model import Model
@@ -25,10 +24,10 @@ def write_accepted(folder: Path, model: Model, images: Images, verdicts: Mapping
         except UnreadableError as error:
             flagged.append((str(path.absolute()), error.cause))
             continue
-        if opened is None or opened.digest != verdict.pixels:
+        if opened is None or opened.image.digest != verdict.pixels:
             flagged.append((str(path.absolute()), "changed since it was accepted" if opened else "flagged"))
             continue
-        grid, case = opened.image.grid if isinstance(opened.image, Volume) else None, images.case(index)
+        grid, case = opened.image.grid, images.case(index)
         files = write_masks(folder / "masks", name, opened.prediction.masks(verdict.variant), structures, grid)
         about = {
             "group": case.group if case else None,

@@ -1,13 +1,13 @@
 """`review.json`: what the person has decided so far."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from raterseg.io.output import write_json
-from raterseg.io.text import read_versioned_json, stored_fields
+from raterseg.io.names import composed
+from raterseg.io.stored import StoredFormat, read_document
 
-FORMAT_VERSION = 1
 CHOICES_NAME = "review.json"
 
 
@@ -41,18 +41,19 @@ class Choices:
     """From each saved style's name to its variant."""
 
     def write(self, folder: Path) -> None:
-        write_json(folder / CHOICES_NAME, {"format_version": FORMAT_VERSION, **asdict(self)}, None, durable=True)
+        _FORMAT.write(folder / CHOICES_NAME, self, None, durable=True)
 
     @classmethod
-    def read(cls, folder: Path) -> "Choices":
-        stored = read_versioned_json(folder / CHOICES_NAME, FORMAT_VERSION)
-        with stored_fields(folder / CHOICES_NAME):
-            return cls(
-                stored["model"],
-                stored["spread"],
-                stored["images"],
-                {name: Verdict(**verdict) for name, verdict in stored["verdicts"].items()},
-                tuple(stored["questions"]),
-                tuple(Pick(**pick) for pick in stored["picks"]),
-                dict(stored["saved"]),
-            )
+    def read(cls, folder: Path, names: Collection[str]) -> "Choices":
+        """Format 1 may hold names with their accents composed, so they are matched to the `names` of today."""
+        spellings = {composed(name): name for name in names} | {name: name for name in names}
+
+        def respelt(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {respelt(key): respelt(item) for key, item in value.items()}
+            return list(map(respelt, value)) if isinstance(value, list) else spellings.get(value, value)
+
+        return _FORMAT.parse(respelt(read_document(folder / CHOICES_NAME)), folder / CHOICES_NAME)
+
+
+_FORMAT = StoredFormat(Choices)

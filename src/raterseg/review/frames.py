@@ -12,7 +12,6 @@ from PIL import Image
 from raterseg.arrays import Array, Mask, some_values
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.views import crop_window, displayable, trace
-from raterseg.io.grids import Volume
 from raterseg.model.model import Model
 from raterseg.report.figures import svg_path
 from raterseg.review.images import Opened
@@ -31,22 +30,20 @@ class Wanted:
 
 
 def frame(model: Model, opened: Opened, wanted: Wanted, drawn: tuple[Dataset, Case] | None) -> dict[str, Any]:
-    image, slicing = opened.image, model.card.preprocessing.geometry.slicing
-    place, slices, stretch, turn, limits = None, 0, 1.0, None, None
-    if isinstance(image, Volume) and slicing:
-        turn = slicing.turn(image.grid)
-        voxels = turn.apply(image.voxels)
-        slices, stretch = len(voxels), image.grid.spacing[turn.order[1]] / image.grid.spacing[turn.order[2]]
-        place = opened.prediction.most_disputed_slice if wanted.place is None else min(max(wanted.place, 0), slices - 1)
-        limits = slicing.window or tuple(np.percentile(some_values(image.voxels), [0.5, 99.5]))
-        image = voxels[place, ..., None]
-    assert not isinstance(image, Volume)
+    grid, preprocessor = opened.image.grid, model.card.preprocessing
+    stack = np.moveaxis(grid.slices(opened.image.values, preprocessor.plane), 0, -1)
+    _, down, across = grid.slice_spacing(preprocessor.plane)
+    index = opened.prediction.most_disputed_slice if wanted.place is None else min(max(wanted.place, 0), len(stack) - 1)
+    image, stretch, window = stack[index], down / across, preprocessor.intensities
+    limits = None if isinstance(window, str) else window
+    if window == "percentiles":
+        limits = tuple(np.percentile(some_values(opened.image.values), [0.5, 99.5]))
     height, width = image.shape[0] * stretch, image.shape[1]
     scale = min(1, _LONGEST_SIDE / max(height, width))
     size = max(round(scale * width), 1), max(round(scale * height), 1)
 
-    preview = opened.prediction.preview(size[::-1], place)
-    masks = {number: preview.masks((None, *model.variants)[number]) for number in wanted.outputs}
+    preview = opened.prediction.preview(size[::-1], index)
+    masks = {number: preview.masks(model.card.outputs[number]) for number in wanted.outputs}
     rows, columns = crop_window(
         np.any([np.zeros(size[::-1], bool), *(own.any(axis=0) for own in masks.values())], axis=0)
     )
@@ -55,13 +52,13 @@ def frame(model: Model, opened: Opened, wanted: Wanted, drawn: tuple[Dataset, Ca
     if drawn:
         data, case = drawn
         for mask, own in zip(case.annotations, data.read_masks(case), strict=True):
-            by_raters.append({"rater": mask.rater, "path": _path(turn.apply(own)[:, place] if turn else own, size)})
+            by_raters.append({"rater": mask.rater, "path": _path(grid.slices(own, preprocessor.plane)[:, index], size)})
     picture = Image.fromarray(displayable(image, limits)).resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
     return {
         "width": size[0],
         "height": size[1],
-        "slices": slices,
-        "slice": place,
+        "slices": len(stack) if model.is_volumetric else 0,
+        "slice": index if model.is_volumetric else None,
         "picture": _embedded(picture, "jpeg", quality=95, subsampling=0),
         "uncertainty": _embedded(_doubt(preview.uncertainty), "png", compress_level=1) if wanted.uncertainty else None,
         "outputs": {number: _path(own, size) for number, own in masks.items()},

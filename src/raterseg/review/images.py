@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from raterseg.arrays import Array
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.load import load_dataset
 from raterseg.data.manifest import find_manifest
 from raterseg.errors import RatersegError, brief, warn
-from raterseg.io.digest import pixel_digest
-from raterseg.io.grids import Volume
+from raterseg.io.image import Image
 from raterseg.io.journal import file_stamp, read_lines
 from raterseg.io.listing import list_folder
 from raterseg.io.output import append_line
@@ -29,12 +27,8 @@ _PAUSE_SECONDS = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Opened:
-    image: Array | Volume
+    image: Image
     prediction: Prediction
-
-    @property
-    def digest(self) -> str:
-        return pixel_digest(self.image.voxels if isinstance(self.image, Volume) else self.image)
 
 
 @dataclass(frozen=True)
@@ -90,7 +84,7 @@ class Images:
 
     def _predict(self, index: int, stamp: str) -> Opened:
         image = self._model.read(self.paths[index])
-        return Opened(image, next(self._model.predict_all([image])))
+        return Opened(image, next(self._model.predictor.predict_all([image])))
 
     def _rank_all(self, file: Path) -> None:
         stamps = [f"{file_stamp(path)} {self._model.spread}" for path in self.paths]

@@ -28,7 +28,7 @@ def offered_variants(card: ModelCard) -> list[str]:
     variants = list(card.trained_variants)
     if len(variants) <= _MOST_OFFERED:
         return variants
-    variants.sort(key=lambda name: sum(habit.area for habit in card.habits if habit.variant == name))
+    variants.sort(key=lambda name: sum(habit.area or 0 for habit in card.habits if habit.variant == name))
     return [variants[round(place)] for place in np.linspace(0, len(variants) - 1, _MOST_OFFERED)]
 
 

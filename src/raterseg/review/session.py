@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, argument
 from raterseg.io.names import safe_names
 from raterseg.io.output import check_output_folder, remove_leftovers
+from raterseg.io.resuming import check_same_run
 from raterseg.model.model import Model
 from raterseg.review.choices import CHOICES_NAME, Choices, Verdict
 from raterseg.review.images import Images
@@ -31,14 +32,11 @@ class Session:
             remove_leftovers(folder)
             check_output_folder(folder)
             now.write(folder)
-        self.choices = before = Choices.read(folder)
-        for what, differs in (
-            ("another model", before.model != now.model),
-            (f"--spread {before.spread}", before.spread != now.spread),
-            (f"the images in {before.images}", before.images != now.images),
-        ):
-            if differs:
-                raise RatersegError(f"{folder}: holds the choices made with {what}. Give another folder with -o.")
+        self.choices = Choices.read(folder, [*self.images.names, *model.variants, now.images])
+        before, after = ({argument("spread"): x.spread, "the images' folder": x.images} for x in (self.choices, now))
+        changes = ["it was another model"] * (self.choices.model != now.model)
+        heading = f"{folder}: holds the choices of another review."
+        check_same_run(heading, before, after, changes, "Give another folder with -o.")
 
     def __enter__(self) -> "Session":
         try:
@@ -54,7 +52,7 @@ class Session:
 
     def decide(self, index: int, status: Literal["accepted", "flagged"] | None, variant: str | None) -> None:
         name = self.images.names[index]
-        pixels = self.images.open(index).digest if status == "accepted" else ""
+        pixels = self.images.open(index).image.digest if status == "accepted" else ""
         with self._changing:
             others = {image: verdict for image, verdict in self.choices.verdicts.items() if image != name}
             self._keep(verdicts=others | ({name: Verdict(status, variant, pixels)} if status else {}))

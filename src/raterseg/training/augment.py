@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from raterseg.methods.batch import Batch
 
-_TURN = math.radians(25)
+_ROTATION = math.radians(25)
 _LOG_ZOOM = 0.2
 _LOG_STRETCH = 0.07
 _SHIFT = 0.12
@@ -21,7 +21,7 @@ _TINT = 0.15
 def augment(batch: Batch, flips: bool) -> Batch:
     """Move each standardised image and all its masks alike, and vary its contrast, brightness and tint."""
     images = batch.images
-    grid = F.affine_grid(_random_moves(images, flips), list(images.shape), align_corners=False)
+    grid = F.affine_grid(_random_affines(images, flips), list(images.shape), align_corners=False)
     # Reflected, so that what enters at the border is as well labelled as the rest.
     images = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
     masks = F.grid_sample(batch.masks, grid[batch.image_index], padding_mode="reflection", align_corners=False)
@@ -32,17 +32,18 @@ def augment(batch: Batch, flips: bool) -> Batch:
     return replace(batch, images=images * gain + offset, masks=masks)
 
 
-def _random_moves(images: Tensor, flips: bool) -> Tensor:
+def _random_affines(images: Tensor, flips: bool) -> Tensor:
     """Affine maps `[B, 2, 3]`."""
     count, _, rows, columns = images.shape
-    angle = _uniform(images, (count,), _TURN)
+    angle = _uniform(images, (count,), _ROTATION)
     scale = (_uniform(images, (count, 1), _LOG_ZOOM) + _uniform(images, (count, 2), _LOG_STRETCH)).exp()
     if flips:
         scale = torch.where(_uniform(images, (count, 2), 1) < 0, -scale, scale)
     # The grid runs from -1 to 1 along both sides, so a true rotation needs the aspect ratio.
-    turn = torch.stack([angle.cos(), -angle.sin() * rows / columns, angle.sin() * columns / rows, angle.cos()], dim=1)
-    return torch.cat([turn.view(count, 2, 2) * scale[:, None], _uniform(images, (count, 2, 1), _SHIFT)], dim=2)
+    cos, sin = angle.cos(), angle.sin()
+    rotation = torch.stack([cos, -sin * rows / columns, sin * columns / rows, cos], dim=1)
+    return torch.cat([rotation.view(count, 2, 2) * scale[:, None], _uniform(images, (count, 2, 1), _SHIFT)], dim=2)
 
 
-def _uniform(like: Tensor, shape: tuple[int, ...], reach: float) -> Tensor:
-    return like.new_empty(shape).uniform_(-reach, reach)
+def _uniform(like: Tensor, shape: tuple[int, ...], limit: float) -> Tensor:
+    return like.new_empty(shape).uniform_(-limit, limit)

@@ -11,9 +11,9 @@ import torch
 
 from raterseg.arrays import Array
 from raterseg.data.dataset import Dataset
-from raterseg.methods.base import Curriculum
+from raterseg.methods.base import TrainingSubsets
 from raterseg.methods.batch import UNNAMED, Batch
-from raterseg.model.preprocessing import pad_to
+from raterseg.model.tiling import pad_to
 from raterseg.processes import Processes
 from raterseg.training.cache import Cache, Window
 
@@ -29,28 +29,28 @@ class Batches:
         self._cache, self._size, self._seed = cache, size, seed
         self._rater_numbers: dict[str | None, int] = {rater: number for number, rater in enumerate(raters)}
 
-    def endless(self, curriculum: Curriculum, processes: Processes, first_step: int = 0) -> Iterator[Batch]:
-        """Each pass shows every image once, over all processes together, and a batch may span two passes."""
-        members = [[self._items(masks) for masks in sets] for sets in curriculum]
+    def endless(self, subsets: TrainingSubsets, processes: Processes, first_step: int = 0) -> Iterator[Batch]:
+        """Each epoch shows every image once, over all processes together, and a batch may span two epochs."""
+        members = [[self._items(masks) for masks in sets] for sets in subsets]
 
         @lru_cache(maxsize=4 * len(members))
-        def order(lap: int, part: int, images: int) -> Array:
-            return self._rng(0, lap, part).permutation(images)
+        def order(epoch: int, part: int, images: int) -> Array:
+            return self._rng(0, epoch, part).permutation(images)
 
         for step in count(first_step):
             turn, member = divmod(step, len(members))
             start = (turn * processes.count + processes.rank) * self._size
             items = [
-                own[order(place // len(own), part, len(own))[place % len(own)]]
-                for part, own in enumerate(members[member], start=member * len(members[member]))
-                for place in range(start, start + self._size)
+                subset[order(index // len(subset), part, len(subset))[index % len(subset)]]
+                for part, subset in enumerate(members[member], start=member * len(members[member]))
+                for index in range(start, start + self._size)
             ]
             yield replace(self._gather(items, self._rng(1, step, processes.rank)), member=member)
 
     def fixed(self, most: int) -> Iterator[Batch]:
         """The same batches every time: up to `most` of the images, or that many patches."""
         items = self._items(self._cache.data)
-        inputs = min(most, len(items)) if self._cache.geometry.patch_scale is None else most
+        inputs = min(most, len(items)) if self._cache.preprocessor.patch_scale is None else most
         chosen = [items[index] for index in np.resize(self._rng(2, 0).permutation(len(items)), inputs)]
         for step in range(math.ceil(inputs / self._size)):
             yield self._gather(chosen[step * self._size : (step + 1) * self._size], self._rng(3, step))
@@ -58,26 +58,28 @@ class Batches:
     def _items(self, data: Dataset) -> list[_Item]:
         wanted = set(data.annotations)
         rows = ([row for row, mask in enumerate(case.annotations) if mask in wanted] for case in self._cache.data.cases)
-        return [(index, own) for index, own in enumerate(rows) if own]
+        return [(index, masks) for index, masks in enumerate(rows) if masks]
 
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, *key])
 
     def _gather(self, items: list[_Item], rng: np.random.Generator) -> Batch:
-        cache, shape, cases = self._cache, self._cache.geometry.input_shape, self._cache.data.cases
+        cache, shape, cases = self._cache, self._cache.preprocessor.input_shape, self._cache.data.cases
         windows = [(index, rows, self._window(index, rng)) for index, rows in items]
         raters = [cases[index].annotations[row].rater for index, rows in items for row in rows]
         return Batch(
             torch.stack([pad_to(cache.image(index, window), shape) for index, _, window in windows]),
             torch.cat([pad_to(cache.masks(index, window, rows), shape) for index, rows, window in windows]),
-            torch.tensor([place for place, (_, rows) in enumerate(items) for _ in rows]),
+            torch.tensor([number for number, (_, rows) in enumerate(items) for _ in rows]),
             torch.tensor([self._rater_numbers.get(rater, UNNAMED) for rater in raters]),
-            torch.from_numpy(np.concatenate([cache.data.covers(cases[index])[rows] for index, rows in items])).float(),
+            torch.from_numpy(
+                np.concatenate([cache.data.annotated(cases[index])[rows] for index, rows in items])
+            ).float(),
         )
 
     def _window(self, index: int, rng: np.random.Generator) -> Window:
-        geometry, case = self._cache.geometry, self._cache.data.cases[index]
-        patch, whole = np.array(geometry.input_shape), geometry.working_shape(case.shape, case.grid)
+        preprocessor, case = self._cache.preprocessor, self._cache.data.cases[index]
+        patch, whole = np.array(preprocessor.input_shape), preprocessor.working_shape(case.grid)
         inside = rng.choice(self._cache.anchors(index)) if rng.random() < _ON_STRUCTURE else rng.integers(whole)
         top, left = (inside[-2:] - rng.integers(patch)).clip(0, np.maximum(whole[-2:] - patch, 0))
-        return *inside[:-2], slice(top, top + patch[0]), slice(left, left + patch[1])
+        return int(inside[0]), slice(top, top + patch[0]), slice(left, left + patch[1])

@@ -51,7 +51,7 @@ class Clock:
         return (time.monotonic() - self._first_step) * (1 - progress) / max(progress - self._spent, 1e-9)
 
 
-def rate_factor(schedule: str, progress: float) -> float:
+def lr_factor(schedule: str, progress: float) -> float:
     """The learning rate as a share of its peak."""
     if schedule == "polynomial":
         return (1 - progress) ** 0.9

@@ -6,8 +6,8 @@ import shutil
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import platformdirs
@@ -17,12 +17,11 @@ from raterseg.arrays import Array, some_values
 from raterseg.data.dataset import Case, Dataset
 from raterseg.errors import RatersegError
 from raterseg.io.digest import digest
-from raterseg.io.grids import Volume
-from raterseg.model.preprocessing import Geometry, image_tensor, volume_tensor
-from raterseg.model.slicing import CONTEXT
+from raterseg.io.stored import as_plain
+from raterseg.model.preprocessor import Preprocessor
 from raterseg.progress import in_threads, tracked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _ANCHORS = 256
 _LARGEST_BYTES = 10 << 30
 _PREFIX = "arrays-"
@@ -30,8 +29,8 @@ _BUILDING = ".building-"
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _PARTS = ("images", "masks", "anchors")
 
-Window = tuple[Any, ...]
-"""Slices of the rows and columns; in a volume, after the number of a slice."""
+Window = tuple[int, slice, slice]
+"""A slice's index, and its rows and columns."""
 
 
 def cache_root() -> Path:
@@ -41,10 +40,11 @@ def cache_root() -> Path:
 class Cache:
     """A data set at its working size. The folder is named for its contents, so changed files get a new one."""
 
-    def __init__(self, data: Dataset, geometry: Geometry, channels: int, verbose: bool) -> None:
-        self.data, self.geometry, self.channels = data, geometry, channels
-        self._is_8_bit = not data.is_volumetric and all(case.dtype == "uint8" for case in data.cases)
-        image_type = "float16" if data.is_volumetric else "uint8" if self._is_8_bit else "float32"
+    def __init__(self, data: Dataset, preprocessor: Preprocessor, verbose: bool) -> None:
+        self.data, self.preprocessor = data, preprocessor
+        is_windowed = preprocessor.intensities != "bit-depth"
+        self._is_8_bit = not is_windowed and all(case.dtype == "uint8" for case in data.cases)
+        image_type = "float16" if is_windowed else "uint8" if self._is_8_bit else "float32"
         self._types = [np.dtype(name) for name in (image_type, "uint8", "int32")]
         self._shapes = [self._part_shapes(case) for case in data.cases]
         self._ends = np.cumsum([[math.prod(shape) for shape in shapes] for shapes in self._shapes], axis=0)
@@ -61,33 +61,31 @@ class Cache:
                 "Free some space, or set RATERSEG_CACHE to another folder."
             ) from error
 
-    def image(self, index: int, window: Window = ()) -> torch.Tensor:
-        """`[C, h, w]`; of a volume, the window's slice between its neighbours."""
-        if self.geometry.slicing and (grid := self.data.cases[index].grid):
-            place, *within = window
-            return _floats(self._part(0, index)[self.geometry.slicing.with_neighbours(grid, int(place)), *within], 1)
-        return _floats(self._part(0, index)[..., *window], 255 if self._is_8_bit else 1)
+    def image(self, index: int, window: Window) -> torch.Tensor:
+        """`[C, h, w]`: the window's slice, between its neighbours if the network sees any."""
+        context = self.preprocessor.context(self.data.cases[index].grid, window[0])
+        return self._intensities(self._part(0, index)[:, context, *window[1:]]).flatten(0, 1)
 
-    def masks(self, index: int, window: Window = (), rows: list[int] | slice = slice(None)) -> torch.Tensor:
+    def masks(self, index: int, window: Window, rows: list[int] | slice = slice(None)) -> torch.Tensor:
         """`[N, K, h, w]`"""
         return _floats(self._part(1, index)[..., *window][rows], 255)
 
     def anchors(self, index: int) -> Array:
-        """`[n, 2 or 3]`: places on the structures, or anywhere if there are none."""
+        """`[n, 3]`: points on the structures, or anywhere if there are none."""
         return self._part(2, index)
 
-    def intensity_statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """The mean and standard deviation of each channel, every image counting once."""
-        if self.data.is_volumetric:
-            images = (_floats(some_values(self._part(0, i)), 1).expand(CONTEXT, 1, -1) for i in range(len(self.data)))
-        else:
-            images = (self.image(i) for i in range(len(self.data)))
+    def with_statistics(self) -> Preprocessor:
+        """The preprocessor with the mean and standard deviation of each channel, every image counting once."""
         # Filled in place: a small tensor kept for each image would pin the freed memory of the large ones.
-        variances, means = torch.empty(2, len(self.data), self.channels, dtype=torch.double)
-        for index, image in enumerate(images):
-            variances[index], means[index] = torch.var_mean(image.double(), dim=(1, 2), correction=0)
+        variances, means, peaks = torch.empty(3, len(self.data), self.preprocessor.channels, dtype=torch.double)
+        for index in range(len(self.data)):
+            values = self._intensities(np.stack([some_values(channel) for channel in self._part(0, index)])).double()
+            variances[index], means[index] = torch.var_mean(values, dim=1, correction=0)
+            peaks[index] = values.max()
         std = (variances.mean(dim=0) + means.var(dim=0, correction=0)).sqrt()
-        return tuple(means.mean(dim=0).tolist()), tuple(torch.where(std > 0, std, 1).tolist())
+        both = torch.stack([means.mean(dim=0), torch.where(std > 0, std, 1)])
+        mean, deviation = both.repeat_interleave(1 + 2 * self.preprocessor.neighbours, dim=1).tolist()
+        return replace(self.preprocessor, mean=tuple(mean), std=tuple(deviation), least_peak=float(peaks.min()))
 
     def structures_drawn(self) -> list[bool]:
         drawn = np.zeros(len(self.data.structures), bool)
@@ -101,17 +99,19 @@ class Cache:
         shape, end = self._shapes[index][part], self._ends[index, part]
         return self._parts[part][end - math.prod(shape) : end].reshape(shape)
 
+    def _intensities(self, stored: Array) -> torch.Tensor:
+        return _floats(stored, 255 if self._is_8_bit else 1)
+
     def _part_shapes(self, case: Case) -> list[tuple[int, ...]]:
-        shape = self.geometry.working_shape(case.shape, case.grid)
-        image = shape if case.grid else (self.channels, *shape)
-        return [image, (len(case.annotations), len(self.data.structures), *shape), (_ANCHORS, len(shape))]
+        shape, masks = self.preprocessor.working_shape(case.grid), (len(case.annotations), len(self.data.structures))
+        return [(self.preprocessor.channels, *shape), (*masks, *shape), (_ANCHORS, 3)]
 
     def _key(self) -> str:
         files = [
-            (case.digest, case.grid, [(mask.digest, mask.structure) for mask in case.annotations])
+            (case.digest, case.grid.matrix, [(mask.digest, mask.structure, mask.rater) for mask in case.annotations])
             for case in self.data.cases
         ]
-        return digest((FORMAT_VERSION, self.geometry, self.channels, self.data.reader, files), 32)
+        return digest((FORMAT_VERSION, as_plain(self.preprocessor), self.data.reader.content, files), 32)
 
     def _is_whole(self, folder: Path) -> bool:
         return all(
@@ -125,7 +125,8 @@ class Cache:
         with tempfile.TemporaryDirectory(prefix=_BUILDING, dir=folder.parent) as temporary:
             images, masks, anchors = (Path(temporary, part) for part in _PARTS)
             with images.open("wb") as first, masks.open("wb") as second, anchors.open("wb") as third:
-                decoded = (map if self.data.is_volumetric else in_threads)(self._decode, self.data.cases)
+                are_flat = all(image[1] == 1 for image, _, _ in self._shapes)  # several stacks would fill the memory
+                decoded = (in_threads if are_flat else map)(self._decode, self.data.cases)
                 for arrays in tracked(decoded, "Caching", len(self.data), verbose):
                     for file, array, kind in zip((first, second, third), arrays, self._types, strict=True):
                         file.write(array.astype(kind).tobytes())
@@ -134,23 +135,14 @@ class Cache:
                 path.replace(folder / path.name)
 
     def _decode(self, case: Case) -> tuple[Array, Array, Array]:
-        pixels, geometry = self.data.read_image(case), self.geometry
-        if isinstance(pixels, Volume):
-            image = volume_tensor(pixels, geometry).numpy()
-            stacks = (geometry.shrink_slices(mask, pixels.grid) for mask in self.data.read_targets(case))
-            masks = np.stack([np.stack([_bytes(plane) for plane in stack], axis=1) for stack in stacks])
-        else:
-            image = image_tensor(pixels, self.channels, geometry).numpy()
-            masks = np.stack([_bytes(geometry.shrink(torch.from_numpy(mask))) for mask in self.data.read_targets(case)])
+        image = self.preprocessor.stack(self.data.read_image(case)).numpy()
+        stacks = (self.preprocessor.resample(mask, case.grid) for mask in self.data.read_targets(case))
+        masks = np.stack([stack.mul_(255).round_().byte().numpy() for stack in stacks])
         drawn = masks.any(axis=(0, 1))
-        places = np.flatnonzero(drawn if drawn.any() else ~drawn)
-        chosen = np.random.default_rng(0).choice(places, _ANCHORS)
+        points = np.flatnonzero(drawn if drawn.any() else ~drawn)
+        chosen = np.random.default_rng(0).choice(points, _ANCHORS)
         anchors = np.stack(np.unravel_index(chosen, drawn.shape), axis=1)
         return np.rint(255 * image).clip(0, 255) if self._is_8_bit else image, masks, anchors
-
-
-def _bytes(shares: torch.Tensor) -> Array:
-    return (255 * shares).round().byte().numpy()
 
 
 def _floats(array: Array, full_scale: int) -> torch.Tensor:

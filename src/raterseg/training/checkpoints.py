@@ -13,10 +13,10 @@ from raterseg.model.history import LogEntry, write_history
 from raterseg.model.model import Model
 from raterseg.model.storage import LOG_NAME, stored_tensors
 from raterseg.training.batches import Batches
+from raterseg.training.distributed import all_gather, broadcast_buffers
 from raterseg.training.learner import DivergedError, Learner
 from raterseg.training.plan import Plan
 from raterseg.training.state import RunState
-from raterseg.training.team import gathered, share_buffers
 from raterseg.training.validation import validate
 
 _VALIDATION_INPUTS = 160
@@ -28,18 +28,18 @@ unless it is worse than the best by more than chance, or a few validation images
 class Checkpoints:
     def __init__(self, plan: Plan, state: RunState, learner: Learner, held_out: Batches, folder: Path | None) -> None:
         self._plan, self._state, self._learner, self._held_out = plan, state, learner, held_out
-        self._folder = folder if plan.processes.leads else None
+        self._folder = folder if plan.processes.is_rank_zero else None
 
     def validate(self) -> LogEntry:
         """Score the network, and keep a copy in memory unless an earlier one was clearly better."""
         state, position, network = self._state, self._state.position, self._learner.network
-        share_buffers(self._plan.processes, network)
+        broadcast_buffers(self._plan.processes, network)
         with torch.no_grad():
             network.eval().calibrate(self._batches(), position.progress)
-        share_buffers(self._plan.processes, network)
+        broadcast_buffers(self._plan.processes, network)
         candidate = network.finished()
         network.train()
-        score, areas, inputs = gathered(self._plan.processes, validate(candidate, self._batches()))[0]
+        score, areas, inputs = all_gather(self._plan.processes, validate(candidate, self._batches()))[0]
         if math.isnan(score):
             raise DivergedError(f"The outputs stopped being numbers by step {position.step}.")
 
@@ -53,20 +53,20 @@ class Checkpoints:
         state.history += (entry,)
         position.losses, position.validated_at = [], position.progress
         if kept:
-            candidate.order[task.raters :] = task.raters + areas.argsort(stable=True)
+            candidate.order[task.raters :] = task.raters + areas.argsort(stable=True).to(candidate.order)
             state.best = Model(replace(state.card, styles=task.styles), candidate.cpu())
         assert state.best
-        state.best.card = replace(state.best.card, style_errors=network.style_errors())
+        state.best.card = replace(state.best.card, style_errors=network.style_errors() or None)
         return entry
 
     def save_state(self) -> None:
         state, device = self._state, self._learner.device
-        own = {"cpu": torch.get_rng_state()} | (
+        random = {"cpu": torch.get_rng_state()} | (
             {"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
         )
-        everyones = gathered(self._plan.processes, own)
+        ranks = enumerate(all_gather(self._plan.processes, random))
         if self._folder:
-            state.random = {f"{rank}/{kind}": bits for rank, own in enumerate(everyones) for kind, bits in own.items()}
+            state.random = {f"{rank}/{kind}": bits for rank, states in ranks for kind, bits in states.items()}
             state.network = stored_tensors(self._learner.network)
             state.optimizer = self._learner.optimizer_tensors()
             state.write(self._folder)

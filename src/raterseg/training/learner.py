@@ -20,7 +20,7 @@ from torch import Tensor
 from raterseg.errors import RatersegError
 from raterseg.methods.base import Method, Recipe
 from raterseg.methods.batch import Batch
-from raterseg.model.preprocessing import Preprocessing
+from raterseg.model.preprocessor import Preprocessor
 from raterseg.processes import Processes
 from raterseg.training.augment import augment
 
@@ -37,19 +37,17 @@ class DivergedError(RatersegError):
 
 
 class Learner(lightning.LightningModule):
-    def __init__(
-        self, network: Method, recipe: Recipe, preprocessing: Preprocessing, moments: dict[str, Tensor]
-    ) -> None:
+    def __init__(self, network: Method, recipe: Recipe, preprocessor: Preprocessor, moments: dict[str, Tensor]) -> None:
         """`moments` are the `optimizer_tensors` of the run that this one resumes."""
         super().__init__()
         self._moments = moments
         # Told to look for unused parameters, DDP prints a long warning if it finds none.
         self.unused = torch.nn.Parameter(torch.zeros(1))
-        self.network, self._recipe, self._preprocessing = network, recipe, preprocessing
+        self.network, self._recipe, self._preprocessor = network, recipe, preprocessor
 
     def standardised(self, batch: Batch) -> Batch:
         batch = batch.to(self.device)
-        return replace(batch, images=self._preprocessing.standardise(batch.images))
+        return replace(batch, images=self._preprocessor.standardise(batch.images))
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         batch = self.standardised(batch)
@@ -59,13 +57,13 @@ class Learner(lightning.LightningModule):
         return self.network.loss(batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        rates = dict.fromkeys(self.network.slow_parameters(), self._recipe.slow_rate)
-        rates |= dict.fromkeys(self.network.fast_parameters(), _FASTER * self._recipe.rate)
-        by_rate = defaultdict(list)
+        lrs = dict.fromkeys(self.network.slow_parameters(), self._recipe.encoder_lr)
+        lrs |= dict.fromkeys(self.network.fast_parameters(), _FASTER * self._recipe.lr)
+        by_lr = defaultdict(list)
         for weight in self.network.parameters():
             if weight.requires_grad:
-                by_rate[rates.get(weight, self._recipe.rate)].append(weight)
-        groups = [{"params": own, "lr": rate, "peak": rate} for rate, own in by_rate.items()]
+                by_lr[lrs.get(weight, self._recipe.lr)].append(weight)
+        groups = [{"params": weights, "lr": lr, "peak": lr} for lr, weights in by_lr.items()]
         optimizer = torch.optim.AdamW(groups, weight_decay=self._recipe.weight_decay, fused=self.device.type != "mps")
         weights = dict(self.network.named_parameters())
         for key, stored in self._moments.items():
@@ -85,18 +83,14 @@ class Learner(lightning.LightningModule):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Lightning's own clipping refuses a fused optimiser under mixed precision.
-        if self._recipe.largest_gradient:
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._recipe.largest_gradient, foreach=True)
+        if self._recipe.max_grad_norm:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._recipe.max_grad_norm)
 
 
 def fit(
-    learner: Learner,
-    batches: Iterator[Batch],
-    supervisor: lightning.Callback,
-    device: torch.device,
-    processes: Processes,
+    learner: Learner, batches: Iterator[Batch], callback: lightning.Callback, device: torch.device, processes: Processes
 ) -> None:
-    """Train until the supervisor says stop."""
+    """Train until the callback says stop."""
     is_mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     devices: Any = processes.per_node if device.index is None else [device.index]
     # Left to guess, Lightning would take a single process in a cluster job for one rank of many.
@@ -112,7 +106,7 @@ def fit(
             use_distributed_sampler=False,
             precision="bf16-mixed" if is_mixed else "32-true",
             max_epochs=1,
-            callbacks=[supervisor],
+            callbacks=[callback],
             plugins=[environment],
             logger=False,
             enable_checkpointing=False,  # its checkpoints are pickles

@@ -13,7 +13,7 @@ from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.masks import MaskReader
 from raterseg.data.matching import match_structures
-from raterseg.errors import RatersegError, counted, some, unknown, warn
+from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
 from raterseg.io.output import check_output_folder
 from raterseg.methods.batch import Batch
 from raterseg.model.card import KnownImage
@@ -45,7 +45,7 @@ def personalize(
         check_output_folder(Path(output))
     if not (model.network.can_fit_styles or model.variants):
         raise RatersegError(f"{model.method} has a single output, so it has no style to offer. Train with prism.")
-    examples = _examples(as_dataset(data), name, rater, masks)
+    examples = _examples(as_dataset(data).spelt_like([rater or name]), name, rater, masks)
     model.check_suits(examples)
     batches = list(_batches(model, examples))
     if model.network.can_fit_styles:
@@ -56,11 +56,10 @@ def personalize(
     else:
         result = model.with_personal_style(name, model.variants[int(_dice(model, batches)[1:].argmax())])
 
-    used = {
-        own.digest: KnownImage(own.name, own.digest, "train", own.group, own.masks_digest) for own in examples.cases
-    }
+    used = {case.digest: KnownImage.of(case, "train") for case in examples.cases}
     split = (*(image for image in model.card.split if image.digest not in used), *used.values())
-    new_habits = [own for own in result.measure_habits([batch.images for batch in batches]) if own.variant == name]
+    habits = result.predictor.measure_habits(batch.images for batch in batches)
+    new_habits = [habit for habit in habits if habit.variant == name]
     result.card = replace(result.card, split=split, habits=(*model.card.habits, *new_habits))
     if output is not None:
         result.save(output)
@@ -69,16 +68,17 @@ def personalize(
 
 def _examples(data: Dataset, name: str, rater: str | None, most: int) -> Dataset:
     if most < 1:
-        raise RatersegError(f"--masks is {most}. Give 1 or more.")
+        raise RatersegError(f"{argument('masks')} is {most}. Give 1 or more.")
     if rater is not None and rater not in data.raters:
         raise unknown("rater", rater, data.raters)
     if rater := rater or (name if name in data.raters else None):
         data = data.only(mask for mask in data.annotations if mask.rater == rater)
     elif len(data.raters) > 1:
-        raise RatersegError(f"{data.origin}: has masks by {some(data.raters, 6)}. Say whose to learn with --rater.")
+        fix = f"Say whose to learn with {argument('rater')}."
+        raise RatersegError(f"{data.origin}: has masks by {some(data.raters, 6)}. {fix}")
     data = data.subset("train") if data.subset("train").cases else data
     if len(data) > most:
-        warn(f"Of {counted(len(data), 'image')}, the first {most} were used. --masks sets how many.")
+        warn(f"Of {counted(len(data), 'image')}, the first {most} were used. {argument('masks')} sets how many.")
     return data.with_cases(data.cases[:most])
 
 
@@ -92,21 +92,21 @@ def _batches(model: Model, data: Dataset) -> Iterator[Batch]:
     into = np.zeros((len(data.structures), len(structures)), np.float32)
     into[list(pairs), list(pairs.values())] = 1
     channels = torch.from_numpy(into)
-    cache = Cache(data, preprocessing.geometry, preprocessing.channels, verbose=False)
+    cache = Cache(data, preprocessing, verbose=False)
     for batch in Batches(cache, (), _PATCHES, seed=0).fixed(max(_PATCHES, len(data))):
         yield replace(
             batch,
             images=preprocessing.standardise(batch.images),
-            masks=torch.einsum("nkhw,kj->njhw", batch.masks, channels).contiguous(),
-            covers=batch.covers @ channels,
+            masks=torch.einsum("nk...,kj->nj...", batch.masks, channels).contiguous(),
+            annotated=batch.annotated @ channels,
         ).to(model.network.order.device)
 
 
 def _dice(model: Model, batches: list[Batch]) -> torch.Tensor:
     """The masks' mean Dice with the consensus and each variant."""
-    with torch.no_grad():
-        tables = [
-            dice_table((model.logits(own.images) > 0).float(), own.masks.round(), own.image_index, own.covers)
-            for own in batches
-        ]
+    tables = []
+    for batch in batches:
+        with torch.no_grad():
+            drawn = (model.predictor.logits(batch.images) > 0).float()
+        tables.append(dice_table(drawn, batch.masks.round(), batch.image_index, batch.annotated))
     return torch.cat(tables).mean(dim=0)

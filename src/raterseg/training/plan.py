@@ -12,18 +12,18 @@ from raterseg.data.dataset import Dataset
 from raterseg.data.exclusions import without_listed
 from raterseg.data.masks import size_text
 from raterseg.data.splits import SPLITS, with_splits
-from raterseg.errors import RatersegError, counted, some, unknown, warn
-from raterseg.methods.base import Curriculum, Recipe, VariantKind
+from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.methods.base import Recipe, TrainingSubsets, VariantKind
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import DEFAULT_METHOD, find_method, methods_without_names
 from raterseg.model.card import style_names
-from raterseg.model.preprocessing import Geometry
-from raterseg.model.slicing import CONTEXT
-from raterseg.nn.encoder import EncoderChoice
+from raterseg.model.preprocessor import Preprocessor
+from raterseg.nn.encoder import Pretraining
+from raterseg.nn.unet import NetworkSpec
 from raterseg.processes import Processes
+from raterseg.settings import Settings
 from raterseg.training.budget import Budget
-from raterseg.training.geometry import choose_geometry
-from raterseg.training.settings import Settings
+from raterseg.training.preprocessing import choose_preprocessor
 
 _DEFAULT_STYLES = 3
 _MOST_CHOSEN_STYLES = 6
@@ -31,6 +31,7 @@ _DEFAULT_EPOCHS = 100
 _FEWEST_DEFAULT_STEPS = 1000
 _DEFAULT_MINUTES = {False: 10, True: 30}
 _FEW_MASKS = 3
+_PLANES = ("axial", "coronal", "sagittal")
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,13 @@ class Plan:
     method: str
     options: Any
     recipe: Recipe
-    encoder: EncoderChoice
+    network: NetworkSpec
     raters: tuple[str, ...]
     styles: int
     chooses_styles: bool
     """If so, `styles` is the most that training may choose."""
-    curriculum: Curriculum
-    geometry: Geometry
-    channels: int
+    subsets: TrainingSubsets
+    preprocessor: Preprocessor
     budget: Budget
     device: torch.device
     processes: Processes
@@ -57,25 +57,35 @@ class Plan:
     def seed(self) -> int:
         return self.settings.seed
 
+    @property
+    def pretraining(self) -> Pretraining:
+        return Path(self.settings.encoder_weights) if self.settings.encoder_weights else self.settings.pretrained
+
     def describe(self) -> list[str]:
         sizes = ", ".join(f"{len(self.data.subset(split)):,} {split}" for split in SPLITS)
-        size, scale = size_text(self.geometry.input_shape), self.geometry.patch_scale
+        size, scale = size_text(self.preprocessor.input_shape), self.preprocessor.patch_scale
         shape = f"whole images at {size}" if scale is None else f"{size} patches at {scale:.0%} of full resolution"
-        weights = self.encoder.weights_file or ("pretrained" if self.encoder.pretrained else "random weights")
+        weights = self.settings.encoder_weights or ("pretrained" if self.pretraining else "random weights")
         threads = f" ({counted(torch.get_num_threads(), 'thread')})" if self.device.type == "cpu" else ""
         chosen = [f"1 to {self.styles} styles, as many as the held-out masks support"]
         styles = chosen if self.chooses_styles else style_names(self.styles, self.raters)
-        members = f", shared by {len(self.curriculum)} members in turn" if len(self.curriculum) > 1 else ""
-        team = f", in each of {self.processes.count} processes" if self.processes.count > 1 else ""
+        members = f", shared by {len(self.subsets)} members in turn" if len(self.subsets) > 1 else ""
+        group = f", in each of {self.processes.count} processes" if self.processes.count > 1 else ""
         return [
             f"Data      {self.data!r}",
             f"Split     {sizes}",
-            f"Method    {self.method}, {self.settings.recipe} recipe, encoder {self.encoder.name} ({weights})",
+            f"Method    {self.method}, {self.settings.recipe} recipe, encoder {self.network.encoder} ({weights})",
             f"Outputs   {', '.join([some(['consensus', *self.raters], 9), *styles])}",
             f"Input     {shape}, batches of {self.recipe.batch_size}, augmentation: {self.recipe.augment}",
-            *([f"Slices    {self.geometry.slicing}"] if self.geometry.slicing else []),
-            f"Budget    {self.budget} on {self.device}{threads}{team}{members}",
+            *self._describe_slices(),
+            f"Budget    {self.budget} on {self.device}{threads}{group}{members}",
         ]
+
+    def _describe_slices(self) -> list[str]:
+        plane = _PLANES[self.preprocessor.plane]
+        spacing, window = self.preprocessor.spacing, self.preprocessor.intensities
+        scale = "each volume's usual range" if isinstance(window, str) else f"{window[0]:.4g} to {window[1]:.4g}"
+        return [f"Slices    {plane}, neighbours {spacing[0]:.3g} mm away, intensities from {scale}"] if spacing else []
 
 
 def make_plan(data: Dataset, settings: Settings, device: torch.device, processes: Processes) -> Plan:
@@ -87,30 +97,26 @@ def make_plan(data: Dataset, settings: Settings, device: torch.device, processes
     training = data.subset("train")
     kind = method.variant_kind(options)
     raters, styles = _raters(name, kind, data), _styles(name, kind, training, settings.styles)
-    _point_out_pitfalls(data)
+    size = settings.size or recipe.square_size
+    preprocessor = choose_preprocessor(training, size, settings.patches, accelerated, square=bool(recipe.square_size))
+    _point_out_pitfalls(data, preprocessor)
     if caveat := method.caveat(training):
         warn(f"{name} is degenerate on this data: {caveat}.")
-    if recipe.square_size and not (settings.patches or data.is_volumetric):
-        geometry = Geometry((settings.size or recipe.square_size,) * 2)
-    else:
-        geometry = choose_geometry(training, settings.size or recipe.square_size, settings.patches, accelerated)
-    curriculum = method.curriculum(training, options, settings.seed)
-    steps_per_epoch = _inputs_per_epoch(training, geometry) / (recipe.batch_size * processes.count)
-    weights_file = Path(settings.encoder_weights) if settings.encoder_weights else None
+    subsets = method.training_subsets(training, options, settings.seed)
+    steps_per_epoch = _inputs_per_epoch(training, preprocessor) / (recipe.batch_size * processes.count)
     return Plan(
         data,
         settings,
         name,
         options,
         recipe,
-        EncoderChoice(settings.encoder or recipe.encoder, settings.pretrained, weights_file),
+        method.network_spec(settings.encoder or recipe.encoder, preprocessor.network_channels),
         raters,
         _MOST_CHOSEN_STYLES if styles is None else styles,
         styles is None,
-        curriculum,
-        geometry,
-        CONTEXT if data.is_volumetric else max(case.channels for case in training.cases),
-        _budget(settings, recipe, steps_per_epoch, len(curriculum), accelerated),
+        subsets,
+        preprocessor,
+        _budget(settings, recipe, steps_per_epoch, len(subsets), accelerated),
         device,
         processes,
     )
@@ -126,21 +132,22 @@ def choose_recipe(name: str, settings: Settings, accelerated: bool) -> tuple[Rec
     recipe = replace(
         recipe, batch_size=settings.batch_size or recipe.batch_size, augment=settings.augment or recipe.augment
     )
-    return recipe, parse_options(method.options_type, {**recipe.options, **settings.options})
+    return recipe, parse_options(method.options_type, {**recipe.options, **(settings.options or {})})
 
 
 def _styles(method: str, kind: VariantKind, training: Dataset, asked: int | str | None) -> int | None:
     """None leaves the number to training."""
+    default = argument("method", DEFAULT_METHOD)
     if kind in ("raters", "none"):
         if asked is not None:
-            raise RatersegError(f"{method} discovers no styles. Drop --styles, or use --method {DEFAULT_METHOD}.")
+            raise RatersegError(f"{method} discovers no styles. Drop {argument('styles')}, or use {default}.")
         return 0
     if isinstance(asked, int):
         return asked
     if find_method(method).can_choose_styles:
         return None if asked or any(mask.rater is None for mask in training.annotations) else 0
     if asked:
-        raise RatersegError(f"{method} cannot choose its number of styles. Give one, or use --method {DEFAULT_METHOD}.")
+        raise RatersegError(f"{method} cannot choose its number of styles. Give one, or use {default}.")
     return _DEFAULT_STYLES
 
 
@@ -153,7 +160,8 @@ def _raters(method: str, kind: VariantKind, data: Dataset) -> tuple[str, ...]:
         if not training.raters:
             raise RatersegError(
                 f"{method} needs to know who drew the masks, and no training mask has a rater. Add a rater column "
-                f"(and drop --ignore-raters), or use a method that needs none: {', '.join(methods_without_names())}."
+                f"(and drop {argument('ignore_raters', True)}), or use a method that needs none: "
+                f"{', '.join(methods_without_names())}."
             )
         if counts[None]:
             warn(
@@ -161,30 +169,30 @@ def _raters(method: str, kind: VariantKind, data: Dataset) -> tuple[str, ...]:
                 f"without a rater. {DEFAULT_METHOD} finds styles in them."
             )
     if untrained := [rater for rater in data.raters if not counts[rater]]:
-        warn(f"No training mask is by {some(untrained)}, so they get no output of their own.")
+        warn(f"No training mask is by {some(untrained)}, so they get no output.")
     if rare := [f"{rater} ({counts[rater]})" for rater in training.raters if counts[rater] < _FEW_MASKS]:
         warn(f"Very few training masks are by {some(rare)}, so their outputs will say little about them.")
     return tuple(training.raters)
 
 
-def _point_out_pitfalls(data: Dataset) -> None:
+def _point_out_pitfalls(data: Dataset, preprocessor: Preprocessor) -> None:
     trained = {case.digest for case in data.subset("train").cases}
     if leaks := [case.name for case in data.cases if case.split != "train" and case.digest in trained]:
         warn(f"The train split has copies of {counted(len(leaks), 'image')} held out elsewhere ({some(leaks)}).")
     if not data.subset("val").cases:
         warn("There are too few images or groups to hold any out for validation, so the last weights are kept.")
     types = {case.dtype for case in data.cases}
-    if len(types) > 1 and not types <= {"uint8", "uint16"} and not data.is_volumetric:
+    if len(types) > 1 and not types <= {"uint8", "uint16"} and preprocessor.intensities == "bit-depth":
         warn(
             f"The images mix the types {some(sorted(types))}. 8 and 16 bits are scaled to 1 and the others are "
             "taken as they are, so check that the units agree."
         )
 
 
-def _inputs_per_epoch(training: Dataset, geometry: Geometry) -> float:
+def _inputs_per_epoch(training: Dataset, preprocessor: Preprocessor) -> float:
     """An epoch shows each image once, or as many patches as would cover it."""
-    pixels = math.prod(geometry.input_shape)
-    return sum(max(1, math.prod(geometry.working_shape(case.shape, case.grid)) / pixels) for case in training.cases)
+    pixels = math.prod(preprocessor.input_shape)
+    return sum(max(1, math.prod(preprocessor.working_shape(case.grid)) / pixels) for case in training.cases)
 
 
 def _budget(settings: Settings, recipe: Recipe, steps_per_epoch: float, members: int, accelerated: bool) -> Budget:

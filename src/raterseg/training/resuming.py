@@ -1,23 +1,22 @@
-"""Finding the run that `--resume` goes on with, and making sure that it is the same run."""
+"""Finding the run to go on with, and making sure that it is the same run."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from raterseg.errors import RatersegError, counted, listed, some
+from raterseg.errors import RatersegError, argument, counted, some
 from raterseg.io.output import check_output_folder, remove_leftovers
+from raterseg.io.resuming import check_same_run, unfinished
+from raterseg.io.stored import as_plain
 from raterseg.model.card import ModelCard
 from raterseg.model.model import load_model
 from raterseg.model.storage import CARD_NAME
+from raterseg.settings import Settings
 from raterseg.training.state import STATE_NAME, RunState
-
-_NOT_COMPARED = ("raterseg", "asked")
 
 
 def check_free(folder: Path) -> None:
     if (folder / STATE_NAME).is_file():
-        raise RatersegError(f"{folder}: holds an unfinished run. Go on with --resume, or choose a new folder.")
+        raise unfinished(folder)
     check_output_folder(folder)
 
 
@@ -27,46 +26,35 @@ def earlier_run(folder: Path) -> RunState | None:
         return RunState.read(folder)
     if (folder / CARD_NAME).is_file():
         model = load_model(folder, device="cpu")
-        if not model.card.is_finished:
+        if not model.card.finished:
             raise RatersegError(f"{folder}: has no {STATE_NAME}, so its run cannot go on. Train into a new folder.")
         return RunState(model.card, history=model.history, best=model)
     remove_leftovers(folder)
     return None
 
 
-def check_same_run(folder: Path, before: ModelCard, now: ModelCard) -> None:
-    old, new = _settings(before), _settings(now)
-    keys = (
-        ["method"] if before.method != now.method else [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    )
-    differences = [f"{key} was {_shown(old.get(key))}, and is now {_shown(new.get(key))}" for key in keys]
-    if before.training["seed"] == now.training["seed"]:  # another seed may make other splits
-        differences += _data_differences(before, now)
-    if differences:
-        raise listed(
-            f"{folder}: this is not the run that was started.",
-            differences,
-            "Resume with the same data and settings (--resume alone recalls them), or train into a new folder.",
-        )
+def check_same_training(folder: Path, before: ModelCard, now: ModelCard) -> None:
+    old, new = ({argument("method"): card.method} for card in (before, now))
+    if old == new:
+        old, new = _settings(before), _settings(now)
+    is_split_alike = before.training.asked.seed == now.training.asked.seed
+    changes = _data_differences(before, now) if is_split_alike else []
+    recall = f"{argument('resume', True)} alone recalls them"
+    fix = f"Resume with the same data and settings ({recall}), or train into a new folder."
+    check_same_run(f"{folder}: this is not the run that was started.", old, new, changes, fix)
 
 
 def _settings(card: ModelCard) -> dict[str, Any]:
-    geometry = card.preprocessing.geometry
     facts = {
-        "method": card.method,
-        "encoder": card.encoder,
-        "size": geometry.input_shape,
-        "patch scale": geometry.patch_scale,
+        "encoder": card.network.encoder,
+        "size": card.preprocessing.input_shape,
+        "patch scale": card.preprocessing.patch_scale,
         "raters": card.raters,
-        "structures": card.structures.to_json(),
-        **{f"option {key}": value for key, value in asdict(card.options).items()},
-        **{key.replace("_", "-"): value for key, value in card.training.items() if key not in _NOT_COMPARED},
+        "structures": as_plain(card.structures),
+        **{f"option {key}": value for key, value in card.options.items()},
+        **card.training.chosen,
     }
-    return json.loads(json.dumps(facts))  # so that a tuple equals the list that it was stored as
-
-
-def _shown(value: object) -> str:
-    return "not set" if value is None else json.dumps(value, ensure_ascii=False).strip('"')
+    return {argument(key) if hasattr(Settings, key) else key: value for key, value in facts.items()}
 
 
 def _data_differences(before: ModelCard, now: ModelCard) -> list[str]:
@@ -79,5 +67,5 @@ def _data_differences(before: ModelCard, now: ModelCard) -> list[str]:
         "with other masks or raters": [name for name in both if old[name].masks != new[name].masks],
         "in another split": [name for name in both if old[name].split != new[name].split],
     }
-    found = [f"the data has {counted(len(own), 'image')} {how} ({some(own)})" for how, own in changes.items() if own]
+    found = [f"the data has {counted(len(x), 'image')} {how} ({some(x)})" for how, x in changes.items() if x]
     return found or ([] if list(old) == list(new) else ["the data lists its images in another order"])

@@ -6,40 +6,40 @@ from pathlib import Path
 
 import torch
 
-from raterseg.errors import RatersegError, StoppedError, counted, warn
+from raterseg.errors import RatersegError, StoppedError, argument, counted, warn
 from raterseg.io.output import remove_leftovers
-from raterseg.methods.registry import find_method
-from raterseg.model.card import KnownImage, ModelCard
+from raterseg.methods.registry import build_method
+from raterseg.model.card import KnownImage, ModelCard, TrainingRecord
 from raterseg.model.model import Model, on_device
-from raterseg.model.preprocessing import Preprocessing
+from raterseg.model.preprocessor import Preprocessor
 from raterseg.training.batches import Batches
 from raterseg.training.cache import Cache
+from raterseg.training.callback import TrainingCallback
 from raterseg.training.checkpoints import Checkpoints
 from raterseg.training.display import Display
 from raterseg.training.learner import DivergedError, Learner, fit
 from raterseg.training.plan import Plan
-from raterseg.training.resuming import check_same_run
+from raterseg.training.resuming import check_same_training
 from raterseg.training.state import STATE_NAME, RunState
 from raterseg.training.stopping import StopRequest
-from raterseg.training.supervisor import Supervisor
 
 _TOO_FEW_STEPS = 50
 _OUTLINES_DESCRIBED = 400
 
 
 def run(plan: Plan, folder: Path | None, earlier: RunState | None, started: float, verbose: bool) -> Model:
-    training = Cache(plan.data.subset("train"), plan.geometry, plan.channels, verbose)
+    training = Cache(plan.data.subset("train"), plan.preprocessor, verbose)
     for name, is_drawn in zip(plan.data.structures.names, training.structures_drawn(), strict=True):
         if not is_drawn:
             raise RatersegError(
                 f"{plan.data.origin}: no training mask has any pixel of '{name}', so it cannot be learned. "
                 "Check the masks, and the values in dataset.toml."
             )
-    card = _card(plan, Preprocessing(plan.geometry, *training.intensity_statistics(), plan.data.reader.apply_exif))
+    card = _card(plan, training.with_statistics())
     if earlier and folder:
-        check_same_run(folder, earlier.card, card)
+        check_same_training(folder, earlier.card, card)
     state = earlier or RunState(card)
-    if state.best and state.card.is_finished:
+    if state.best and state.card.finished:
         on_device(state.best.network, plan.device)
         return state.best
 
@@ -49,10 +49,10 @@ def run(plan: Plan, folder: Path | None, earlier: RunState | None, started: floa
     with StopRequest() as stop:
         if state.position.progress < 1:
             validation = plan.data.subset("val")
-            held_out = Cache(validation, plan.geometry, plan.channels, verbose) if validation.cases else training
+            held_out = Cache(validation, plan.preprocessor, verbose) if validation.cases else training
             held_out_batches = Batches(held_out, raters, plan.recipe.batch_size, plan.seed)
             _fit(plan, state, (batches, held_out_batches), folder, started, Display(verbose), stop)
-        return _finish(plan, state, batches, folder if plan.processes.leads else None, stop)
+        return _finish(plan, state, batches, folder if plan.processes.is_rank_zero else None, stop)
 
 
 def _fit(
@@ -65,28 +65,25 @@ def _fit(
     stop: StopRequest,
 ) -> None:
     training, held_out = batches
-    task = replace(
-        state.card.task,
-        encoder=state.card.task.encoder if state.network else plan.encoder,
-        chooses_styles=plan.chooses_styles,
-        has_unnamed=any(mask.rater is None for mask in plan.data.subset("train").annotations),
-    )
+    has_unnamed = any(mask.rater is None for mask in plan.data.subset("train").annotations)
+    card, task = state.card, replace(state.card.task, chooses_styles=plan.chooses_styles, has_unnamed=has_unnamed)
     with torch.random.fork_rng(devices=[plan.device] if plan.device.type == "cuda" else []), display:
         torch.manual_seed(plan.seed)
-        network = on_device(find_method(plan.method)(task, plan.options), torch.device("cpu"))
+        pretraining = False if state.network else plan.pretraining
+        network = build_method(card.method, task, plan.options, card.network, card.members, pretraining)
+        on_device(network, torch.device("cpu"))
         if state.network:
             network.load_state_dict(state.network)
         learner = Learner(network, plan.recipe, state.card.preprocessing, state.optimizer)
-        keeper = Checkpoints(plan, state, learner, held_out, folder)
-        supervisor = Supervisor(plan, state.position, keeper, started, display, stop)
+        checkpoints = Checkpoints(plan, state, learner, held_out, folder)
+        callback = TrainingCallback(plan, state.position, checkpoints, started, display, stop)
         try:
-            steps = training.endless(plan.curriculum, plan.processes, state.position.step)
-            fit(learner, steps, supervisor, plan.device, plan.processes)
+            steps = training.endless(plan.subsets, plan.processes, state.position.step)
+            fit(learner, steps, callback, plan.device, plan.processes)
         except DivergedError as error:
             saved = f"The last good checkpoint is in {folder}." if folder and state.best else "Nothing was saved."
-            raise RatersegError(
-                f"{error} {saved} Look for images with extreme values, or try another --seed or --encoder."
-            ) from error
+            fix = f"Look for images with extreme values, or try another {argument('seed')} or {argument('encoder')}."
+            raise RatersegError(f"{error} {saved} {fix}") from error
 
 
 def _finish(plan: Plan, state: RunState, batches: Batches, folder: Path | None, stop: StopRequest) -> Model:
@@ -95,48 +92,41 @@ def _finish(plan: Plan, state: RunState, batches: Batches, folder: Path | None, 
     on_device(model.network, plan.device)
     model.history, standardise = state.history, model.card.preprocessing.standardise
     inputs = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32)
-    habits = model.measure_habits(standardise(batch.images) for batch in batches.fixed(inputs))
-    model.card = replace(model.card, habits=habits, is_finished=position.progress >= 1)
+    habits = model.predictor.measure_habits(standardise(batch.images) for batch in batches.fixed(inputs))
+    model.card = replace(model.card, habits=habits, finished=position.progress >= 1)
     if folder:
         model.write(folder)
         remove_leftovers(folder)
-    if not model.card.is_finished:
+    if not model.card.finished:
         stopped = f"Stopped at step {position.step:,}, after {position.progress:.0%} of the budget."
         if folder:
-            raise StoppedError(f"{stopped} The model in {folder} can be used. Go on with --resume.", stop.signal)
-        if plan.processes.leads:
+            fix = f"Go on with {argument('resume', True)}."
+            raise StoppedError(f"{stopped} The model in {folder} can be used. {fix}", stop.signal)
+        if plan.processes.is_rank_zero:
             warn(f"{stopped} This is the best model so far.")
         return model
     if folder:
         (folder / STATE_NAME).unlink()
-    if plan.budget.minutes and position.step < _TOO_FEW_STEPS * len(plan.curriculum):
-        warn(f"The time allowed only {counted(position.step, 'step')}, too few to learn much. Raise --minutes.")
+    if plan.budget.minutes and position.step < _TOO_FEW_STEPS * len(plan.subsets):
+        steps = counted(position.step, "step")
+        warn(f"The time allowed only {steps}, too few to learn much. Raise {argument('minutes')}.")
     return model
 
 
-def _card(plan: Plan, preprocessing: Preprocessing) -> ModelCard:
-    recipe = {key: value for key, value in asdict(plan.recipe).items() if key not in ("options", "encoder", "epochs")}
-    record = {
-        "raterseg": version("raterseg"),
-        "asked": plan.settings.to_json(),
-        "recipe": plan.settings.recipe,
-        **recipe,
-        **asdict(plan.budget),
-        "styles": "auto" if plan.chooses_styles else plan.styles,
-        "ignore_raters": plan.settings.ignore_raters,
-        "pretrained": plan.encoder.pretrained,
-        "seed": plan.seed,
-        "processes": plan.processes.count,
-    }
+def _card(plan: Plan, preprocessor: Preprocessor) -> ModelCard:
+    chosen = {key: value for key, value in asdict(plan.recipe).items() if key not in ("options", "encoder", "epochs")}
+    chosen |= {key: getattr(plan.settings, key) for key in ("recipe", "ignore_raters", "pretrained", "seed")}
+    chosen |= asdict(plan.budget)
+    chosen |= {"styles": "auto" if plan.chooses_styles else plan.styles, "processes": plan.processes.count}
     return ModelCard(
         plan.method,
-        plan.options,
-        plan.encoder.name,
+        asdict(plan.options),
+        plan.network,
+        len(plan.subsets),
+        preprocessor,
         plan.data.structures,
         plan.raters,
         plan.styles,
-        len(plan.curriculum),
-        preprocessing,
-        tuple(KnownImage(own.name, own.digest, str(own.split), own.group, own.masks_digest) for own in plan.data.cases),
-        record,
+        TrainingRecord(version("raterseg"), plan.settings, chosen),
+        tuple(KnownImage.of(case, case.split) for case in plan.data.cases),
     )

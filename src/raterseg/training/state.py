@@ -1,10 +1,8 @@
 """`resume.safetensors`: all that a run needs to go on, in one file, so that it is never half new."""
 
 import json
-import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
@@ -12,15 +10,14 @@ from torch import Tensor
 
 from raterseg.errors import RatersegError, brief
 from raterseg.io.output import write_bytes
-from raterseg.io.text import check_version, stored_fields
+from raterseg.io.stored import Document, StoredFormat
+from raterseg.model import format_1
 from raterseg.model.card import ModelCard
 from raterseg.model.history import LogEntry
 from raterseg.model.model import Model
-from raterseg.model.storage import built_network, stored_tensors
+from raterseg.model.storage import stored_tensors
 
-FORMAT_VERSION = 1
 STATE_NAME = "resume.safetensors"
-_FIX = "Delete it and train into a new folder; the model beside it still works."
 
 
 @dataclass
@@ -30,7 +27,7 @@ class Position:
     progress: float = 0.0
     validated_at: float = 0.0
     """The progress at the last validation."""
-    best_score: float = -math.inf
+    best_score: float = -1.0
     losses: list[float] = field(default_factory=list)
     """Since the last validation."""
 
@@ -49,37 +46,42 @@ class RunState:
     def write(self, folder: Path) -> None:
         best = stored_tensors(self.best.network) if self.best else {}
         parts = {"network": self.network, "optimizer": self.optimizer, "random": self.random, "best": best}
-        document = {
-            "format_version": FORMAT_VERSION,
-            "card": self.card.to_json(),
-            "best": self.best and self.best.card.to_json(),
-            "position": asdict(self.position),
-            "history": [asdict(entry) for entry in self.history],
-        }
-        tensors = {f"{part}/{name}": tensor for part, own in parts.items() for name, tensor in own.items()}
-        write_bytes(folder / STATE_NAME, safetensors.torch.save(tensors, {"run": json.dumps(document)}), durable=True)
+        kept = self.best.card if self.best else None
+        header = _FORMAT.document(_Header(self.card, kept, self.position, self.history))
+        tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
+        write_bytes(folder / STATE_NAME, safetensors.torch.save(tensors, {"run": json.dumps(header)}), durable=True)
 
     @classmethod
     def read(cls, folder: Path) -> "RunState":
         path = folder / STATE_NAME
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimizer": {}, "random": {}, "best": {}}
         try:
-            with stored_fields(path, _FIX), safe_open(path, "pt") as file:
-                document: dict[str, Any] = json.loads(file.metadata()["run"])
-                check_version(path, document["format_version"], FORMAT_VERSION)
+            with safe_open(path, "pt") as file:
+                document = json.loads(file.metadata()["run"])
                 for key in file.keys():  # noqa: SIM118 (it is no dict)
                     part, _, name = key.partition("/")
                     parts[part][name] = file.get_tensor(key).clone()
-                best, best_weights = None, parts.pop("best")
-                if document["best"]:
-                    best_card = ModelCard.from_json(document["best"], path)
-                    best = Model(best_card, built_network(best_card, best_weights))
-                return cls(
-                    ModelCard.from_json(document["card"], path),
-                    Position(**document["position"]),
-                    tuple(LogEntry(**entry) for entry in document["history"]),
-                    best,
-                    **parts,
-                )
-        except (SafetensorError, RuntimeError) as error:
-            raise RatersegError(f"{path}: damaged ({brief(error)}). {_FIX}") from error
+            header = _FORMAT.parse(document, path)
+            if document["format_version"] == 1:
+                parts = {part: format_1.migrate_tensors(tensors) for part, tensors in parts.items()}
+            weights = parts.pop("best")
+            best = Model(header.best, header.best.build(weights)) if header.best else None
+            return cls(header.card, header.position, header.history, best, **parts)
+        except (SafetensorError, RuntimeError, KeyError, TypeError, ValueError) as error:
+            raise RatersegError(f"{path}: damaged ({brief(error)}). {_FORMAT.fix}") from error
+
+
+@dataclass(frozen=True)
+class _Header:
+    card: ModelCard
+    best: ModelCard | None
+    position: Position
+    history: tuple[LogEntry, ...]
+
+
+def _from_format_1(header: Document) -> Document:
+    header["position"]["best_score"] = max(header["position"]["best_score"], -1.0)  # it began at minus infinity
+    return header | {key: header[key] and format_1.migrate_card(header[key]) for key in ("card", "best")}
+
+
+_FORMAT = StoredFormat(_Header, (_from_format_1,), "Delete it and train into a new folder; the model still works.")

@@ -19,7 +19,7 @@ class StopRequest:
         self._install({number: before for number, before in self._before.items() if before is not None})
 
     def listen(self) -> None:
-        """Call this once Lightning has put in its own handlers, which would save nothing."""
+        """Call this once Lightning has put in its handlers, which would save nothing."""
         self._install(dict.fromkeys(self._before, self._note))
 
     def _note(self, number: int, frame: FrameType | None) -> None:

@@ -9,14 +9,14 @@ from torch import Tensor
 from raterseg.methods.base import Method
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.metrics.overlap import SOFT_THRESHOLDS
-from raterseg.nn.losses import covered_mean, dice_table, soft_dice
+from raterseg.nn.losses import annotated_mean, dice_table, smooth_dice
 
 
 class Validation(NamedTuple):
     score: float
     """The mean of Mean Voting and the Dice of each mask with its rater's output, or else with its best style."""
     areas: Tensor
-    """Each style's total area, in the network's own order."""
+    """Each style's total area, in the network's order."""
     inputs: int
 
 
@@ -27,18 +27,18 @@ def validate(network: Method, batches: Iterable[Batch]) -> Validation:
     voting, matching, areas = [], [], torch.zeros(task.styles, device=styles.device)
     for batch in batches:
         has_output = (batch.rater_index != UNNAMED) & (task.raters > 0)
-        raters, place = batch.rater_index[has_output].unique(return_inverse=True)
+        raters, index = batch.rater_index[has_output].unique(return_inverse=True)
         consensus, variants = network(batch.images, torch.cat([styles, raters]))
         if not consensus.isfinite().all():
-            return Validation(torch.nan, areas, 0)
-        votes, covers = batch.mean_masks()
-        cuts = [soft_dice((consensus.sigmoid() > cut).float(), (votes > cut).float()) for cut in SOFT_THRESHOLDS]
-        voting.append(covered_mean(torch.stack(cuts).mean(dim=0), covers))
+            return Validation(torch.nan, areas.cpu(), 0)
+        votes, annotated = batch.mean_masks()
+        cuts = [smooth_dice((consensus.sigmoid() > cut).float(), (votes > cut).float()) for cut in SOFT_THRESHOLDS]
+        voting.append(annotated_mean(torch.stack(cuts).mean(dim=0), annotated))
         drawn = (variants > 0).float()
-        areas += drawn[:, : task.styles].sum(dim=(0, 2, 3, 4))
-        dice = dice_table(drawn, (batch.masks > 0.5).float(), batch.image_index, batch.covers)
-        matching.append(dice[has_output].gather(1, task.styles + place[:, None])[:, 0])
+        areas += drawn[:, : task.styles].flatten(2).sum(dim=(0, 2))
+        dice = dice_table(drawn, (batch.masks > 0.5).float(), batch.image_index, batch.annotated)
+        matching.append(dice[has_output].gather(1, task.styles + index[:, None])[:, 0])
         if task.styles:
             matching.append(dice[~has_output, : task.styles].amax(dim=1))
     parts = [torch.cat(scores).mean() for scores in (voting, matching) if sum(map(len, scores))]
-    return Validation(float(torch.stack(parts).mean()), areas, sum(map(len, voting)))
+    return Validation(float(torch.stack(parts).mean()), areas.cpu(), sum(map(len, voting)))

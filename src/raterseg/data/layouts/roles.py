@@ -64,7 +64,7 @@ def _looks_like_mask(listing: Listing, path: Path) -> bool | None:
     if path in listing.headers:
         return bool(listing.headers[path].segments)
     try:
-        pixels = read_volume(path).voxels if is_volume(path) else read_picture(path).pixels
+        pixels = read_volume(path).values[0] if is_volume(path) else read_picture(path).pixels
     except UnreadableError:
         return None
     values = some_values(pixels)

@@ -9,16 +9,16 @@ from raterseg.processes import Processes
 Value = TypeVar("Value")
 
 
-def gathered(processes: Processes, value: Value) -> list[Value]:
-    """Every process's value, the leader's first."""
+def all_gather(processes: Processes, value: Value) -> list[Value]:
+    """Every process's value, rank zero's first."""
     values = [value] * processes.count
     if processes.count > 1:
         distributed.all_gather_object(values, value)
     return values
 
 
-def share_buffers(processes: Processes, network: nn.Module) -> None:
-    """Gradients keep the parameters equal. Statistics and choices are the leader's."""
+def broadcast_buffers(processes: Processes, network: nn.Module) -> None:
+    """Gradients keep the parameters equal. Statistics and choices are rank zero's."""
     if processes.count > 1:
         for buffer in network.buffers():
             if buffer.numel():

@@ -7,14 +7,14 @@ from typing import Any
 
 import lightning
 
-from raterseg.training.budget import Clock, rate_factor
+from raterseg.training.budget import Clock, lr_factor
 from raterseg.training.checkpoints import Checkpoints
 from raterseg.training.display import Display
+from raterseg.training.distributed import all_gather
 from raterseg.training.learner import DivergedError
 from raterseg.training.plan import Plan
 from raterseg.training.state import Position
 from raterseg.training.stopping import StopRequest
-from raterseg.training.team import gathered
 
 _VALIDATIONS = 8
 _STEPS_BETWEEN_VALIDATIONS = (10, 1000)
@@ -22,22 +22,28 @@ _SECONDS_BETWEEN_SAVES = 60
 _ESTIMATE_AT_STEP = 8
 
 
-class Supervisor(lightning.Callback):
+class TrainingCallback(lightning.Callback):
     def __init__(
-        self, plan: Plan, position: Position, keeper: Checkpoints, started: float, display: Display, stop: StopRequest
+        self,
+        plan: Plan,
+        position: Position,
+        checkpoints: Checkpoints,
+        started: float,
+        display: Display,
+        stop: StopRequest,
     ) -> None:
-        self._plan, self._position, self._keeper = plan, position, keeper
+        self._plan, self._position, self._checkpoints = plan, position, checkpoints
         self._started, self._display, self._stop = started, display, stop
 
     def on_train_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
         self._stop.listen()
-        self._keeper.restore_randomness()
+        self._checkpoints.restore_randomness()
         self._clock = Clock(self._plan.budget, self._started - self._position.seconds, self._position.progress)
         self._saved_at = self._clock.elapsed
 
     def on_train_batch_start(self, trainer: lightning.Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
         self._step_started = time.monotonic()
-        factor = rate_factor(self._plan.recipe.schedule, self._position.progress)
+        factor = lr_factor(self._plan.recipe.schedule, self._position.progress)
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = factor * group["peak"]
 
@@ -47,8 +53,8 @@ class Supervisor(lightning.Callback):
         position, clock = self._position, self._clock
         position.step += 1
         # Each decision below rests on figures that all processes share, so they all take it.
-        own = outputs["loss"].item(), clock.progress(position.step), clock.elapsed, self._stop.signal
-        losses, shares, seconds, signals = zip(*gathered(self._plan.processes, own), strict=True)
+        figures = outputs["loss"].item(), clock.progress(position.step), clock.elapsed, self._stop.signal
+        losses, shares, seconds, signals = zip(*all_gather(self._plan.processes, figures), strict=True)
         if not math.isfinite(loss := fmean(losses)):
             raise DivergedError(f"The loss became {loss} at step {position.step}.")
         position.losses.append(loss)
@@ -60,14 +66,14 @@ class Supervisor(lightning.Callback):
 
         is_due, is_asked_to_stop = self._is_time_to_validate(), any(signals) and position.progress < 1
         if is_due:
-            self._display.validated(self._keeper.validate(), left)
+            self._display.validated(self._checkpoints.validate(), left)
         if is_due or is_asked_to_stop or position.seconds - self._saved_at > _SECONDS_BETWEEN_SAVES:
-            self._keeper.save_state()
+            self._checkpoints.save_state()
             self._saved_at = position.seconds
         if is_asked_to_stop and not is_due:  # after the save, so that a resumed run knows nothing of it
-            self._display.validated(self._keeper.validate(), left)
+            self._display.validated(self._checkpoints.validate(), left)
         if is_due or is_asked_to_stop:
-            self._keeper.save_model()
+            self._checkpoints.save_model()
             clock.closing_seconds = max(clock.closing_seconds, 1.5 * (time.monotonic() - self._step_started))
         self._stop.signal = max(*signals, self._stop.signal)
         trainer.should_stop = position.progress >= 1 or is_asked_to_stop

@@ -1,0 +1,133 @@
+"""Running a model over images: in batches or in blended tiles, on torch or on ONNX Runtime."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raterseg.arrays import Array, Mask
+from raterseg.errors import warn
+from raterseg.io.grids import Grid
+from raterseg.io.image import Image
+from raterseg.methods.base import Method
+from raterseg.model.card import ModelCard
+from raterseg.model.habits import Habit, measure_habits
+from raterseg.model.prediction import Prediction
+from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, tile_batches
+
+Runner = Callable[[Tensor], Tensor]
+_FAR_OFF = 8
+"""Standard deviations between an image's mean and the training set's that suggest another unit."""
+_MUCH_DARKER = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    card: ModelCard
+    network: Method
+    spread: float
+    runner: Runner | None = None
+    """Stands in for `logits` in predictions."""
+
+    def logits(self, images: Tensor) -> Tensor:
+        """`[B, 1 + V, K, H, W]`, for standardised inputs: the consensus, then every variant."""
+        order, fitted = self.network.order, self.network.task.fitted
+        wanted = torch.cat([order, len(order) + torch.arange(fitted, device=order.device)]) if fitted else order
+        consensus, variants = self.network(images, wanted)
+        if not self.card.variants:
+            return consensus[:, None]
+        indices = dict(zip(self.card.trained_variants, range(len(order)), strict=True))
+        for style in self.card.personal:
+            indices[style.name] = indices[style.same_as] if style.same_as else max(indices.values(), default=-1) + 1
+        if any(style.same_as for style in self.card.personal):
+            variants = variants[:, list(indices.values())]
+        return torch.cat([consensus[:, None], self._spread(consensus, variants)], dim=1)
+
+    def predict_all(self, images: Iterable[Image]) -> Iterator[Prediction]:
+        """Images that fit the network whole go through it several at a time."""
+        preprocessor, logits = self.card.preprocessing, self.runner or self.logits
+        are_whole = preprocessor.patch_scale is None
+        prepared = ((self._stack(image), image.grid) for image in images)
+        while group := list(islice(prepared, TILES_AT_ONCE if are_whole else 1)):
+            if are_whole:
+                inputs = [preprocessor.inputs(stack, grid, range(stack.shape[1])) for stack, grid in group]
+                parts = self._run(logits, torch.cat(inputs)).split([len(slices) for slices in inputs])
+                outputs = [part.movedim(0, -3) for part in parts]
+            else:
+                outputs = [self._tiled(logits, *group[0])]
+            for (stack, grid), output in zip(group, outputs, strict=True):
+                yield Prediction(output, self.card, grid, partial(self._sample, stack, grid))
+
+    def classify(self, image: Image, masks: Mask) -> Array:
+        """Probabilities `[N, V]` of the style of each mask `[N, K, *spatial]`.
+
+        The evidence is averaged over the tiles of the slices that most is drawn on.
+        """
+        stack, preprocessor = self._stack(image), self.card.preprocessing
+
+        def classify(pairs: Tensor) -> Tensor:
+            channels = preprocessor.network_channels
+            return self.network.classify(pairs[:, :channels], pairs[:, channels:])[:, self.network.order]
+
+        logits = []
+        for mask in masks:
+            drawn = preprocessor.resample(mask, image.grid).movedim(1, 0)
+            areas = drawn.sum(dim=(1, 2, 3))
+            indices = areas.argsort(descending=True)[: int(areas.count_nonzero().clamp(1, TILES_AT_ONCE))].tolist()
+            pairs = torch.cat([preprocessor.inputs(stack, image.grid, indices), drawn[indices]], dim=1)
+            tiles = [self._run(classify, tiles) for _, tiles in tile_batches(pairs, preprocessor.input_shape)]
+            logits.append(torch.cat(tiles).mean(dim=0))
+        return torch.stack(logits).softmax(dim=1).numpy()
+
+    def measure_habits(self, batches: Iterable[Tensor]) -> tuple[Habit, ...]:
+        """On batches of standardised inputs."""
+        outputs = (self._run(self.logits, image)[0] for images in batches for image in images.split(1))
+        return measure_habits(outputs, self.card.variants, self.card.structures.names)
+
+    def _stack(self, image: Image) -> Tensor:
+        preprocessor = self.card.preprocessing
+        stack = preprocessor.stack(image)
+        if preprocessor.intensities == "bit-depth":
+            standardised = preprocessor.standardise(stack.movedim(0, 1))
+            is_faint = standardised.std() < 1 / _FAR_OFF**2 or 0 < _MUCH_DARKER * stack.max() < preprocessor.least_peak
+            is_off = standardised.mean().abs() > _FAR_OFF
+        else:
+            is_faint, is_off = stack.min() == stack.max(), torch.tensor(False)
+        if (is_faint or is_off) and np.ptp(image.values) > 0:
+            warn(
+                "An image's intensities are on another scale than the training images', so its masks may be wrong. "
+                "Give images in the same type and units (8-bit, 16-bit or float) as in training."
+            )
+        return stack
+
+    def _tiled(self, function: Runner, stack: Tensor, grid: Grid) -> Tensor:
+        """The outputs `[..., D, h, w]` for all tiles of every slice, in the stack's precision."""
+        preprocessor, outputs = self.card.preprocessing, torch.empty(0)
+        for indices in torch.arange(stack.shape[1]).split(TILES_AT_ONCE):
+            inputs = preprocessor.inputs(stack, grid, indices.tolist())
+            part = run_tiled(partial(self._run, function), inputs, preprocessor.input_shape).movedim(0, -3)
+            if len(indices) == stack.shape[1]:
+                return part.to(stack.dtype)
+            if not outputs.numel():
+                outputs = stack.new_empty(*part.shape[:-3], *stack.shape[1:])
+            outputs[..., indices, :, :] = part.to(stack.dtype)
+        return outputs
+
+    def _run(self, function: Runner, images: Tensor) -> Tensor:
+        self.network.eval()
+        with torch.no_grad():
+            return function(images.to(self.network.order.device)).float().cpu()
+
+    def _spread(self, consensus: Tensor, others: Tensor) -> Tensor:
+        return others if self.spread == 1 else (1 - self.spread) * consensus[:, None] + self.spread * others
+
+    def _sample(self, stack: Tensor, grid: Grid, count: int, seed: int) -> Tensor:
+        def draw(tiles: Tensor) -> Tensor:
+            samples = self.network.sample(tiles, count, torch.Generator().manual_seed(seed))
+            return samples if self.spread == 1 else self._spread(self.logits(tiles)[:, 0], samples)
+
+        return self._tiled(draw, stack, grid)

@@ -1,0 +1,66 @@
+"""Text in the encodings that people save it in, and the files that raterseg reads back."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+
+from raterseg import RatersegError, RatersegWarning
+from raterseg.io.stored import StoredFormat
+from raterseg.io.text import read_text
+
+TEXTS = ["image,mask,rater\nä.png,ö.png,Zoë\n", "ÄÖÜ.png\nb.png\n", "image,rater\n1,a\u200bb\xa0\n2,Иван\n3,李明\n"]
+
+
+@pytest.mark.parametrize("text", TEXTS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_unicode_is_read_in_any_encoding(tmp_path, text, encoding):
+    (tmp_path / "a.csv").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert read_text(tmp_path / "a.csv") == text
+
+
+@pytest.mark.parametrize("text", [*TEXTS[:2], "a,b\n" * 100_000 + "€,José\n"], ids=["short", "dense", "late"])
+def test_windows_1252_is_read_with_a_warning(tmp_path, text):
+    (tmp_path / "a.csv").write_bytes(text.encode("cp1252") + b"\x1a")
+    with pytest.warns(RatersegWarning, match="Windows-1252"):
+        assert read_text(tmp_path / "a.csv") == text
+
+
+def test_a_known_legacy_encoding_is_used(tmp_path):
+    (tmp_path / "a.csv").write_bytes("name,rater\n图像,1\n".encode("gbk"))
+    assert read_text(tmp_path / "a.csv", legacy="gbk") == "name,rater\n图像,1\n"
+
+
+@dataclass(frozen=True)
+class Note:
+    names: tuple[str, ...]
+    count: int
+
+
+FORMAT = StoredFormat(Note, (lambda old: {"names": [old["name"]]}, lambda old: old | {"count": len(old["names"])}))
+
+
+def test_stored_names_come_back_exactly_as_written(tmp_path):
+    note = Note(("e\u0301", "\u00e9", "a\ufeffb", "a\rb"), 4)
+    FORMAT.write(tmp_path / "note.json", note)
+    assert FORMAT.read(tmp_path / "note.json") == note
+
+
+@pytest.mark.parametrize("old", [{"format_version": 1, "name": "a"}, {"format_version": 2, "names": ["a"]}])
+def test_an_older_file_passes_through_each_later_migration(tmp_path, old):
+    assert FORMAT.parse(old, tmp_path) == Note(("a",), 1)
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"),
+    [
+        ({"format_version": 1}, "damaged .'name' is missing"),
+        ({"format_version": 3, "names": [1], "count": 1}, r"damaged .names\.0: Input should be a valid string"),
+        ({"format_version": 4}, "reads up to 3. Upgrade"),
+        ([], "no valid format_version"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_named(tmp_path, stored, message):
+    (tmp_path / "note.json").write_text(json.dumps(stored))
+    with pytest.raises(RatersegError, match=rf"note\.json: .*{message}"):
+        FORMAT.read(tmp_path / "note.json")

@@ -1,0 +1,184 @@
+"""What the release a166baa stored still opens, and gives what it gave. `record.py` made these files."""
+
+import csv
+import json
+import lzma
+import os
+import shutil
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+
+import raterseg
+from raterseg.comparison import compare as comparing
+from raterseg.review.routes import make_app
+from raterseg.review.session import Session
+from tests.helpers import pixels
+from tests.stored.record import METHODS, MODIFIED, ROOT, SMALL, outputs
+
+RELEASE = Path(__file__).with_name("a166baa")
+MODELS = (*METHODS, "patches", "volumes", "volume-styles", "personalised", "renamed")
+
+
+@pytest.fixture
+def restore(tmp_path, monkeypatch):
+    """Puts the data and the named folders into the working directory, as they were when they were recorded."""
+
+    def copy(*names):
+        for name in ("pictures", "volumes", *names):
+            shutil.copytree(RELEASE / name, name)
+        for path in list(Path().rglob("*.*")):
+            os.utime(path, (MODIFIED, MODIFIED))
+            if path.suffix == ".xz":
+                path.with_suffix("").write_bytes(lzma.decompress(path.read_bytes()))
+                path.unlink()
+            if path.name == "review.json":
+                path.write_text(
+                    path.read_text().replace(f"{ROOT}/pictures", json.dumps(str(tmp_path / "pictures"))[1:-1])
+                )
+
+    monkeypatch.chdir(tmp_path)
+    return copy
+
+
+def assert_gives(model, name):
+    expected = dict(np.load(RELEASE / f"expected/{name}.npz"))
+    assert list(model.variants) == expected["variants"].tolist()
+    folder, suffix = ("volumes", "nii.gz") if model.is_volumetric else ("pictures", "png")
+    found = outputs(model, f"{folder}/5.{suffix}", f"{folder}/5-ann.{suffix}")
+    assert np.ptp(expected["probabilities"]) > 0.005
+    for key in ("labels", "samples"):  # another processor may round a pixel the other way
+        assert np.mean(found.pop(key) != expected[key]) < 1e-3
+    np.testing.assert_allclose(found.pop("area_range"), expected["area_range"], atol=2)
+    np.testing.assert_allclose(found.pop("disagreement"), expected["disagreement"], atol=5e-3)
+    for key, values in found.items():
+        np.testing.assert_allclose(values, expected[key], rtol=1e-2, atol=1e-4, err_msg=key)
+
+
+def assert_holds(found, expected):
+    """All that was there, with the same values. Keys may have been added."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == (pytest.approx(expected, rel=2e-3, abs=2e-3) if isinstance(expected, float) else expected)
+
+
+def document(path):
+    if Path(path).suffix == ".json":
+        return json.loads(Path(path).read_text())
+    with Path(path).open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    return [{key: float(x) if x.replace(".", "", 1).isdigit() else x for key, x in row.items()} for row in rows]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_gives_its_outputs_also_when_saved_again(name, restore):
+    restore(f"models/{name}")
+    model = raterseg.load_model(f"models/{name}")
+    model.save("again")
+    again = raterseg.load_model("again")
+    assert_gives(again, name)
+    described = zip(
+        again.describe().split("\n"), str(np.load(RELEASE / f"expected/{name}.npz")["text"]).split("\n"), strict=True
+    )
+    assert all(now == before or "the consensus is empty" in now for now, before in described)
+    assert (again.card, again.history, again.fingerprint) == (model.card, model.history, model.fingerprint)
+    assert len(model.history) == len(document(f"models/{name}/training-log.json")["entries"]) > 0
+
+
+def test_a_model_keeps_its_network_when_the_default_changes(restore, monkeypatch):
+    restore("models/prism")
+    monkeypatch.setattr("raterseg.nn.unet._WIDTH_AT_STRIDE", {})
+    raterseg.load_model("models/prism").save("again")
+    assert_gives(raterseg.load_model("again"), "prism")
+
+
+def test_an_interrupted_training_ends_as_it_would_have(restore):
+    restore("unfinished/training")
+    model = raterseg.train("pictures", "unfinished/training", resume=True)
+    assert (model.history[-1].step, model.card.finished) == (27, True)
+    assert_gives(raterseg.load_model("unfinished/training"), "resumed")
+
+
+def test_a_finished_training_is_not_done_again(restore):
+    restore("models/volumes")
+    assert_gives(raterseg.train("volumes", "models/volumes", steps=50, resume=True, **SMALL), "volumes")
+
+
+def test_predictions_go_on_and_are_scored_alike(restore):
+    restore("models/prism", "predictions", "unfinished/predictions")
+    model = raterseg.load_model("models/prism")
+    assert raterseg.predict_folder(model, "pictures", "predictions", coco=True, resume=True) == 0
+    assert raterseg.predict_folder(model, "pictures", "unfinished/predictions", coco=True, resume=True) == 3
+    for path in Path("predictions").rglob("*.png"):
+        assert np.mean(pixels(path) != pixels("unfinished" / path)) < 5e-3
+    for name in ("predictions.json", "summary.csv"):
+        assert_holds(document(f"unfinished/predictions/{name}"), document(f"predictions/{name}"))
+    raterseg.evaluate_predictions("predictions", "pictures").write_data(Path("scores"))
+    for name in ("metrics.json", "masks.csv"):
+        assert_holds(document(f"scores/{name}"), document(RELEASE / "expected/evaluation" / name))
+
+
+def test_a_fusion_opens_and_goes_on(restore):
+    restore("fused", "unfinished/fused")
+    done = Path("unfinished/fused/0.png").stat().st_mtime
+    for folder in ("fused", "unfinished/fused"):
+        raterseg.fuse("pictures", folder, resume=True)
+    assert Path("unfinished/fused/0.png").stat().st_mtime == done
+    assert np.array_equal(pixels(Path("fused/3.png")), pixels(Path("unfinished/fused/3.png")))
+    assert raterseg.load_dataset("fused").structures.names == ("disc", "cup")
+
+
+def test_an_audit_keeps_its_figures(restore):
+    restore()
+    raterseg.audit_dataset("pictures").write_data(Path("audit"))
+    expected = document(RELEASE / "expected/audit/audit.json")
+    assert_holds(document("audit/audit.json"), {key: expected[key] for key in expected if key != "findings"})
+    assert_holds(document("audit/images.csv"), document(RELEASE / "expected/audit/images.csv"))
+
+
+def test_a_comparison_trains_and_scores_nothing_again(restore, monkeypatch):
+    restore("comparison")
+    monkeypatch.delattr(comparing, "train")
+    result = raterseg.compare("pictures", "comparison", methods=["mhp", "naive"], steps=40, **SMALL)
+    raterseg.write_report(result, "comparison")
+    for name in ("metrics.json", "table.csv", "masks.csv"):
+        assert_holds(document(f"comparison/{name}"), document(RELEASE / "comparison" / name))
+
+
+def overview(images):
+    with Session(raterseg.load_model("models/prism"), Path(images), Path("review")) as session:
+        found = TestClient(make_app(session), base_url="http://127.0.0.1").get("/api/review").json()
+    return {key: found[key] for key in ("method", "structures", "offered", "images", "verdicts", "style")}
+
+
+def test_a_review_keeps_its_choices_and_its_saved_style(restore):
+    restore("models/prism", "review")
+    expected, found = document(RELEASE / "expected/review.json"), overview("pictures")
+    assert "--as mine" in found["style"]["saved"][0]["command"]
+    del expected["style"]["saved"][0]["command"]
+    assert_holds(found, {key: expected[key] for key in found})
+    assert raterseg.load_model("review/models/mine").variants == ("ann", "bob", "mine")
+
+
+@pytest.mark.parametrize("stored_as", ["NFC", "NFD"])
+def test_a_review_of_file_names_from_a_mac_keeps_its_choices(restore, stored_as):
+    restore("models/prism", "review")
+    images = Path(unicodedata.normalize("NFD", "études"))
+    images.mkdir()
+    for number in range(6):
+        shutil.copy(f"pictures/{number}.png", images / unicodedata.normalize("NFD", f"é{number}.png"))
+    stored = Path("review/review.json").read_text().replace("pictures", "études")
+    for number in range(6):
+        stored = stored.replace(f'"{number}"', f'"é{number}"')
+    Path("review/review.json").write_text(unicodedata.normalize(stored_as, stored), encoding="utf-8")
+    expected, found = document(RELEASE / "expected/review.json"), overview(images)
+    assert_holds(found["verdicts"], expected["verdicts"])
+    assert_holds(found["style"]["questions"], expected["style"]["questions"])
