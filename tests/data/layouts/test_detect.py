@@ -18,8 +18,8 @@ def build(folder, image, mask, raters=("ann", "bob"), cases=CASES):
     expected = set()
     for number, case in enumerate(cases):
         save(folder / image.format(case=case), noise(number))
-        for place, rater in enumerate(raters):
-            drawn = disc(4 + 4 * number + place)
+        for index, rater in enumerate(raters):
+            drawn = disc(4 + 4 * number + index)
             save(folder / mask.format(case=case, rater=rater), grey(drawn))
             expected.add((image.format(case=case), rater, drawn.sum()))
     return expected
@@ -211,11 +211,11 @@ def test_linked_folders_are_followed_without_looping(tmp_path):
 def test_dicom_series_go_with_the_segmentations_that_name_them(tmp_path):
     for number in range(2):
         slices = save_series(tmp_path / f"1.2.{number}", noise(number, SHAPE).astype(np.int16), PatientID=f"p{number}")
-        for place, creator in enumerate(("Ann", "Bob")):
+        for index, creator in enumerate(("Ann", "Bob")):
             save_segmentation(
-                tmp_path / f"export/{'wxyz'[2 * number + place]}.dcm",
+                tmp_path / f"export/{'wxyz'[2 * number + index]}.dcm",
                 slices,
-                {"liver": ball(3 + 2 * number + place)},
+                {"liver": ball(3 + 2 * number + index)},
                 creator,
             )
     raterseg.scan(tmp_path, tmp_path / "manifest.csv")

@@ -41,7 +41,7 @@ def write_coco(path, segmentations, names=("a.png",), **extra):
     document = {
         "images": [{"id": n, "file_name": name, "height": 12, "width": 16} for n, name in enumerate(names)],
         "categories": [{"id": 7, "name": "lesion"}],
-        "annotations": [{"image_id": 0, "category_id": 7, "segmentation": own, **extra} for own in segmentations],
+        "annotations": [{"image_id": 0, "category_id": 7, "segmentation": rings, **extra} for rings in segmentations],
     }
     path.write_text(json.dumps(document))
     return path
@@ -211,7 +211,7 @@ def test_any_masks_written_as_coco_read_back(tmp_path, seed):
     export_coco(tmp_path / "coco.json", ("one", "two"), {"x.jpg": coco_objects(masks)})
     assert np.array_equal(masks_of(tmp_path)[1].any(axis=0), masks)
     theirs = COCO(tmp_path / "coco.json")
-    decoded = np.any([theirs.annToMask(own) for own in theirs.anns.values() if own["category_id"] == 1], axis=0)
+    decoded = np.any([theirs.annToMask(item) for item in theirs.anns.values() if item["category_id"] == 1], axis=0)
     assert np.mean(decoded != masks[0]) < 0.05
 
 

@@ -48,8 +48,8 @@ def find_layout(
         raise RatersegError("Give one folder, with --pattern if need be, or else export files and --images FOLDER.")
     settings = PathFinder(layout.root).find(CONFIG_NAME)
     if settings.exists():
-        own = read_config(settings)
-        layout.config = replace(own, structures=own.structures or layout.config.structures)
+        declared = read_config(settings)
+        layout.config = replace(declared, structures=declared.structures or layout.config.structures)
         layout.tables.add(settings)
     if not layout.rows:
         raise listed(

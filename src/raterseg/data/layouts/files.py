@@ -26,7 +26,7 @@ class FileIndex:
 
         def likeness(path: Path) -> tuple[int, int, bool]:
             pairs = zip(reversed(folders), reversed(path.parts[:-1]), strict=False)
-            same = [wanted == folded(own) for wanted, own in pairs]
+            same = [wanted == folded(found) for wanted, found in pairs]
             return [*same, False].index(False), sum(same), folded(path.name).endswith(split_suffix(name)[1])
 
         best = max(map(likeness, found), default=None)

@@ -32,7 +32,7 @@ class Match(NamedTuple):
         return self.is_exact, self.end - self.start, self.end - self.start == self.length
 
     @property
-    def place(self) -> tuple[int, bool, bool]:
+    def spot(self) -> tuple[int, bool, bool]:
         return self.part, self.start == 0, self.end == self.length
 
 
@@ -45,19 +45,19 @@ class ImageIndex:
 
     def __init__(self, listing: Listing, images: Sequence[Path]) -> None:
         parts = {image: path_parts(listing, image) for image in images}
-        common = set.intersection(*(set(map(tokens, own)) for own in parts.values())) if len(images) > 1 else set()
+        common = set.intersection(*(set(map(tokens, names)) for names in parts.values())) if len(images) > 1 else set()
         telling = {
-            image: [part for part in own if tokens(part) not in common and not _is_filler(part)]
-            for image, own in parts.items()
+            image: [part for part in names if tokens(part) not in common and not _is_filler(part)]
+            for image, names in parts.items()
         }
-        self.folders = {image: own[:-1] for image, own in telling.items()}
-        self._contexts = {image: frozenset(map(_folder_key, own[:-1])) for image, own in telling.items()}
+        self.folders = {image: names[:-1] for image, names in telling.items()}
+        self._contexts = {image: frozenset(map(_folder_key, names[:-1])) for image, names in telling.items()}
         self._all_contexts = frozenset().union(*self._contexts.values())
-        names = {image: tokens(own[-1]) for image, own in telling.items() if own}
+        image_names = {image: tokens(names[-1]) for image, names in telling.items() if names}
         self._exact: dict[Name, dict[frozenset[Name], list[Path]]] = defaultdict(lambda: defaultdict(list))
         self._short: dict[Name, dict[frozenset[Name], list[Path]]] = defaultdict(lambda: defaultdict(list))
-        head, tail = (_shared_length({name[::way] for name in names.values()}) for way in (1, -1))
-        for image, name in names.items():
+        head, tail = (_shared_length({name[::way] for name in image_names.values()}) for way in (1, -1))
+        for image, name in image_names.items():
             self._exact[name][self._contexts[image]].append(image)
             shortened = (name, _without_plain_ends(name), name[head : len(name) - tail], name[: len(name) - tail])
             for short in set(map(_loosely, shortened)) - {()}:
@@ -72,7 +72,7 @@ class ImageIndex:
     def in_file_name(self, parts: Sequence[str], images: tuple[Path, ...]) -> Match | None:
         """Where the last part of the path begins or ends with the name of these images, too."""
         found = (match for match in self._all_matches(parts) if match.part == -1 and match.images == images)
-        return max((match for match in found if any(match.place[1:])), key=lambda match: match.strength, default=None)
+        return max((match for match in found if any(match.spot[1:])), key=lambda match: match.strength, default=None)
 
     def named(self, case: str, folders: Iterable[str]) -> tuple[Path, ...]:
         """The images that go by this name, for a file in these folders."""
@@ -88,17 +88,17 @@ class ImageIndex:
 
     def _all_matches(self, parts: Sequence[str]) -> Iterator[Match]:
         for part in range(-len(parts), 0):
-            own, context = tokens(parts[part]), self._context(parts[:part])
-            for start, end in combinations(range(len(own) + 1), 2):
-                for is_exact, images in self._look_up(own[start:end], context):
-                    yield Match(images, part, start, end, len(own), is_exact)
+            found, context = tokens(parts[part]), self._context(parts[:part])
+            for start, end in combinations(range(len(found) + 1), 2):
+                for is_exact, images in self._look_up(found[start:end], context):
+                    yield Match(images, part, start, end, len(found), is_exact)
 
     def _look_up(self, name: Name, context: frozenset[Name]) -> Iterator[tuple[bool, tuple[Path, ...]]]:
         """Exactly, then loosely. A mask in one patient's or split's folder never goes with an image in another's."""
-        for is_exact, places in ((True, self._exact.get(name)), (False, self._short.get(_loosely(name)))):
-            if places and context in places:
-                yield is_exact, tuple(places[context])
-            elif places and (found := [image for own, images in places.items() if context <= own for image in images]):
+        for is_exact, known in ((True, self._exact.get(name)), (False, self._short.get(_loosely(name)))):
+            if known and context in known:
+                yield is_exact, tuple(known[context])
+            elif known and (found := [image for key, images in known.items() if context <= key for image in images]):
                 yield is_exact, tuple(found)
 
 
@@ -109,7 +109,7 @@ def _loosely(name: Name) -> Name:
 
 def _shared_length(names: set[Name]) -> int:
     """How many tokens all these names begin with, if there are several."""
-    return sum(1 for _ in takewhile(lambda own: len(set(own)) == 1, zip(*names, strict=False))) * (len(names) > 1)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*names, strict=False))) * (len(names) > 1)
 
 
 def _is_filler(part: str) -> bool:
@@ -122,5 +122,5 @@ def _folder_key(folder: str) -> Name:
 
 
 def _without_plain_ends(name: Name) -> Name:
-    telling = [place for place, token in enumerate(name) if token not in PLAIN_WORDS]
+    telling = [index for index, token in enumerate(name) if token not in PLAIN_WORDS]
     return name[telling[0] : telling[-1] + 1] if telling else name

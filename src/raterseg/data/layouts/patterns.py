@@ -95,9 +95,9 @@ class _Spelt:
 
     def find(self, mask: Path, fields: Fields) -> dict[Path, dict[str, str | None]]:
         return {
-            image: {name: value for name, value in own.items() if name != "case"}
-            for image, own in self._by_case[tokens(fields["case"])]
-            if all(tokens(own[name]) == tokens(fields[name]) for name in own.keys() & fields.keys())
+            image: {name: value for name, value in of_image.items() if name != "case"}
+            for image, of_image in self._by_case[tokens(fields["case"])]
+            if all(tokens(of_image[name]) == tokens(fields[name]) for name in of_image.keys() & fields.keys())
         }
 
 

@@ -113,4 +113,4 @@ def _trace(layout: Layout, photograph: Path, drawings: list[Path]) -> tuple[_Cro
         else:
             layout.leave_out([path], "shows no two closed contours, one inside the other")
     box = square_around(np.any(list(labels.values()), axis=0), _CROP) if labels else ()
-    return _Crop(photograph, box), [_Filled(path, png_bytes(own[box])) for path, own in labels.items()]
+    return _Crop(photograph, box), [_Filled(path, png_bytes(mask[box])) for path, mask in labels.items()]

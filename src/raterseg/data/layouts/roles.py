@@ -31,17 +31,17 @@ def find_masks(listing: Listing, paths: Sequence[Path]) -> set[Path]:
 def said_to_be_masks(listing: Listing, paths: Sequence[Path]) -> dict[Path, bool | None]:
     """None where the path does not say. A word that every path has says nothing."""
     parts = {path: [words(part) for part in path_parts(listing, path)] for path in paths}
-    common = set.intersection(*(set().union(*own) for own in parts.values())) if paths else set()
+    common = set.intersection(*(set().union(*names) for names in parts.values())) if paths else set()
 
-    def said(own: list[set[str]], is_bare: bool) -> bool | None:
-        *folders, name = (part - common for part in own)
+    def said(names: list[set[str]], is_bare: bool) -> bool | None:
+        *folders, name = (part - common for part in names)
         telling = (part for part in folders[::-1] if part & (_MASK_OR_RATER | IMAGE_WORDS))
         by_folder = next((bool(part & _MASK_OR_RATER) for part in telling), None)
         if name & _MASK_OR_RATER:
             return None if by_folder is False else True
         return False if by_folder is None and is_bare else by_folder
 
-    return {path: said(own, split_suffix(path.name)[0].lower() in IMAGE_WORDS) for path, own in parts.items()}
+    return {path: said(names, split_suffix(path.name)[0].lower() in IMAGE_WORDS) for path, names in parts.items()}
 
 
 def looking_like_masks(listing: Listing, paths: Sequence[Path]) -> set[Path]:

@@ -34,8 +34,8 @@ def tools_layout(listing: Listing, exports: Sequence[Export], skip_unmarked: boo
     seen: Counter[str] = Counter()
     for export, drawing, image in placed:
         shape = drawing.shape or read_picture(image).pixels.shape[:2]
-        own = files[export.path]
-        rater = own if by_file else drawing.rater
+        file_name = files[export.path]
+        rater = file_name if by_file else drawing.rater
         for label in dict.fromkeys(labels.values()):
             name = "#".join(
                 filter(None, [listing.relative(export.path), listing.relative(image), drawing.rater, label])
@@ -44,7 +44,7 @@ def tools_layout(listing: Listing, exports: Sequence[Export], skip_unmarked: boo
             regions = tuple(
                 (region, bool(marked)) for marked, region in drawing.regions if not marked or labels[marked] == label
             )
-            values = {"rater": rater, "structure": label, "split": None if by_file else split_in([own])}
+            values = {"rater": rater, "structure": label, "split": None if by_file else split_in([file_name])}
             layout.add(image, Painted(export.path, shape, regions), values, name + f"#{seen[name]}" * (seen[name] > 1))
     return layout
 
@@ -99,7 +99,7 @@ def _telling_names(listing: Listing, exports: Sequence[Export]) -> list[str]:
     """The parts of each export's path that the others' do not all have."""
     parts = [listing.relative(export.path.with_suffix("")).split("/") for export in exports]
     common = set.intersection(*map(set, parts))
-    names = ["/".join(part for part in own if part not in common) for own in parts]
+    names = ["/".join(part for part in names if part not in common) for names in parts]
     return names if len(set(names)) == len(names) else [export.path.name for export in exports]
 
 

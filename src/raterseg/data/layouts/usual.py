@@ -62,11 +62,11 @@ def _by_name(listing: Listing, index: ImageIndex, masks: Sequence[Path]) -> dict
     options = {mask: found for mask in masks if (found := index.matches(path_parts(listing, mask)))}
     reached = defaultdict(set)
     for match in (match for found in options.values() for match in found):
-        reached[match.place].add(match.images)
+        reached[match.spot].add(match.images)
     chosen = {}
     for mask, found in options.items():
-        most = max(len(reached[match.place]) for match in found)
-        best = [match for match in found if len(reached[match.place]) == most]
+        most = max(len(reached[match.spot]) for match in found)
+        best = [match for match in found if len(reached[match.spot]) == most]
         rivals = sorted({image for match in best for image in match.images})
         if len(rivals) > 1:
             patterns = " or ".join(f"--pattern '{_as_pattern(listing, mask, match)}'" for match in best[:2])
@@ -89,10 +89,10 @@ def _consistent(listing: Listing, matches: dict[Path, Match]) -> dict[Path, Matc
         *folders, name = path_parts(listing, mask)
         return re.sub(r"\d+", "0", "/".join(folders)), len(tokens(name))
 
-    places: dict[object, Counter[object]] = defaultdict(Counter)
+    spots: dict[object, Counter[object]] = defaultdict(Counter)
     for mask, match in matches.items():
-        places[kind(mask)][match.place] += 1
-    return {mask: match for mask, match in matches.items() if match.place == places[kind(mask)].most_common(1)[0][0]}
+        spots[kind(mask)][match.spot] += 1
+    return {mask: match for mask, match in matches.items() if match.spot == spots[kind(mask)].most_common(1)[0][0]}
 
 
 def _by_folder(listing: Listing, images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, Path]:
@@ -106,8 +106,8 @@ def _by_folder(listing: Listing, images: Sequence[Path], masks: Sequence[Path]) 
 
 
 def _beyond(listing: Listing, mask: Path, image: Path) -> list[str]:
-    own = path_parts(listing, image)
-    return [part for part in path_parts(listing, mask) if part not in own]
+    image_parts = path_parts(listing, image)
+    return [part for part in path_parts(listing, mask) if part not in image_parts]
 
 
 def _name_span(part: str, match: Match) -> tuple[int, int]:
@@ -119,10 +119,10 @@ def _beside_name(parts: list[str], match: Match, index: ImageIndex) -> list[str]
     """What a mask's path says besides which image it belongs to."""
     name, rest = parts[match.part], []
     start, end = _name_span(name, match)
-    for place, part in enumerate(parts, -len(parts)):
-        if place == match.part:
+    for index_from_end, part in enumerate(parts, -len(parts)):
+        if index_from_end == match.part:
             rest += [name[:start].strip(_SEPARATORS), name[end:].strip(_SEPARATORS)]
-        elif tokens(part) != tokens(name[start:end]) or place > match.part:
+        elif tokens(part) != tokens(name[start:end]) or index_from_end > match.part:
             rest += [] if index.is_folder_of(match.images[0], part) else [part]
     return [part for part in rest if part]
 

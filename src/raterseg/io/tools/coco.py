@@ -50,8 +50,8 @@ def coco_objects(masks: Mask) -> dict[str, Any]:
     for category, mask in enumerate(masks, start=1):
         objects = ndimage.label(mask, np.ones((3, 3)))[0]
         for number, (rows, columns) in enumerate(ndimage.find_objects(objects), start=1):
-            own = objects[rows, columns] == number
-            outline, *holes = find_contours(np.pad(own, 1), 0.5, fully_connected="high")
+            inside = objects[rows, columns] == number
+            outline, *holes = find_contours(np.pad(inside, 1), 0.5, fully_connected="high")
             segmentation: object
             if holes:
                 segmentation = {"size": [height, width], "counts": run_lengths((objects == number).ravel("F")).tolist()}
@@ -62,8 +62,8 @@ def coco_objects(masks: Mask) -> dict[str, Any]:
                 {
                     "category_id": category,
                     "segmentation": segmentation,
-                    "area": int(own.sum()),
-                    "bbox": [columns.start, rows.start, own.shape[1], own.shape[0]],
+                    "area": int(inside.sum()),
+                    "bbox": [columns.start, rows.start, inside.shape[1], inside.shape[0]],
                     "iscrowd": int(bool(holes)),
                 }
             )
@@ -73,16 +73,16 @@ def coco_objects(masks: Mask) -> dict[str, Any]:
 def write_coco(path: Path, structures: tuple[str, ...], images: Mapping[str, dict[str, Any]]) -> None:
     """`images` holds each file name's `coco_objects`."""
     numbered = list(enumerate(images.items(), start=1))
-    annotations = [{"image_id": image, **own} for image, (_, objects) in numbered for own in objects["annotations"]]
+    annotations = [{"image_id": image, **item} for image, (_, objects) in numbered for item in objects["annotations"]]
     document = {
         "info": {"description": "Computed by raterseg", "format_version": FORMAT_VERSION},
         "licenses": [],
         "images": [
-            {"id": image, "file_name": name, "width": own["width"], "height": own["height"]}
-            for image, (name, own) in numbered
+            {"id": image, "file_name": name, "width": item["width"], "height": item["height"]}
+            for image, (name, item) in numbered
         ],
         "categories": [{"id": number, "name": name} for number, name in enumerate(structures, start=1)],
-        "annotations": [{"id": number, **own} for number, own in enumerate(annotations, start=1)],
+        "annotations": [{"id": number, **item} for number, item in enumerate(annotations, start=1)],
     }
     write_json(path, document, indent=None)
 

@@ -77,13 +77,13 @@ def _add(drawing: Drawing, result: dict[str, Any]) -> None:
 
 class _Bits:
     def __init__(self, content: bytes) -> None:
-        self._content, self._place = content, 0
+        self._content, self._position = content, 0
 
     def take(self, count: int) -> int:
-        start, end = self._place, self._place + count
+        start, end = self._position, self._position + count
         if end > 8 * len(self._content):
             raise ValueError("a brush region is cut short")
-        self._place = end
+        self._position = end
         return int.from_bytes(self._content[start // 8 : (end + 7) // 8]) >> (-end % 8) & ((1 << count) - 1)
 
 
