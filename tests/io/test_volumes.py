@@ -65,7 +65,7 @@ def test_every_storage_order_turns_into_the_same_upright_volume(tmp_path, order)
     one, other = read_volume(first), read_volume(tmp_path / "b.nrrd")
     assert one.grid.plane == other.grid.plane == 0
     for plane in range(3):
-        assert np.array_equal(*(own.grid.canonical(plane).apply(own.values[0]) for own in (one, other)))
+        assert np.array_equal(*(image.grid.canonical(plane).apply(image.values[0]) for image in (one, other)))
 
 
 def test_labels_under_a_scaling_header_are_rounded_and_fractions_refused(tmp_path):

@@ -14,25 +14,25 @@ from raterseg.io.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableErr
 def with_segments(origin: str, rows: list[Row]) -> list[Row]:
     """A segment's label is its structure, since its number differs from file to file."""
     segments = {row: found for row in rows if (found := _segments(row))}
-    is_one_structure = _labels_are_arbitrary({row: own for row, own in segments.items() if not row.structure})
-    spellings = first_spellings(label for own in segments.values() for label in own.values())
+    is_one_structure = _labels_are_arbitrary({row: labels for row, labels in segments.items() if not row.structure})
+    spellings = first_spellings(label for labels in segments.values() for label in labels.values())
     result = []
     for row in rows:
-        own = segments.get(row)
-        if not own:
+        labels = segments.get(row)
+        if not labels:
             result.append(row)
             continue
-        numbers = {folded(label): number for number, label in own.items()}
-        if len(numbers) < len(own):
+        numbers = {folded(label): number for number, label in labels.items()}
+        if len(numbers) < len(labels):
             raise RatersegError(f"{origin}, {row.where}: two segments of {row.mask_name} have one label. Rename one.")
-        if len(own) == 1 and (row.structure or is_one_structure):
-            result.append(replace(row, segment=next(iter(own))))
+        if len(labels) == 1 and (row.structure or is_one_structure):
+            result.append(replace(row, segment=next(iter(labels))))
         elif not row.structure:
-            result += [replace(row, segment=number, structure=spellings[label]) for number, label in own.items()]
+            result += [replace(row, segment=number, structure=spellings[label]) for number, label in labels.items()]
         elif folded(row.structure) in numbers:
             result.append(replace(row, segment=numbers[folded(row.structure)]))
         else:
-            raise RatersegError(f"{origin}, {row.where}: {unknown('segment', row.structure, own.values())}")
+            raise RatersegError(f"{origin}, {row.where}: {unknown('segment', row.structure, labels.values())}")
     return result
 
 
@@ -47,7 +47,7 @@ def _segments(row: Row) -> dict[int, str]:
 
 def _labels_are_arbitrary(segments: dict[Row, dict[int, str]]) -> bool:
     """Whether each file has one segment under a label of its own, such as an annotation's number."""
-    labels = Counter(label for own in segments.values() for label in own.values())
+    labels = Counter(label for named in segments.values() for label in named.values())
     drawn = Counter((file_of(row.image), row.rater) for row in segments if row.rater)
     if len(labels) < 2 or not len(labels) == labels.total() == len(segments) or max(drawn.values(), default=1) > 1:
         return False

@@ -79,11 +79,11 @@ def read_series(location: Path) -> Image:
     """A folder of slices, or one file with all of them, in the order of their positions."""
     frames = _series_frames(location)
     _, _, first, shape = frames[0]
-    if any(size != shape or not np.allclose(place[:, 1:3], first[:, 1:3], atol=1e-3) for _, _, place, size in frames):
+    if any(size != shape or not np.allclose(plane[:, 1:3], first[:, 1:3], atol=1e-3) for _, _, plane, size in frames):
         raise UnreadableError(location, "its slices differ in size or orientation. Remove those that do not belong")
     check_voxels(location, (len(frames), *shape))
     frames.sort(key=lambda frame: float(frame[2][:, 3] @ first[:, 0]))
-    positions = np.array([place[:, 3] for _, _, place, _ in frames])
+    positions = np.array([plane[:, 3] for _, _, plane, _ in frames])
     step = (positions[-1] - positions[0]) / (len(frames) - 1) if len(frames) > 1 else first[:, 0]
     gaps, length = np.diff(positions, axis=0), np.linalg.norm(step)
     if not length or (np.linalg.norm(gaps - step, axis=1) > _UNEVEN * length).any():
@@ -93,14 +93,14 @@ def read_series(location: Path) -> Image:
             f"its slices lie {sizes.min():.3g} to {sizes.max():.3g} mm apart, so some are missing or repeated. "
             "Export the series again",
         )
-    places: dict[Path, dict[int, int]] = {}
-    for place, (path, number, _, _) in enumerate(frames):
-        places.setdefault(path, {})[number] = place
+    indices: dict[Path, dict[int, int]] = {}
+    for index, (path, number, _, _) in enumerate(frames):
+        indices.setdefault(path, {})[number] = index
     slices: dict[int, Array] = {}
-    for path, own in places.items():
+    for path, index_of in indices.items():
         with _opened(path) as file:
-            slices |= {own[n]: _intensities(file, frame, n) for n, frame in enumerate(_stored_frames(file))}
-    voxels = np.stack([slices.pop(place) for place in range(len(frames))])
+            slices |= {index_of[n]: _intensities(file, frame, n) for n, frame in enumerate(_stored_frames(file))}
+    voxels = np.stack([slices.pop(index) for index in range(len(frames))])
     if voxels.ndim != 3:
         raise UnreadableError(location, "is in colour, and a volume needs one channel. Convert it to grey")
     affine = affine_from_lps(np.column_stack([step, first[:, 1:3]]), positions[0])
@@ -120,8 +120,8 @@ def read_segment(path: Path, number: int) -> list[Image]:
                 inside = pixels > file.get("MaximumFractionalValue", 1) / 2
             else:
                 continue
-            place = _place(path, file, index)
-            grid = Grid.of(path, (1, *inside.shape), affine_from_lps(place[:, :3], place[:, 3]))
+            plane = _place(path, file, index)
+            grid = Grid.of(path, (1, *inside.shape), affine_from_lps(plane[:, :3], plane[:, 3]))
             frames.append(Image(inside[None, None].view(np.uint8), grid))
         return frames
 

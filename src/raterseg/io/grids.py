@@ -95,7 +95,7 @@ class Grid:
             return Orientation((0, 1), ())
         world_axes, wanted = self._world_axes(), [2 - plane, *(w for w in (2, 1, 0) if w != 2 - plane)]
         order = tuple(world_axes.index(w) for w in wanted)
-        return Orientation(order, tuple(place for place, w in enumerate(wanted) if self.affine[w, order[place]] > 0))
+        return Orientation(order, tuple(axis for axis, w in enumerate(wanted) if self.affine[w, order[axis]] > 0))
 
     def _world_axes(self) -> tuple[int, ...]:
         """For each of the array's axes, the nearest of the world's."""

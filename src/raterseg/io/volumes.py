@@ -140,8 +140,8 @@ class OnGrid(Derived):
             raise GridError(self.path, mask.grid, self.grid)
         voxels = resample(mask.values[0], mask.grid, self.grid)
         before, after = (
-            np.count_nonzero(own) * abs(np.linalg.det(grid.affine))
-            for own, grid in ((mask.values[0], mask.grid), (voxels, self.grid))
+            np.count_nonzero(values) * abs(np.linalg.det(grid.affine))
+            for values, grid in ((mask.values[0], mask.grid), (voxels, self.grid))
         )
         if after < _LEAST_KEPT * before:
             raise UnreadableError(
@@ -158,12 +158,12 @@ def _stacked(path: Path, frames: list[Image]) -> Image:
     step = min([1.0, *gaps[gaps > 0.01]])  # the slice thickness, unless frames lie closer
     affine[:, 3] += affine[:, 0] * depths.min()
     affine[:, 0] *= step
-    places = np.rint((depths - depths.min()) / step).astype(int)
-    shape = (places.max() + 1, *frames[0].grid.shape[1:])
+    indices = np.rint((depths - depths.min()) / step).astype(int)
+    shape = (indices.max() + 1, *frames[0].grid.shape[1:])
     check_voxels(path, shape)
     voxels = np.zeros(shape, np.uint8)
-    for place, frame in zip(places, frames, strict=True):
-        voxels[place] |= frame.values[0, 0]
+    for index, frame in zip(indices, frames, strict=True):
+        voxels[index] |= frame.values[0, 0]
     return Image(voxels[None], Grid.of(path, shape, affine))
 
 
