@@ -1,6 +1,6 @@
 """The layout of a folder of predicted or fused masks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +13,11 @@ from raterseg.errors import unknown
 from raterseg.io.formats import write_map
 from raterseg.io.grids import Grid
 from raterseg.io.names import respelt, safe_names
+from raterseg.io.segmentations.segment import Result
+from raterseg.io.segmentations.writing import FORMATS as FORMATS
+from raterseg.io.segmentations.writing import check_format as check_format
+from raterseg.io.segmentations.writing import write_result
+from raterseg.io.sources import Source
 from raterseg.io.stored import StoredFormat
 
 CONSENSUS = "consensus"
@@ -95,3 +100,19 @@ def write_layers(
             key, parent = (structure, folder / subfolder) if len(structures) > 1 else (None, folder)
             files[key] = write_map(parent, name, layer, grid)
     return files
+
+
+def write_segmentation(
+    folder: Path,
+    name: str,
+    format: str,
+    masks: Mapping[str, Mask],
+    image: Source,
+    grid: Grid,
+    *,
+    algorithm: str,
+    automatic: bool,
+) -> dict[str | None, Path]:
+    """Write masks, by their structures' names, as one file in one of `FORMATS`. Gives that file for each."""
+    path = write_result(folder / name, format, Result(masks, algorithm, automatic), image, grid)
+    return dict.fromkeys(masks, path)

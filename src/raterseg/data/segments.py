@@ -3,11 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from raterseg.data.manifest import Row
 from raterseg.errors import RatersegError, some, unknown, warn
 from raterseg.io import dicom
 from raterseg.io.names import first_spellings, folded
+from raterseg.io.segmentations.segment import Selection
 from raterseg.io.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, file_of
 
 
@@ -26,14 +28,20 @@ def with_segments(origin: str, rows: list[Row]) -> list[Row]:
         if len(numbers) < len(labels):
             raise RatersegError(f"{origin}, {row.where}: two segments of {row.mask_name} have one label. Rename one.")
         if len(labels) == 1 and (row.structure or is_one_structure):
-            result.append(replace(row, segment=next(iter(labels))))
+            result.append(replace(row, segment=_selection(next(iter(labels)))))
         elif not row.structure:
-            result += [replace(row, segment=number, structure=spellings[label]) for number, label in labels.items()]
+            result += [
+                replace(row, segment=_selection(number), structure=spellings[label]) for number, label in labels.items()
+            ]
         elif folded(row.structure) in numbers:
-            result.append(replace(row, segment=numbers[folded(row.structure)]))
+            result.append(replace(row, segment=_selection(numbers[folded(row.structure)])))
         else:
             raise RatersegError(f"{origin}, {row.where}: {unknown('segment', row.structure, labels.values())}")
     return result
+
+
+def _selection(number: int) -> Any:
+    return Selection("dicom-seg", ((number, 1),))
 
 
 def _segments(row: Row) -> dict[int, str]:

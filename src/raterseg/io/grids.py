@@ -1,17 +1,14 @@
-"""Where an image's pixels lie in space, and how to bring one volume onto another's grid."""
+"""Where an image's pixels lie in space."""
 
 from dataclasses import dataclass, field
-from itertools import permutations, product
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from raterseg.arrays import Array, Floats, Shape
 from raterseg.io.sources import UnreadableError
 
-_TOLERANCE = 0.02
-"""In voxels, at the far corners. Headers round their numbers, some to six digits."""
 _THICK = 1.5
 """Slices this much further apart than their pixels were acquired as slices."""
 
@@ -40,6 +37,8 @@ class Grid:
     picture's to distances down and across."""
     nifti_header: bytes | None = field(default=None, compare=False, repr=False)
     unit: str = "mm"
+    slice_depths: tuple[float, ...] = field(default=(), compare=False, repr=False)
+    """Where the slices of a DICOM series really lie along the first axis: near 0, 1, 2, but a little unevenly."""
 
     @classmethod
     def of_picture(cls, shape: Shape, spacing: tuple[float, float] | None = None) -> "Grid":
@@ -97,6 +96,12 @@ class Grid:
         order = tuple(world_axes.index(w) for w in wanted)
         return Orientation(order, tuple(axis for axis, w in enumerate(wanted) if self.affine[w, order[axis]] > 0))
 
+    def evened(self, depths: Floats) -> Floats:
+        """Positions along the first axis, moved so that those on a real slice become its index."""
+        if not self.slice_depths:
+            return depths
+        return depths + np.interp(depths, self.slice_depths, np.arange(self.shape[0]) - self.slice_depths)
+
     def _world_axes(self) -> tuple[int, ...]:
         """For each of the array's axes, the nearest of the world's."""
         closeness = np.abs(self.affine[:3, :3]) / self.spacing
@@ -106,26 +111,3 @@ class Grid:
 def affine_from_lps(steps: Floats, origin: Floats) -> Floats:
     """From DICOM's and ITK's axes (left, posterior, superior), with a column of `steps` per array axis."""
     return np.diag([-1.0, -1, 1, 1]) @ np.vstack([np.column_stack([steps, origin]), [0, 0, 0, 1]])
-
-
-def locate(grid: Grid, target: Grid) -> tuple[Orientation, tuple[slice, ...]] | None:
-    """If each voxel of `grid` is one of `target`: the orientation that lines them up, and the box that they fill."""
-    actual = np.linalg.solve(target.affine, grid.affine)[:3]
-    long = np.array(grid.shape) > 1  # the step along an axis of one voxel says nothing
-    ideal = np.rint(actual) * [*long, 1]
-    corners = np.array(list(product(*((0, side - 1) for side in grid.shape), [1]))).T
-    reached, steps = (ideal @ corners).astype(int), np.abs(ideal[:, :3])
-    is_lattice = np.array_equal(steps.sum(axis=0), long) and steps.sum(axis=1).max() <= 1
-    is_inside = reached.min() >= 0 and (reached.max(axis=1) < target.shape).all()
-    if not (is_lattice and is_inside and np.abs(actual @ corners - reached).max() <= _TOLERANCE):
-        return None
-    flat = iter(np.flatnonzero(~long).tolist())
-    order = tuple(int(row.argmax()) if row.any() else next(flat) for row in steps)
-    flips = tuple(np.flatnonzero(ideal[:, :3].min(axis=1) < 0).tolist())
-    return Orientation(order, flips), tuple(slice(ends.min(), ends.max() + 1) for ends in reached)
-
-
-def resample(voxels: Array, grid: Grid, target: Grid) -> Array:
-    """Each voxel of `target` takes the nearest of the volume's, and 0 outside it."""
-    matrix = np.linalg.solve(grid.affine, target.affine)
-    return ndimage.affine_transform(voxels, matrix, output_shape=target.shape, order=0, mode="grid-constant")

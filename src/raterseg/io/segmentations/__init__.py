@@ -1,0 +1,1 @@
+"""Files that hold several structures: DICOM-SEG, RTSTRUCT, Slicer's .seg.nrrd, and volumes with channels."""

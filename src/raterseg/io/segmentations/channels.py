@@ -1,0 +1,51 @@
+"""A volume with a channel per structure."""
+
+from pathlib import Path
+
+import numpy as np
+
+from raterseg.arrays import Array, Mask, border_values
+from raterseg.io.grids import Grid
+from raterseg.io.placing import Placement
+from raterseg.io.segmentations.segment import Segment, Selection, keeping_last
+from raterseg.io.sources import UnreadableError
+from raterseg.io.volume_files import read_channels
+
+_MOST_CHANNELS = 256
+_NEARLY_WHOLE = 0.02
+
+
+def list_segments(path: Path, count: int) -> tuple[Segment, ...]:
+    if count > _MOST_CHANNELS:
+        raise UnreadableError(path, f"has {count:,} channels or time points. Save each mask as a volume of its own")
+    return tuple(Segment(index, f"channel-{index + 1}") for index in range(count))
+
+
+def background_channel(path: Path) -> int | None:
+    """In a one-hot file, whose every voxel is in one channel: the first or last, if it holds most of the border."""
+    masks, _ = _read_masks(path)
+    if not (masks.sum(axis=0, dtype=np.uint16) == 1).all():
+        return None
+    return next((index for index in (0, len(masks) - 1) if border_values(masks[index]).mean() > 0.5), None)
+
+
+def read_segments(selection: Selection, placement: Placement) -> Array:
+    masks, grid = _read_masks(placement.path)
+    voxels = np.zeros(grid.shape, selection.dtype)
+    for index, label in selection.labels:
+        voxels[masks[index]] = label
+    return placement.place(voxels, grid)
+
+
+@keeping_last
+def _read_masks(path: Path) -> tuple[Mask, Grid]:
+    volume = read_channels(path)
+    masks = volume.values > 0.5
+    for number, (values, mask) in enumerate(zip(volume.values, masks, strict=True), start=1):
+        if np.abs(values - mask * np.rint(values.max()).astype(values.dtype)).max() > _NEARLY_WHOLE:
+            raise UnreadableError(
+                path,
+                f"has a channel per structure, and channel {number} is not just on and off. "
+                "Threshold it, or save each channel as a volume of its own",
+            )
+    return masks, volume.grid

@@ -1,0 +1,55 @@
+"""Writing DICOM segmentations (SEG), with highdicom."""
+
+import logging
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raterseg.io.dicom_series import sorted_slices
+from raterseg.io.grids import Grid
+from raterseg.io.output import replacing
+from raterseg.io.segmentations.segment import PRODUCER, Result, colour_of
+from raterseg.io.segmentations.source_series import LONGEST_TEXT, new_instance, read_source
+
+
+def write_dicom_seg(path: Path, result: Result, image: Path, grid: Grid) -> None:
+    import highdicom
+
+    logging.getLogger("highdicom").setLevel(logging.ERROR)  # it remarks on each empty segment
+    masks = np.stack(list(result.masks.values()), axis=-1).view(np.uint8)
+    if grid.dimensions == 2:
+        sources, masks = [read_source(image)], masks[None]
+    else:
+        slices = sorted_slices(image)
+        order = sorted(range(len(slices)), key=lambda index: slices[index].frame)  # as a multi-frame file has them
+        sources = [read_source(file) for file in dict.fromkeys(slices[index].path for index in order)]
+        masks = masks if order == sorted(order) else masks[order]
+    segmentation = highdicom.seg.Segmentation(
+        sources,
+        masks,
+        "BINARY",
+        [_description(index, name, result) for index, name in enumerate(result.masks)],
+        content_label="SEGMENTATION",
+        **new_instance(result),
+    )
+    with replacing(path) as temporary:
+        segmentation.save_as(temporary, enforce_file_format=True)
+
+
+def _description(index: int, name: str, result: Result) -> Any:
+    """What a structure is, only its name says, so each is coded as tissue."""
+    import highdicom
+    from pydicom.sr.codedict import codes
+
+    family = codes.DCM.ArtificialIntelligence if result.automatic else codes.DCM.MorphologicalOperations
+    return highdicom.seg.SegmentDescription(
+        index + 1,
+        name,
+        codes.SCT.Tissue,
+        codes.SCT.Tissue,
+        result.algorithm_type,
+        highdicom.AlgorithmIdentificationSequence(result.algorithm[:LONGEST_TEXT], family, version(PRODUCER)),
+        display_color=highdicom.color.CIELabColor.from_rgb(*colour_of(index)),
+    )

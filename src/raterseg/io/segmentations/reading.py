@@ -1,0 +1,38 @@
+"""Which segments a mask file has, and reading some of them."""
+
+from pathlib import Path
+
+from raterseg.arrays import Array
+from raterseg.io import dicom
+from raterseg.io.placing import Placement
+from raterseg.io.segmentations import channels, dicom_seg, rtstruct, slicer
+from raterseg.io.segmentations.segment import Contents, Segment, Selection
+from raterseg.io.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES
+from raterseg.io.volume_files import read_fields
+
+_READERS = {
+    "dicom-seg": dicom_seg.read_segments,
+    "rtstruct": rtstruct.read_rois,
+    "seg.nrrd": slicer.read_segments,
+    "channels": channels.read_segments,
+}
+
+
+def read_contents(path: Path) -> Contents | None:
+    """None for a plain mask."""
+    if path.name.lower().endswith(PICTURE_SUFFIXES) or path.is_dir():
+        return None
+    if path.name.lower().endswith(VOLUME_SUFFIXES):
+        count, fields = read_fields(path)
+        if slicer.is_segmentation(fields):
+            return Contents("seg.nrrd", slicer.list_segments(path, count, fields))
+        return Contents("channels", channels.list_segments(path, count)) if count > 1 else None
+    header = dicom.read_header(path)
+    if header.is_structure_set:
+        return Contents("rtstruct", rtstruct.list_rois(path))
+    segments = tuple(Segment(number, label) for number, label in header.segments.items())
+    return Contents("dicom-seg", segments) if segments else None
+
+
+def read_selection(selection: Selection, placement: Placement) -> Array:
+    return _READERS[selection.kind](selection, placement)

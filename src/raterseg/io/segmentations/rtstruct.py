@@ -1,0 +1,137 @@
+"""Reading radiotherapy structure sets (RTSTRUCT): named regions of interest (ROIs), as contours in space.
+
+Contours are placed by their coordinates. Their references to slices are often missing or wrong, and are not used.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raterseg.arrays import Array, Floats
+from raterseg.io import dicom
+from raterseg.io.grids import Grid
+from raterseg.io.placing import BEYOND, Placement
+from raterseg.io.segmentations.contours import Contour, OnSlices, contour_grid, on_slices
+from raterseg.io.segmentations.segment import PRODUCER, Segment, Selection, keeping_last
+from raterseg.io.sources import UnreadableError
+
+_CONTOUR_DATA = 0x30060050
+_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+_FURTHEST = 1e6
+"""In millimetres."""
+_GAPS = (
+    "The contours of {masks} skip slices throughout, and those slices stay empty. If they were drawn on a series with "
+    "thicker slices, or not yet interpolated, resampling the masks fills them."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Roi:
+    segment: Segment
+    contours: list[Contour]
+
+
+def list_rois(path: Path) -> tuple[Segment, ...]:
+    """Without those that are only points or open lines, such as an isocentre."""
+    return tuple(roi.segment for roi in _read_rois(path).values())
+
+
+def read_rois(selection: Selection, placement: Placement) -> Array:
+    rois, grid = _read_rois(placement.path), placement.grid
+    voxels = np.zeros(grid.shape, selection.dtype)
+    for number, label in selection.labels:
+        if not (contours := rois[number].contours):
+            continue
+        placed = on_slices(contours, grid)
+        if placed and not (placed.skips_slices and placement.may_resample):
+            _check_extent(placed, placement)
+            placed.paint(voxels, label)
+        else:
+            voxels[_resampled(contours, placement) != 0] = label
+    return voxels
+
+
+def grid_around(paths: Sequence[Path]) -> Grid:
+    """For structure sets without their image: the slices that they were drawn on, in pixels of a millimetre."""
+    contours, errors = [], []
+    for path in paths:
+        try:
+            contours += _all_contours(path)
+        except UnreadableError as error:
+            errors.append(error)
+    if not contours:
+        raise errors[0] if errors else UnreadableError(paths[0], "has no contours, and no image. Leave it out")
+    return contour_grid(paths[0], contours, None)
+
+
+def _check_extent(placed: OnSlices, placement: Placement) -> None:
+    if placed.skips_slices:
+        placement.remarks.add(_GAPS)
+    if not placed.reaches_beyond:
+        return
+    everything = on_slices(_all_contours(placement.path), placement.grid)
+    if everything and not everything.meets_image:
+        raise UnreadableError(
+            placement.path,
+            f"all its contours lie outside its image, which has {placement.grid}. Give it the series it was drawn on",
+        )
+    placement.remarks.add(BEYOND)
+
+
+def _resampled(contours: list[Contour], placement: Placement) -> Array:
+    """Contours that lie between or across the image's slices are filled on their own."""
+    grid = contour_grid(placement.path, contours, placement.grid)
+    if not (placed := on_slices(contours, grid)):
+        raise UnreadableError(
+            placement.path, "its contours do not lie on parallel, evenly spaced planes. Export it on the image's slices"
+        )
+    voxels = np.zeros(grid.shape, np.uint8)
+    placed.paint(voxels, 1)
+    return placement.resampled(voxels, grid)
+
+
+def _all_contours(path: Path) -> list[Contour]:
+    return [contour for roi in _read_rois(path).values() for contour in roi.contours]
+
+
+@keeping_last
+def _read_rois(path: Path) -> dict[int, _Roi]:
+    with dicom.opened(path) as file:
+        if "ROIContourSequence" not in file or _is_cut_short(file):
+            raise UnreadableError(path, "a structure set that is truncated, or has no contours. Export it again")
+        drawn: dict[int, list[Any]] = {}
+        for item in file.ROIContourSequence:
+            drawn.setdefault(int(item.ReferencedROINumber), []).extend(item.get("ContourSequence") or ())
+        rois = {}
+        for item in file.StructureSetROISequence:
+            number = int(item.ROINumber)
+            name, items = str(item.get("ROIName") or "").strip() or f"roi-{number}", drawn.get(number, [])
+            contours = [
+                Contour(_points(path, name, part), part.ContourGeometricType == "CLOSEDPLANAR_XOR")
+                for part in items
+                if part.ContourGeometricType in _CLOSED
+            ]
+            if contours or not items:
+                # We list a structure without contours only if it was found to be empty.
+                is_blank = not contours and file.get("Manufacturer") != PRODUCER
+                rois[number] = _Roi(Segment(number, name, is_blank=is_blank), contours)
+        return rois
+
+
+def _is_cut_short(file: Any) -> bool:
+    """pydicom takes a sequence that ends early for a shorter one."""
+    element = file.get_item("ROIContourSequence")
+    return bool(element.is_raw and len(element.value or b"") < element.length)
+
+
+def _points(path: Path, name: str, item: Any) -> Floats:
+    """In millimetres right, anterior and superior. Read from the bytes, as pydicom makes an object of each number."""
+    element = item.get_item(_CONTOUR_DATA)
+    text = (element and element.value) or b""
+    numbers = np.array(text.strip(b"\0 ").split(b"\\") if text else [], float)
+    if not len(numbers) or len(numbers) % 3 or not (np.abs(numbers) < _FURTHEST).all():
+        raise UnreadableError(path, f"a contour of '{name}' has missing or impossible coordinates. Export it again")
+    return numbers.reshape(-1, 3) * [-1, -1, 1]
