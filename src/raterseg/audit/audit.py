@@ -51,11 +51,11 @@ def audit_dataset(
 
 def _examples(data: Dataset, ranking: list[RankedMask]) -> Iterator[Example]:
     """The suspicious masks, and where they are few, the next in line."""
-    for place, ranked in enumerate(ranking[:_EXAMPLES]):
-        if not ranked.kind and (place >= _FEWEST_EXAMPLES or not ranked.score):
+    for rank, ranked in enumerate(ranking[:_EXAMPLES]):
+        if not ranked.kind and (rank >= _FEWEST_EXAMPLES or not ranked.score):
             return
         masks = data.labelled_masks(ranked.case, data.structures.names.index(ranked.structure))
-        own = masks.pop(ranked.annotation)
+        flagged = masks.pop(ranked.annotation)
         yield Example(
-            ranked, make_view(data.read_image(ranked.case), [*list(masks.values())[: MOST_OUTLINES - 1], own])
+            ranked, make_view(data.read_image(ranked.case), [*list(masks.values())[: MOST_OUTLINES - 1], flagged])
         )

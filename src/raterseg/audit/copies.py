@@ -31,8 +31,8 @@ def copied_masks(data: Dataset, masks: Array) -> dict[int, str]:
                 pair for pair in twins if pair[0] != number and (pair[1] is case or pair[1].digest != case.digest)
             )
             if twin := next(others, None):
-                place = "" if twin[1] is case else f", which belongs to the image {twin[1].name}"
-                reasons[number] = f"identical to {annotations[twin[0]].name}{place}"
+                where = "" if twin[1] is case else f", which belongs to the image {twin[1].name}"
+                reasons[number] = f"identical to {annotations[twin[0]].name}{where}"
     return reasons
 
 
@@ -63,11 +63,11 @@ def repeated_images(data: Dataset) -> Iterator[Finding]:
         by_pixels[case.digest].append(case)
     across, within = [], []
     for cases in by_pixels.values():
-        places = [(case.name, split) for case in cases for split in (case.split, *case.other_splits)]
-        if len({split for _, split in places}) > 1:
-            across.append(" = ".join(f"{name} ({split})" for name, split in places[:4]))
+        listings = [(case.name, split) for case in cases for split in (case.split, *case.other_splits)]
+        if len({split for _, split in listings}) > 1:
+            across.append(" = ".join(f"{name} ({split})" for name, split in listings[:4]))
         elif len(cases) > 1:
-            within.append(" = ".join(name for name, _ in places[:4]))
+            within.append(" = ".join(name for name, _ in listings[:4]))
     if across:
         text = f"The same picture is in more than one split, {counted(len(across), 'time')}: {some(across, 10)}."
         yield Finding("split-leak", f"{text} Keep each in one split, or the test scores will flatter a model.")

@@ -40,7 +40,7 @@ class Measurements:
 _IMAGE = ("case", "masks", "dice", "fleiss_kappa", "cohen_kappa", "distance", "hd95")
 _PAIR = ("case", "first", "second", "first_rater", "second_rater", "dice", "cohen_kappa", "distance", "hd95")
 _VALUE = ("case", "value", "dice", "fleiss_kappa", "cohen_kappa", "distance", "hd95")
-_OWN = ("case", "mask", "rater", "value", "area", "pixels", "edge", "border", "fingerprint", "relative_area")
+_MASK = ("case", "mask", "rater", "value", "area", "pixels", "edge", "border", "fingerprint", "relative_area")
 _AGAINST_OTHERS = ("dice", "log_area", "offset", "log_roughness", "sensitivity", "specificity", "empty_gap")
 _AGAINST_PEERS = ("peers", "peer_dice", "nearest_dice", "among_peers", "peer_log_area", "peer_spread", "inverse_dice")
 _WHOLE_NUMBERS = {
@@ -68,10 +68,10 @@ def measure(
     for number, case in enumerate(tracked(data.cases, "Measuring", len(data), verbose)):
         canonical = case.grid.canonical(case.grid.plane)  # so that the last two axes are those drawn in
         masks, spacing = canonical.apply(data.read_masks(case)), tuple(case.grid.spacing[a] for a in canonical.order)
-        for structure, covering in enumerate(data.annotated(case).T):
-            if not covering.any():
+        for structure, annotated in enumerate(data.annotated(case).T):
+            if not annotated.any():
                 continue
-            present = np.flatnonzero(covering)
+            present = np.flatnonzero(annotated)
             annotations = [case.annotations[index] for index in present]
             labels = [
                 (first_mask + index, raters.get(mask.rater or "", UNNAMED), values[case.describe(mask, by)])
@@ -85,8 +85,8 @@ def measure(
                 for row in rows:
                     table.extend(row)
         first_mask += len(case.annotations)
-    columns = (_IMAGE, _PAIR, _OWN + _AGAINST_OTHERS + _AGAINST_PEERS, _VALUE)
-    return [Measurements(*map(_records, own, columns)) for own in tables], list(values)
+    columns = (_IMAGE, _PAIR, _MASK + _AGAINST_OTHERS + _AGAINST_PEERS, _VALUE)
+    return [Measurements(*map(_records, parts, columns)) for parts in tables], list(values)
 
 
 def _records(table: "array[float]", columns: tuple[str, ...]) -> Array:
@@ -107,7 +107,7 @@ class _Image:
         reference: str | None,
     ) -> None:
         self._case, self._masks, self._labels = case, masks, labels
-        self._hands = rater_indices(annotations)
+        self._raters = rater_indices(annotations)
         self._trusted = [reference is None or mask.rater == reference for mask in annotations]
         self._overlaps = Overlaps.of(masks)
         self._areas: list[float] = self._overlaps.areas.tolist()
@@ -140,13 +140,19 @@ class _Image:
     def mask_rows(self) -> Iterator[tuple[float, ...]]:
         mean_area = fmean(self._areas)
         for i, (mask, labels, area) in enumerate(zip(self._masks, self._labels, self._areas, strict=True)):
-            others = [j for j, hand in enumerate(self._hands) if hand != self._hands[i] and self._trusted[j]]
+            others = [j for j, rater in enumerate(self._raters) if rater != self._raters[i] and self._trusted[j]]
             border = border_values(mask)
-            own = (area, mask.size, len(self._surfaces[i]), np.count_nonzero(border) / len(border), _fingerprint(mask))
+            facts = (
+                area,
+                mask.size,
+                len(self._surfaces[i]),
+                np.count_nonzero(border) / len(border),
+                _fingerprint(mask),
+            )
             yield (
                 self._case,
                 *labels,
-                *own,
+                *facts,
                 area / mean_area if mean_area else math.nan,
                 *self._against_others(i, others),
                 *self._against_peers(i, [j for j in others if self._areas[j] > 0]),
@@ -163,8 +169,8 @@ class _Image:
         """The rater's habits, against the other raters, each of whom counts once."""
         if not others:
             return (math.nan,) * len(_AGAINST_OTHERS)
-        drawn_by = [self._hands[j] for j in others]
-        weights = {j: 1 / drawn_by.count(hand) for j, hand in zip(others, drawn_by, strict=True)}
+        drawn_by = [self._raters[j] for j in others]
+        weights = {j: 1 / drawn_by.count(rater) for j, rater in zip(others, drawn_by, strict=True)}
         area, pixels = self._areas[i], self._overlaps.pixels
         both_drawn = [j for j in others if area and self._areas[j]]
 

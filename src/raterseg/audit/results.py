@@ -128,8 +128,8 @@ class Audit:
     def write_data(self, folder: Path) -> None:
         """`audit.json`, `masks.csv`, `images.csv`, and the masks to redo: all together, and for each rater."""
         structures = {
-            name: {"mean_pairwise_dice": own.mean_pairwise_dice, "fleiss_kappa": own.fleiss_kappa, **asdict(own)}
-            for name, own in self.structures.items()
+            name: {"mean_pairwise_dice": audit.mean_pairwise_dice, "fleiss_kappa": audit.fleiss_kappa, **asdict(audit)}
+            for name, audit in self.structures.items()
         }
         document = {
             "format_version": FORMAT_VERSION,

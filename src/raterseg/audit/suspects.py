@@ -66,8 +66,8 @@ def _plain_faults(masks: Array, reference: str | None) -> Iterator[_Check]:
         ("other-object", apart, f"on another object: it hardly touches what {others} drew"),
         ("other-object", invented, f"marks something where {others} marked nothing"),
     )
-    for place, (kind, found, reason) in enumerate(faults):
-        yield _Check(kind, found * (_LARGEST_DISTANCE + len(faults) - place), partial(_constant, reason))
+    for rank, (kind, found, reason) in enumerate(faults):
+        yield _Check(kind, found * (_LARGEST_DISTANCE + len(faults) - rank), partial(_constant, reason))
 
 
 def _constant(reason: str, row: int) -> str:
@@ -76,11 +76,11 @@ def _constant(reason: str, row: int) -> str:
 
 def _overlap(masks: Array, reference: str | None) -> _Check:
     """Disagreement with the peers, relative to theirs with each other."""
-    own = np.where(masks["area"] > 0, np.log(1 - masks["peer_dice"] + _DICE_NOISE), np.nan)
+    disagreement = np.where(masks["area"] > 0, np.log(1 - masks["peer_dice"] + _DICE_NOISE), np.nan)
     theirs = np.log(1 - masks["among_peers"] + _DICE_NOISE)
-    theirs = np.where(np.isnan(theirs), _median(own), theirs)
-    usual = _usual(own - theirs, masks, per_rater=reference is None)
-    gaps = own - theirs - usual
+    theirs = np.where(np.isnan(theirs), _median(disagreement), theirs)
+    usual = _usual(disagreement - theirs, masks, per_rater=reference is None)
+    gaps = disagreement - theirs - usual
 
     def reason(row: int) -> str:
         expected = np.clip(1 + _DICE_NOISE - np.exp(theirs[row] + usual[row]), 0, 1)
@@ -93,17 +93,17 @@ def _overlap(masks: Array, reference: str | None) -> _Check:
 
 def _area(masks: Array, reference: str | None) -> _Check:
     """The area relative to the peers', beyond the rater's habit, in units of how much the peers' areas differ."""
-    own = masks["peer_log_area"]
-    usual = np.zeros(len(own)) if reference else _usual(own, masks, per_rater=True)
+    log_ratio = masks["peer_log_area"]
+    usual = np.zeros(len(log_ratio)) if reference else _usual(log_ratio, masks, per_rater=True)
     leeway = _AREA_NOISE + np.where(np.isnan(masks["peer_spread"]), _median(masks["peer_spread"]), masks["peer_spread"])
     # Anything between one's habit and the others' area is no fault.
-    beyond = np.abs(own - own.clip(np.minimum(usual, 0), np.maximum(usual, 0)))
+    beyond = np.abs(log_ratio - log_ratio.clip(np.minimum(usual, 0), np.maximum(usual, 0)))
 
     def reason(row: int) -> str:
-        figures = f"{np.exp(own[row]):.2f} times the area, where {np.exp(usual[row]):.2f} would be usual"
+        figures = f"{np.exp(log_ratio[row]):.2f} times the area, where {np.exp(usual[row]):.2f} would be usual"
         return f"far from {reference or 'the others'}: {figures}"
 
-    return _Check("far", _in_deviations(beyond / leeway, (own - usual) / leeway, "area"), reason)
+    return _Check("far", _in_deviations(beyond / leeway, (log_ratio - usual) / leeway, "area"), reason)
 
 
 def _size(masks: Array) -> _Check:
@@ -138,8 +138,8 @@ def _usual(values: Floats, masks: Array, per_rater: bool) -> Floats:
     overall = _median(values)
     usual = np.full(len(values), overall)
     for rater in set(masks["rater"].tolist()) - {UNNAMED} if per_rater else ():
-        own = masks["rater"] == rater
-        usual[own] = _median(np.concatenate([values[own], [overall] * _HABIT_PRIOR]))
+        is_theirs = masks["rater"] == rater
+        usual[is_theirs] = _median(np.concatenate([values[is_theirs], [overall] * _HABIT_PRIOR]))
     return usual
 
 

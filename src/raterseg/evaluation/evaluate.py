@@ -14,7 +14,7 @@ from raterseg.data.manifest import split_name
 from raterseg.data.outputs import CONSENSUS
 from raterseg.data.splits import SPLITS, check_splits
 from raterseg.data.views import MOST_OUTLINES, make_view
-from raterseg.errors import RatersegError, counted, some, unknown, warn
+from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
 from raterseg.evaluation.folder_source import FolderSource
 from raterseg.evaluation.model_source import ModelSource, is_own_data, seen_in, with_saved_split
 from raterseg.evaluation.outputs import OutputSource
@@ -89,8 +89,9 @@ def _select(data: Dataset, split: str) -> tuple[Dataset, str]:
     check_splits(data)
     if not data.subset(name).cases:
         others = [other for other in SPLITS if data.subset(other).cases]
+        choices = ", ".join([*others, "all"])
         raise RatersegError(
-            f"{data.origin}: no image is in the {name} split. Choose with --split: {', '.join([*others, 'all'])}."
+            f"{data.origin}: no image is in the {name} split. Choose with {argument('split')}: {choices}."
         )
     return data.subset(name), name
 
@@ -108,10 +109,12 @@ def _evaluate(
     if tolerance is None:
         tolerance = _DEFAULT_TOLERANCE_PIXELS * _pixel_size(data)
     elif not 0 <= tolerance < math.inf:
-        raise RatersegError(f"--tolerance is {tolerance}. Give a distance of 0 or more.")
+        raise RatersegError(f"{argument('tolerance')} is {tolerance}. Give a distance of 0 or more.")
     details = _score(source, scored, tolerance, verbose)
     if not details:
-        raise RatersegError(f"{data.origin}: no mask in this split covers a predicted structure. Try --split all.")
+        raise RatersegError(
+            f"{data.origin}: no mask in this split is of a predicted structure. Try {argument('split', 'all')}."
+        )
     has_styles, validation = len(source.variants) > 1, data.subset("val")
     can_pick = has_styles and split == "test" and source.has(validation)
     picking = _score(source, validation, tolerance, verbose) if can_pick else {}
@@ -161,8 +164,8 @@ def _worst_examples(source: OutputSource, data: Dataset, details: dict[str, list
     for image, outputs in zip(worst, source.outputs(data.with_cases(image.case for image in worst)), strict=True):
         case, channel = image.case, source.structures.index(image.structure)
         drawn = list(data.labelled_masks(case, image.structure).values())[:MOST_OUTLINES]
-        own = {mask.output for mask in image.masks} - {0}
-        relevant = [0, *sorted(own or range(1, len(outputs.masks)))]
+        personal = {mask.output for mask in image.masks} - {0}
+        relevant = [0, *sorted(personal or range(1, len(outputs.masks)))]
         predicted = [
             ((CONSENSUS, *source.variants)[number], outputs.masks[number, channel])
             for number in relevant[:MOST_OUTLINES]

@@ -12,7 +12,7 @@ from raterseg.data.masks import MaskReader
 from raterseg.data.matching import match_structures
 from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, RESERVED
 from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, counted, listed, some, warn
+from raterseg.errors import RatersegError, argument, counted, listed, some, warn
 from raterseg.evaluation.outputs import Outputs
 from raterseg.io.formats import on_grid
 from raterseg.io.listing import list_folder
@@ -60,7 +60,7 @@ class FolderSource:
             raise listed(
                 f"{counted(len(problems), 'prediction')} cannot be found.",
                 problems,
-                "Name each mask as its image is named (an empty mask too), or pick the images with --split.",
+                f"Name each mask as its image is named (an empty mask too), or pick images with {argument('split')}.",
             )
         for case in data.cases:
             masks = np.stack([self._read(output, case) for output in self._indexes])[:, self._channels]

@@ -136,7 +136,7 @@ class Evaluation:
         rows: dict[object, dict[str, object]] = {}
         for structure, images in self.details.items():
             suffix = f"_{structure}" if len(self.details) > 1 else ""
-            for name, score in ((image.case.name, own) for image in images for own in image.masks):
+            for name, score in ((image.case.name, score) for image in images for score in image.masks):
                 mask = score.annotation
                 row = rows.setdefault(mask, {"mask": mask.name, "image": name, "rater": mask.rater or ""})
                 row["output"] = (CONSENSUS, *self.variants)[score.output]

@@ -65,9 +65,9 @@ class ImageScore:
 def score_case(
     data: Dataset, case: Case, source: OutputSource, outputs: Outputs, tolerance: float
 ) -> Iterator[ImageScore]:
-    drawn, covers = data.read_masks(case), data.annotated(case)
+    drawn, annotated = data.read_masks(case), data.annotated(case)
     for channel, structure in enumerate(source.structures):
-        present = np.flatnonzero(covers[:, structure])
+        present = np.flatnonzero(annotated[:, structure])
         if not len(present):
             continue
         masks, predicted = drawn[present, structure], outputs.masks[:, channel]

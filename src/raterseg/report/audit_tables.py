@@ -13,15 +13,17 @@ def headline(result: Audit) -> str:
 def tables(result: Audit) -> list[Table]:
     unit, others = result.data.distance_unit, result.reference or "the other raters"
     found = [
-        _agreement("Agreement", "Structure", {name: own.agreement for name, own in result.structures.items()}, unit)
+        _agreement(
+            "Agreement", "Structure", {name: structure.agreement for name, structure in result.structures.items()}, unit
+        )
     ]
-    for name, own in result.structures.items():
+    for name, structure in result.structures.items():
         suffix = f": {name}" if len(result.structures) > 1 else ""
-        found.append(_habits(f"Each rater against {others}{suffix}", "Rater", own.raters.values(), unit))
+        found.append(_habits(f"Each rater against {others}{suffix}", "Rater", structure.raters.values(), unit))
         grouping = " + ".join(result.by)
-        within = {value: audit.among_themselves for value, audit in own.by.items()}
+        within = {value: audit.among_themselves for value, audit in structure.by.items()}
         found.append(_agreement(f"Agreement within each {grouping}{suffix}", grouping, within, unit))
-        against = [audit.against_others for audit in own.by.values()]
+        against = [audit.against_others for audit in structure.by.values()]
         found.append(_habits(f"Each {grouping} against {others}{suffix}", grouping, against, unit))
     return worth_showing(found)
 
@@ -30,15 +32,15 @@ def _agreement(title: str, heading: str, agreements: dict[str, Agreement], unit:
     rows = [
         [
             name,
-            f"{own.images:,}",
-            with_interval(own.mean_pairwise_dice),
-            number(own.fleiss_kappa),
-            number(own.cohen_kappa),
-            number(own.surface_distance, ".2f"),
-            number(own.hd95, ".2f"),
+            f"{agreement.images:,}",
+            with_interval(agreement.mean_pairwise_dice),
+            number(agreement.fleiss_kappa),
+            number(agreement.cohen_kappa),
+            number(agreement.surface_distance, ".2f"),
+            number(agreement.hd95, ".2f"),
         ]
-        for name, own in agreements.items()
-        if own.images
+        for name, agreement in agreements.items()
+        if agreement.images
     ]
     header = [heading, "Images", "Pairwise Dice", "Fleiss", "Cohen", f"Distance, {unit}", f"HD95, {unit}"]
     note = (

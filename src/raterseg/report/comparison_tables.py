@@ -47,7 +47,7 @@ def findings(result: Comparison) -> Iterator[str]:
             yield f"{label} is degenerate here: {cost.caveat}."
     for where, rows in _blocks(result):
         for measure in ("personal_dice", "mean_voting", "ged"):
-            figures = {label: own.measures[measure] for label, own in rows.items() if measure in own.measures}
+            figures = {label: row.measures[measure] for label, row in rows.items() if measure in row.measures}
             if len(figures) > 1:
                 yield _verdict(f"{_TITLES[measure]}{where}", figures, result.reference, -1 if measure == "ged" else 1)
 
@@ -85,7 +85,9 @@ def _blocks(result: Comparison) -> Iterator[tuple[str, dict[str, MethodScores]]]
 def _verdict(subject: str, figures: dict[str, Figure], reference: str, sign: int) -> str:
     leader = max(figures, key=lambda label: sign * figures[label].mean.value)
     sentence = f"{subject}: {leader} leads with {figures[leader].mean.value:.3f}."
-    clear = {label: sign * own.difference.value for label, own in figures.items() if own.difference.excludes(0)}
+    clear = {
+        label: sign * figure.difference.value for label, figure in figures.items() if figure.difference.excludes(0)
+    }
     for word, labels in (
         ("Clearly better than", [label for label, gain in clear.items() if gain > 0]),
         ("Clearly worse than", [label for label, gain in clear.items() if gain < 0]),
@@ -101,7 +103,7 @@ def _figures(title: str, rows: dict[str, MethodScores], measures: dict[str, str]
             return UNDEFINED
         return number(figure.mean) + ("" if math.isnan(figure.deviation) else f" ± {figure.deviation:.3f}")
 
-    cells = [[label, *(cell(own.measures.get(name)) for name in measures)] for label, own in rows.items()]
+    cells = [[label, *(cell(row.measures.get(name)) for name in measures)] for label, row in rows.items()]
     return Table(title, ["Method", *measures.values()], cells, note)
 
 
@@ -110,11 +112,11 @@ def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> T
         [
             label,
             *(
-                with_interval(own.measures[name].difference, "+.3f") if name in own.measures else UNDEFINED
+                with_interval(row.measures[name].difference, "+.3f") if name in row.measures else UNDEFINED
                 for name in _PAIRED
             ),
         ]
-        for label, own in rows.items()
+        for label, row in rows.items()
         if label != reference
     ]
     note = "Paired by test image, with 95% intervals. They cover the choice of images, not that of seeds."
@@ -125,7 +127,7 @@ def _groups(where: str, rows: dict[str, MethodScores]) -> Iterator[Table]:
     header = ["Group", "Masks", "Dice_IASS", "Dice_ASSS", "Picked on validation", "AS²", "Most wins"]
     for label, scores in rows.items():
         if len(scores.groups) > 1:
-            cells = [_group_row(name, own) for name, own in scores.groups.items()]
+            cells = [_group_row(name, group) for name, group in scores.groups.items()]
             yield Table(f"Styles of {label}{where}", header, cells, "Means over the runs. Small groups inflate AS².")
 
 

@@ -29,7 +29,7 @@ def write_contours(path: Path, panels: Sequence[tuple[str, View]], columns: int)
     for (title, view), axes in zip(panels, grid, strict=False):
         axes.imshow(view.picture, extent=(0, view.picture.shape[1], view.picture.shape[0], 0))
         axes.set_title(textwrap.fill(title, 30), fontsize=9, parse_math=False)
-        for outline, pen in zip(view.outlines, palette.pens([own.label for own in view.outlines]), strict=True):
+        for outline, pen in zip(view.outlines, palette.pens([outline.label for outline in view.outlines]), strict=True):
             look = {"color": pen.colour, "linestyle": (0, pen.dashes), "linewidth": 1.4, "path_effects": _HALO}
             legend[outline.label] = Line2D([], [], **look)  # type: ignore[arg-type]
             for line in outline.paths:

@@ -66,7 +66,7 @@ class Axis:
         low, high = low - span / 12, high + span / 12
         return cls(low, high, [round(n * step, 10) for n in range(math.ceil(low / step), math.floor(high / step) + 1)])
 
-    def place(self, value: float, start: float, end: float) -> float:
+    def position(self, value: float, start: float, end: float) -> float:
         return round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)
 
 
@@ -87,8 +87,8 @@ def bias_plots(audit: StructureAudit, unit: str) -> list[IntervalPlot]:
         ("Jaggedness ratio", "jaggedness", 1),
     ):
         estimates: Mapping[str, Estimate] = {name: getattr(audit.raters[name], key) for name in names}
-        if rows := {name: own for name, own in estimates.items() if not math.isnan(own.value)}:
-            ends = [end for own in rows.values() for end in (own.low, own.value, own.high)]
+        if rows := {name: estimate for name, estimate in estimates.items() if not math.isnan(estimate.value)}:
+            ends = [end for estimate in rows.values() for end in (estimate.low, estimate.value, estimate.high)]
             axis = Axis.spanning([neutral - _LEAST_REACH, neutral + _LEAST_REACH, *ends])
             plots.append(IntervalPlot(title, neutral, axis, rows))
     return plots
@@ -108,7 +108,7 @@ def agreement_matrix(audit: StructureAudit) -> Matrix | None:
     if not dice:
         return None
     dice |= {(second, first): value for (first, second), value in dice.items()}
-    dice |= {(name, name): own for name in names if not math.isnan(own := audit.raters[name].repeat_dice.value)}
+    dice |= {(name, name): same for name in names if not math.isnan(same := audit.raters[name].repeat_dice.value)}
     high = max(dice.values())
     span = max(high - min(dice.values()), 0.1)  # so that trifling differences do not look stark
     cells = {pair: (value, 1 - (high - value) / span) for pair, value in dice.items()}

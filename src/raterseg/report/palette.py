@@ -28,11 +28,11 @@ class Palette:
         self._numbers = {name: number for number, name in enumerate(distinct)} if fits else {}
 
     def pens(self, labels: Sequence[str]) -> list[Pen]:
-        places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
-        numbers = self._numbers if set(labels) - {CONSENSUS} <= set(self._numbers) else places
+        indices = {label: index for index, label in enumerate(dict.fromkeys(labels))}
+        numbers = self._numbers if set(labels) - {CONSENSUS} <= set(self._numbers) else indices
         return [STANDOUT if label == CONSENSUS else _pen(numbers[label]) for label in labels]
 
 
 def _pen(number: int) -> Pen:
-    lap, place = divmod(number, len(COLOURS))
-    return Pen(COLOURS[place], _DASHES[lap % len(_DASHES)])
+    lap, index = divmod(number, len(COLOURS))
+    return Pen(COLOURS[index], _DASHES[lap % len(_DASHES)])
