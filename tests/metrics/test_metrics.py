@@ -99,7 +99,7 @@ def test_the_offset_is_signed():
 
 def test_a_tie_is_exact_and_repeats_count_once():
     assert vote_share(bits(*"1111100000")).item() == 0.5
-    assert vote_share(bits("1", "1", "1", "0"), hands=[0, 0, 0, 1]).item() == 0.5
+    assert vote_share(bits("1", "1", "1", "0"), raters=[0, 0, 0, 1]).item() == 0.5
     assert not any(vote_share(np.arange(10)[:, None] < votes)[0] > votes / 10 for votes in (1, 3, 7, 9))
     assert vote_share(np.ones((300, 1), bool)).item() == 1
 

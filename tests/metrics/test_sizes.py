@@ -9,10 +9,15 @@ from skimage.measure import find_contours, regionprops
 
 from raterseg import RatersegError
 from raterseg.data.ratios import Ratio, check_ratios, parse_ratios
-from raterseg.metrics.sizes import measure_mask, measure_structures
+from raterseg.io.grids import Grid
+from raterseg.metrics.sizes import measure_structures
 from tests.helpers import blobs, disc
 
 CUP_TO_DISC = {"numerator": "cup", "denominator": "disc", "measure": "vertical_diameter"}
+
+
+def measure(mask, grid):
+    return measure_structures(mask[None], ["it"], grid)["it"]
 
 
 @pytest.mark.parametrize("spacing", [None, (0.5, 0.5), (2.0, 0.7)])
@@ -21,7 +26,7 @@ def test_a_picture_is_measured_as_scikit_image_does(spacing):
         [region] = regionprops(mask.astype(int), spacing=spacing)
         top, left, bottom, right = region.bbox
         down, across = spacing or (1, 1)
-        sizes = measure_mask(mask, spacing)
+        sizes = measure(mask, Grid.of_picture(mask.shape, spacing))
         assert next(iter(sizes)) == ("area_mm2" if spacing else "area_px")
         feret = pdist(np.concatenate(find_contours(np.pad(mask, 1), 0.5)) * (down, across)).max()
         expected = [region.area, feret, (bottom - top) * down, (right - left) * across]
@@ -37,7 +42,9 @@ def test_a_volume_measures_the_same_however_it_is_stored(order):
     stored.SetSpacing((0.5, 0.8, 3))
     shapes = SimpleITK.LabelShapeStatisticsImageFilter()
     shapes.Execute(stored)
-    assert measure_mask(mask.transpose(order), None, steps[:, order]) == pytest.approx(
+    turned, affine = mask.transpose(order), np.eye(4)
+    affine[:3, :3] = steps[:, order]
+    assert measure(turned, Grid(turned.shape, tuple(affine.ravel()))) == pytest.approx(
         {
             "volume_ml": shapes.GetPhysicalSize(1) / 1000,
             "longest_diameter_mm": math.hypot(6 - 0.5, 4),  # within a slice, though the box is 12 mm tall
@@ -53,7 +60,7 @@ def test_a_ratio_stands_with_its_numerator_and_needs_a_denominator():
     ratios, nothing = parse_ratios({"vcdr": CUP_TO_DISC}), np.zeros((48, 48), bool)
 
     def measured(*masks):
-        return measure_structures(np.stack(masks), ["disc", "cup"], ratios=ratios)
+        return measure_structures(np.stack(masks), ["disc", "cup"], Grid.of_picture((48, 48)), ratios)
 
     assert measured(disc(10), disc(5))["cup"]["vcdr"] == 9 / 19
     assert "vcdr" not in measured(disc(10), disc(5))["disc"]

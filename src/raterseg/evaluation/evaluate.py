@@ -1,11 +1,10 @@
 """`evaluate`: scores at the images' own resolution."""
 
-import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from raterseg.data.dataset import Dataset
@@ -22,13 +21,13 @@ from raterseg.evaluation.results import Evaluation, Example
 from raterseg.evaluation.scoring import ImageScore, score_case
 from raterseg.evaluation.style_summary import summarise_styles
 from raterseg.evaluation.summary import summarise
+from raterseg.metrics.surface import surface_tolerance
 from raterseg.progress import tracked
 
 if TYPE_CHECKING:
     from raterseg.model.model import Model
 
 _EXAMPLES = 8
-_DEFAULT_TOLERANCE_PIXELS = 2.0
 
 
 def evaluate(
@@ -106,10 +105,7 @@ def _evaluate(
     verbose: bool,
 ) -> Evaluation:
     columns = data.columns(by)
-    if tolerance is None:
-        tolerance = _DEFAULT_TOLERANCE_PIXELS * _pixel_size(data)
-    elif not 0 <= tolerance < math.inf:
-        raise RatersegError(f"{argument('tolerance')} is {tolerance}. Give a distance of 0 or more.")
+    tolerance = surface_tolerance(data, tolerance)
     details = _score(source, scored, tolerance, verbose)
     if not details:
         raise RatersegError(
@@ -141,11 +137,6 @@ def _evaluate(
         examples=tuple(_worst_examples(source, scored, details)),
         history=(),
     )
-
-
-def _pixel_size(data: Dataset) -> float:
-    """The longer side of a pixel; for volumes, within their slices."""
-    return max(data.spacing or [round(median(median(case.grid.spacing) for case in data.cases), 3)])
 
 
 def _score(source: OutputSource, data: Dataset, tolerance: float, verbose: bool) -> dict[str, list[ImageScore]]:

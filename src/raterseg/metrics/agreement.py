@@ -47,6 +47,14 @@ class Overlaps:
     def dice(self) -> Floats:
         return ratio(2 * self.shared, self.areas[:, None] + self.areas)
 
+    def jaccard(self) -> Floats:
+        return ratio(self.shared, self.areas[:, None] + self.areas - self.shared)
+
+    def conformity_index(self) -> float:
+        """Σ|A ∩ B| / Σ|A or B| over all pairs (Kouwenhoven et al. 2009); 1 if all masks are empty."""
+        unions = mean_over_pairs(self.areas[:, None] + self.areas - self.shared)
+        return mean_over_pairs(self.shared) / unions if unions else 1.0
+
     def cohen_kappa(self) -> Floats:
         """`[N, N]`, on pixels; 1 if both masks are empty or both full."""
         first, second = self.areas[:, None] / self.pixels, self.areas / self.pixels

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from raterseg.arrays import Array
 
 _RESAMPLES = 1000
 _DRAWS_AT_ONCE = 1 << 17
@@ -28,31 +31,39 @@ class Estimate:
         return self.low > value or self.high < value
 
 
-def estimate_mean(values: ArrayLike, groups: ArrayLike, strata: ArrayLike | None = None) -> Estimate:
+def estimate_mean(
+    values: ArrayLike, groups: ArrayLike, strata: ArrayLike | None = None, weights: ArrayLike = 1.0
+) -> Estimate:
     """The mean of the values that are not NaN; with `strata` (such as raters), the mean of their means.
 
     The interval is NaN with fewer than two groups.
     """
     numbers = np.asarray(values, float)
-    known = ~np.isnan(numbers)
+    shares = np.broadcast_to(weights, numbers.shape)
+    known = ~np.isnan(numbers) & (shares > 0)
     if not known.any():
         return Estimate(math.nan)
     group = np.unique(np.asarray(groups)[known], return_inverse=True)[1]
     stratum = np.zeros_like(group) if strata is None else np.unique(np.asarray(strata)[known], return_inverse=True)[1]
     totals, counts = np.zeros((2, group.max() + 1, stratum.max() + 1))
-    np.add.at(totals, (group, stratum), numbers[known])
-    np.add.at(counts, (group, stratum), 1)
+    np.add.at(totals, (group, stratum), (numbers * shares)[known])
+    np.add.at(counts, (group, stratum), shares[known])
     value = float(np.mean(totals.sum(axis=0) / counts.sum(axis=0)))
     if len(totals) < 2:
         return Estimate(value)
-    rng = np.random.default_rng(0)
-    means = []
-    block = min(max(_DRAWS_AT_ONCE // len(totals), 1), _RESAMPLES)
-    for start in range(0, _RESAMPLES, block):
-        rows = np.arange(min(block, _RESAMPLES - start))[:, None]
-        picks = rng.integers(len(totals), size=(len(rows), len(totals))) + len(totals) * rows
-        weights = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
-        with np.errstate(invalid="ignore"):  # a resample may lack a stratum
-            means.append(np.nanmean(weights @ totals / (weights @ counts), axis=1))
+    with np.errstate(invalid="ignore"):  # a resample may lack a stratum
+        means = [np.nanmean(draws @ totals / (draws @ counts), axis=1) for draws in _resamples(len(totals))]
     low, high = np.percentile(np.concatenate(means), [2.5, 97.5])
     return Estimate(value, float(low), float(high))
+
+
+@lru_cache(maxsize=4)
+def _resamples(groups: int) -> list[Array]:
+    """In blocks, how often each resample draws each group. Most means of a data set are over the same groups."""
+    rng, blocks = np.random.default_rng(0), []
+    block = min(max(_DRAWS_AT_ONCE // groups, 1), _RESAMPLES)
+    for start in range(0, _RESAMPLES, block):
+        rows = np.arange(min(block, _RESAMPLES - start))[:, None]
+        picks = rng.integers(groups, size=(len(rows), groups)) + groups * rows
+        blocks.append(np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.uint8))
+    return blocks

@@ -3,35 +3,67 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.arrays import Array, Floats, Mask, Shape
+from raterseg.data.dataset import Dataset
+from raterseg.errors import RatersegError, argument
+
+_DEFAULT_TOLERANCE_PIXELS = 2.0
+_ROUNDING = 1 + 1e-9
+"""A distance of exactly the tolerance is within it, wherever in the image the two pixels lie."""
 
 
 class Surface:
-    """A mask's edge: its pixels that touch the background, or the image's border, by a side."""
+    """A mask's edge: its pixels that touch the background, or the image's border, by a side.
 
-    def __init__(self, mask: Mask, spacing: Sequence[float] | None = None) -> None:
-        steps = np.ones(mask.ndim) if spacing is None else np.asarray(spacing, float)
-        if mask.ndim == 3 and 1 in mask.shape:  # a volume of one slice is a picture
-            flat = mask.shape.index(1)
-            mask, steps = mask.squeeze(flat), np.delete(steps, flat)
-        self.diagonal = math.hypot(*(mask.shape * steps))
-        self._mask, self._pixels = mask, edge_pixels(mask)
-        self._points = self._pixels * steps
-        self._tree: cKDTree | None = None
+    The mask may be cut out of an image of the shape `within`, with a margin of one pixel or more.
+    With `in_slices`, only the sides within a slice count.
+    """
+
+    def __init__(
+        self, mask: Mask, spacing: Sequence[float] | None = None, within: Shape | None = None, in_slices: bool = False
+    ) -> None:
+        steps, shape = np.ones(mask.ndim) if spacing is None else np.asarray(spacing, float), within or mask.shape
+        if mask.ndim == 3 and 1 in shape:  # a volume of one slice is a picture
+            flat = shape.index(1)
+            mask, steps, shape = mask.squeeze(flat), np.delete(steps, flat), shape[:flat] + shape[flat + 1 :]
+        self.diagonal = math.hypot(*(shape * steps))
+        self._mask, self.pixels = mask, edge_pixels(mask, in_slices)
+        self.points = self.pixels * steps
+        self._flat = np.ravel_multi_index(tuple(self.pixels.T), mask.shape)
 
     def __len__(self) -> int:
-        return len(self._pixels)
+        return len(self.pixels)
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self.points, balanced_tree=False, compact_nodes=False)
+
+    def nearest_of(self, other: "Surface", reach: float = math.inf) -> tuple[Floats, Array]:
+        """For each edge pixel, the distance to the nearest of the other's (infinite beyond `reach`), and its index."""
+        nearest, distances = np.minimum(other._flat.searchsorted(self._flat), len(other) - 1), np.zeros(len(self))
+        apart = np.flatnonzero(other._flat[nearest] != self._flat)  # a shared pixel needs no search
+        if len(apart):
+            distances[apart], nearest[apart] = other._tree.query(self.points[apart], distance_upper_bound=reach)
+        return distances, nearest
+
+    def signed(self, distances: Floats, other: "Surface") -> Floats:
+        """Positive for the edge pixels outside the other mask, and negative for those inside."""
+        return np.where(other._mask[tuple(self.pixels.T)], -distances, distances)
 
     def distances_to(self, other: "Surface") -> Floats:
-        """From each edge pixel to the nearest of the other's: positive outside that mask, negative inside."""
-        if other._tree is None:
-            other._tree = cKDTree(other._points)
-        distances = other._tree.query(self._points)[0]
-        return np.where(other._mask[tuple(self._pixels.T)], -distances, distances)
+        return self.signed(self.nearest_of(other)[0], other)
+
+    def beyond(self, other: "Surface", tolerance: float) -> int:
+        """How many edge pixels lie further than this from the other edge."""
+        if not len(self) or not len(other):
+            return len(self)
+        return int(np.count_nonzero(self.nearest_of(other, tolerance + 1)[0] > tolerance * _ROUNDING))
 
 
 @dataclass(frozen=True)
@@ -43,45 +75,70 @@ class SurfaceScores:
     """The share of both edges' pixels that lie within the tolerance of the other edge."""
     offset: float
     """How far the first edge lies outside the second, on average; NaN if a mask is empty."""
+    beyond: tuple[int, int]
+    """How many of each edge's pixels do not lie within the tolerance."""
 
 
 def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) -> SurfaceScores:
     """Two empty masks are at distance 0. One empty mask is at the image's diagonal, and is never dropped."""
     if not len(first) or not len(second):
         missed = len(first) != len(second)
-        return SurfaceScores(missed * first.diagonal, missed * first.diagonal, float(not missed), math.nan)
+        distance = missed * first.diagonal
+        return SurfaceScores(distance, distance, float(not missed), math.nan, (len(first), len(second)))
     there, back = first.distances_to(second), second.distances_to(first)
-    both = np.abs(np.concatenate([there, back]))
+    away, home, pixels = np.abs(there), np.abs(back), len(there) + len(back)
+    beyond = int(np.count_nonzero(away > tolerance * _ROUNDING)), int(np.count_nonzero(home > tolerance * _ROUNDING))
     return SurfaceScores(
-        hd95=max(_percentile_95(both[: len(there)]), _percentile_95(both[len(there) :])),
-        mean_distance=float(both.sum() / len(both)),
-        dice=float(np.count_nonzero(both <= tolerance) / len(both)),
-        offset=float((there.sum() - back.sum()) / len(both)),
+        hd95=max(_percentile_95(away), _percentile_95(home)),
+        mean_distance=float((away.sum() + home.sum()) / pixels),
+        dice=(pixels - sum(beyond)) / pixels,
+        offset=float((there.sum() - back.sum()) / pixels),
+        beyond=beyond,
     )
+
+
+def surface_tolerance(data: Dataset, asked: float | None) -> float:
+    """What was asked for, or else two pixels."""
+    if asked is None:
+        return _DEFAULT_TOLERANCE_PIXELS * typical_step(data)
+    if not 0 <= asked < math.inf:
+        raise RatersegError(f"{argument('tolerance')} is {asked}. Give a distance of 0 or more.")
+    return asked
+
+
+def typical_step(data: Dataset) -> float:
+    """The longer side of a pixel; for volumes, within their slices."""
+    return max(data.spacing or [round(median(median(case.grid.spacing) for case in data.cases), 3)])
 
 
 def _percentile_95(values: Floats) -> float:
     """As `np.percentile`, whose overhead would be most of an audit's time on small masks."""
-    return float(np.interp(0.95 * (len(values) - 1), np.arange(len(values)), np.sort(values)))
+    below, part = divmod(0.95 * (len(values) - 1), 1)
+    ends = np.sort(values)[int(below) : int(below) + 2].tolist()
+    return ends[0] + part * (ends[-1] - ends[0])
 
 
 def bounding_box(mask: Mask) -> tuple[slice, ...]:
     """The smallest box around the mask; an empty one for an empty mask."""
-    box = []
+    box: list[slice] = []
     for axis in range(mask.ndim):
-        used = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
-        box.append(slice(used[0], used[-1] + 1) if len(used) else slice(0, 0))
+        others = tuple(other for other in range(mask.ndim) if other != axis)
+        [used] = mask[tuple(box)].any(axis=others).nonzero()
+        if not len(used):
+            return (slice(0, 0),) * mask.ndim
+        box.append(slice(used[0], used[-1] + 1))
     return tuple(box)
 
 
-def edge_pixels(mask: Mask) -> Array:
-    """`[n, ndim]` indices."""
+def edge_pixels(mask: Mask, in_slices: bool = False) -> Array:
+    """`[n, ndim]` indices, in the array's order."""
     box = bounding_box(mask)
-    cropped = mask[box]
-    inner = (slice(1, -1),) * mask.ndim
-    enclosed = np.zeros_like(cropped)
+    cropped, axes = mask[box], range(mask.ndim - 2 if in_slices else 0, mask.ndim)
+    inner = tuple(slice(1, -1) if axis in axes else slice(None) for axis in range(mask.ndim))
+    enclosed = np.zeros(cropped.shape, bool)
     enclosed[inner] = True
-    for axis in range(mask.ndim):
+    for axis in axes:
         for side in (slice(None, -2), slice(2, None)):
             enclosed[inner] &= cropped[(*inner[:axis], side, *inner[axis + 1 :])]
-    return np.argwhere(cropped & ~enclosed) + np.array([side.start for side in box])
+    found = np.unravel_index(np.flatnonzero(cropped > enclosed), cropped.shape)
+    return np.array(found).T + np.array([side.start for side in box])

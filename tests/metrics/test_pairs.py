@@ -1,0 +1,95 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+import surface_distance
+from scipy import ndimage
+from sklearn.metrics import jaccard_score
+
+from raterseg.metrics.agreement import Overlaps
+from raterseg.metrics.lesions import Lesions
+from raterseg.metrics.pairs import pair_distances
+from raterseg.metrics.spread import DIRECTIONS, LocalOffsets
+from raterseg.metrics.surface import Surface
+from tests.helpers import blobs, disc
+
+SHAPES = [((40, 56), (0.7, 1.1)), ((8, 30, 34), (2.5, 0.7, 1.1))]
+
+
+def distances(masks, spacing, tolerance):
+    return pair_distances(masks, [Surface(mask, spacing) for mask in masks], spacing, tolerance)
+
+
+def offsets(consensus, mask, steps):
+    local = LocalOffsets.of(consensus, [Surface(mask, np.linalg.norm(steps, axis=0))], np.array(steps, float))
+    return dict(zip(DIRECTIONS[mask.ndim], local.by_direction(local.offsets)[0], strict=True))
+
+
+@pytest.mark.parametrize(("shape", "spacing"), SHAPES)
+def test_overlaps_and_centres_match_scikit_learn_and_scipy(shape, spacing):
+    masks = blobs(np.random.default_rng(0), 3, shape)
+    overlaps, found = Overlaps.of(masks), distances(masks, spacing, 1)
+    assert overlaps.jaccard()[0, 2] == pytest.approx(jaccard_score(masks[0].ravel(), masks[2].ravel()))
+    shared, united = np.sum([((a & b).sum(), (a | b).sum()) for a, b in combinations(masks, 2)], axis=0)
+    assert overlaps.conformity_index() == pytest.approx(shared / united)
+    assert Overlaps.of(np.zeros_like(masks)).conformity_index() == 1
+    apart = np.subtract(ndimage.center_of_mass(masks[0]), ndimage.center_of_mass(masks[1])) * spacing
+    assert found.centre_distance[0, 1] == pytest.approx(np.linalg.norm(apart))
+
+
+@pytest.mark.parametrize("tolerance", [0, 1.5])
+@pytest.mark.parametrize(("shape", "spacing"), SHAPES)
+def test_the_added_path_matches_a_distance_transform_of_each_slice(shape, spacing, tolerance):
+    masks = blobs(np.random.default_rng(1), 2, shape)
+    masks[0, :2] = False
+    expected = np.zeros((2, 2))
+    for slices in masks.reshape(2, -1, *shape[-2:]).swapaxes(0, 1):
+        edges = [mask & ~ndimage.binary_erosion(mask) for mask in slices]
+        for start, goal in ((0, 1), (1, 0)):
+            gaps = ndimage.distance_transform_edt(~edges[start], spacing[-2:]) if edges[start].any() else np.inf
+            expected[start, goal] += np.count_nonzero(edges[goal] & (gaps > tolerance)) * 0.9
+    assert distances(masks, spacing, tolerance).added_path_length == pytest.approx(expected)
+
+
+def test_surface_measures_are_near_those_of_area_weighted_surfaces():
+    """surface-distance measures between the voxels' faces, and raterseg between their centres."""
+    radii = np.linalg.norm(np.moveaxis(np.indices((36, 36, 36)), 0, -1) - 17.3, axis=-1)
+    masks, spacing = np.stack([radii < 12, np.roll(radii < 11, 4, axis=2)]), (1, 1, 1)
+    theirs, ours = surface_distance.compute_surface_distances(*masks, spacing), distances(masks, spacing, 2.5)
+    assert ours.hd95[0, 1] == pytest.approx(surface_distance.compute_robust_hausdorff(theirs, 95), abs=0.5)
+    assert ours.surface_dice[0, 1] == pytest.approx(
+        surface_distance.compute_surface_dice_at_tolerance(theirs, 2.5), abs=0.07
+    )
+    assert ours.mean_distance[0, 1] == pytest.approx(
+        np.mean(surface_distance.compute_average_surface_distance(theirs)), abs=0.4
+    )
+
+
+def test_a_distance_of_exactly_the_tolerance_is_within_it():
+    masks = np.zeros((2, 3, 200), bool)
+    masks[0, 1, ::10] = masks[1, 1, 2::10] = True
+    assert distances(masks, (0.97, 0.97), 2 * 0.97).surface_dice[0, 1] == 1
+
+
+def test_offsets_by_direction_in_a_picture():
+    assert list(offsets(disc(12), disc(15), np.eye(2) / 2).values()) == pytest.approx([1.5] * 4, abs=0.1)
+    shifted = offsets(disc(12), disc(12, (21, 24)), np.eye(2))
+    assert shifted == pytest.approx({"up": 3, "down": -3, "left": 0, "right": 0}, abs=0.45)
+
+
+def test_a_narrow_mask_that_runs_on_counts_at_that_end_only():
+    short, long = np.zeros((2, 20, 16, 16), bool)
+    short[8:16] = long[2:16] = disc(5, shape=(16, 16))
+    found = offsets(short, long, [[0, 0, -1], [0, -1, 0], [-3, 0, 0]])
+    assert found == pytest.approx({**dict.fromkeys(DIRECTIONS[3], 0), "superior": 18})
+
+
+def test_finding_a_lesion_is_told_from_outlining_it():
+    large, smaller, other = disc(8, (12, 12)), disc(6, (12, 12)), disc(4, (36, 36))
+    masks = np.stack([large | other, smaller, np.zeros_like(large)])
+    lesions = Lesions.of(masks)
+    assert lesions.found.tolist() == [[True, True], [True, False], [False, False]]
+    assert lesions.centres.tolist() == [[12, 12], [36, 36]]
+    assert lesions.dice == pytest.approx([2 * smaller.sum() / (large.sum() + smaller.sum()), np.nan], nan_ok=True)
+    assert lesions.unmatched()[0].tolist() == [0, other.sum(), masks[0].sum()]
+    assert np.array_equal(lesions.common_part(masks), masks & ~other)
