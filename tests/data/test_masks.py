@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from raterseg.io.rims import is_flat
 from scipy import ndimage
 
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.structures import Structures
+from raterseg.io.antialiasing import is_flat
 from raterseg.io.labels import label_pixels, parse_label
 from tests.helpers import NESTED, blobs, disc, grey, load_masks, noise, save
 
@@ -107,8 +107,7 @@ def test_a_stray_pixel_is_no_class_unless_declared(tmp_path):
     save(tmp_path / "m.png", picture)
     with pytest.warns(RatersegWarning, match="stray pixels"):
         assert (load_masks(tmp_path, ["m.png"], "[masks]\ninvert = true")[1] == disc()).all()
-    with pytest.warns(RatersegWarning, match="stray pixels"):
-        masks = load_masks(tmp_path, ["m.png"], "[structures]\ndot = [24]\n[masks]\nbackground = [0, 255]")[1]
+    masks = load_masks(tmp_path, ["m.png"], "[structures]\ndot = [24]\n[masks]\nbackground = [0, 255]")[1]
     assert masks.sum() == 1
 
 
@@ -159,7 +158,7 @@ def test_a_photograph_or_fractions_are_no_mask(tmp_path):
 def test_another_size_is_resampled_only_on_request(tmp_path):
     save(tmp_path / "m.png", grey(disc().repeat(2, axis=0).repeat(3, axis=1)))
     with pytest.raises(
-        RatersegError, match=r"m\.png is 144×96 but .*image\.png is 48×48\n.*--resize-masks.*resize = true"
+        RatersegError, match=r"m\.png is 144×96 but .*image\.png is 48×48\n.*resize_masks=True.*resize = true"
     ):
         load_masks(tmp_path, ["m.png"])
     assert (load_masks(tmp_path, ["m.png"], "[masks]\nresize = true")[1] == disc()).all()

@@ -51,7 +51,7 @@ def test_pooling_recovers_planted_reliability_with_absent_masks():
     images = []
     for _ in range(40):
         present = rng.permutation(4)[:3].tolist()
-        images.append((np.stack([noisy(disc(14), *planted[rater], rng) for rater in present]), present))
+        images.append((np.stack([noisy(disc(14), *planted[rater], rng) for rater in present]), 0, present))
     found = pooled_reliability(images, raters=5)
     assert found.sensitivity[:4] == pytest.approx(planted[:, 0], abs=0.015)
     assert found.specificity[:4] == pytest.approx(planted[:, 1], abs=0.015)

@@ -67,7 +67,7 @@ def test_all_broken_files_are_listed_at_once_and_can_be_skipped(tmp_path):
     (tmp_path / "masks/1-0.png").write_bytes(b"")
     (tmp_path / "masks/2-0.png").unlink()
     tifffile.imwrite(tmp_path / "images/3.png", np.full((48, 48), np.nan, np.float32))
-    with pytest.raises(RatersegError, match=r"(?s)4 files.*truncated.*0 bytes.*no such file.*NaN.*--skip-bad"):
+    with pytest.raises(RatersegError, match=r"(?s)4 files.*truncated.*0 bytes.*no such file.*NaN.*skip_bad=True"):
         raterseg.load_dataset(tmp_path)
     with pytest.warns(RatersegWarning, match="Skipped 4 files"):
         assert [case.name for case in raterseg.load_dataset(tmp_path, skip_bad=True).cases] == ["4"]

@@ -2,76 +2,24 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from raterseg.arrays import Array, Mask, Shape
+from raterseg.arrays import Array, Mask
+from raterseg.data.cases import UNKNOWN, Annotation, Case
 from raterseg.data.manifest import column_name
 from raterseg.data.masks import MaskReader
+from raterseg.data.ratios import Ratio
+from raterseg.data.structure_masks import StructureMasks, read_structures
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, some, unknown
-from raterseg.io.digest import digest
 from raterseg.io.formats import load_image
-from raterseg.io.grids import Grid
 from raterseg.io.image import Image
 from raterseg.io.names import respelt
-from raterseg.io.sources import Source
 
-UNKNOWN = "(unknown)"
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Annotation:
-    """One mask: a row of the manifest."""
-
-    name: str
-    """The mask as the manifest spells it."""
-    source: Source
-    rater: str | None
-    structure: int | None
-    """The one structure that the mask is about, or None if it covers all."""
-    attributes: Mapping[str, str]
-    digest: str
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Case:
-    """One image with all its masks."""
-
-    name: str
-    """Distinct within the data set, and safe as a relative path."""
-    source: Source
-    grid: Grid
-    channels: int
-    dtype: str
-    digest: str
-    """Of the pixels, so that the image is recognised under another name or lossless format."""
-    group: str | None
-    split: str | None
-    annotations: tuple[Annotation, ...]
-    other_splits: tuple[str, ...] = ()
-    """Further splits that the manifest puts this image in. An audit reports that; training refuses it."""
-
-    @property
-    def shape(self) -> Shape:
-        return self.grid.shape
-
-    def describe(self, mask: Annotation, columns: Sequence[str]) -> str:
-        """What the manifest says of one of its masks in these columns."""
-        values = {**mask.attributes, "rater": mask.rater, "split": self.split, "group": self.group}
-        return " + ".join(values[column] or UNKNOWN for column in columns)
-
-    @property
-    def masks_digest(self) -> str:
-        """Changes with any mask's pixels, rater or structure."""
-        return digest([(mask.digest, mask.rater, mask.structure) for mask in self.annotations])
-
-    @property
-    def unit(self) -> str:
-        """What is never divided between splits or resamples: the group, or else the image."""
-        return f"group {self.group}" if self.group is not None else self.digest
+__all__ = ["UNKNOWN", "Annotation", "Case", "Dataset", "natural_order", "rater_indices"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +34,13 @@ class Dataset:
     modality: str | None = None
     unreadable: tuple[str, ...] = ()
     """What is wrong with the files whose images were left out, for a command that reports them at its end."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Each image that was given and is not among the cases, with the reason."""
+    notes: tuple[str, ...] = ()
+    """What loading warned of about the masks' meaning, for a report to repeat."""
+    ratios: tuple[Ratio, ...] = ()
+    on_label: int = 255
+    """The label that the masks use for inside, where each file holds one structure."""
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -94,6 +49,7 @@ class Dataset:
         unnamed = sum(annotation.rater is None for annotation in self.annotations)
         raters = f"{counted(len(self.raters), 'rater')} ({some(self.raters, 6)})" if self.raters else "no rater names"
         images = counted(len(self), "volume" if self.dimensions == 3 else "image")
+        images += "" if self.has_images else f" ({sum(not case.has_image for case in self.cases):,} as masks alone)"
         return (
             f"{images}, {counted(len(self.annotations), 'mask')}"
             f"{f' ({unnamed:,} unnamed)' if unnamed and self.raters else ''}, {raters}, "
@@ -112,6 +68,10 @@ class Dataset:
     @property
     def dimensions(self) -> int:
         return self.cases[0].grid.dimensions if self.cases else 2
+
+    @property
+    def has_images(self) -> bool:
+        return all(case.has_image for case in self.cases)
 
     @property
     def distance_unit(self) -> str:
@@ -138,29 +98,52 @@ class Dataset:
     def known_columns(self) -> list[str]:
         return ["rater", "split", "group", *self.attributes]
 
+    def require_images(self, purpose: str) -> None:
+        if lacking := [case.name for case in self.cases if not case.has_image]:
+            raise RatersegError(
+                f"{self.origin}: {purpose} needs the images, and {counted(len(lacking), 'case')} ({some(lacking)}) "
+                "came as masks alone, which is enough only for scan, audit and fuse. Add the images to the folder, "
+                "or to the manifest's `image` column."
+            )
+
     def read_image(self, case: Case) -> Image:
+        if not case.has_image:
+            self.require_images("this")
         return load_image(case.source, case.grid.dimensions, self.reader.apply_exif, self.spacing)
+
+    def structure_masks(
+        self, case: Case, structures: Iterable[int] | None = None, margin: int = 0
+    ) -> Iterator[StructureMasks]:
+        """The masks of each structure that has any, cropped to a box around them with `margin` pixels to spare."""
+        wanted = range(len(self.structures)) if structures is None else structures
+        return read_structures(self.reader, case, wanted, margin)
+
+    def read_mask(self, case: Case, mask: Annotation, structure: int) -> Mask:
+        """`[*spatial]`, for a structure that the mask covers."""
+        return next(self.reader.crops(mask, [structure], case.shape)).whole()
 
     def read_masks(self, case: Case) -> Mask:
         """`[N, K, *spatial]`. A structure that a mask does not cover is all False: see `annotated`."""
-        return np.stack([self.reader.read(mask.source, mask.structure, case.shape) for mask in case.annotations])
+        return np.stack([self.reader.read(mask, case.shape) for mask in case.annotations])
 
     def read_targets(self, case: Case) -> Iterator[Array]:
         """Each mask as `[K, *spatial]` floats for training, which keep the fractions of soft masks."""
-        return (self.reader.read_shares(mask.source, mask.structure, case.shape) for mask in case.annotations)
+        return (self.reader.read_shares(mask, case.shape) for mask in case.annotations)
 
     def labelled_masks(self, case: Case, structure: int) -> dict[Annotation, tuple[str, Mask]]:
         """The masks of one structure, each with its rater's name or else its file's."""
         return {
-            annotation: (annotation.rater or PurePosixPath(annotation.name.replace("\\", "/")).name, mask[structure])
-            for annotation, mask in zip(case.annotations, self.read_masks(case), strict=True)
-            if annotation.structure in (None, structure)
+            mask: (
+                mask.rater or PurePosixPath(mask.name.replace("\\", "/")).name,
+                self.read_mask(case, mask, structure),
+            )
+            for mask in case.annotations
+            if mask.covers(structure)
         }
 
     def annotated(self, case: Case) -> Mask:
         """`[N, K]`: which structures each mask gives an opinion on."""
-        structures = range(len(self.structures))
-        return np.array([[mask.structure in (None, index) for index in structures] for mask in case.annotations])
+        return np.array([[mask.covers(index) for index in range(len(self.structures))] for mask in case.annotations])
 
     def columns(self, names: Sequence[str]) -> list[str]:
         """The columns that `--by` names, one at a time or with commas between."""
@@ -182,14 +165,15 @@ class Dataset:
     def without(self, annotations: Iterable[Annotation]) -> "Dataset":
         """Leave out these masks, and the images that then have none."""
         gone = set(annotations)
-        kept = (
+        kept = [
             replace(case, annotations=tuple(mask for mask in case.annotations if mask not in gone))
             for case in self.cases
-        )
+        ]
         result = self.with_cases(case for case in kept if case.annotations)
         if self.cases and not result.cases:
             raise RatersegError(f"{self.origin}: every mask is excluded. Exclude fewer.")
-        return result
+        emptied = {case.name: "all its masks are excluded" for case in kept if not case.annotations}
+        return replace(result, left_out={**self.left_out, **emptied})
 
     def only(self, annotations: Iterable[Annotation]) -> "Dataset":
         return self.without(set(self.annotations) - set(annotations))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.manifest import column_name
-from raterseg.errors import RatersegError, counted, listed, warn
+from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.io.names import PathFinder
 from raterseg.io.sources import SUFFIXES, file_of
 from raterseg.io.tables import read_table
@@ -24,7 +24,7 @@ def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dat
     known: dict[object, list[tuple[Case, Annotation]]] = defaultdict(list)
     for case in data.cases:
         for mask in case.annotations:
-            for key in (mask.name, file_of(mask.source)):
+            for key in {key for piece in mask.pieces for key in (piece.name, file_of(piece.source))}:
                 known[key].append((case, mask))
     excluded, problems = set(), []
     for line, entry in _entries(path, known):
@@ -32,6 +32,7 @@ def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dat
         # One file can serve several rows of a manifest, such as a blank mask used for many images.
         found = [pair for pair in found if pair[0].name == entry.get("image")] or found
         found = [pair for pair in found if pair[1].rater == entry.get("rater")] or found
+        found = [pair for pair in found if _structure(data, pair[1]) == entry.get("structure")] or found
         excluded |= {mask for _, mask in found}
         if not found:
             problems.append(f"line {line}: '{entry['mask']}'")
@@ -43,8 +44,15 @@ def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dat
         )
     if excluded and len(excluded) == len(data.annotations):
         raise RatersegError(f"{path}: lists every mask. Give only those to leave out, as an audit's redo.csv does.")
-    warn(f"Left out {counted(len(excluded), 'mask')} listed in {path}.")
-    return data.without(excluded)
+    result = data.without(excluded)
+    emptied = [name for name in result.left_out if name not in data.left_out]
+    also = f" That leaves no mask on {counted(len(emptied), 'image')} ({some(emptied)})." if emptied else ""
+    warn(f"Left out {counted(len(excluded), 'mask')} listed in {path}.{also}")
+    return result
+
+
+def _structure(data: Dataset, mask: Annotation) -> str:
+    return "" if mask.structure is None else data.structures.names[mask.structure]
 
 
 def _entries(path: Path, names: Container[object]) -> list[tuple[int, dict[str, str]]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,10 @@ from raterseg.data.assemble import BadFiles, assemble
 from raterseg.data.config import CONFIG_NAME, parse_config, read_config
 from raterseg.data.dataset import Dataset
 from raterseg.data.layouts.detect import find_layout
-from raterseg.data.manifest import Row, find_manifest, read_manifest, split_name
-from raterseg.errors import RatersegError, counted, some, unknown, warn
+from raterseg.data.manifest import Row, find_manifest, open_manifest, split_name, unreadable_lines
+from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
 from raterseg.io.names import PathFinder
+from raterseg.io.sources import SUFFIXES
 
 DataLike = Dataset | str | os.PathLike[str]
 
@@ -43,15 +45,21 @@ def open_dataset(
 ) -> Dataset:
     location = Path(path)
     if manifest := find_manifest(location):
-        location, rows = manifest, read_manifest(manifest)
+        table = open_manifest(manifest)
+        if table.broken and bad_files != "skip":
+            raise unreadable_lines(manifest, table.broken, f"Or leave them out with {argument('skip_bad', True)}.")
+        location, rows, broken = manifest, table.rows, table.broken
+        unused = dict.fromkeys(table.unmasked, "no row gives it a mask")
         config = read_config(PathFinder(manifest.parent).find(CONFIG_NAME))
     else:
         layout = find_layout([location])
         location, rows, config = layout.root, layout.rows, layout.config
-        unplaced = layout.unplaced
+        unplaced, broken = layout.unplaced, []
+        unused = {name: why for name, why in unplaced.items() if name.lower().endswith(SUFFIXES)}
         left = f" Not used: {counted(len(unplaced), 'file')} ({some(unplaced)})." if unplaced else ""
         warn(f"{location} has no manifest, and was read as {layout.reading}.{left} `raterseg scan` shows the details.")
-    return assemble(rows, config.with_flags(invert_masks, resize_masks), location, bad_files, verbose)
+    data = assemble(rows, config.with_flags(invert_masks, resize_masks), location, bad_files, verbose, broken)
+    return replace(data, left_out={**data.left_out, **unused})
 
 
 def dataset_from_arrays(

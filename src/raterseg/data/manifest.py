@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
+from raterseg.arrays import Array
 from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.io.names import PathFinder, folded
-from raterseg.io.sources import SUFFIXES, Source
+from raterseg.io.sources import SUFFIXES, Derived, Source, UnreadableError, file_of
 from raterseg.io.tables import Table, read_table, write_table
 from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
@@ -23,11 +24,22 @@ _COLUMNS = {
     "group": ("groups", "groupid", "patient", "patientid", "subject", "subjectid"),
     "structure": ("structures",),
 }
+_CASE_COLUMNS = ("case", "caseid", "casename")
 _SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "validate", "dev"),
     "test": ("test", "testing"),
 }
+
+
+class NoImage(Derived):
+    """Stands for the image of a case that came as masks alone."""
+
+    def __init__(self, folder: Path, case: str) -> None:
+        self.case, self.path = case, folder / case
+
+    def render(self) -> Array:
+        raise UnreadableError(self, "came as masks alone, and its image is needed here. Give the image too")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -46,6 +58,15 @@ class Row:
     attributes: Mapping[str, str] = field(default_factory=dict)
     segment: int | None = None
     """Its number, where the mask is a DICOM segmentation."""
+    piece: str | None = None
+    """Set where the file is one of several that together are a mask."""
+    problem: str | None = None
+    """Why it cannot be used, and the fix, where that is known without opening it."""
+
+    @property
+    def case_key(self) -> object:
+        """Equal for the rows of one image."""
+        return file_of(self.image) or id(self.image)
 
 
 def find_manifest(location: Path) -> Path | None:
@@ -72,52 +93,91 @@ def path_text(file: Path, folder: Path) -> str:
         return file.as_posix()
 
 
+@dataclass(frozen=True)
+class Manifest:
+    rows: list[Row]
+    broken: list[str]
+    """What is wrong with each line that gives no row."""
+    unmasked: list[str]
+    """The images whose every row has a blank mask."""
+
+
 def read_manifest(path: Path) -> list[Row]:
-    table = read_table(
-        path, lambda cells: {"image", "mask"} <= {column_name(cell) for cell in cells}, "'image' and 'mask'"
-    )
+    manifest = open_manifest(path)
+    if manifest.broken:
+        raise unreadable_lines(path, manifest.broken)
+    return manifest.rows
+
+
+def unreadable_lines(path: Path, problems: Sequence[str], fix: str = "") -> RatersegError:
+    return listed(f"{path}: {counted(len(problems), 'row')} cannot be read.", problems, fix)
+
+
+def open_manifest(path: Path) -> Manifest:
+    table = read_table(path, _is_header, "'image' and 'mask' (or, without images, 'case' and 'mask')")
     columns = _columns(path, table)
+    lines = [
+        (line, {name: cell for name, cell in zip(columns, cells, strict=True) if name}) for line, cells in table.rows
+    ]
     finder = PathFinder(path.absolute().parent)
-    images: dict[str, Path] = {}
+    images = _images(path, finder, [values for _, values in lines])
     rows: dict[tuple[object, ...], Row] = {}
-    problems, absent, repeated = [], [], []
-    for line, cells in table.rows:
-        values = {name: cell for name, cell in zip(columns, cells, strict=True) if name}
-        image, mask, split = values.pop("image"), values.pop("mask"), values.pop("split", "")
-        rater, group, structure = (values.pop(name, "") or None for name in ("rater", "group", "structure"))
-        if not image or not (mask or image.lower().endswith(SUFFIXES)):
-            problems.append(f"line {line}: no {'mask' if image else 'image'} is given. Fill it in or delete the row")
+    problems, absent, repeated = [], {}, []
+    for (line, values), image in zip(lines, images, strict=True):
+        name, mask, split = values.pop("image", ""), values.pop("mask"), values.pop("split", "")
+        rater, group, structure, piece = (
+            values.pop(key, "") or None for key in ("rater", "group", "structure", "piece")
+        )
+        if image is None:
+            problems.append(
+                f"line {line}: no image is given. Fill it in, name a `case` that has none, or delete the row"
+            )
+        elif not mask and name and not name.lower().endswith(SUFFIXES):
+            problems.append(f"line {line}: no mask is given. Fill it in or delete the row")
         elif split and not split_name(split):
             problems.append(f"line {line}: unknown split '{split}'. Use train, val or test")
         elif not mask:
-            absent.append(line)
+            absent[line] = (image, image.case if isinstance(image, NoImage) else name)
         else:
-            if image not in images:
-                images[image] = finder.find(image)
+            found = finder.find(mask)
             row = Row(
-                f"line {line}",
-                images[image],
-                finder.find(mask),
-                mask,
-                rater,
-                split_name(split),
-                group,
-                structure,
-                values,
+                f"line {line}", image, found, mask, rater, split_name(split), group, structure, values, piece=piece
             )
-            key = (row.image, row.mask, rater, row.split, group, structure, *values.values())
-            if rows.setdefault(key, row) is not row:
+            if rows.setdefault((image, found, rater, row.split, group, structure, *values.values()), row) is not row:
                 repeated.append(line)
-    if problems:
-        raise listed(f"{path}: {counted(len(problems), 'row')} cannot be read.", problems)
     if not rows:
-        raise RatersegError(f"{path}: lists no masks. Add a row for each mask under the header.")
+        raise (
+            unreadable_lines(path, problems)
+            if problems
+            else RatersegError(f"{path}: lists no masks. Add a row for each mask under the header.")
+        )
     if absent:
         warn(f"{path}: {counted(len(absent), 'row')} with a blank mask, taken as absent (line {some(absent)}).")
     if repeated:
         warn(f"{path}: {counted(len(repeated), 'repeated row')}, counted once (line {some(repeated)}).")
     _point_out_lookalikes(path, list(rows.values()))
-    return list(rows.values())
+    masked = {key[0] for key in rows}
+    return Manifest(list(rows.values()), problems, [name for image, name in absent.values() if image not in masked])
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    names = {column_name(cell) for cell in cells}
+    return "mask" in names and ("image" in names or any(_squeezed(name) in _CASE_COLUMNS for name in names))
+
+
+def _images(path: Path, finder: PathFinder, lines: list[dict[str, str]]) -> list[Path | NoImage | None]:
+    """Each line's image. A blank one is its case's, if the case's other lines name just one."""
+    column = next((name for name in (lines[0] if lines else ()) if _squeezed(name) in _CASE_COLUMNS), "")
+    files = {name: finder.find(name) for name in {values.get("image", "") for values in lines} if name}
+    by_case: dict[str, set[Path]] = defaultdict(set)
+    for values in lines:
+        if case := values.get(column):
+            by_case[case].update([files[values["image"]]] if values.get("image") else [])
+    folder = path.absolute().parent
+    implied = {
+        case: next(iter(found), None) or NoImage(folder, case) for case, found in by_case.items() if len(found) < 2
+    }
+    return [files.get(values.get("image", "")) or implied.get(values.get(column, "")) for values in lines]
 
 
 def column_name(heading: str) -> str:

@@ -1,18 +1,30 @@
 """Reading a mask file into one channel per structure, by rules settled for the whole data set."""
 
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
 from raterseg.arrays import Array, Mask, Shape
+from raterseg.data.cases import Annotation
+from raterseg.data.crops import Crop, box_around
 from raterseg.data.structures import Structures
 from raterseg.data.survey import survey_mask
 from raterseg.errors import some
 from raterseg.io import antialiasing
 from raterseg.io.digest import Plain, named
-from raterseg.io.labels import LabelImage, distinct, label_text, read_labels
-from raterseg.io.sources import Source, UnreadableError
+from raterseg.io.labels import LabelImage, distinct, label_text
+from raterseg.io.sources import Derived, Source, UnreadableError
+
+
+class Channels(Derived):
+    """Masks that are already one channel per structure, so no rule for reading files applies to them."""
+
+    @abstractmethod
+    def channel(self, structure: int) -> Mask:
+        """`[*spatial]`."""
 
 
 @dataclass(frozen=True)
@@ -41,42 +53,60 @@ class MaskReader:
         return named("MaskReader", structures=self.structures.content, **{rule: getattr(self, rule) for rule in rules})
 
     def read_checked(self, source: Source, structure: int | None, shape: Shape) -> Mask:
-        """Like `read`, for a file that has not been surveyed with its data set."""
-        facts = survey_mask(source, self.apply_exif, self.declared)
+        """`[K, *spatial]` from a file that has not been surveyed with its data set."""
+        facts = survey_mask(source, self.apply_exif, self.declared)[0]
         if facts.shape != shape:
             raise UnreadableError(source, f"is {size_text(facts.shape)} but its image is {size_text(shape)}")
-        binary = self.binary_maps if structure is None else self.binary_layers
-        if binary and facts.on_off:
-            return self.read(source, structure, shape)
+        mask = Annotation("", source, None, structure, {}, facts.reading)
+        if self._is_binary(mask) and facts.on_off:
+            return self.read(mask, shape)
         if strays := sorted(set(facts.classes) - set(self.declared)):
             expected = some(map(label_text, self.declared), 9) or "just on and off"
             raise UnreadableError(source, f"has the value {label_text(strays[-1])}; the masks should be {expected}")
-        return replace(self, binary_maps=False, binary_layers=False).read(source, structure, shape)
+        return replace(self, binary_maps=False, binary_layers=False).read(mask, shape)
 
-    def read(self, source: Source, structure: int | None, shape: Shape) -> Mask:
-        """`[K, H, W]`, on the image's grid."""
-        if self.soft:
-            return self.read_shares(source, structure, shape) > 0.5
-        image = read_labels(source, self.apply_exif, self.declared)
-        if self.binary_maps if structure is None else self.binary_layers:
-            inside = _resized(antialiasing.switched_on(image) != self.invert, shape)
-        else:
-            masks = self.structures.from_labels(_resized(self._classes(image), shape))
-            if structure is None:
-                return masks
-            inside = masks[structure]
+    def read(self, mask: Annotation, shape: Shape) -> Mask:
+        """`[K, *spatial]`, on the image's grid."""
         masks = np.zeros((len(self.structures), *shape), bool)
-        masks[structure or 0] = inside
+        covered = list(filter(mask.covers, range(len(masks))))
+        for structure, crop in zip(covered, self.crops(mask, covered, shape), strict=True):
+            masks[structure][crop.box] = crop.values
         return masks
 
-    def read_shares(self, source: Source, structure: int | None, shape: Shape) -> Array:
+    def read_shares(self, mask: Annotation, shape: Shape) -> Array:
         """Like `read`, as floats from 0 to 1."""
-        if not self.soft:
-            return self.read(source, structure, shape).astype(np.float32)
-        image = read_labels(source, self.apply_exif)
+        if not self.soft or isinstance(mask.source, Channels):
+            return self.read(mask, shape).astype(np.float32)
         shares = np.zeros((len(self.structures), *shape), np.float32)
-        shares[structure or 0] = np.abs(self.invert - _resized(image.labels, shape) / np.float32(image.white))
+        shares[mask.structure or 0] = np.max([self._shares(piece, shape) for piece in mask.pieces], axis=0)
         return shares
+
+    def crops(self, mask: Annotation, structures: Sequence[int], shape: Shape) -> Iterator[Crop]:
+        """Its mask of each of these structures in turn. Its files are decoded once, when the first is asked for."""
+        for first, *rest in zip(*(self._piece_crops(piece, structures, shape) for piece in mask.pieces), strict=True):
+            box = box_around([first, *rest], shape) if rest else first.box
+            yield Crop(np.any([crop.within(box) for crop in (first, *rest)], axis=0), box, shape) if rest else first
+
+    def _piece_crops(self, piece: Annotation, structures: Sequence[int], shape: Shape) -> Iterator[Crop]:
+        if isinstance(piece.source, Channels):
+            yield from (Crop.of(piece.source.channel(structure)) for structure in structures)
+        elif self.soft:
+            yield from (Crop.of(self._shares(piece, shape) > 0.5) for _ in structures)
+        elif structures:
+            may_crop = len(shape) > 2 and not self.invert and 0 in self.structures.background
+            image, box = piece.reading.read(piece.source, self.apply_exif, may_crop)
+            values = antialiasing.switched_on(image) != self.invert if self._is_binary(piece) else self._classes(image)
+            crop = Crop.of(_resized(values, shape)) if len(shape) == 2 else Crop(values, box, shape)
+            for structure in structures:
+                inside = crop.values if self._is_binary(piece) else self.structures.select(crop.values, structure)
+                yield Crop(inside, crop.box, shape)
+
+    def _is_binary(self, mask: Annotation) -> bool:
+        return self.binary_maps if mask.structure is None else self.binary_layers
+
+    def _shares(self, piece: Annotation, shape: Shape) -> Array:
+        image = piece.reading.read(piece.source, self.apply_exif)[0]
+        return np.abs(self.invert - _resized(image.labels, shape) / np.float32(image.white))
 
     def _classes(self, image: LabelImage) -> Array:
         allowed = self.structures.all_labels

@@ -1,18 +1,19 @@
 """`scan`: how a folder is understood, and that reading as a manifest."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from raterseg.data.assemble import assemble
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, read_config, write_config
-from raterseg.data.dataset import UNKNOWN, Dataset, natural_order
+from raterseg.data.dataset import UNKNOWN, Case, Dataset, natural_order
 from raterseg.data.layouts.detect import find_layout
 from raterseg.data.layouts.layout import Layout
-from raterseg.data.manifest import path_text, write_manifest
+from raterseg.data.manifest import NoImage, Row, path_text, write_manifest
 from raterseg.data.outputs import derived_folder
+from raterseg.data.pieces import whole_masks
 from raterseg.data.splits import check_splits
 from raterseg.errors import RatersegError, counted
 from raterseg.io.names import safe_names
@@ -72,8 +73,15 @@ def read_layout(
 
 
 def describe(layout: Layout) -> list[str]:
-    rows, unplaced = layout.rows, layout.unplaced
-    size = f"{counted(len({row.where for row in rows}), 'image')} with {counted(len(rows), 'mask')}"
+    unplaced = layout.unplaced
+    cases: dict[object, list[Row]] = defaultdict(list)
+    for row in layout.rows:
+        cases[row.case_key].append(row)
+    rows = [pieces[0] for case in cases.values() for pieces in whole_masks(case)]
+    bare = sum(isinstance(case[0].image, NoImage) for case in cases.values())
+    size = f"{counted(len(cases), 'case' if bare else 'image')} with {counted(len(rows), 'mask')}"
+    size += f" in {len(layout.rows):,} pieces" * (len(rows) < len(layout.rows))
+    size += f", and no image for {'any' if bare == len(cases) else bare}" * (bare > 0)
     lines = [f"{layout.root} is read as {layout.reading}.", f"Found {size}."]
     for column in ("rater", "structure", "split", *rows[0].attributes):
         counts = Counter(row.attributes[column] if column in row.attributes else getattr(row, column) for row in rows)
@@ -97,32 +105,42 @@ def accept(layout: Layout, output: PathLike | None, skip_bad: bool, invert: bool
 
 
 def _write(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
-    folder, settings = manifest.parent, manifest.parent / CONFIG_NAME
+    settings = manifest.parent / CONFIG_NAME
     if settings.exists() and read_config(settings) != config:
         raise RatersegError(
             f"{settings}: would apply to the new manifest, and differs from the settings of this scan. "
             "Put the manifest in another folder, or give these settings in that file instead of as flags."
         )
     derived = derived_folder(manifest)
-    sources = [source for case in data.cases for source in (case.source, *(mask.source for mask in case.annotations))]
-    if not all(isinstance(source, Path | OnGrid) for source in sources):
+    masks = [piece.source for mask in data.annotations for piece in mask.pieces]
+    if not all(
+        isinstance(source, Path | OnGrid | NoImage) for source in (*masks, *(case.source for case in data.cases))
+    ):
         check_output_folder(derived)
-
-    def stored(source: Source, name: str) -> str:
-        """What is worked out from a file, such as a filled polygon, gets a file of its own."""
-        file = source.path if isinstance(source, OnGrid) else source
-        return path_text(file if isinstance(file, Path) else write_image(derived / name, read_image(file)), folder)
-
-    rows, folders = [], safe_names([*data.raters, *data.structures.names])
-    for case in data.cases:
-        image, repeats = stored(case.source, f"images/{case.name}"), Counter[str]()
-        for mask in case.annotations:
-            structure = None if mask.structure is None else data.structures.names[mask.structure]
-            name = "/".join(["masks", *(folders[part] for part in (mask.rater, structure) if part)])
-            repeats[name] += 1
-            name += f"/{case.name}" if repeats[name] == 1 else f"+{repeats[name]}/{case.name}"
-            columns = {"rater": mask.rater, "structure": structure, "split": case.split, "group": case.group}
-            rows.append({"image": image, "mask": stored(mask.source, name), **columns, **mask.attributes})
+    folders = safe_names([*data.raters, *data.structures.names])
+    rows = [row for case in data.cases for row in _case_rows(manifest, data, case, folders)]
     if config != DatasetConfig() and not settings.exists():
         write_config(settings, config)
     write_manifest(manifest, rows)
+
+
+def _case_rows(manifest: Path, data: Dataset, case: Case, folders: dict[str, str]) -> list[dict[str, str | None]]:
+    def stored(source: Source, name: str) -> str:
+        """What is worked out from a file, such as a filled polygon, gets a file of its own."""
+        file = source.path if isinstance(source, OnGrid) else source
+        path = file if isinstance(file, Path) else write_image(derived_folder(manifest) / name, read_image(file))
+        return path_text(path, manifest.parent)
+
+    bare = case.source.case if isinstance(case.source, NoImage) else None
+    image = {"image": None if bare else stored(case.source, f"images/{case.name}"), "case": bare}
+    rows, repeats = {}, Counter[str]()
+    for mask in [piece for whole in case.annotations for piece in whole.pieces]:
+        structure = None if mask.structure is None else data.structures.names[mask.structure]
+        name = "/".join(["masks", *(folders[part] for part in (mask.rater, structure) if part)])
+        repeats[name] += 1
+        name += f"/{case.name}" if repeats[name] == 1 else f"+{repeats[name]}/{case.name}"
+        row = {**image, "mask": stored(mask.source, name), "rater": mask.rater, "structure": structure, "piece": None}
+        row |= {"split": case.split, "group": case.group, **mask.attributes} | ({"case": bare} if bare else {})
+        # One row stands for all the channels of a file that are its structure's.
+        rows.setdefault(tuple(row.values()), row | {"piece": mask.piece})
+    return list(rows.values())

@@ -54,9 +54,10 @@ class Structures:
         """Whether some two structures never share a pixel."""
         return bool(self.exclusive) or any(not a & b for a, b in permutations(map(set, self.labels), 2))
 
-    def from_labels(self, labels: Array) -> Mask:
-        """`[H, W]` labels to `[K, H, W]` masks."""
-        return np.stack([labels == own[0] if len(own) == 1 else np.isin(labels, own) for own in self.labels])
+    def select(self, labels: Array, structure: int) -> Mask:
+        """Where the labels are those of a structure."""
+        members = self.labels[structure]
+        return labels == members[0] if len(members) == 1 else np.isin(labels, members)
 
     def to_picture(self, masks: Mask) -> Array:
         """`[K, H, W]` masks as one picture in the labels of the training masks; 0 and 255 for one structure."""
@@ -101,7 +102,7 @@ class Structures:
         inside = dict.fromkeys(label for labels in self.labels for label in labels)
         first: dict[tuple[bool, ...], int] = {}
         for label in (self.background[0], *inside):
-            first.setdefault(tuple(label in own for own in self.labels), label)
+            first.setdefault(tuple(label in members for members in self.labels), label)
         patterns = sorted(first, key=sum)
         return [first[pattern] for pattern in patterns], np.array(patterns)
 

@@ -1,33 +1,33 @@
 """`fuse`: one mask per image, with a manifest of the result."""
 
 import os
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
-from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
-from raterseg.data.dataset import Case, Dataset, rater_indices
+from raterseg.data.dataset import Case, Dataset
 from raterseg.data.exclusions import without_listed
 from raterseg.data.load import DataLike, open_dataset
-from raterseg.data.manifest import MANIFEST_NAME, path_text, write_manifest
-from raterseg.data.outputs import FUSION_NAME, with_written_labels, write_layers, write_masks
+from raterseg.data.manifest import MANIFEST_NAME
+from raterseg.data.outputs import FUSION_NAME
 from raterseg.data.splits import check_splits
 from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, counted, listed, unknown
-from raterseg.fusion.rules import RULES, Rule
+from raterseg.errors import RatersegError, argument, counted, listed, some, warn
+from raterseg.fusion.merging import Merged, merge
+from raterseg.fusion.rules import Rule, check_method, make_rule
+from raterseg.fusion.writing import FusedFolder
 from raterseg.io.digest import digest
 from raterseg.io.journal import Journal
 from raterseg.io.names import original_name
-from raterseg.io.output import write_json
-from raterseg.io.pictures import read_image, write_image
+from raterseg.io.output import sole_writer, write_json
 from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
-from raterseg.metrics.agreement import vote_share
 from raterseg.progress import tracked
 
 FORMAT_VERSION = 1
+_LITTLE = 0.5
+"""Of the smallest mask that went in."""
 
 
 def fuse(
@@ -47,116 +47,104 @@ def fuse(
     reported in one error at the end.
     """
     folder = Path(output)
-    if method not in RULES:
-        raise unknown("fusion method", method, RULES)
+    check_method(method)
     loaded = data if isinstance(data, Dataset) else open_dataset(data, "defer", verbose=verbose)
     dataset = without_listed(loaded, exclude)
     check_splits(dataset)
-    rule = RULES[method](dataset)
+    rule = make_rule(method, dataset)
     if coco and (rule.soft or dataset.dimensions != 2):
-        raise RatersegError("COCO holds neither soft masks nor volumes. Drop --coco.")
-    layout = dataset.structures
-    if rule.soft or any(mask.structure is not None for mask in dataset.annotations):
-        layout = replace(layout, labels=())  # one picture could not say that a structure is absent
-    cases = {case.name: case for case in dataset.cases}
-    # A pooled rule's result for each image depends on all the others.
-    context = digest((layout.content, dataset.reader.content, rule.reliability))
-    stamps = {name: f"{case.digest} {case.masks_digest} {context}" for name, case in cases.items()}
-    stamps |= dict.fromkeys(dataset.unreadable, "unreadable")
-    journal = Journal(folder, FUSION_NAME, {"method": method, "coco": coco}, stamps, resume)
-    if journal.was_finished:
-        return folder / MANIFEST_NAME
-    to_do = [cases[name] for name in journal.to_do() if name in cases]
-    for case in tracked(to_do, "Fusing", len(to_do), verbose):
-        journal.add(case.name, _fuse_case(folder, dataset, case, rule, layout, coco))
-    for entries in journal.finishing():
-        _write_manifest(folder, dataset, entries)
-        _write_config(folder, dataset, layout, rule)
-        if coco:
-            images = {original_name(name, Path(entry["image"])): entry["coco"] for name, entry in entries.items()}
-            write_coco(folder / COCO_NAME, layout.names, images)
-        record = {"method": method, "images": len(dataset), "masks": len(dataset.annotations), **journal.record}
-        write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record, "reliability": rule.reliability})
+        raise RatersegError(f"COCO holds neither soft masks nor volumes. Drop {argument('coco', True)}.")
+    if coco:
+        dataset.require_images(argument("coco", True))
+    with sole_writer(folder):
+        _run(FusedFolder(folder, dataset, rule.soft), rule, {"method": method, "coco": coco}, resume, verbose)
     if dataset.unreadable:
         raise listed(
             f"{counted(len(dataset.unreadable), 'file')} could not be read; {counted(len(dataset), 'image')} fused.",
             dataset.unreadable,
-            "Mend these files and go on with --resume, or add --skip-bad too, to fuse their images' other masks.",
+            f"Mend these files and go on with {argument('resume', True)}, or add {argument('skip_bad', True)} too, to "
+            "fuse their images' other masks.",
         )
     return folder / MANIFEST_NAME
 
 
-def _fuse_case(folder: Path, data: Dataset, case: Case, rule: Rule, layout: Structures, coco: bool) -> dict[str, Any]:
+def _run(files: FusedFolder, rule: Rule, job: dict[str, Any], resume: bool, verbose: bool) -> None:
+    folder, data, layout = files.folder, files.data, files.layout
+    cases = {case.name: case for case in data.cases}
+    # A pooled rule's result for each image depends on all the others.
+    context = digest((layout.content, data.reader.content, rule.reliability))
+    context += f" {files.on_label}" if files.on_label != 255 else ""
+    stamps = {name: f"{case.digest} {case.masks_digest} {context}" for name, case in cases.items()}
+    journal = Journal(folder, FUSION_NAME, job, stamps | dict.fromkeys(data.unreadable, "unreadable"), resume)
+    if journal.was_finished:
+        return
+    to_do = [cases[name] for name in journal.to_do() if name in cases]
+    for case in tracked(to_do, "Fusing", len(to_do), verbose):
+        journal.add(case.name, _write_case(files, case, merge(data, case, rule), layout, job["coco"]))
+    for entries in journal.finishing():
+        files.write_manifest(entries)
+        files.write_config(layout)
+        if job["coco"]:
+            images = {original_name(name, Path(entry["image"])): entry["coco"] for name, entry in entries.items()}
+            write_coco(folder / COCO_NAME, layout.names, images)
+        shrunk = {name: entry["shrunk"] for name, entry in entries.items() if entry.get("shrunk")}
+        record = {"method": job["method"], "images": len(data), "masks": len(data.annotations), **journal.record}
+        record |= {"reliability": rule.reliability, "left_out": dict(data.left_out), "shrunk": shrunk}
+        write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record})
+        _warn_of_left_out(folder / FUSION_NAME, data)
+        _warn_of_shrunk(folder / FUSION_NAME, data, shrunk)
+
+
+def _write_case(files: FusedFolder, case: Case, merged: Merged, layout: Structures, coco: bool) -> dict[str, Any]:
     """Gives what the shared files need to know of it."""
-    image, scores = _image_file(folder, case), _scores(data, case, rule, layout)
-    files = _write_case(folder, data, case, scores, rule, layout)
+    written = files.write_masks(case, merged, layout)
+    entry: dict[str, Any] = {
+        "image": files.write_image(case),
+        "masks": [(structure, path.relative_to(files.folder).as_posix()) for structure, path in written.items()],
+        "coco": None,
+        "shrunk": {} if files.soft else _shrunk(merged, layout),
+    }
+    if coco:
+        masks = np.zeros((len(layout), *case.shape), bool)
+        for structure, crop in merged.masks.items():
+            masks[structure][crop.box] = crop.values
+        entry["coco"] = coco_objects(masks)
+    return entry
+
+
+def _shrunk(merged: Merged, structures: Structures) -> dict[str, dict[str, int]]:
+    """The structures that every rater drew, and of which little is left."""
     return {
-        "image": path_text(image, folder),
-        "masks": [(structure, path.relative_to(folder).as_posix()) for structure, path in files.items()],
-        "coco": coco_objects(data.structures.decide(scores)) if coco else None,
+        structures.names[structure]: {
+            "area": area,
+            "smallest_mask": merged.smallest[structure],
+            "tied": int(np.count_nonzero(merged.scores[structure].values == 0.5)),
+        }
+        for structure, crop in merged.masks.items()
+        if (area := int(np.count_nonzero(crop.values))) < _LITTLE * merged.smallest[structure]
     }
 
 
-def _write_manifest(folder: Path, data: Dataset, entries: dict[str, Any]) -> None:
-    attributes = [
-        column
-        for column in data.attributes
-        if all(len({mask.attributes[column] for mask in case.annotations}) == 1 for case in data.cases)
-    ]
-    rows = [
-        {"image": entries[case.name]["image"], "mask": mask, "structure": structure}
-        | {"split": case.split, "group": case.group}
-        | {column: case.annotations[0].attributes[column] for column in attributes}
-        for case in data.cases
-        for structure, mask in entries[case.name]["masks"]
-    ]
-    write_manifest(folder / MANIFEST_NAME, rows)
+def _warn_of_left_out(record: Path, data: Dataset) -> None:
+    if lines := [f"{name}: {reason}" for name, reason in data.left_out.items()]:
+        warn(str(listed(f"Not in the fused data set ({record} lists all {len(lines):,}):", lines)))
 
 
-def _scores(data: Dataset, case: Case, rule: Rule, layout: Structures) -> Floats:
-    """`[K, H, W]`; NaN for a structure that no mask covers."""
-    masks, covers = data.read_masks(case), data.annotated(case)
-    scores = np.full(masks.shape[1:], np.nan, np.float32)
-    for structure, present in enumerate(covers.T):
-        if present.any():
-            annotations = [mask for mask, is_present in zip(case.annotations, present, strict=True) if is_present]
-            scores[structure] = rule.score(masks[present, structure], annotations, structure)
-    if rule.settles_classes and layout.has_rivals and covers.all():
-        _settle_classes(scores, masks, rater_indices(case.annotations))
-    return scores
-
-
-def _write_case(
-    folder: Path, data: Dataset, case: Case, scores: Floats, rule: Rule, layout: Structures
-) -> dict[str | None, Path]:
-    if layout.fit_one_picture and not rule.soft:
-        return write_masks(folder, case.name, data.structures.decide(scores), layout, case.grid)
-    pictures = (
-        np.rint(255 * np.nan_to_num(scores) - 1e-3) if rule.soft else np.uint8(255) * data.structures.decide(scores)
+def _warn_of_shrunk(record: Path, data: Dataset, shrunk: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:
+    losses = {
+        f"{name}, {structure}" if len(data.structures) > 1 else name: sizes
+        for name, found in shrunk.items()
+        for structure, sizes in found.items()
+    }
+    if not losses:
+        return
+    unit = "pixels" if data.dimensions == 2 else "voxels"
+    examples = (f"{place}: {sizes['area']:,} of {sizes['smallest_mask']:,} {unit}" for place, sizes in losses.items())
+    cause = "The masks overlap little"
+    if any(sizes["tied"] for sizes in losses.values()):
+        cause = "A tie goes to the background, so two raters keep only what both drew"
+    warn(
+        f"On {counted(len(shrunk), 'image')}, every rater drew something, and the fused mask is under half the size "
+        f"of the smallest ({some(examples)}; {record} lists all). {cause}. Have another rater draw these, settle "
+        f"them with `raterseg review`, or fuse with {argument('method', 'union')} or {argument('method', 'mean')}."
     )
-    layers = [
-        picture.astype(np.uint8) if drawn else None
-        for picture, drawn in zip(pictures, np.any(data.annotated(case), axis=0), strict=True)
-    ]
-    return write_layers(folder, case.name, layers, layout, case.grid)
-
-
-def _settle_classes(scores: Floats, masks: Mask, drawn_by: list[int]) -> None:
-    """Raters who agree that something is there, and differ on what, should not leave a hole."""
-    holes = (vote_share(np.any(masks, axis=1), drawn_by) > 0.5) & (scores.max(axis=0) <= 0.5)
-    shares = vote_share(masks[:, :, holes], drawn_by)
-    scores[:, holes] = np.where(shares == shares.max(axis=0), 0.51, 0)
-
-
-def _image_file(folder: Path, case: Case) -> Path:
-    """An image that is in no file of its own is written beside the masks."""
-    if isinstance(case.source, Path):
-        return case.source
-    return write_image(folder / "images" / case.name, read_image(case.source))
-
-
-def _write_config(folder: Path, data: Dataset, layout: Structures, rule: Rule) -> None:
-    config = DatasetConfig(
-        spacing=data.spacing, invert=False, soft=rule.soft, apply_exif=data.reader.apply_exif, modality=data.modality
-    )
-    write_config(folder / CONFIG_NAME, with_written_labels(config, layout))

@@ -29,8 +29,11 @@ class VotePatterns:
         return picture
 
 
-def count_patterns(masks: Mask) -> VotePatterns:
-    """From masks `[N, ...]`. Only the disputed pixels, usually a thin rim, are sorted into patterns."""
+def count_patterns(masks: Mask, outside: int = 0) -> VotePatterns:
+    """From masks `[N, ...]`, beyond which lie `outside` pixels without a vote.
+
+    Only the disputed pixels, usually a thin edge, are sorted into patterns.
+    """
     flat = masks.reshape(len(masks), -1)
     unanimous = np.empty(flat.shape[1], bool)
     places = []
@@ -43,7 +46,7 @@ def count_patterns(masks: Mask) -> VotePatterns:
     agreed = np.count_nonzero(unanimous)
     return VotePatterns(
         np.concatenate([np.zeros((1, len(masks)), bool), np.ones((1, len(masks)), bool), votes]),
-        np.concatenate([[flat.shape[1] - agreed - len(disputed), agreed], counts]),
+        np.concatenate([[outside + flat.shape[1] - agreed - len(disputed), agreed], counts]),
         unanimous.reshape(masks.shape[1:]),
         disputed,
         which + 2,

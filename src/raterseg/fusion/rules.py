@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
+from raterseg.arrays import Floats
 from raterseg.data.dataset import UNKNOWN, Annotation, Dataset, rater_indices
-from raterseg.errors import RatersegError, some, warn
+from raterseg.data.structure_masks import StructureMasks
+from raterseg.errors import RatersegError, some, unknown, warn
 from raterseg.fusion.staple import Reliability, pooled_reliability, staple, staple_with
 from raterseg.metrics.agreement import vote_share
 
-Scorer = Callable[[Mask, Sequence[Annotation], int], Floats]
-"""From one structure's masks `[N, ...]`, their rows and its number, to scores: above 0.5 is inside."""
+Scorer = Callable[[StructureMasks], Floats]
+"""From one structure's masks to scores within their box: above 0.5 is inside."""
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,13 @@ class Rule:
     """By structure and rater."""
 
 
-def _share(masks: Mask, annotations: Sequence[Annotation], structure: int) -> Floats:
-    return vote_share(masks, rater_indices(annotations))
+def _share(drawn: StructureMasks) -> Floats:
+    return vote_share(drawn.masks, rater_indices(drawn.annotations))
 
 
-def _union(masks: Mask, annotations: Sequence[Annotation], structure: int) -> Floats:
+def _union(drawn: StructureMasks) -> Floats:
     # The share only decides between structures that exclude each other.
-    return masks.any(axis=0) * (1 + _share(masks, annotations, structure)) / 2
+    return drawn.masks.any(axis=0) * (1 + _share(drawn)) / 2
 
 
 def _pooled_staple(data: Dataset) -> Rule:
@@ -47,10 +48,11 @@ def _pooled_staple(data: Dataset) -> Rule:
         return [numbers.get(mask.rater or "", len(numbers)) for mask in annotations]
 
     def estimate(structure: int) -> Reliability:
-        covering = ((case, data.annotated(case)[:, structure]) for case in data.cases if len(case.annotations) > 1)
+        shared = (case for case in data.cases if len(case.annotations) > 1)
         images = (
-            (data.read_masks(case)[present, structure], np.array(drawn_by(case.annotations))[present].tolist())
-            for case, present in covering
+            (drawn.masks, drawn.outside, drawn_by(drawn.annotations))
+            for case in shared
+            for drawn in data.structure_masks(case, [structure])
         )
         return pooled_reliability(images, len(names))
 
@@ -66,7 +68,7 @@ def _pooled_staple(data: Dataset) -> Rule:
     if alone := [name for name in data.raters if not any(name in rated for rated in table.values())]:
         warn(f"No image of {some(alone)} was also drawn by another rater, so their reliability is unknown.")
     return Rule(
-        lambda masks, annotations, structure: staple_with(masks, drawn_by(annotations), estimates[structure]),
+        lambda drawn: staple_with(drawn.masks, drawn_by(drawn.annotations), estimates[drawn.structure], drawn.outside),
         settles_classes=True,
         reliability=table,
     )
@@ -76,7 +78,17 @@ RULES: dict[str, Callable[[Dataset], Rule]] = {
     "majority": lambda data: Rule(_share, settles_classes=True),
     "mean": lambda data: Rule(_share, soft=True),
     "union": lambda data: Rule(_union),
-    "intersection": lambda data: Rule(lambda masks, *_: masks.all(axis=0).astype(np.float32)),
-    "staple": lambda data: Rule(lambda masks, *_: staple(masks), settles_classes=True),
+    "intersection": lambda data: Rule(lambda drawn: drawn.masks.all(axis=0).astype(np.float32)),
+    "staple": lambda data: Rule(lambda drawn: staple(drawn.masks, drawn.outside), settles_classes=True),
     "staple-pooled": _pooled_staple,
 }
+
+
+def check_method(method: str) -> None:
+    if method not in RULES:
+        raise unknown("fusion method", method, RULES)
+
+
+def make_rule(method: str, data: Dataset) -> Rule:
+    check_method(method)
+    return RULES[method](data)

@@ -38,21 +38,24 @@ class _Evidence:
     """`[P]`, as log odds."""
 
 
-def staple(masks: Mask) -> Floats:
-    """The probability of the true mask, from the masks `[N, ...]` of one image, each taken as its own rater."""
-    patterns = count_patterns(masks)
+def staple(masks: Mask, outside: int = 0) -> Floats:
+    """The probability of the true mask, from the masks `[N, ...]` of one image, each taken as its own rater.
+
+    Where the masks are cropped, `outside` counts the image's other pixels.
+    """
+    patterns = count_patterns(masks, outside)
     if len(patterns.counts) == 2:  # nothing is disputed
         return masks[0].astype(np.float32)
     evidence = _evidence(patterns, range(len(masks)), len(masks))
     return patterns.paint(_posterior(evidence, _estimate(evidence)))
 
 
-def pooled_reliability(images: Iterable[tuple[Mask, Sequence[int]]], raters: int) -> Reliability:
-    """Each rater's reliability over many images, each given as masks `[N, ...]` and their raters' numbers."""
+def pooled_reliability(images: Iterable[tuple[Mask, int, Sequence[int]]], raters: int) -> Reliability:
+    """Each rater's reliability over many images, each given as masks, `outside` and the raters' numbers."""
     parts = []
-    for masks, drawn_by in images:
-        if len(set(drawn_by)) > 1 and masks.any() and not masks.all():  # the others say nothing about anyone
-            part = _evidence(count_patterns(masks), drawn_by, raters)
+    for masks, outside, drawn_by in images:
+        if len(set(drawn_by)) > 1 and masks.any() and (outside or not masks.all()):  # the others say nothing
+            part = _evidence(count_patterns(masks, outside), drawn_by, raters)
             parts.append((sparse.csr_array(part.on), sparse.csr_array(part.off), part.counts, part.prior))
     if not parts:
         return Reliability(np.full(raters, np.nan), np.full(raters, np.nan))
@@ -60,9 +63,9 @@ def pooled_reliability(images: Iterable[tuple[Mask, Sequence[int]]], raters: int
     return _estimate(_Evidence(sparse.vstack(on), sparse.vstack(off), np.concatenate(counts), np.concatenate(priors)))
 
 
-def staple_with(masks: Mask, drawn_by: Sequence[int], reliability: Reliability) -> Floats:
+def staple_with(masks: Mask, drawn_by: Sequence[int], reliability: Reliability, outside: int = 0) -> Floats:
     """The probability of the true mask, given the raters' reliability. A rater's repeats share one vote."""
-    patterns = count_patterns(masks)
+    patterns = count_patterns(masks, outside)
     if len(patterns.counts) == 2 or len(set(drawn_by)) == 1:
         return masks.mean(axis=0, dtype=np.float32)
     return patterns.paint(_posterior(_evidence(patterns, drawn_by, len(reliability.sensitivity)), reliability))

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.arrays import Array
-from raterseg.io.pictures import Picture, is_grey, read_picture
+from raterseg.io.pictures import Picture, is_grey, numbered_channels, read_picture
 from raterseg.io.sources import Source, UnreadableError
 from raterseg.io.volumes import OnGrid
 
 _COLOUR = 1 << 30
 """Set in labels that are packed RGB colours, which keeps them apart from grey values."""
-_NEAR_BLACK = 64
+NEAR_BLACK = 64
 _NEARLY_WHOLE = 0.02
 """Labels stored under a scaling header come back as 0.9999 and the like."""
 _COUNTED_AT_ONCE = 1 << 22
@@ -27,31 +27,65 @@ class LabelImage:
     """The largest value of the file's type."""
     lossy: bool
     rotated: bool
+    palette: "Palette | None" = None
+    """Where the file could also mean the other side of its palette."""
 
 
-def read_labels(source: Source, apply_exif: bool = True, known: Collection[int] = ()) -> LabelImage:
+@dataclass(frozen=True, slots=True)
+class Palette:
+    colours: bytes
+    """All its entries, to tell the files that share it."""
+    looks: dict[int, int]
+    """From each index in use to the label of its colour."""
+    by_look: bool
+    """Whether the labels are the colours, and not the indices."""
+
+
+class ChannelsError(UnreadableError):
+    """A mask file has a channel for each class, and no one of them was asked for."""
+
+    def __init__(self, source: Source, picture: Picture, names: tuple[str, ...]) -> None:
+        super().__init__(source, f"has {len(names)} channels, where one is needed. Save each as its own picture")
+        self.picture, self.names = picture, names
+
+
+def read_labels(
+    source: Source, apply_exif: bool = True, known: Collection[int] = (), channel: int | None = None
+) -> LabelImage:
     """Read a mask. `known` labels, if any, settle whether a palette file means its indices or its colours."""
     if isinstance(source, OnGrid):
         labels = _opaque_labels(source, source.render()[..., None])
         return LabelImage(labels, 65535 if labels.max() == 65535 else 255, lossy=False, rotated=False)
-    picture = read_picture(source, apply_exif)
-    pixels = picture.pixels
+    picture = read_picture(source, apply_exif, pages_are_channels=True)
+    pixels, palette = picture.pixels, None
     white = 65535 if pixels.dtype == np.uint16 else 255
+    if channel is not None:
+        return channel_labels(source, picture, channel)
+    if names := _class_channels(picture, known):
+        raise ChannelsError(source, picture, names)
     if picture.palette is not None:
-        labels = _palette_labels(pixels[..., 0], picture.palette, known)
+        labels, palette = _palette_labels(pixels[..., 0], picture.palette, known)
     elif pixels.shape[2] in (2, 4):
         labels = _transparent_labels(source, picture, white)
     else:
         labels = _opaque_labels(source, pixels)
-    return LabelImage(labels, white, picture.lossy, picture.rotated)
+    return LabelImage(labels, white, picture.lossy, picture.rotated, palette)
+
+
+def channel_labels(source: Source, picture: Picture, channel: int) -> LabelImage:
+    labels = _opaque_labels(source, np.ascontiguousarray(picture.pixels[..., channel : channel + 1]))
+    return LabelImage(labels, 65535 if labels.max() > 255 else 255, picture.lossy, picture.rotated)
 
 
 def distinct(labels: Array) -> list[int]:
-    if labels.dtype == np.uint8:
-        flat, starts = labels.ravel(), range(0, labels.size, _COUNTED_AT_ONCE)
-        counts = sum(np.bincount(flat[start : start + _COUNTED_AT_ONCE], minlength=256) for start in starts)
-        return np.flatnonzero(counts).tolist()
-    return np.unique(labels).tolist()
+    """Masks are long runs, so only the first value of each is looked at."""
+    flat, found = labels.ravel(), set[int]()
+    for start in range(0, flat.size, _COUNTED_AT_ONCE):
+        part = flat[start : start + _COUNTED_AT_ONCE]
+        firsts = part[1:][part[1:] != part[:-1]]
+        values = np.flatnonzero(np.bincount(firsts)) if part.dtype == np.uint8 else np.unique(firsts)
+        found.update([int(part[0])], values.tolist())
+    return sorted(found)
 
 
 def is_colour(label: int) -> bool:
@@ -87,6 +121,17 @@ def label_pixels(indices: Array, labels: list[int]) -> Array:
     return np.array(labels, np.uint8 if max(labels) < 256 else np.uint16)[indices]
 
 
+def _class_channels(picture: Picture, known: Collection[int]) -> tuple[str, ...]:
+    """The names of its channels, if each is a class."""
+    pixels = picture.pixels
+    if len(picture.channels) == 3 and (any(map(is_colour, known)) or (pixels.any() and is_grey(pixels))):
+        return ()  # colour planes, or grey three times over
+    # Libraries tag any array of four channels as RGBA, but no real alpha channel ends at 1 of 255.
+    if not picture.channels and pixels.shape[2] == 4 and pixels.dtype.kind != "f" and pixels.max() == 1:
+        return () if is_grey(pixels[..., :3]) and pixels[..., 0].any() else numbered_channels(4)
+    return picture.channels
+
+
 def _packed(rgb: Array) -> Array:
     red, green, blue = np.moveaxis(rgb.astype(np.int32), -1, 0)
     return np.where((red == green) & (green == blue), red, _COLOUR | red << 16 | green << 8 | blue)
@@ -117,13 +162,15 @@ def _transparent_labels(source: Source, picture: Picture, white: int) -> Array:
     return colours * visible
 
 
-def _palette_labels(indices: Array, palette: Array, known: Collection[int]) -> Array:
+def _palette_labels(indices: Array, palette: Array, known: Collection[int]) -> tuple[Array, Palette | None]:
     used, looks = distinct(indices), _packed(palette)
     seen = set(looks[used].tolist())
-    # Optimisers store a grey picture under a palette in any order, so there the indices mean nothing.
-    plain_grey = is_grey(palette) and palette.max() >= _NEAR_BLACK and len(seen) == len(used)
-    by_look = (plain_grey and (max(seen) >= _NEAR_BLACK or seen == {0})) or (seen <= {0, 255} and looks[0] == 255)
     fits_looks, fits_indices = seen <= set(known), set(used) <= set(known)
     if fits_looks != fits_indices and len(seen) == len(used):
-        by_look = fits_looks
-    return looks[indices] if by_look else indices
+        return looks[indices] if fits_looks else indices, None
+    # Optimisers store a grey picture under a palette in any order, so there the indices mean nothing.
+    plain_grey = is_grey(palette) and palette.max() >= NEAR_BLACK and len(seen) == len(used)
+    black_and_white = looks[0] == 255 and (seen == {0, 255} or (seen <= {0, 255} and is_grey(palette)))
+    by_look = bool((plain_grey and (max(seen) >= NEAR_BLACK or seen == {0})) or black_and_white)
+    choice = Palette(palette.tobytes().rstrip(b"\0"), {index: int(looks[index]) for index in used}, by_look)
+    return looks[indices] if by_look else indices, choice

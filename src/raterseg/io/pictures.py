@@ -1,7 +1,6 @@
 """Decoding and writing picture files."""
 
 import io
-import logging
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,9 +28,9 @@ _PILLOW_READERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
 _HEAD = 1 << 16
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
-_ORIENTATION_TAG = 274
+ORIENTATION_TAG = 274
 # EXIF orientation -> (swap the axes, then flip the rows, flip the columns)
-_TURNS = {
+_ORIENTATIONS = {
     2: (False, False, True),
     3: (False, True, True),
     4: (False, True, False),
@@ -44,7 +43,7 @@ _TURNS = {
 
 @dataclass(frozen=True)
 class Picture:
-    """A file's pixels as stored: `[H, W, C]` with C = 1 (grey or indices), 2 (with alpha), 3 or 4."""
+    """A file's pixels as stored, `[H, W, C]`: its `channels`, or else grey, indices or RGB, and maybe alpha."""
 
     pixels: Array
     palette: Array | None = None
@@ -52,19 +51,25 @@ class Picture:
     lossy: bool = False
     white_is_zero: bool = False
     orientation: int = 1
+    channels: tuple[str, ...] = ()
+    """Their names, where the channels are neither colours nor alpha."""
 
     @property
     def rotated(self) -> bool:
-        return self.orientation in _TURNS
+        return self.orientation in _ORIENTATIONS
 
 
-def read_picture(source: Source, apply_exif: bool = True) -> Picture:
+def numbered_channels(count: int) -> tuple[str, ...]:
+    return tuple(f"channel-{number}" for number in range(1, count + 1))
+
+
+def read_picture(source: Source, apply_exif: bool = True, pages_are_channels: bool = False) -> Picture:
     if isinstance(source, Path):
-        picture = _decode(source)
+        picture = _decode(source, pages_are_channels)
     else:
         picture = Picture(source.render() if isinstance(source, Derived) else np.asarray(source))
     pixels = picture.pixels[..., None] if picture.pixels.ndim == 2 else picture.pixels
-    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or pixels.size == 0:
+    if pixels.ndim != 3 or (pixels.shape[2] > 4 and not picture.channels) or pixels.size == 0:
         raise UnreadableError(
             source, f"has shape {picture.pixels.shape}. Give one 2D picture, with at most 4 channels, channels last"
         )
@@ -75,19 +80,23 @@ def read_picture(source: Source, apply_exif: bool = True) -> Picture:
     if pixels.dtype == bool:
         pixels = (pixels.view(np.uint8) > 0) * np.uint8(255)
     if apply_exif and picture.rotated:
-        swap, flip_rows, flip_columns = _TURNS[picture.orientation]
+        swap, flip_rows, flip_columns = _ORIENTATIONS[picture.orientation]
         pixels = pixels.swapaxes(0, 1) if swap else pixels
         pixels = pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
     return replace(picture, pixels=np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")))
 
 
 def image_pixels(picture: Picture) -> Array:
-    """The picture as an image, `[H, W, 1]` if it is grey and `[H, W, 3]` if not, at its own depth."""
+    """The picture as an image, at its own depth: `[H, W, 1]` if it is grey, else with all its channels but alpha."""
     pixels = picture.pixels
     if picture.palette is not None:
         pixels = picture.palette[pixels[..., 0]]
     elif picture.white_is_zero and pixels.dtype.kind == "u":
         pixels = np.iinfo(pixels.dtype).max - pixels
+    elif picture.white_is_zero:
+        pixels = max(pixels.max(), 1) - pixels
+    if len(picture.channels) not in (0, 3):
+        return pixels
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
     return np.ascontiguousarray(pixels[..., :1] if is_grey(pixels) else pixels)
 
@@ -129,12 +138,16 @@ def write_image(stem: Path, pixels: Array) -> Path:
     return path
 
 
-def _decode(path: Path) -> Picture:
+def _decode(path: Path, pages_are_channels: bool) -> Picture:
     head = first_bytes(path, _HEAD)
     try:
         if head[dicom.SIGNATURE] == b"DICM":
             return Picture(dicom.read_dicom_picture(path))
-        return _decode_tiff(path) if head.startswith(_TIFF_SIGNATURES) else _decode_common(path, head)
+        if head.startswith(_TIFF_SIGNATURES):
+            from raterseg.io.tiff import decode_tiff
+
+            return decode_tiff(path, pages_are_channels)
+        return _decode_common(path, head)
     except (RatersegError, MemoryError):
         raise
     except Exception as error:  # each codec has its own exceptions for a broken file
@@ -159,7 +172,7 @@ def _decode_common(path: Path, head: bytes) -> Picture:
         if not lossy and getattr(image, "n_frames", 1) > 1:
             raise UnreadableError(path, "holds several frames. Save each as its own picture")
         image.load()
-        orientation = image.getexif().get(_ORIENTATION_TAG, 1)
+        orientation = image.getexif().get(ORIENTATION_TAG, 1)
         palette = None
         if image.format == "PNG" and head[24:26] in _PNG_DEEP_COLOUR:
             pixels = imagecodecs.png_decode(path.read_bytes())  # Pillow would keep only 8 of the 16 bits
@@ -177,36 +190,3 @@ def _indexed(image: Image.Image) -> tuple[Array, Array | None]:
     if image.has_transparency_data and len(np.unique(palette[np.unique(indices)], axis=0)) == 1:
         return np.asarray(image.convert("RGBA")), None  # only the transparency tells the entries apart
     return indices, palette
-
-
-def _decode_tiff(path: Path) -> Picture:
-    import tifffile
-
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints come back as one exception
-    with tifffile.TiffFile(path) as tiff:
-        series = tiff.series[0]
-        page = series.keyframe
-        axes = series.axes.replace("C", "S")
-        twins = sum(other.shape == series.shape for other in tiff.series)
-        if axes not in ("YX", "YXS", "SYX") or twins > 1:
-            raise UnreadableError(
-                path, "holds a stack of pictures. Save each slice as its own picture, or all as NIfTI"
-            )
-        if series.shape[0] == 2 and axes == "SYX":
-            raise UnreadableError(path, "has two channels. Save it with one, or as RGB")
-        check_pixels(path, (page.imagelength, page.imagewidth))
-        pixels = np.moveaxis(series.asarray(), 0, -1) if axes == "SYX" else series.asarray()
-        if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
-            with Image.open(path, formats=["TIFF"]) as inks:
-                pixels = np.asarray(inks.convert("RGB"))
-        palette = None
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
-            pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
-            palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
-        return Picture(
-            pixels,
-            palette,
-            lossy=page.compression in (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG),
-            white_is_zero=page.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
-            orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
-        )

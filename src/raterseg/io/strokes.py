@@ -46,11 +46,11 @@ def _enclosed_shapes(free: Mask) -> tuple[Mask, Mask] | None:
     if len(inside) < 2:
         return None
     nearest = regions[tuple(ndimage.distance_transform_edt(regions == 0, return_indices=True)[1])]
-    rim = ndimage.binary_dilation(nearest == 1)
+    outside = ndimage.binary_dilation(nearest == 1)
 
     def exposure(region: int) -> tuple[float, int]:
-        own = nearest == region
-        return rim[own & ~ndimage.binary_erosion(own)].mean(), -own.sum()
+        pixels = nearest == region
+        return outside[pixels & ~ndimage.binary_erosion(pixels)].mean(), -pixels.sum()
 
     inner = min(inside, key=exposure)
     if exposure(inner)[0] > 0.5:

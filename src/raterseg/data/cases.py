@@ -1,0 +1,87 @@
+"""An image, and the masks that were drawn on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from raterseg.arrays import Shape
+from raterseg.data.manifest import NoImage
+from raterseg.data.reading import Reading
+from raterseg.io.digest import digest
+from raterseg.io.grids import Grid
+from raterseg.io.sources import Source
+
+UNKNOWN = "(unknown)"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Annotation:
+    """One mask: a row of the manifest, or several that are its pieces."""
+
+    name: str
+    """The mask as the manifest spells it."""
+    source: Source
+    rater: str | None
+    structure: int | None
+    """The one structure that the mask is about, or None for a label map."""
+    attributes: Mapping[str, str]
+    reading: Reading
+    not_drawn: frozenset[int] = frozenset()
+    """The structures on which a label map gives no opinion."""
+    piece: str | None = None
+    further_pieces: tuple["Annotation", ...] = ()
+
+    @property
+    def pieces(self) -> tuple["Annotation", ...]:
+        return self, *self.further_pieces
+
+    @property
+    def digest(self) -> str:
+        """Of its labels. For a large volume this takes a moment, the first time."""
+        checksums = [piece.reading.digest for piece in self.pieces]
+        return digest((checksums, sorted(self.not_drawn)), 24) if checksums[1:] or self.not_drawn else checksums[0]
+
+    def covers(self, structure: int) -> bool:
+        """Whether it gives an opinion on the structure."""
+        return self.structure in (None, structure) and structure not in self.not_drawn
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Case:
+    """One image with all its masks."""
+
+    name: str
+    """Distinct within the data set, and safe as a relative path."""
+    source: Source
+    grid: Grid
+    channels: int
+    dtype: str
+    digest: str
+    """Of the pixels, so that the image is recognised under another name or lossless format."""
+    group: str | None
+    split: str | None
+    annotations: tuple[Annotation, ...]
+    other_splits: tuple[str, ...] = ()
+    """Further splits that the manifest puts this image in. An audit reports that; training refuses it."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.grid.shape
+
+    @property
+    def has_image(self) -> bool:
+        return not isinstance(self.source, NoImage)
+
+    def describe(self, mask: Annotation, columns: Sequence[str]) -> str:
+        """What the manifest says of one of its masks in these columns."""
+        values = {**mask.attributes, "rater": mask.rater, "split": self.split, "group": self.group}
+        return " + ".join(values[column] or UNKNOWN for column in columns)
+
+    @property
+    def masks_digest(self) -> str:
+        """Changes with any mask's pixels, rater or structure."""
+        return digest([(mask.digest, mask.rater, mask.structure) for mask in self.annotations])
+
+    @property
+    def unit(self) -> str:
+        """What is never divided between splits or resamples: the group, or else the image."""
+        return f"group {self.group}" if self.group is not None else self.digest

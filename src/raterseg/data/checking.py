@@ -1,0 +1,159 @@
+"""Opening a data set's files, and collecting what is wrong with them."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from raterseg.data.channels import channel_rows, filling_channel
+from raterseg.data.config import DatasetConfig
+from raterseg.data.crops import Crop
+from raterseg.data.manifest import NoImage, Row
+from raterseg.data.packed import PackedLabels
+from raterseg.data.pieces import disjoint_repeats
+from raterseg.data.problems import Problems
+from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed, survey_image, survey_labels, survey_mask
+from raterseg.io.digest import digest
+from raterseg.io.formats import load_image
+from raterseg.io.grids import Grid
+from raterseg.io.labels import ChannelsError, channel_labels
+from raterseg.io.legends import Legend, find_legend
+from raterseg.io.sources import UnreadableError
+from raterseg.io.volumes import OnGrid, is_volume, read_volume
+
+_MOST_PACKED_BYTES = 200_000_000
+_VOXELS_FOR_THREADS = range(1_000_000, 100_000_000)
+"""Smaller files gain nothing, and several larger ones at once would take too much memory."""
+_MOST_THREADS = 4
+
+_Opened = tuple[Row, MaskFacts, Crop]
+
+
+@dataclass
+class CheckedCase:
+    image: ImageFacts | None
+    rows: list[Row]
+    """Usable or not, and one for each channel of a file that has several."""
+    masks: Surveyed
+
+
+@dataclass
+class FileCheck:
+    config: DatasetConfig
+    dimensions: int
+    problems: Problems
+    disjoint: list[str] = field(default_factory=list)
+    filling: list[str | None] = field(default_factory=list)
+    """For each file with a channel per class, the channel that could be its background."""
+    unused: list[Row] = field(default_factory=list)
+    """The channels that were not asked for."""
+    _legends: dict[Path, Legend] = field(default_factory=dict)
+    _packed_bytes: int = 0
+
+    def case(self, rows: list[Row]) -> CheckedCase:
+        image = self._image(rows)
+        if self.dimensions == 3 and not image:
+            return CheckedCase(None, rows, [])
+        opened, failed = [], []
+        for row, outcome in zip(rows, self._open_all(rows, image), strict=True):
+            if isinstance(outcome, UnreadableError):
+                self.problems.add_unreadable_mask(row, outcome, image)
+                failed.append(row)
+            else:
+                opened += outcome
+        if opened and image is None and isinstance(rows[0].image, NoImage):
+            shape = Counter(facts.shape for _, facts, _ in opened).most_common(1)[0][0]
+            image = _stand_in(rows[0].image, Grid.of_picture(shape, self.config.spacing))
+        self.disjoint += disjoint_repeats(opened)
+        masks = [(row, self._within_memory(facts)) for row, facts, _ in opened if self.problems.fits(row, facts, image)]
+        return CheckedCase(image, [row for row, _, _ in opened] + failed, masks)
+
+    def legend(self, row: Row) -> Legend:
+        """The names of a label picture's values, where the tool that wrote it lists them."""
+        if row.structure or not isinstance(row.mask, Path):
+            return {}
+        if (folder := row.mask.parent) not in self._legends:
+            self._legends[folder] = find_legend(folder)
+        return self._legends[folder]
+
+    def _image(self, rows: list[Row]) -> ImageFacts | None:
+        source = rows[0].image
+        if isinstance(source, NoImage):
+            return self._grid_of_masks(source, rows) if self.dimensions == 3 else None
+        try:
+            rules = self.dimensions, self.config.apply_exif, self.config.spacing
+            image = survey_image(load_image(source, *rules, "most of the data set is"))
+        except UnreadableError as error:
+            self.problems.add_unreadable_image(rows[0], error.cause)
+            return None
+        self.problems.note_image(rows[0], image)
+        return image
+
+    def _grid_of_masks(self, source: NoImage, rows: list[Row]) -> ImageFacts | None:
+        errors = []
+        for row in rows:
+            try:
+                return _stand_in(source, read_volume(row.mask).grid)
+            except UnreadableError as error:
+                errors.append(error)
+        for row, cause in zip(rows, errors, strict=True):
+            self.problems.add_unreadable_mask(row, cause, None)
+        return None
+
+    def _open_all(self, rows: list[Row], image: ImageFacts | None) -> Iterator[list[_Opened] | UnreadableError]:
+        def attempt(row: Row) -> list[_Opened] | UnreadableError:
+            try:
+                return self._open(row, image)
+            except UnreadableError as error:
+                return error.with_traceback(None)  # which would hold on to the file's pixels
+
+        if image and self.dimensions == 3 and math.prod(image.grid.shape) in _VOXELS_FOR_THREADS:
+            with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+                yield from pool.map(attempt, rows)
+        else:
+            yield from map(attempt, rows)
+
+    def _open(self, row: Row, image: ImageFacts | None) -> list[_Opened]:
+        config = self.config
+        if row.problem:
+            raise UnreadableError(row.mask, row.problem)
+        if image and self.dimensions == 3 and isinstance(row.mask, Path):
+            row = replace(row, mask=OnGrid(row.mask, image.grid, row.segment, config.resize, config.ignore_geometry))
+        elif self.dimensions == 3:
+            raise UnreadableError(row.mask, "is drawn on a 2D picture, and the image is a volume")
+        elif is_volume(row.mask):
+            raise UnreadableError(row.mask, "is a folder or a volume, and most of the data set is 2D pictures")
+        known = self._known_labels(row)
+        try:
+            return [(row, *survey_mask(row.mask, config.apply_exif, known, config.soft))]
+        except ChannelsError as file:
+            self.filling += [] if row.structure else [filling_channel(file)]
+            return [
+                (found, *survey_labels(row.mask, channel_labels(row.mask, file.picture, k), known, config.soft, k))
+                for k, found in channel_rows(row, file, config).items()
+            ]
+
+    def _known_labels(self, row: Row) -> tuple[int, ...]:
+        if legend := self.legend(row):
+            return tuple(sorted(legend))
+        declared, values = self.config.declared_labels, self.config.of_rater(row.rater).values
+        return (
+            tuple(sorted({*values, *self.config.background, *set(declared) - set(values.values())}))
+            if values
+            else declared
+        )
+
+    def _within_memory(self, facts: MaskFacts) -> MaskFacts:
+        """Past a budget, labels are not kept, and their file is read again when they are needed."""
+        if isinstance(content := facts.reading.content, PackedLabels):
+            self._packed_bytes += content.size
+            if self._packed_bytes > _MOST_PACKED_BYTES:
+                return replace(facts, reading=replace(facts.reading, content=content.digest))
+        return facts
+
+
+def _stand_in(source: NoImage, grid: Grid) -> ImageFacts:
+    return ImageFacts(grid, 1, "uint8", False, digest(("no image", source.case), 24))

@@ -1,0 +1,81 @@
+"""One image's masks, merged a structure at a time and only where someone drew."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from raterseg.arrays import Floats, Mask
+from raterseg.data.crops import Box, Crop, box_around, common_box
+from raterseg.data.dataset import Case, Dataset, rater_indices
+from raterseg.data.structure_masks import StructureMasks
+from raterseg.data.structures import Structures
+from raterseg.fusion.rules import Rule, make_rule
+from raterseg.metrics.agreement import vote_share
+
+
+@dataclass(frozen=True)
+class Merged:
+    """By structure. One that no mask covers is left out."""
+
+    scores: dict[int, Crop]
+    masks: dict[int, Crop]
+    smallest: dict[int, int]
+    """The area of the smallest mask that went in."""
+
+
+def fused_masks(data: Dataset, case: Case, method: str) -> dict[int, Crop]:
+    """By structure, the masks that `fuse` would write."""
+    return merge(data, case, make_rule(method, data)).masks
+
+
+def merge(data: Dataset, case: Case, rule: Rule) -> Merged:
+    structures = data.structures
+    settles = rule.settles_classes and structures.has_rivals and data.annotated(case).all()
+    scores, smallest, kept = {}, {}, []
+    for drawn in data.structure_masks(case):
+        scores[drawn.structure] = Crop(rule.score(drawn).astype(np.float32, copy=False), drawn.box, case.shape)
+        smallest[drawn.structure] = min(int(np.count_nonzero(mask)) for mask in drawn.masks)
+        kept += [drawn] if settles else []
+    if len(structures) == 1 or not structures.labels:
+        return Merged(scores, _decide_by_relations(structures, scores), smallest)
+    box = box_around(scores.values(), case.shape)
+    stacked = np.full((len(structures), *(span.stop - span.start for span in box)), np.nan, np.float32)
+    for structure, crop in scores.items():
+        stacked[structure] = crop.within(box)
+    if settles:
+        _settle_classes(stacked, kept, box)
+    masks = structures.decide(stacked)
+    return Merged(scores, {structure: Crop(masks[structure], box, case.shape) for structure in scores}, smallest)
+
+
+def _decide_by_relations(structures: Structures, scores: Mapping[int, Crop]) -> dict[int, Crop]:
+    """What `Structures.decide` gives, with each pair of structures looked at only where their boxes meet."""
+    masks = {structure: Crop(crop.values > 0.5, crop.box, crop.shape) for structure, crop in scores.items()}
+    for first, second in structures.exclusive:
+        if first in masks and second in masks and (box := common_box(masks[first].box, masks[second].box)):
+            one, other = masks[first].part(box), masks[second].part(box)
+            one &= ~other | (scores[first].part(box) >= scores[second].part(box))
+            other &= ~one
+    for _ in structures.nested:  # repeated, so that a cut passes down a whole chain
+        cuts = [(masks[inner], masks[outer]) for inner, outer in structures.nested if inner in masks and outer in masks]
+        cuts = [(inner, outer) for inner, outer in cuts if inner.overlap(outer) < np.count_nonzero(inner.values)]
+        if not cuts:
+            break
+        for inner, outer in cuts:
+            np.logical_and(inner.values, outer.within(inner.box), out=inner.values)
+    return masks
+
+
+def _settle_classes(scores: Floats, structures: list[StructureMasks], box: Box) -> None:
+    """Raters who agree that something is there, and differ on what, should not leave a hole."""
+    drawn_by = rater_indices(structures[0].annotations)
+    marked: Mask = np.zeros((len(drawn_by), *scores.shape[1:]), bool)
+    for drawn in structures:
+        for anything, crop in zip(marked, drawn.crops(), strict=True):
+            Crop(anything, box, crop.shape).part(crop.box)[crop.values] = True
+    holes = (vote_share(marked, drawn_by) > 0.5) & (scores.max(axis=0) <= 0.5)
+    if holes.any():
+        votes = np.array([[crop.within(box)[holes] for crop in drawn.crops()] for drawn in structures])
+        shares = vote_share(votes.swapaxes(0, 1), drawn_by)
+        scores[:, holes] = np.where(shares == shares.max(axis=0), 0.51, 0)

@@ -1,0 +1,130 @@
+"""The files of a fused data set."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raterseg.arrays import Array, Mask
+from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
+from raterseg.data.crops import Crop, box_around
+from raterseg.data.dataset import Case, Dataset
+from raterseg.data.manifest import MANIFEST_NAME, path_text, write_manifest
+from raterseg.data.outputs import with_written_labels
+from raterseg.data.structures import Structures
+from raterseg.fusion.merging import Merged
+from raterseg.io.formats import write_map
+from raterseg.io.labels import label_pixels
+from raterseg.io.names import safe_names
+from raterseg.io.pictures import read_image, write_image
+
+
+@dataclass(frozen=True)
+class FusedFolder:
+    folder: Path
+    data: Dataset
+    soft: bool
+
+    @property
+    def layout(self) -> Structures:
+        """Without labels where each structure gets its own files, as one picture cannot say that one is absent."""
+        data = self.data
+        has_layers = any(mask.structure is not None for mask in data.annotations)
+        has_gaps = any(frozenset.intersection(*(mask.not_drawn for mask in case.annotations)) for case in data.cases)
+        return replace(data.structures, labels=()) if self.soft or has_layers or has_gaps else data.structures
+
+    @property
+    def on_label(self) -> int:
+        return 255 if self.soft else self.data.on_label
+
+    def write_image(self, case: Case) -> str | None:
+        """How the manifest names the image. One that is in no file of its own is written beside the masks."""
+        if isinstance(case.source, Path):
+            return path_text(case.source, self.folder)
+        if not case.has_image:
+            return None
+        return path_text(write_image(self.folder / "images" / case.name, read_image(case.source)), self.folder)
+
+    def write_masks(self, case: Case, merged: Merged, layout: Structures) -> dict[str | None, Path]:
+        if len(layout) > 1 and layout.fit_one_picture:
+            return {None: write_map(self.folder, case.name, _label_map(merged.masks, layout), case.grid)}
+        files: dict[str | None, Path] = {}
+        subfolders = safe_names(layout.names)
+        for structure in merged.masks:
+            name = layout.names[structure] if len(layout) > 1 else None
+            folder = self.folder / subfolders[name] if name else self.folder
+            files[name] = write_map(folder, case.name, self._layer(merged, structure), case.grid)
+        return files
+
+    def write_manifest(self, entries: Mapping[str, Any]) -> None:
+        data = self.data
+        attributes = [
+            column
+            for column in data.attributes
+            if all(len({mask.attributes[column] for mask in case.annotations}) == 1 for case in data.cases)
+        ]
+        rows = [
+            {"image": entries[case.name]["image"], "case": None, "mask": mask, "structure": structure}
+            | {"split": case.split, "group": case.group}
+            | {column: case.annotations[0].attributes[column] for column in attributes}
+            | ({} if case.has_image else {"case": case.name})
+            for case in data.cases
+            for structure, mask in entries[case.name]["masks"]
+        ]
+        write_manifest(self.folder / MANIFEST_NAME, rows)
+
+    def write_config(self, layout: Structures) -> None:
+        data = self.data
+        config = DatasetConfig(
+            spacing=data.spacing,
+            invert=False,
+            soft=self.soft,
+            apply_exif=data.reader.apply_exif,
+            modality=data.modality,
+            ratios=data.ratios,
+        )
+        config = with_written_labels(config, layout)
+        if len(layout) == 1:
+            config = replace(config, structures={layout.names[0]: (self.on_label,)})
+        write_config(self.folder / CONFIG_NAME, config)
+
+    def _layer(self, merged: Merged, structure: int) -> Array:
+        if self.soft:
+            scores = merged.scores[structure]
+            return replace(scores, values=np.rint(255 * scores.values - 1e-3).astype(np.uint8)).whole()
+        return _painted(merged.masks[structure], [0, self.on_label])
+
+
+class WholeMasks(Mapping[str, Mask]):
+    """By name. Each is built when it is asked for, as twenty whole masks of a CT take a gigabyte."""
+
+    def __init__(self, masks: Mapping[int, Crop], structures: Structures) -> None:
+        self._crops = {structures.names[structure]: crop for structure, crop in masks.items()}
+
+    def __getitem__(self, name: str) -> Mask:
+        return self._crops[name].whole()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._crops)
+
+    def __len__(self) -> int:
+        return len(self._crops)
+
+
+def _label_map(masks: Mapping[int, Crop], structures: Structures) -> Array:
+    shape = masks[0].shape
+    box = box_around(masks.values(), shape)
+    inside = structures.to_picture(np.stack([crop.within(box) for crop in masks.values()]))
+    outside = structures.to_picture(np.zeros((len(structures), 1), bool))[0]
+    picture = np.full((*shape, *outside.shape), outside)
+    picture[box] = inside
+    return picture
+
+
+def _painted(mask: Crop, labels: list[int]) -> Array:
+    inside = label_pixels(mask.values.view(np.uint8), labels)
+    picture = np.zeros((*mask.shape, *inside.shape[len(mask.shape) :]), inside.dtype)
+    picture[mask.box] = inside
+    return picture

@@ -1,0 +1,96 @@
+"""TIFF files, by their own axes and colour tags."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from defusedxml import ElementTree
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from raterseg.arrays import Array
+from raterseg.io.limits import check_pixels
+from raterseg.io.pictures import ORIENTATION_TAG, Picture, numbered_channels
+from raterseg.io.sources import UnreadableError
+
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+_INK_SET_TAG = 332
+_UNNAMED_AXES = "QI"
+"""What tifffile calls pages of which the file says nothing."""
+
+
+def decode_tiff(path: Path, pages_are_channels: bool) -> Picture:
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints come back as one exception
+    with tifffile.TiffFile(path) as tiff:
+        series = tiff.series[0]
+        page = series.keyframe
+        axis = _channel_axis(path, tiff, pages_are_channels)
+        orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
+        lossy = page.compression in _JPEG
+        is_colour = len(series.shape) == 3 and page.samplesperpixel >= 3
+        check_pixels(path, (page.imagelength, page.imagewidth) if is_colour else series.shape)
+        if page.photometric == PHOTOMETRIC.CIELAB or (page.photometric == PHOTOMETRIC.YCBCR and not lossy):
+            return Picture(_converted_by_libtiff(path, orientation), orientation=orientation)
+        pixels = series.asarray()[..., None] if axis is None else np.moveaxis(series.asarray(), axis, -1)
+        if page.photometric == PHOTOMETRIC.SEPARATED and page.tags.valueof(_INK_SET_TAG, 1) == 1:
+            return Picture(_from_cmyk(pixels), lossy=lossy, orientation=orientation)
+        if page.photometric == PHOTOMETRIC.PALETTE and len(series.pages) == 1:
+            colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+            indices = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+            return Picture(indices, colours.astype(np.uint8), orientation=orientation)
+        real = _real_channels(page, pixels)
+        is_plain = len(real) == (3 if is_colour and page.photometric not in _GREY else 1)
+        return Picture(
+            pixels[..., : 4 if is_colour else 2] if is_plain else pixels[..., real],
+            lossy=lossy,
+            white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
+            orientation=orientation,
+            channels=() if is_plain else _channel_names(tiff, len(real)),
+        )
+
+
+def _channel_axis(path: Path, tiff: Any, pages_are_channels: bool) -> int | None:
+    series = tiff.series[0]
+    others = series.axes.replace("YX", "", 1)
+    twins = sum(other.shape == series.shape for other in tiff.series)
+    if twins > 1 or others not in ("", "C", "S", *(_UNNAMED_AXES if pages_are_channels else "")):
+        raise UnreadableError(path, "holds a stack of pictures. Save each slice as its own picture, or all as NIfTI")
+    if others == "Q" and series.shape[-1] < series.shape[0]:  # an array that was saved as it stood, channels last
+        return 2
+    return series.axes.index(others) if others else None
+
+
+def _real_channels(page: Any, pixels: Array) -> list[int]:
+    """All but those that the file calls alpha, and the filling of RGB to four bytes."""
+    count = pixels.shape[2]
+    alpha = {count - len(page.extrasamples) + place for place, kind in enumerate(page.extrasamples) if kind in _ALPHA}
+    if page.photometric == PHOTOMETRIC.RGB and count == 4 and pixels.dtype.kind == "u":
+        alpha |= {3} if pixels[..., 3].min() == np.iinfo(pixels.dtype).max else set()
+    return [channel for channel in range(count) if channel not in alpha]
+
+
+def _channel_names(tiff: Any, count: int) -> tuple[str, ...]:
+    """As ImageJ or OME stores them, if each channel has its own."""
+    names = (tiff.imagej_metadata or {}).get("Labels", ())
+    if tiff.is_ome:
+        names = [
+            channel.get("Name", "") for channel in ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Channel")
+        ]
+    names = tuple(str(name).strip().partition("\n")[0] for name in names)
+    return names if len(names) == len(set(names) - {""}) == count else numbered_channels(count)
+
+
+def _converted_by_libtiff(path: Path, orientation: int) -> Array:
+    """It knows the colour tags and subsampling. It also mirrors by the orientation, which is undone here."""
+    rgb = imagecodecs.tiff_decode(path.read_bytes(), asrgb=True)[..., :3]
+    return rgb[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _from_cmyk(pixels: Array) -> Array:
+    inks = (pixels[..., :4] >> 8 * (pixels.itemsize - 1)).astype(np.uint8)
+    return np.asarray(Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).convert("RGB"))

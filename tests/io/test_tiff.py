@@ -1,0 +1,63 @@
+"""TIFF files are read by their own axes and colour tags."""
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+import raterseg
+from raterseg import RatersegError, RatersegWarning
+from raterseg.io.pictures import read_image
+from tests.helpers import disc, noise, save, write_study
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 6])
+@pytest.mark.parametrize("writer", ["imagej", "ome", "contig", "separate"])
+def test_no_channel_is_dropped(tmp_path, writer, count):
+    channels = noise(0, (count, 12, 20))
+    if writer in ("imagej", "ome"):
+        tifffile.imwrite(
+            tmp_path / "a.tif", channels, metadata={"axes": "CYX"}, photometric="minisblack", **{writer: True}
+        )
+    else:
+        stored = np.moveaxis(channels, 0, -1) if writer == "contig" else channels
+        tifffile.imwrite(tmp_path / "a.tif", stored, photometric="minisblack", planarconfig=writer)
+    assert np.array_equal(read_image(tmp_path / "a.tif"), np.moveaxis(channels, 0, -1))
+
+
+@pytest.mark.parametrize(
+    ("photometric", "extra", "count", "kept"),
+    [
+        ("rgb", ["unassalpha"], 4, [0, 1, 2]),
+        ("rgb", ["unspecified"], 4, [0, 1, 2, 3]),
+        ("minisblack", ["assocalpha"], 2, [0]),
+        ("minisblack", ["unassalpha", "unspecified"], 3, [0, 2]),
+    ],
+)
+def test_only_what_the_file_calls_alpha_is_dropped(tmp_path, photometric, extra, count, kept):
+    stored = noise(0, (12, 20, count))
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric=photometric, extrasamples=extra, planarconfig="contig")
+    assert np.array_equal(read_image(tmp_path / "a.tif"), stored[..., kept])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(("mode", "photometric"), [("CMYK", "separated"), ("YCbCr", "ycbcr")])
+def test_other_colour_spaces_are_converted_and_turned_once(tmp_path, mode, photometric, orientation):
+    rgb, exif = Image.fromarray(noise(0, (12, 20, 3))), Image.Exif()
+    exif[274] = orientation
+    tags = {"extratags": [(274, "H", 1, orientation)], **({"subsampling": (1, 1)} if mode == "YCbCr" else {})}
+    tifffile.imwrite(tmp_path / "a.tif", np.asarray(rgb.convert(mode)), photometric=photometric, **tags)
+    with Image.open(save(tmp_path / "a.png", rgb, exif=exif)) as viewed:
+        assert read_image(tmp_path / "a.tif") == pytest.approx(np.asarray(ImageOps.exif_transpose(viewed), int), abs=3)
+    assert read_image(tmp_path / "a.tif", apply_exif=False) == pytest.approx(np.asarray(rgb, int), abs=3)
+
+
+def test_an_image_with_other_channels_than_the_rest_is_refused(tmp_path):
+    write_study(tmp_path, [{"a": disc()}] * 3)
+    for name in "01":
+        tifffile.imwrite(tmp_path / f"images/{name}.png", noise(0, (2, 48, 48)), imagej=True, metadata={"axes": "CYX"})
+    with (
+        pytest.warns(RatersegWarning, match="2 channels.*all are used"),
+        pytest.raises(RatersegError, match=r"2\.png: has other channels than most images, which have 2"),
+    ):
+        raterseg.load_dataset(tmp_path)
