@@ -1,13 +1,15 @@
-"""What a folder holds: pictures, volumes and DICOM series, without hidden files and system files."""
+"""What a folder holds: pictures, volumes and DICOM series, without hidden files and raterseg's own results."""
 
 import os
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from raterseg.io import dicom
-from raterseg.io.names import is_system_file
+from raterseg.io.names import folded, is_system_file
+from raterseg.io.results import holds_results
 from raterseg.io.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError
 
 _VOLUME_DATA = (".raw", ".zraw", ".raw.gz")
@@ -17,44 +19,55 @@ _VOLUME_DATA = (".raw", ".zraw", ".raw.gz")
 class Listing:
     root: Path
     pictures: list[Path] = field(default_factory=list)
-    """Volumes too, a DICOM series being its folder."""
+    """Volumes and structure sets too, a DICOM series being its folder."""
     others: list[Path] = field(default_factory=list)
     headers: dict[Path, dicom.Header] = field(default_factory=dict)
     """Of the DICOM ones among the pictures."""
+    results: list[Path] = field(default_factory=list)
+    """The subfolders that raterseg wrote. Their files are not listed."""
 
     def relative(self, path: Path) -> str:
+        text, start = path.as_posix(), f"{self.root.as_posix()}/"
+        if text.startswith(start):  # many times quicker than relpath
+            return text.removeprefix(start)
         return Path(os.path.relpath(path, self.root)).as_posix()
 
 
-def list_folder(root: Path, series: bool | None = None) -> Listing:
-    """With `series`, a folder of DICOM slices counts as one volume. By default it does if there are other volumes."""
+def list_folder(root: Path, series: bool | None = None, named: Collection[str] = ()) -> Listing:
+    """With `series`, a folder of DICOM slices counts as one volume. By default it does if there are other volumes.
+
+    A subfolder of results is entered only if its name is among `named`.
+    """
     listing = Listing(root)
-    for path in _files(root):
+    for path in _files(listing, set(map(folded, named))):
         name = path.name.lower()
         if name.endswith(PICTURE_SUFFIXES + VOLUME_SUFFIXES):
             listing.pictures.append(path)
         elif name.endswith(DICOM_SUFFIXES) or dicom.is_dicom(path):
             with suppress(UnreadableError):  # reported when it is read
                 listing.headers[path] = dicom.read_header(path)
-            has_pixels = path not in listing.headers or listing.headers[path].frames
-            (listing.pictures if has_pixels else listing.others).append(path)
+            header = listing.headers.get(path)
+            (listing.pictures if not header or header.frames or header.is_structure_set else listing.others).append(
+                path
+            )
         elif not name.endswith(_VOLUME_DATA):
             listing.others.append(path)
-    if series is None:
-        series = any(path.name.lower().endswith(VOLUME_SUFFIXES) for path in listing.pictures) or any(
-            header.segments for header in listing.headers.values()
-        )
-    if series:
+    if _has_volumes(listing) if series is None else series:
         _join_slices(listing)
     return listing
 
 
-def _files(root: Path) -> list[Path]:
+def _files(listing: Listing, named: set[str]) -> list[Path]:
     """Linked folders are followed, unless they lead back to where the walk came from."""
     found = []
     above: dict[str, set[Path]] = defaultdict(set)
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        visited = above.pop(folder, set()) | {Path(folder).resolve()}
+    for folder, subfolders, names in os.walk(listing.root, followlinks=True):
+        path = Path(folder)
+        if path != listing.root and folded(path.name) not in named and holds_results(path, {*subfolders, *names}):
+            listing.results.append(path)
+            subfolders.clear()
+            continue
+        visited = above.pop(folder, set()) | {path.resolve()}
         subfolders[:] = [name for name in subfolders if _is_shown(name) and Path(folder, name).resolve() not in visited]
         above |= {os.path.join(folder, name): visited for name in subfolders}  # noqa: PTH118
         found += [Path(folder, name) for name in names if _is_shown(name)]
@@ -65,10 +78,19 @@ def _is_shown(name: str) -> bool:
     return not (is_system_file(name) or name.startswith("."))
 
 
+def _has_volumes(listing: Listing) -> bool:
+    names, headers = [path.name.lower() for path in listing.pictures], listing.headers.values()
+    if any(name.endswith(VOLUME_SUFFIXES) for name in names) or any(header.segments for header in headers):
+        return True
+    # Beside PNG masks, the slices are pictures, whatever else was exported with them.
+    has_contours = any(header.is_structure_set for header in headers)
+    return has_contours and not any(name.endswith(PICTURE_SUFFIXES) for name in names)
+
+
 def _join_slices(listing: Listing) -> None:
     folders = defaultdict(list)
     for path, header in listing.headers.items():
-        if header.frames == 1 and header.has_position and not header.segments:
+        if header.frames == 1 and header.has_position and header.is_image:
             folders[path.parent].append(path)
     joined = set()
     for folder, paths in folders.items():

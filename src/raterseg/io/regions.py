@@ -3,27 +3,40 @@
 The image's top left corner is (0, 0), and a pixel is inside a polygon if its centre is.
 """
 
+import io
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
+import PIL.Image
 
 from raterseg.arrays import Array, Floats, Mask, Shape
 from raterseg.io.limits import check_pixels
-from raterseg.io.sources import Derived
+from raterseg.io.sources import Derived, UnreadableError
 
+Patch = tuple[tuple[slice, ...], Mask]
+"""A box of the image, and the mask within it."""
 _ELLIPSE_POINTS = 360
+_FARTHEST = 1e12
+_CROSSINGS_AT_ONCE = 1 << 20
+
+
+class Region(Protocol):
+    def fill(self, shape: Shape) -> Patch: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Polygon:
     points: Floats
     """`[n, 2]` of x and y."""
+    holes: tuple[Floats, ...] = ()
 
     def __post_init__(self) -> None:
-        if not np.isfinite(self.points).all():
-            raise ValueError("a polygon has a coordinate that is no number")
+        if not all((np.abs(ring) < _FARTHEST).all() for ring in (self.points, *self.holes)):
+            raise ValueError("a polygon has a coordinate that is no number, or far beyond any image")
 
     @classmethod
     def ellipse(cls, x: float, y: float, across: float, down: float, degrees: float) -> "Polygon":
@@ -32,20 +45,31 @@ class Polygon:
         ring = (across * np.cos(angles) + 1j * down * np.sin(angles)) * np.exp(1j * math.radians(degrees))
         return cls(np.column_stack([x + ring.real, y + ring.imag]))
 
-    def fill(self, shape: Shape) -> tuple[tuple[slice, ...], Mask]:
-        """A box of the image, and the mask within it."""
-        low = np.floor(self.points.min(axis=0)[::-1]).clip(0, shape).astype(int)
-        high = np.ceil(self.points.max(axis=0)[::-1]).clip(0, shape).astype(int)
-        rows, columns = high - low
-        points = self.points - low[::-1] - 0.5
-        crossings = np.zeros((rows, columns + 1), bool)
-        for (x0, y0), (x1, y1) in zip(points.tolist(), np.roll(points, 1, axis=0).tolist(), strict=True):
-            crossed = np.arange(max(math.ceil(min(y0, y1)), 0), min(math.ceil(max(y0, y1)), rows))
-            if len(crossed):
-                # Rounded, so that a point on the edge falls the same way in pixels as in per cent.
-                x = (x0 + (crossed - y0) * (x1 - x0) / (y1 - y0)).round(6)
-                crossings[crossed, np.ceil(x).clip(0, columns).astype(int)] ^= True
+    def fill(self, shape: Shape) -> Patch:
+        """By the even-odd rule over all rings."""
+        rings = (self.points, *self.holes)
+        starts, ends = np.concatenate(rings), np.concatenate([np.roll(ring, -1, axis=0) for ring in rings])
+        low = np.floor(starts.min(axis=0)[::-1]).clip(0, shape).astype(int)
+        high = np.ceil(starts.max(axis=0)[::-1]).clip(0, shape).astype(int)
+        crossings = _crossings(starts - low[::-1] - 0.5, ends - low[::-1] - 0.5, *(high - low))
         return tuple(map(slice, low, high)), np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
+
+
+def _crossings(starts: Floats, ends: Floats, rows: int, columns: int) -> Mask:
+    """Where an odd number of edges pass between a pixel's centre and that of the pixel to its left."""
+    (x0, y0), (x1, y1) = starts.T, ends.T
+    first, last = (np.ceil(y).clip(0, rows).astype(int) for y in (np.minimum(y0, y1), np.maximum(y0, y1)))
+    counts = last - first
+    passed = np.cumsum(counts) - counts
+    crossings = np.zeros((rows, columns + 1), bool)
+    cuts = np.flatnonzero(np.diff(passed // _CROSSINGS_AT_ONCE)) + 1
+    for start, stop in pairwise([0, *cuts, len(counts)]):
+        edge = np.repeat(np.arange(start, stop), counts[start:stop])
+        row = first[edge] + np.arange(len(edge)) - (passed[edge] - passed[start])
+        # Rounded, so that a point on the edge falls the same way in pixels as in per cent.
+        x = (x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]).round(6)
+        np.logical_xor.at(crossings, (row, np.ceil(x).clip(0, columns).astype(int)), True)
+    return crossings
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,19 +86,44 @@ class Runs:
         if (self.lengths < 0).any() or self.lengths.sum() != math.prod(self.shape):
             raise ValueError(f"a mask's runs do not add up to its {self.shape[1]}×{self.shape[0]} pixels")
 
-    def fill(self, shape: Shape) -> tuple[tuple[slice, ...], Mask]:
+    def fill(self, shape: Shape) -> Patch:
         flat = np.repeat(np.arange(len(self.lengths)) % 2 == 1, self.lengths)
-        mask = flat.reshape(self.shape, order="F" if self.by_columns else "C")
-        top, left = max(self.top, 0), max(self.left, 0)
-        mask = mask[top - self.top :, left - self.left :][: max(shape[0] - top, 0), : max(shape[1] - left, 0)]
-        return (slice(top, top + mask.shape[0]), slice(left, left + mask.shape[1])), mask
+        return _within(shape, flat.reshape(self.shape, order="F" if self.by_columns else "C"), self.top, self.left)
+
+
+@dataclass(frozen=True, eq=False)
+class Bitmap:
+    """A PNG that lies over the image. It is inside where it is opaque or, if it has no alpha, where it is not black."""
+
+    png: bytes
+    top: int = 0
+    left: int = 0
+
+    @property
+    def shape(self) -> Shape:
+        return self._opened().size[::-1]
+
+    def fill(self, shape: Shape) -> Patch:
+        picture = self._opened()
+        if picture.has_transparency_data:
+            return _within(shape, np.asarray(picture.convert("RGBA"))[..., 3] > 127, self.top, self.left)
+        return _within(shape, np.atleast_3d(np.asarray(picture)).any(axis=2), self.top, self.left)
+
+    def _opened(self) -> PIL.Image.Image:
+        try:
+            return PIL.Image.open(io.BytesIO(self.png), formats=["PNG"])
+        except (OSError, PIL.Image.DecompressionBombError) as error:
+            raise ValueError("a mask in it is no readable PNG") from error
+
+
+def _within(shape: Shape, mask: Mask, top: int, left: int) -> Patch:
+    row, column = max(top, 0), max(left, 0)
+    mask = mask[row - top :, column - left :][: max(shape[0] - row, 0), : max(shape[1] - column, 0)]
+    return (slice(row, row + mask.shape[0]), slice(column, column + mask.shape[1])), mask
 
 
 def run_lengths(flat: Mask) -> Array:
     return np.diff(np.flatnonzero(np.diff(flat, prepend=False)), prepend=0, append=len(flat))
-
-
-Region = Polygon | Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +138,11 @@ class Painted(Derived):
         check_pixels(self.path, self.shape)
         mask = np.zeros(self.shape, bool)
         for region, is_inside in self.regions:
-            if isinstance(region, Runs):
-                check_pixels(self.path, region.shape)
-            box, filled = region.fill(self.shape)
+            try:
+                if isinstance(region, Runs | Bitmap):
+                    check_pixels(self.path, region.shape)
+                box, filled = region.fill(self.shape)
+            except (ValueError, OSError, SyntaxError) as error:  # the last two are Pillow's
+                raise UnreadableError(self.path, f"a region cannot be filled: {error}. Export it again") from error
             mask[box][filled] = is_inside
         return mask

@@ -76,6 +76,15 @@ def test_a_mask_without_its_image_does_not_go_to_the_one_with_its_raters_number(
     assert len(result.unplaced) == 2
 
 
+@pytest.mark.parametrize(("here", "missing"), [("patient1", "patient2"), ("train", "test")])
+@pytest.mark.parametrize("patterns", [(), "masks/*/{case}.png"])
+def test_masks_whose_whole_folder_of_images_is_missing_go_to_no_other(tmp_path, here, missing, patterns):
+    expected = build(tmp_path, f"images/{here}/{{case}}.png", f"masks/{here}/{{case}}.png", raters=(None,))
+    save(tmp_path / f"masks/{missing}/1.png", grey(disc()))
+    result = raterseg.scan(tmp_path, patterns=patterns)
+    assert (found(result.data, tmp_path), list(result.unplaced)) == (expected, [f"masks/{missing}/1.png"])
+
+
 def test_a_broken_mask_is_an_error_whatever_its_name(tmp_path):
     build(tmp_path, "{case}.png", "{case}_{rater}.png")
     (tmp_path / "10_ann.png").write_bytes(b"")

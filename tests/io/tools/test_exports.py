@@ -80,6 +80,13 @@ def test_a_pixel_is_inside_if_its_centre_is(tmp_path, seed):
     assert np.array_equal(Painted(tmp_path, (30, 25), ((Polygon(points), True),)).render(), inside(points, (30, 25)))
 
 
+def test_a_long_zigzag_is_filled_in_batches_alike(tmp_path, monkeypatch):
+    outer, hole = np.random.default_rng(0).uniform(-8, 40, (2, 60, 2))
+    monkeypatch.setattr("raterseg.io.regions._CROSSINGS_AT_ONCE", 50)
+    filled = Painted(tmp_path, (30, 25), ((Polygon(outer, (hole,)), True),)).render()
+    assert np.array_equal(filled, inside(outer, (30, 25)) ^ inside(hole, (30, 25)))
+
+
 @pytest.mark.parametrize("points", [TRIANGLE, [[2.5, 1.5], [9.5, 1.5], [9.5, 8.5]], [[2, 1], [9, 1], [9, 7], [2, 7]]])
 def test_one_polygon_is_one_mask_from_every_tool(folder, points):
     write_coco(folder / "ann.json", [[np.ravel(points).tolist()]])
@@ -213,6 +220,8 @@ def test_any_masks_written_as_coco_read_back(tmp_path, seed):
     theirs = COCO(tmp_path / "coco.json")
     decoded = np.any([theirs.annToMask(item) for item in theirs.anns.values() if item["category_id"] == 1], axis=0)
     assert np.mean(decoded != masks[0]) < 0.05
+    # Label Studio's importer makes a region of each ring, and takes no RLE.
+    assert all(len(item["segmentation"]) == 1 and not item["iscrowd"] for item in theirs.anns.values())
 
 
 def test_fuse_and_predict_write_coco(cli, trained, synthetic, tmp_path):

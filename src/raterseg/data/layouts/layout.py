@@ -10,7 +10,9 @@ from raterseg.io.listing import Listing
 from raterseg.io.sources import Source, file_of, split_suffix
 from raterseg.io.tools.exports import EXPORT_SUFFIXES, KNOWN_EXPORTS
 
-_COLUMNS = ("rater", "split", "group", "structure")
+Columns = dict[str, str | None]
+_COLUMNS = ("rater", "split", "group", "structure", "piece")
+_LABEL_NAMES = ("label_names.txt", "class_names.txt", "labelmap.txt")
 _UNREAD = {
     ".csv": "a table; if it is a manifest, give its path",
     ".zip": "an archive; unpack it to have it read",
@@ -29,6 +31,8 @@ class Layout:
     """Why files are not used, where that is known."""
     tables: set[Path] = field(default_factory=set)
     """Files that are used, though no row names them."""
+    broken: list[str] = field(default_factory=list)
+    """Each file that should have given rows and cannot, with the cause and the fix."""
 
     @property
     def root(self) -> Path:
@@ -38,8 +42,10 @@ class Layout:
     def unplaced(self) -> dict[str, str]:
         """Each file that no row uses, with the reason."""
         used = {file_of(source) for row in self.rows for source in (row.image, row.mask)} | self.tables
+        used |= {path for path in self.listing.others if path.name.lower() in _LABEL_NAMES}
         found = dict.fromkeys(self.listing.pictures, "no mask or image goes with it")
         found |= {path: _UNREAD.get(path.suffix.lower(), "no image or mask") for path in self.listing.others}
+        found |= dict.fromkeys(self.listing.results, "a folder that raterseg wrote")
         found |= self.reasons
         return {self.listing.relative(path): why for path, why in sorted(found.items()) if path not in used}
 
@@ -47,9 +53,17 @@ class Layout:
         """`values` are the row's further columns."""
         image_file, mask_file = (self.listing.relative(file_of(source) or self.root) for source in (image, mask))
         attributes = {column: value or "" for column, value in values.items() if column not in _COLUMNS}
-        rater, split, group, structure = (values.get(column) or None for column in _COLUMNS)
+        rater, split, group, structure, piece = (values.get(column) or None for column in _COLUMNS)
         where = f"case {split_suffix(image_file)[0]}"
-        self.rows.append(Row(where, image, mask, name or mask_file, rater, split, group, structure, attributes))
+        row = Row(where, image, mask, name or mask_file, rater, split, group, structure, attributes, piece=piece)
+        self.rows.append(row)
+
+    def give_example(self) -> None:
+        """Add to the reading how one file was understood."""
+        if example := next((row for row in self.rows if row.rater), next(iter(self.rows), None)):
+            kind = f"the {example.structure}" if example.structure else "a mask"
+            by = f" by {example.rater}" if example.rater else ""
+            self.reading += f", where {example.mask_name} is {kind}{by} of {example.where}"
 
     def leave_out(self, paths: Iterable[Path], reason: str) -> None:
         self.reasons |= dict.fromkeys(paths, reason)

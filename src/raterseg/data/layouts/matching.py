@@ -7,10 +7,11 @@ from itertools import combinations, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from raterseg.data.layouts.words import PLAIN_WORDS, tokens, words
+from raterseg.data.layouts.words import PLAIN_WORDS, are_apart, tokens, words
 from raterseg.data.manifest import split_name
 from raterseg.io.listing import Listing
 from raterseg.io.sources import split_suffix
+from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
 Name = tuple[str, ...]
 _FILLERS = PLAIN_WORDS | {"data", "tr", "ts", "ground"}
@@ -37,7 +38,9 @@ class Match(NamedTuple):
 
 
 def path_parts(listing: Listing, path: Path) -> list[str]:
-    return split_suffix(listing.relative(path))[0].split("/")
+    """Without the suffix. An export may have its image's too, as `slide.tif.geojson` has."""
+    is_export = path.suffix.lower() in EXPORT_SUFFIXES
+    return split_suffix(listing.relative(path.with_suffix("") if is_export else path))[0].split("/")
 
 
 class ImageIndex:
@@ -45,6 +48,7 @@ class ImageIndex:
 
     def __init__(self, listing: Listing, images: Sequence[Path]) -> None:
         parts = {image: path_parts(listing, image) for image in images}
+        self._above = {image: tuple(names[:-1]) for image, names in parts.items()}
         common = set.intersection(*(set(map(tokens, names)) for names in parts.values())) if len(images) > 1 else set()
         telling = {
             image: [part for part in names if tokens(part) not in common and not _is_filler(part)]
@@ -60,28 +64,33 @@ class ImageIndex:
         for image, name in image_names.items():
             self._exact[name][self._contexts[image]].append(image)
             shortened = (name, _without_plain_ends(name), name[head : len(name) - tail], name[: len(name) - tail])
-            for short in set(map(_loosely, shortened)) - {()}:
+            for short in set(map(loosely, shortened)) - {()}:
                 self._short[short][self._contexts[image]].append(image)
 
     def matches(self, parts: Sequence[str]) -> list[Match]:
         """The strongest of the places where this path names an image."""
         found = list(self._all_matches(parts))
         strongest = max((match.strength for match in found), default=None)
-        return [match for match in found if match.strength == strongest]
+        best = (match for match in found if match.strength == strongest)
+        return [match._replace(images=images) for match in best if (images := self._near(match.images, parts[:-1]))]
 
     def in_file_name(self, parts: Sequence[str], images: tuple[Path, ...]) -> Match | None:
         """Where the last part of the path begins or ends with the name of these images, too."""
         found = (match for match in self._all_matches(parts) if match.part == -1 and match.images == images)
         return max((match for match in found if any(match.spot[1:])), key=lambda match: match.strength, default=None)
 
-    def named(self, case: str, folders: Iterable[str]) -> tuple[Path, ...]:
+    def named(self, case: str, folders: Sequence[str]) -> tuple[Path, ...]:
         """The images that go by this name, for a file in these folders."""
         name, context = tokens(case), self._context(folders)
         found = (images for key in (name, _without_plain_ends(name)) for _, images in self._look_up(key, context))
-        return next(found, ())
+        return self._near(next(found, ()), folders)
 
     def is_folder_of(self, image: Path, folder: str) -> bool:
         return _folder_key(folder) in self._contexts[image]
+
+    def _near(self, images: tuple[Path, ...], folders: Sequence[str]) -> tuple[Path, ...]:
+        """For a patient or a split whose images are all missing, which is why `_look_up` does not know its folder."""
+        return tuple(image for image in images if not are_apart(tuple(folders), self._above[image]))
 
     def _context(self, folders: Iterable[str]) -> frozenset[Name]:
         return self._all_contexts.intersection(map(_folder_key, folders))
@@ -95,14 +104,14 @@ class ImageIndex:
 
     def _look_up(self, name: Name, context: frozenset[Name]) -> Iterator[tuple[bool, tuple[Path, ...]]]:
         """Exactly, then loosely. A mask in one patient's or split's folder never goes with an image in another's."""
-        for is_exact, known in ((True, self._exact.get(name)), (False, self._short.get(_loosely(name)))):
+        for is_exact, known in ((True, self._exact.get(name)), (False, self._short.get(loosely(name)))):
             if known and context in known:
                 yield is_exact, tuple(known[context])
             elif known and (found := [image for key, images in known.items() if context <= key for image in images]):
                 yield is_exact, tuple(found)
 
 
-def _loosely(name: Name) -> Name:
+def loosely(name: Name) -> Name:
     """Equal for `case_007` and `Case7`."""
     return tuple(run.lstrip("0") or "0" for token in name for run in re.findall(r"\d+|\D+", token))
 

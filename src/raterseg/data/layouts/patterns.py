@@ -1,84 +1,109 @@
-"""`--pattern 'labels/{rater}/{case}.png'`: a layout that the user spells out."""
+"""A layout that the user spells out with patterns."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 
-from raterseg.data.layouts.layout import Layout
+from raterseg.data.layouts.imageless import case_images
+from raterseg.data.layouts.layout import Columns, Layout
 from raterseg.data.layouts.matching import ImageIndex, path_parts
-from raterseg.data.layouts.roles import find_masks
-from raterseg.data.layouts.usual import image_columns
-from raterseg.data.layouts.words import split_in, tokens
-from raterseg.data.manifest import column_name
-from raterseg.errors import RatersegError, some
+from raterseg.data.layouts.pairing import image_columns
+from raterseg.data.layouts.pattern_syntax import Fields, Pattern
+from raterseg.data.layouts.pieces import piece_fields, settle_pieces
+from raterseg.data.layouts.roles import find_masks, sure_masks
+from raterseg.data.layouts.words import is_rater_like, is_side, is_structure_like, split_in, tokens
+from raterseg.data.manifest import NoImage
+from raterseg.errors import RatersegError, argument, some
 from raterseg.io.listing import Listing
 
-Fields = dict[str, str]
-_PIECE = re.compile(r"(\{[^{}]*\}|\*\*/|\*)")
-_KNOWN = ("case", "rater", "structure", "split", "group")
-
-
-class Pattern:
-    """`{name}` stands for any text within one part of a path, `*` too, and `**/` for any folders."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        clean = unicodedata.normalize("NFC", text.strip()).replace("\\", "/").removeprefix("./").rstrip("/")
-        self._pieces = [piece for piece in _PIECE.split(clean) if piece]
-        self.fields = {_field(piece) for piece in self._pieces if piece.startswith("{")}
-        if "case" not in self.fields:
-            raise RatersegError(f"The pattern '{text}' lacks {{case}}. Put it where the path names the image.")
-        for name in self.fields - set(_KNOWN):
-            if name in ("", "image", "mask") or get_close_matches(name, _KNOWN, cutoff=0.79):
-                raise RatersegError(
-                    f"The pattern '{text}' has {{{name}}}. Use {some(_KNOWN, 5)} or an attribute's name."
-                )
-
-    def readings(self, path: str) -> list[Fields]:
-        """Each way in which the path fits."""
-        return list(_fit(self._pieces, unicodedata.normalize("NFC", path), {}))
+NO_IMAGES = "none"
+Readings = dict[Path, list[Fields]]
+Pair = tuple[Path, Path | NoImage, Columns]
+"""A mask, its image and its further columns."""
 
 
 def pattern_layout(listing: Listing, mask_patterns: Sequence[str], image_pattern: str | None) -> Layout:
     layout = Layout(listing, f"masks that fit {' or '.join(mask_patterns)}")
+    for mask, image, columns in pattern_pairs(layout, listing.pictures, mask_patterns, image_pattern):
+        layout.add(image, mask, {"piece": piece_fields(mask).get("piece"), **columns})
+    settle_pieces(layout)
+    layout.reading += ", without images" * any(isinstance(row.image, NoImage) for row in layout.rows)
+    return layout
+
+
+def pattern_pairs(layout: Layout, files: list[Path], mask_patterns: Sequence[str], images: str | None) -> list[Pair]:
+    """Those of the files that fit. They have no images if the folder has none."""
+    listing, readings = layout.listing, Readings()
     layout.leave_out(listing.pictures, "does not fit the pattern, and no mask names it")
-    readings: dict[Path, list[Fields]] = {}
     for pattern in map(Pattern, mask_patterns):
-        readings = {**_fitting(listing, pattern), **readings}
-    finder = _Spelt(listing, Pattern(image_pattern), readings) if image_pattern else _Guessed(listing, readings)
+        readings = {**_fitting(listing, files, pattern), **readings}
+    readings = {mask: _likeliest_first(mask, options) for mask, options in readings.items()}
+    if images == NO_IMAGES:
+        return _without_images(listing, readings)
+    layout.leave_out(readings, "fits the pattern, but no image has its case")
+    if images:
+        return list(_with_images(listing, readings, _Spelt(listing, Pattern(images), readings)))
+    finder = _Guessed(listing, readings)
+    pairs = list(_with_images(listing, readings, finder))
+    return pairs if pairs or finder.has_images else _without_images(listing, readings)
+
+
+def _likeliest_first(mask: Path, options: list[Fields]) -> list[Fields]:
+    """In `a_b_c.png`, the case is the longest beginning that an image has for its name. A piece is a number."""
+    structure = piece_fields(mask).get("structure")
+    return sorted(
+        options,
+        key=lambda fields: (
+            not fields.get("piece", "0").isdecimal(),
+            bool(structure) and fields.get("structure") != structure,
+            -len(fields["case"]),
+            any(map(is_side, tokens(fields.get("rater", ""))[:-1])),  # the L of Parotid_L_ann
+        ),
+    )
+
+
+def _with_images(listing: Listing, readings: Readings, finder: "_Guessed | _Spelt") -> Iterator[Pair]:
     for mask, options in readings.items():
-        # In `a_b_c.png`, the case is the longest beginning that an image has for its name.
-        for fields in sorted(options, key=lambda fields: -len(fields["case"])):
+        for fields in options:
             images = {image: columns for image, columns in finder.find(mask, fields).items() if image != mask}
             if len(images) > 1:
                 raise RatersegError(
                     f"{listing.root}: {listing.relative(mask)} could be a mask of any of "
                     f"{some(map(listing.relative, images))}. Give the images' pattern, "
-                    "such as --images 'images/{case}.png'."
+                    f"such as {argument('images', 'images/{case}.png')}."
                 )
             if images:
                 [(image, columns)] = images.items()
-                values = {**columns, **{name: value for name, value in fields.items() if name != "case"}}
-                layout.add(image, mask, {**values, "split": _split(listing, mask, values.get("split"))})
+                yield mask, image, _columns(listing, mask, {**columns, **fields})
                 break
-        else:
-            layout.leave_out([mask], "fits the pattern, but no image has its case")
-    return layout
+
+
+def _without_images(listing: Listing, readings: Readings) -> list[Pair]:
+    """Equal names in two splits or two groups are two cases."""
+    fields = {
+        mask: min(options, key=lambda found: is_rater_like(found["case"]) + is_structure_like(found["case"]))
+        for mask, options in readings.items()
+    }
+    columns = {
+        mask: _columns(listing, mask, {"split": split_in(path_parts(listing, mask)[:-1]), **found})
+        for mask, found in fields.items()
+    }
+    cases = {mask: [columns[mask]["split"], found.get("group"), found["case"]] for mask, found in fields.items()}
+    return [(mask, image, columns[mask]) for mask, image in case_images(listing, cases).items()]
 
 
 class _Guessed:
-    def __init__(self, listing: Listing, fitting: dict[Path, list[Fields]]) -> None:
+    def __init__(self, listing: Listing, fitting: Readings) -> None:
         self._listing = listing
         masks = find_masks(listing, listing.pictures)
         images = [path for path in listing.pictures if path not in masks]
-        # An image may fit by chance, as `case_01.png` fits `{case}_{rater}.png`.
-        others = [path for path in images if path not in fitting] or [p for p in listing.pictures if p not in fitting]
-        self._index = ImageIndex(listing, others or images)
+        # An image may fit by chance, as `case_01.png` fits `{case}_{rater}.png`, or have as few values as a mask.
+        others = [path for path in images if path not in fitting]
+        if not others and (unfit := set(listing.pictures) - set(fitting)):
+            others = sorted(unfit - sure_masks(listing))
+        self._index, self.has_images = ImageIndex(listing, others or images), bool(images)
 
-    def find(self, mask: Path, fields: Fields) -> dict[Path, dict[str, str | None]]:
+    def find(self, mask: Path, fields: Fields) -> dict[Path, Columns]:
         images = self._index.named(fields["case"], path_parts(self._listing, mask)[:-1])
         return {image: image_columns(self._listing, self._index, image) for image in images}
 
@@ -86,62 +111,39 @@ class _Guessed:
 class _Spelt:
     """Images and masks go together where all the fields that both patterns have agree."""
 
-    def __init__(self, listing: Listing, pattern: Pattern, masks: dict[Path, list[Fields]]) -> None:
+    def __init__(self, listing: Listing, pattern: Pattern, masks: Readings) -> None:
         self._by_case: dict[tuple[str, ...], list[tuple[Path, Fields]]] = defaultdict(list)
-        fitting = _fitting(listing, pattern)
+        fitting = _fitting(listing, listing.pictures, pattern)
         for image in [path for path in fitting if path not in masks] or fitting:
             for fields in fitting[image]:
                 self._by_case[tokens(fields["case"])].append((image, fields))
 
-    def find(self, mask: Path, fields: Fields) -> dict[Path, dict[str, str | None]]:
+    def find(self, mask: Path, fields: Fields) -> dict[Path, Columns]:
         return {
-            image: {name: value for name, value in of_image.items() if name != "case"}
+            image: dict(of_image)
             for image, of_image in self._by_case[tokens(fields["case"])]
             if all(tokens(of_image[name]) == tokens(fields[name]) for name in of_image.keys() & fields.keys())
         }
 
 
-def _fitting(listing: Listing, pattern: Pattern) -> dict[Path, list[Fields]]:
-    found = {path: options for path in listing.pictures if (options := pattern.readings(listing.relative(path)))}
+def _fitting(listing: Listing, files: list[Path], pattern: Pattern) -> Readings:
+    found = {path: options for path in files if (options := pattern.readings(listing.relative(path)))}
     if not found:
-        examples = some(map(listing.relative, listing.pictures[:: len(listing.pictures) // 3 + 1]))
+        examples = files or listing.pictures
         raise RatersegError(
             f"{listing.root}: no file fits '{pattern.text}'. A pattern is a whole path from this folder, "
-            f"as in {examples}."
+            f"as in {some(map(listing.relative, examples[:: len(examples) // 3 + 1]))}."
+            + " A folder that raterseg wrote is read only if the pattern spells out its name."
+            * bool(listing.results)
         )
     return found
 
 
-def _split(listing: Listing, mask: Path, text: str | None) -> str | None:
+def _columns(listing: Listing, mask: Path, fields: Columns) -> Columns:
+    text = fields.get("split")
     if text and not split_in([text]):
         raise RatersegError(
             f"{listing.root}: in {listing.relative(mask)}, '{text}' is not train, val or test. "
             "Use another name than {split} for it."
         )
-    return text and split_in([text])
-
-
-def _field(piece: str) -> str:
-    return column_name(piece[1:-1])
-
-
-def _fit(pieces: list[str], text: str, fields: Fields) -> Iterator[Fields]:
-    if not pieces:
-        yield from [] if text else [fields]
-        return
-    piece, rest = pieces[0], pieces[1:]
-    within = len(text.partition("/")[0])
-    if piece == "**/":
-        for start in (0, *(match.end() for match in re.finditer("/", text))):
-            yield from _fit(rest, text[start:], fields)
-    elif piece == "*":
-        for end in range(within + 1):
-            yield from _fit(rest, text[end:], fields)
-    elif piece.startswith("{") and _field(piece) not in fields:
-        name = _field(piece)
-        for end in range(1, within + 1):
-            yield from _fit(rest, text[end:], {**fields, name: text[:end]})
-    else:
-        literal = fields[_field(piece)] if piece.startswith("{") else piece
-        if text[: len(literal)].lower() == literal.lower():
-            yield from _fit(rest, text[len(literal) :], fields)
+    return {name: value for name, value in fields.items() if name != "case"} | {"split": text and split_in([text])}

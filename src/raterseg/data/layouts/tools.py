@@ -1,115 +1,128 @@
 """Rows from the exports of annotation tools, whose images are somewhere in the folder."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from raterseg.data.layouts.files import FileIndex
+from raterseg.arrays import Shape
+from raterseg.data.layouts.authors import name_authors
+from raterseg.data.layouts.files import folders_and_name, is_upload, without_upload_prefix
+from raterseg.data.layouts.finder import ImageFinder
 from raterseg.data.layouts.layout import Layout
+from raterseg.data.layouts.opinions import opinions, without_parent_jobs
+from raterseg.data.layouts.per_image import place_per_image
+from raterseg.data.layouts.placing import Placed, join_copies, place_drawings
 from raterseg.data.layouts.words import split_in
-from raterseg.errors import RatersegError, counted, some, warn
+from raterseg.data.manifest import NoImage
+from raterseg.errors import RatersegError, counted, listed, some
 from raterseg.io.listing import Listing
-from raterseg.io.names import first_spellings
 from raterseg.io.pictures import read_picture
 from raterseg.io.regions import Painted
-from raterseg.io.tools.drawing import Drawing
+from raterseg.io.sources import Source, UnreadableError, split_suffix
 from raterseg.io.tools.exports import Export
+from raterseg.io.tools.labelme import EmbeddedImage
 
-Placed = list[tuple[Export, Drawing, Path]]
 
+def tools_layout(
+    listing: Listing, exports: Sequence[Export], skip_unmarked: bool, imageless: bool, unread: list[Path]
+) -> Layout:
+    """With `imageless`, the images are known only by the names and sizes that the exports give.
 
-def tools_layout(listing: Listing, exports: Sequence[Export], skip_unmarked: bool) -> Layout:
-    """A row for each label on each drawing: a label that a rater did not use on an image is an empty mask."""
-    tools = " and ".join(dict.fromkeys(export.tool for export in exports))
-    layout = Layout(
-        listing, f"{counted(len(exports), 'export')} of {tools}", tables={export.path for export in exports}
-    )
+    The `unread` exports count in naming the raters, so that the others' names do not change once those are mended.
+    """
+    layout = Layout(listing, "")
+    exports = without_parent_jobs(layout, exports)
+    layout.tables |= {export.path for export in exports}
     layout.leave_out(listing.pictures, "no export has a mask for it")
-    placed = _usable(_with_images(layout, exports), skip_unmarked)
-    labels = first_spellings(label for _, drawing, _ in placed for label, _ in drawing.regions if label)
-    if placed and not labels:
-        raise RatersegError(f"{exports[0].path}: has no polygon, ellipse or mask. Export one with outlines.")
-    files = dict(zip((export.path for export in exports), _telling_names(listing, exports), strict=True))
-    by_file = _files_are_raters(placed, list(files.values()))
-    seen: Counter[str] = Counter()
-    for export, drawing, image in placed:
-        shape = drawing.shape or read_picture(image).pixels.shape[:2]
-        file_name = files[export.path]
-        rater = file_name if by_file else drawing.rater
-        for label in dict.fromkeys(labels.values()):
-            name = "#".join(
-                filter(None, [listing.relative(export.path), listing.relative(image), drawing.rater, label])
-            )
-            seen[name] += 1
-            regions = tuple(
-                (region, bool(marked)) for marked, region in drawing.regions if not marked or labels[marked] == label
-            )
-            values = {"rater": rater, "structure": label, "split": None if by_file else split_in([file_name])}
-            layout.add(image, Painted(export.path, shape, regions), values, name + f"#{seen[name]}" * (seen[name] > 1))
+    projects = [export for export in exports if not export.is_per_image]
+    finder = ImageFinder(layout, _named_images(listing, projects) if imageless else listing.pictures)
+    placed = place_drawings(layout, finder, projects)
+    join_copies(layout, finder, placed)
+    per_image = [export for export in exports if export.is_per_image]
+    singles = place_per_image(layout, finder, per_image, imageless) if per_image else []
+    if placed:
+        folders = [Path(os.path.commonpath([item.export.path.parent for item in singles]))] if singles else []
+        names = name_authors(listing, placed, folders if per_image else unread)
+        for item in singles:
+            item.columns["rater"] = item.columns.get("rater") or names[folders[0]].strip(".") or item.export.tool
+    if not placed + singles:
+        raise _nothing_placed(layout, exports)
+    add_drawings(layout, placed + singles, skip_unmarked)
     return layout
 
 
-def _with_images(layout: Layout, exports: Sequence[Export]) -> Placed:
-    index, placed = FileIndex(layout.listing.pictures), []
+def add_drawings(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) -> None:
+    """A row for each label that each drawing has an opinion on."""
+    listing, images = layout.listing, _sources(layout, placed)
+    shapes = {item.image: item.drawing.shape for item in placed if item.drawing.shape}
+    seen: Counter[str] = Counter()
+    for item, label, regions in opinions(placed, skip_unmarked):
+        image, where = images[item.image], listing.relative(item.image)
+        if item.image not in shapes:
+            shapes[item.image] = _shape(layout, item, image)
+        if shape := item.drawing.shape or shapes[item.image]:
+            name = "#".join(filter(None, [listing.relative(item.export.path), where, item.drawing.rater, label]))
+            seen[name] += 1
+            values = {**item.columns, "structure": label}
+            values["split"] = values.get("split") or split_in(where.split("/")[:-1])
+            layout.add(
+                image, Painted(item.export.path, shape, regions), values, name + f"#{seen[name]}" * (seen[name] > 1)
+            )
+    exports = {item.export.path: item.export.tool for item in placed}
+    layout.reading = f"{counted(len(exports), 'export')} of {' and '.join(dict.fromkeys(exports.values()))}"
+    layout.reading += ", without images" * all(isinstance(image, NoImage) for image in images.values())
+
+
+def _sources(layout: Layout, placed: Sequence[Placed]) -> dict[Path, Source]:
+    files, sources = set(layout.listing.pictures), dict[Path, Source]()
+    for item in sorted(placed, key=lambda item: not item.drawing.checksum):
+        if item.image in sources:
+            continue
+        if item.image in files or item.image.is_file():
+            sources[item.image] = item.image
+        elif item.drawing.checksum:
+            sources[item.image] = EmbeddedImage(item.image, item.export.path)
+        else:
+            sources[item.image] = NoImage(layout.root, split_suffix(layout.listing.relative(item.image))[0])
+    return sources
+
+
+def _shape(layout: Layout, item: Placed, image: Source) -> Shape | None:
+    """For a drawing that does not give its image's size."""
+    if isinstance(image, NoImage):
+        layout.broken.append(f"{item.export.path}: does not give the size of {item.image.name}. Add that image")
+        return None
+    try:
+        return read_picture(image).pixels.shape[:2]
+    except UnreadableError as error:
+        layout.broken.append(str(error))
+        return None
+
+
+def _named_images(listing: Listing, exports: Sequence[Export]) -> list[Path]:
+    """Where the images would be. The folders of another machine say nothing, unless they tell two entries apart."""
+    paths = []
     for export in exports:
-        for drawing in export.drawings:
-            found = index.find(drawing.image)
-            # Each rater's export may have come with its own copy of the images.
-            if len(found) > 1 and len({path.read_bytes() for path in found}) > 1:
-                raise RatersegError(
-                    f"{export.path}: its image {drawing.image} could be any of "
-                    f"{some(map(layout.listing.relative, found))}. "
-                    "Run `raterseg scan` on the exports, with the images' folder as --images."
-                )
-            if found:
-                placed.append((export, drawing, found[0]))
-                layout.leave_out(found[1:], f"a copy of {layout.listing.relative(found[0])}")
-            else:
-                layout.leave_out([layout.root / Path(drawing.image).name], f"in {export.path.name}, but not found")
-    if not placed:
-        wanted = some(drawing.image for export in exports for drawing in export.drawings) or "none are annotated"
-        raise RatersegError(
-            f"{exports[0].path}: its images ({wanted}) are not in {layout.root}. "
-            "Run `raterseg scan` on it, with the images' folder as --images."
-        )
-    return placed
+        entries = {(drawing.subset, drawing.image): drawing for drawing in export.drawings}
+        uses = Counter(folders_and_name(address)[1] for _, address in entries)
+        for (subset, address), drawing in entries.items():
+            folders, name = folders_and_name(address)
+            is_foreign = is_upload(address) or (uses[name] == 1 and (address.startswith("/") or ":" in address))
+            if not (drawing.original and entries[subset, drawing.original].rater != drawing.rater):
+                folders = [subset] * bool(split_in([subset])) + folders * (not is_foreign)
+                paths.append(listing.root.joinpath(*folders, without_upload_prefix(name)))
+    return list(dict.fromkeys(paths))
 
 
-def _usable(placed: Placed, skip_unmarked: bool) -> Placed:
-    if skipped := Counter(kind for _, drawing, _ in placed for kind in drawing.skipped):
-        kinds = ", ".join(f"{kind} ({count:,})" for kind, count in skipped.most_common())
-        warn(f"Marks that outline no area were skipped: {kinds}.")
-    named = {export.path for export, drawing, _ in placed if drawing.rater}
-    usable, unmarked = [], []
-    for export, drawing, image in placed:
-        # Where marks carry their rater, an image without marks is nobody's opinion.
-        is_opinion = not (drawing.skipped or (export.path in named and not drawing.rater))
-        if drawing.regions or (is_opinion and (drawing.confirmed or not skip_unmarked)):
-            usable.append((export, drawing, image))
-            unmarked += [] if drawing.regions or drawing.confirmed else [image.name]
-    if unmarked:
-        warn(
-            f"An export lists an image without any mark {counted(len(unmarked), 'time')} ({some(unmarked)}), which is "
-            "read as an empty mask. If those were never annotated, run `raterseg scan` with --skip-unmarked."
-        )
-    return usable
-
-
-def _telling_names(listing: Listing, exports: Sequence[Export]) -> list[str]:
-    """The parts of each export's path that the others' do not all have."""
-    parts = [listing.relative(export.path.with_suffix("")).split("/") for export in exports]
-    common = set.intersection(*map(set, parts))
-    names = ["/".join(part for part in names if part not in common) for names in parts]
-    return names if len(set(names)) == len(names) else [export.path.name for export in exports]
-
-
-def _files_are_raters(placed: Placed, names: list[str]) -> bool:
-    """Several exports are one rater each, unless they are splits or tell their raters apart themselves."""
-    if len(names) < 2 or all(split_in([name]) for name in names):
-        return False
-    drawn = {(export.path, drawing.rater, image) for export, drawing, image in placed}
-    is_shared_account = len({(rater, image) for _, rater, image in drawn}) < len(drawn)
-    has_several = len({(path, rater) for path, rater, _ in drawn if rater}) > len(
-        {path for path, rater, _ in drawn if rater}
+def _nothing_placed(layout: Layout, exports: Sequence[Export]) -> RatersegError:
+    if layout.broken:
+        return listed(f"{layout.root}: no export can be used.", layout.broken)
+    names = [drawing.image or export.path.stem for export in exports for drawing in export.drawings]
+    wanted = some(dict.fromkeys(names)) or "none are annotated"
+    return RatersegError(
+        f"{exports[0].path}: its images ({wanted}) are not in {layout.root}. "
+        "Run `raterseg scan` on it, with the images' folder as --images"
+        + ", or with --images none to read only the masks" * (exports[0].tool != "QuPath")
+        + "."
     )
-    return not has_several and (is_shared_account or not all(rater for _, rater, _ in drawn))

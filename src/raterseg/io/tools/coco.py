@@ -7,27 +7,34 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
-from skimage.measure import find_contours
 
-from raterseg.arrays import Array, Mask
+from raterseg.arrays import Mask
 from raterseg.io.output import write_json
-from raterseg.io.regions import Runs, run_lengths
-from raterseg.io.tools.drawing import Drawing, name_of
+from raterseg.io.regions import Runs
+from raterseg.io.tools.cvat import note_renamed
+from raterseg.io.tools.drawing import Drawing, Skipped, name_of
+from raterseg.io.tools.outlines import outline
 
 COCO_NAME = "coco.json"
 FORMAT_VERSION = 1
 _RATER_KEYS = ("rater", "annotator", "annotator_id", "creator", "user_id")
+_SUBSET_PREFIX = "instances_"
+"""COCO and CVAT name a subset's file `instances_SUBSET.json`, and its images' folder `SUBSET`."""
 
 
 def is_coco(document: Any) -> bool:
     return isinstance(document, dict) and {"images", "annotations"} <= set(document)
 
 
-def read_coco(document: dict[str, Any]) -> list[Drawing]:
+def read_coco(document: dict[str, Any], file_stem: str = "") -> list[Drawing]:
     labels = {str(category["id"]): name_of(category["name"]) for category in document.get("categories", ())}
+    offered = frozenset(labels.values()) or None
+    subset = file_stem.removeprefix(_SUBSET_PREFIX) if file_stem.startswith(_SUBSET_PREFIX) else ""
     on_image = defaultdict(list)
     for annotation in document["annotations"]:
         on_image[str(annotation["image_id"])].append(annotation)
+    if len({str(image["id"]) for image in document["images"]}) < len(document["images"]):
+        raise ValueError("two of its images have one id, so their annotations cannot be told apart")
     drawings: list[Drawing] = []
     for image in document["images"]:
         name = str(image["file_name"])
@@ -35,36 +42,31 @@ def read_coco(document: dict[str, Any]) -> list[Drawing]:
         by_rater: dict[str | None, Drawing] = {}
         for annotation in on_image.pop(str(image["id"]), ()):
             rater = _rater(annotation) or _rater(image)
-            category = str(annotation.get("category_id", 1))
-            label = labels[category] if labels else f"category-{category}"
-            _add(by_rater.setdefault(rater, Drawing(name, shape, rater)), label, annotation.get("segmentation"))
-        drawings += by_rater.values() or [Drawing(name, shape, _rater(image))]
+            if rater not in by_rater:
+                by_rater[rater] = Drawing(name, shape, rater, offered=offered, subset=subset)
+            _add(by_rater[rater], _label(annotation, labels), annotation.get("segmentation"))
+        drawings += by_rater.values() or [Drawing(name, shape, _rater(image), offered=offered, subset=subset)]
     if on_image:
         raise ValueError(f"an annotation is for the image {next(iter(on_image))}, which is not under 'images'")
+    if any("occluded" in _attributes(annotation) for annotation in document["annotations"][:1]):  # CVAT wrote it
+        note_renamed(drawings)
     return drawings
 
 
 def coco_objects(masks: Mask) -> dict[str, Any]:
-    """An image's size and objects: each a polygon that fills back to the same pixels, or runs if it has a hole."""
+    """An image's size and objects, each as one polygon that fills back to the same pixels."""
     (height, width), annotations = masks.shape[1:], []
     for category, mask in enumerate(masks, start=1):
         objects = ndimage.label(mask, np.ones((3, 3)))[0]
         for number, (rows, columns) in enumerate(ndimage.find_objects(objects), start=1):
             inside = objects[rows, columns] == number
-            outline, *holes = find_contours(np.pad(inside, 1), 0.5, fully_connected="high")
-            segmentation: object
-            if holes:
-                segmentation = {"size": [height, width], "counts": run_lengths((objects == number).ravel("F")).tolist()}
-            else:
-                corner = np.array([columns.start, rows.start]) - 0.5
-                segmentation = [(_corners(outline[:-1, ::-1]) + corner).ravel().tolist()]
             annotations.append(
                 {
                     "category_id": category,
-                    "segmentation": segmentation,
+                    "segmentation": [(outline(inside) + np.array([columns.start, rows.start])).ravel().tolist()],
                     "area": int(inside.sum()),
                     "bbox": [columns.start, rows.start, inside.shape[1], inside.shape[0]],
-                    "iscrowd": int(bool(holes)),
+                    "iscrowd": 0,
                 }
             )
     return {"width": width, "height": height, "annotations": annotations}
@@ -87,16 +89,27 @@ def write_coco(path: Path, structures: tuple[str, ...], images: Mapping[str, dic
     write_json(path, document, indent=None)
 
 
+def _attributes(item: dict[str, Any]) -> dict[str, Any]:
+    attributes = item.get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def _label(annotation: dict[str, Any], labels: dict[str, str]) -> str:
+    category = str(annotation.get("category_id", 1))
+    if labels and category not in labels:
+        raise ValueError(f"an annotation has the category {category}, which is not under 'categories'")
+    return labels.get(category, f"category-{category}")
+
+
 def _rater(item: dict[str, Any]) -> str | None:
     """COCO has no field for it, so these are the ones that tools add."""
-    extra = item.get("attributes")
-    fields = {**(extra if isinstance(extra, dict) else {}), **item}
+    fields = {**_attributes(item), **item}
     return next((name_of(fields[key]) for key in _RATER_KEYS if fields.get(key) not in (None, "")), None)
 
 
 def _add(drawing: Drawing, label: str, segmentation: Any) -> None:
     if not segmentation:
-        drawing.skipped.append("box")
+        drawing.skipped.append(Skipped("box", label))
     elif isinstance(segmentation, dict):
         counts, (height, width) = segmentation["counts"], map(int, segmentation["size"])
         drawing.shape = drawing.shape or (height, width)
@@ -123,8 +136,3 @@ def _decompressed(text: str) -> list[int]:
             lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
             value = bits = 0
     return lengths
-
-
-def _corners(ring: Array) -> Array:
-    """Without the points that lie on a straight stretch."""
-    return ring[(np.roll(ring, 1, axis=0) + np.roll(ring, -1, axis=0) != 2 * ring).any(axis=1)]

@@ -1,47 +1,74 @@
-"""The XML of "CVAT for images 1.1"."""
+"""The XML of "CVAT for images 1.1", for a job, a task or a project."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from raterseg.io.regions import Polygon, Runs
-from raterseg.io.tools.drawing import Drawing, name_of
+from raterseg.io.tools.drawing import Drawing, Skipped, name_of
 
 _ERASER = "background"
+_NO_OUTLINES = ("box", "polyline", "points", "cuboid", "skeleton")
+_NUMBERED = re.compile(r"(?P<stem>.+)_(?P<number>\d+)(?P<suffix>\.[^./]+)")
 
 
 def is_cvat(root: Element) -> bool:
     return root.tag == "annotations" and any(root.find(tag) is not None for tag in ("image", "track", "meta"))
 
 
+def is_job(root: Element) -> bool:
+    return root.find("meta/job") is not None
+
+
+def is_merged(root: Element) -> bool:
+    """Whether it holds CVAT's merge of replica jobs, which it stores in their parent job."""
+    return root.find("image/*[@source='consensus']") is not None
+
+
 def read_cvat(root: Element) -> list[Drawing]:
     if root.find("track") is not None:
         raise ValueError("it holds video tracks. Export it as 'CVAT for images'")
     units = [*root.iterfind("meta/job"), *root.iterfind("meta//task")]
-    by_id = {unit.findtext("id"): unit for unit in units}
-    images = root.findall("image")
+    about = {unit.findtext("id"): (_assignee(unit), unit.findtext("name"), unit.findtext("subset")) for unit in units}
+    unknown = next(iter(about.values())) if len(units) == 1 else (None, None, None)
+    offered = frozenset((name.text or "").strip() for name in root.iterfind("meta//labels/label/name")) or None
     drawings = []
-    for image in images:
-        unit = by_id.get(image.get("task_id"), units[0] if len(units) == 1 else None)
-        drawing = Drawing(image.attrib["name"], (int(image.attrib["height"]), int(image.attrib["width"])))
-        drawing.rater = _assignee(unit)
+    for image in root.findall("image"):
+        assignee, task, subset = about.get(image.get("task_id"), unknown)
+        drawing = Drawing(image.attrib["name"], (int(image.attrib["height"]), int(image.attrib["width"])), assignee)
+        drawing.offered, drawing.subset = offered, image.get("subset") or subset or ""
+        drawing.task = task or (f"task-{image.get('task_id')}" if image.get("task_id") else None)
         for mark in sorted(image, key=lambda mark: int(mark.get("z_order", 0))):
             _add(drawing, mark)
-        drawings.append((drawing, unit))
-    # A project with a task per rater lists each image once for each, whoever the tasks are assigned to.
-    if max(Counter((drawing.image, drawing.rater) for drawing, _ in drawings).values(), default=0) > 1:
-        for drawing, unit in drawings:
-            drawing.rater = None if unit is None else unit.findtext("name")
-    return [drawing for drawing, _ in drawings]
+        drawings.append(drawing)
+    if len({(drawing.task, drawing.rater) for drawing in drawings}) > 1:
+        note_renamed(drawings)
+    return drawings
 
 
-def _assignee(unit: Element | None) -> str | None:
-    return (
-        None
-        if unit is None
-        else (unit.findtext("assignee/username") or unit.findtext("assignee") or "").strip() or None
-    )
+def note_renamed(drawings: Iterable[Drawing]) -> None:
+    """In a project, the second `a.png` of a subset is exported as `a_1.png`, and the third as `a_2.png`.
+
+    So is an image that was called `a_1.png` all along, so only the files can tell.
+    """
+    uses: Counter[tuple[str, str]] = Counter()
+    originals: dict[tuple[str, str], str | None] = {}
+    for drawing in drawings:
+        if (key := (drawing.subset, drawing.image)) not in originals:
+            match = _NUMBERED.fullmatch(drawing.image)
+            name = match["stem"] + match["suffix"] if match else drawing.image
+            is_next = match and match["number"] == str(uses[drawing.subset, name] or "")
+            originals[key] = name if is_next else None
+            uses[drawing.subset, originals[key] or drawing.image] += 1
+            uses[key] = 1 if is_next else uses[key]
+        drawing.original = originals[key]
+
+
+def _assignee(unit: Element) -> str | None:
+    return (unit.findtext("assignee/username") or unit.findtext("assignee") or "").strip() or None
 
 
 def _add(drawing: Drawing, mark: Element) -> None:
@@ -58,4 +85,4 @@ def _add(drawing: Drawing, mark: Element) -> None:
         lengths = np.array([int(length) for length in mark.attrib["rle"].split(",")])
         drawing.regions.append((label, Runs(lengths, (height, width), top, left)))
     elif mark.tag != "tag":
-        drawing.skipped.append(mark.tag)
+        drawing.skipped.append(Skipped(mark.tag, label, is_outline=mark.tag not in _NO_OUTLINES))

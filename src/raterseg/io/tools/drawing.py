@@ -1,6 +1,7 @@
 """What all tools' exports are read into."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from raterseg.arrays import Floats, Shape
 from raterseg.io.regions import Polygon, Region
@@ -14,23 +15,40 @@ def name_of(value: object) -> str:
     return name
 
 
-@dataclass
+class Skipped(NamedTuple):
+    """A mark that is not filled."""
+
+    kind: str
+    label: str | None
+    is_outline: bool = False
+    """Whether it does outline an area, so that the label's other regions are only part of the person's mask."""
+
+
+@dataclass(eq=False)
 class Drawing:
     """All that one person marked on one image at one time."""
 
     image: str
-    """The file name, path or address that the tool knows the image by."""
+    """The file name, path or address that the tool knows the image by. Empty if only the export's name tells."""
     shape: Shape | None
     rater: str | None = None
     regions: list[tuple[str | None, Region]] = field(default_factory=list)
     """From back to front, each with its label. A region without one erases those behind it."""
-    skipped: list[str] = field(default_factory=list)
-    """The kinds of mark that enclose no outlined area."""
+    skipped: list[Skipped] = field(default_factory=list)
     confirmed: bool = False
     """Whether the person is known to have finished the image, so that no region means "nothing is here"."""
+    offered: frozenset[str] | None = None
+    """The labels that the person could choose from, if the export lists them."""
+    subset: str = ""
+    """The part of the project, which is also the folder that the tool exports the image to."""
+    task: str | None = None
+    original: str | None = None
+    """The image's name before the tool renamed it, if it may have."""
+    checksum: str | None = None
+    """Of the image's file, if the export has a copy of it."""
 
-    def add_polygon(self, label: str | None, points: Floats) -> None:
+    def add_polygon(self, label: str | None, points: Floats, holes: tuple[Floats, ...] = ()) -> None:
         if len(points) < 3:
-            self.skipped.append("polygon with fewer than three points")
+            self.skipped.append(Skipped("polygon with fewer than three points", label))
         else:
-            self.regions.append((label, Polygon(points)))
+            self.regions.append((label, Polygon(points, holes)))

@@ -9,48 +9,54 @@ from defusedxml import ElementTree
 
 from raterseg.errors import RatersegError
 from raterseg.io.text import read_text
-from raterseg.io.tools import coco, cvat, label_studio
+from raterseg.io.tools import coco, cvat, label_studio, labelme, qupath
 from raterseg.io.tools.drawing import Drawing
 
-EXPORT_SUFFIXES = (".json", ".xml")
-KNOWN_EXPORTS = "COCO JSON, 'CVAT for images' XML or Label Studio's full JSON (not JSON-MIN)"
-_TELLTALE = re.compile(r'"(annotations|completions)"\s*:|<annotations')
+EXPORT_SUFFIXES = (".json", ".xml", ".geojson")
+KNOWN_EXPORTS = (
+    "COCO JSON, 'CVAT for images' XML, Label Studio's full JSON (not JSON-MIN), LabelMe JSON or QuPath GeoJSON"
+)
+_TELLTALE = re.compile(r'"(annotations|completions|shapes|geometry|features)"\s*:|<annotations')
+_DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError, SyntaxError)
 
 
 class Export(NamedTuple):
     path: Path
     tool: str
     drawings: list[Drawing]
+    is_job: bool = False
+    """Whether it is one of CVAT's jobs, and not a whole task or project."""
+    is_merged: bool = False
+    """Whether the tool computed it from several people's work."""
+
+    @property
+    def is_per_image(self) -> bool:
+        return self.tool in ("LabelMe", "QuPath")
 
 
 def read_export(path: Path) -> Export | None:
     """None if no known tool wrote the file."""
-    text = read_text(path).strip()
-    if not _TELLTALE.search(text):
+    text, is_geojson = read_text(path).strip(), path.suffix.lower() == ".geojson"
+    if not (is_geojson or _TELLTALE.search(text)):
         return None
     tool = "annotation"
     try:
         document: Any
         if text.startswith("<"):
             document, tool = ElementTree.fromstring(text), "CVAT"
-            return Export(path, tool, cvat.read_cvat(document)) if cvat.is_cvat(document) else None
+            if not cvat.is_cvat(document):
+                return None
+            return Export(path, tool, cvat.read_cvat(document), cvat.is_job(document), cvat.is_merged(document))
         document = json.loads(text)
         if coco.is_coco(document):
-            tool = "COCO"
-            return Export(path, tool, coco.read_coco(document))
+            return Export(path, tool := "COCO", coco.read_coco(document, path.stem))
         if label_studio.is_label_studio(document):
-            tool = "Label Studio"
-            return Export(path, tool, label_studio.read_label_studio(document))
-    except (
-        KeyError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        IndexError,
-        OverflowError,
-        RecursionError,
-        SyntaxError,
-    ) as error:
+            return Export(path, tool := "Label Studio", label_studio.read_label_studio(document))
+        if labelme.is_labelme(document):
+            return Export(path, tool := "LabelMe", labelme.read_labelme(document))
+        if qupath.is_geojson(document):
+            return Export(path, tool := "QuPath", qupath.read_geojson(document))
+    except _DAMAGE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise RatersegError(
             f"{path}: this {tool} export cannot be read: {cause}. Mend it, or export it again."

@@ -1,17 +1,16 @@
-"""Label Studio's full JSON export. Its coordinates are per cent of the image."""
+"""Label Studio's full JSON export: its tasks, who annotated them, and which image each region is on."""
 
 import re
+from collections import defaultdict
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
-
-from raterseg.arrays import Shape
-from raterseg.io.regions import Polygon, Runs
+from raterseg.errors import some, warn
 from raterseg.io.sources import SUFFIXES
 from raterseg.io.tools.drawing import Drawing, name_of
+from raterseg.io.tools.label_studio_regions import add_region, is_region
 
-_CHANNELS = 4
+Json = dict[str, Any]
 
 
 def is_label_studio(document: Any) -> bool:
@@ -23,30 +22,109 @@ def is_label_studio(document: Any) -> bool:
 
 def read_label_studio(document: Any) -> list[Drawing]:
     """Cancelled annotations, drafts and a model's predictions are no masks."""
+    done = [
+        (task, annotation, _regions(annotation))
+        for task in (document if isinstance(document, list) else [document])
+        for annotation in task.get("annotations") or task.get("completions") or ()
+        if not (annotation.get("was_cancelled") or annotation.get("skipped"))
+    ]
+    tags = list(dict.fromkeys(region.get("to_name") for _, _, regions in done for region in regions))
+    targets: dict[tuple[str, ...], dict[str | None, str]] = {}
     drawings = []
-    for task in document if isinstance(document, list) else [document]:
-        for annotation in task.get("annotations") or task.get("completions") or ():
-            if not (annotation.get("was_cancelled") or annotation.get("skipped")):
-                drawing = Drawing(_image(task), None, _rater(annotation.get("completed_by")), confirmed=True)
-                # With a separate <Labels> tag, a region and its label are two results with the same id.
-                regions: dict[object, dict[str, Any]] = {}
-                for number, result in enumerate(annotation["result"]):
-                    if "original_width" in result:
-                        known = regions.setdefault(result.get("id", number), result)
-                        known["value"] = {**result["value"], **known["value"]}
-                for region in regions.values():
-                    _add(drawing, region)
-                drawings.append(drawing)
+    for task, annotation, regions in done:
+        images = _images(task)
+        if (keys := tuple(images)) not in targets:
+            targets[keys] = _targets(tags or [None], keys)
+        drawings += _drawings(task, images, targets[keys], regions, _rater(annotation.get("completed_by")))
     return drawings
 
 
-def _image(task: dict[str, Any]) -> str:
-    texts = [task["data"].get("image"), *task["data"].values(), task.get("file_upload")]
-    for text in (unquote(text) for text in texts if isinstance(text, str)):
-        for address in (text.partition("?")[0], re.sub(r".*[?&]d=|&.*", "", text)):  # local storage uses ?d=path
-            if address.lower().endswith(SUFFIXES):
-                return address
-    raise ValueError(f"the task {task.get('id')} names no image file")
+def _drawings(
+    task: Json, images: dict[str, list[str]], targets: dict[str | None, str], regions: list[Json], rater: str | None
+) -> list[Drawing]:
+    """One for each image that the task shows to be drawn on."""
+    shown = {key: [Drawing(address, None, rater) for address in images[key]] for key in targets.values()}
+    for region in regions:
+        tag, index = region.get("to_name"), region.get("item_index") or 0
+        if tag not in targets or not 0 <= index < len(shown[targets[tag]]):
+            raise ValueError(
+                f"in task {task.get('id')}, a region is on image {index + 1} of the tag '{tag}', which none of the "
+                f"task's fields ({some(images, 6)}) can be told to hold. Give the field the tag's name"
+            )
+        add_region(shown[targets[tag]][index], region)
+    drawings = [drawing for of_key in shown.values() for drawing in of_key if drawing.image]
+    for drawing in drawings:
+        drawing.confirmed = len(drawings) == 1  # of several images, some may only be there for reference
+    return drawings
+
+
+def _regions(annotation: Json) -> list[Json]:
+    """With a separate <Labels> or <Choices> tag, one region is several results with the same id."""
+    regions: dict[object, Json] = {}
+    for number, result in enumerate(annotation["result"]):
+        if is_region(result):
+            known = regions.get(key := (result.get("id", number), result.get("to_name"), result.get("item_index")), {})
+            regions[key] = {**result, **known, "value": {**result["value"], **known.get("value", {})}}
+    return list(regions.values())
+
+
+def _images(task: Json) -> dict[str, list[str]]:
+    """The addresses in each of the task's fields that has any. An <Image valueList> has several."""
+    images = {}
+    for key, value in task["data"].items():
+        addresses = [_address(text) for text in (value if isinstance(value, list) else [value])]
+        if any(addresses):
+            images[key] = addresses
+    if not images and (upload := _address(task.get("file_upload"))):
+        images["image"] = [upload]
+    if not images:
+        raise ValueError(f"the task {task.get('id')} names no image file")
+    return images
+
+
+def _address(text: object) -> str:
+    if not isinstance(text, str):
+        return ""
+    # Local storage uses ?d=path. Split before unquoting, as a name may have an escaped ? or & in it.
+    options = (unquote(text.partition("?")[0]), unquote(re.sub(r".*[?&]d=|&.*", "", text)), text.rpartition("?d=")[2])
+    return next((address for address in options if address.lower().endswith(SUFFIXES)), "")
+
+
+def _targets(tags: list[str | None], keys: tuple[str, ...]) -> dict[str | None, str]:
+    """The field that each <Image> tag shows. The export lacks the project's settings, so only the names tell."""
+    claims = defaultdict(list)
+    for tag in tags:
+        scores = {key: _likeness(tag or "image", key) for key in keys}
+        best = [key for key in keys if scores[key] == max(scores.values())]
+        if len(best) == 1:
+            claims[best[0]].append((scores[best[0]], tag))
+    targets = {
+        tag: key
+        for key, rivals in claims.items()
+        for score, tag in rivals
+        # Two tags may well show one image, but not if another field is left over.
+        if len(keys) == 1 or score == 3 or [other for other, _ in rivals if other >= score] == [score]
+    }
+    if len(tags) == 1 and not targets:
+        key = "image" if "image" in keys else keys[0]
+        warn(
+            f"Label Studio's tasks have several images ({some(keys, 6)}), and none is named like the tag '{tags[0]}'. "
+            f"Its regions were put on '{key}'. If that is wrong, give the right field the tag's name in the export."
+        )
+        return {tags[0]: key}
+    return targets
+
+
+def _likeness(tag: str, key: str) -> int:
+    """3 for equal names, 2 for `img_left` and `left_url`, 1 for the field `image`, and else 0."""
+    if tag == key:
+        return 3
+    first, second = (
+        set(re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())) - {"image", "img", "url"}
+        for name in (tag, key)
+    )
+    is_related = first == second or (first and second and (first < second or second < first))
+    return 2 if is_related else int(key == "image")
 
 
 def _rater(person: Any) -> str | None:
@@ -54,54 +132,3 @@ def _rater(person: Any) -> str | None:
         return person.get("email") or person.get("username") or _rater(person.get("id"))
     name = None if person in (None, "") else name_of(person)
     return f"user-{name}" if name and name.isdecimal() else name
-
-
-def _add(drawing: Drawing, result: dict[str, Any]) -> None:
-    value = result["value"]
-    height, width = shape = int(result["original_height"]), int(result["original_width"])
-    if drawing.shape not in (None, shape):
-        raise ValueError(f"the regions on {drawing.image} give different sizes for it")
-    drawing.shape, scale = shape, np.array([width, height]) / 100
-    labels = next((names for key, names in value.items() if key.endswith("labels") and names), None)
-    for label in map(name_of, labels or [result.get("from_name", "foreground")]):
-        if "rle" in value:
-            drawing.regions.append((label, _brush(value["rle"], shape)))
-        elif "points" in value:
-            drawing.add_polygon(label, (np.array(value["points"], float).reshape(-1, 2) * scale).round(6))
-        elif "radiusX" in value:
-            x, y, across, down = np.tile(scale, 2) * [value[key] for key in ("x", "y", "radiusX", "radiusY")]
-            drawing.regions.append((label, Polygon.ellipse(x, y, across, down, float(value.get("rotation", 0)))))
-        else:
-            drawing.skipped.append(str(result.get("type", "region")).removesuffix("labels"))
-
-
-class _Bits:
-    def __init__(self, content: bytes) -> None:
-        self._content, self._position = content, 0
-
-    def take(self, count: int) -> int:
-        start, end = self._position, self._position + count
-        if end > 8 * len(self._content):
-            raise ValueError("a brush region is cut short")
-        self._position = end
-        return int.from_bytes(self._content[start // 8 : (end + 7) // 8]) >> (-end % 8) & ((1 << count) - 1)
-
-
-def _brush(packed: list[int], shape: Shape) -> Runs:
-    """The layer's RGBA bytes, packed as repeats and literal stretches. A pixel is inside above half opacity."""
-    bits = _Bits(bytes(packed))
-    total, word = bits.take(32), bits.take(5) + 1
-    length_bits = [bits.take(4) + 1 for _ in range(4)]
-    if total != _CHANNELS * shape[0] * shape[1]:
-        raise ValueError("a brush region is not of its image's size")
-    values, ends = [], [0]
-    while ends[-1] < total:
-        is_repeat, length = bits.take(1), bits.take(length_bits[bits.take(2)]) + 1
-        for step in [length] if is_repeat else [1] * length:
-            values.append(bits.take(word))
-            ends.append(ends[-1] + step)
-    pixels = np.array(ends) // _CHANNELS  # alpha is a pixel's last byte, so this counts the alphas passed
-    alphas = np.array(values)[np.diff(pixels) > 0]
-    starts = pixels[:-1][np.diff(pixels) > 0]
-    changes = starts[np.diff(alphas > alphas.max() / 2, prepend=False)]
-    return Runs(np.diff(changes, prepend=0, append=pixels[-1]), shape)

@@ -1,0 +1,49 @@
+"""What LabelMe's converter makes of each JSON file: a folder with `label.png`, `img.png` and `label_viz.png`."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from raterseg.data.layouts.finder import ImageFinder
+from raterseg.data.layouts.layout import Layout
+from raterseg.data.layouts.matching import path_parts
+from raterseg.data.layouts.raters import rater_columns
+from raterseg.data.layouts.usual import usual_layout
+from raterseg.data.layouts.words import split_in
+from raterseg.io.listing import Listing
+
+
+def labelme_folders(listing: Listing) -> Layout | None:
+    pictures = set(listing.pictures)
+    previews = [path for path in listing.pictures if path.name == "label_viz.png"]
+    folders = [path.parent for path in previews if {path.with_name("label.png"), path.with_name("img.png")} <= pictures]
+    if not folders:
+        return None
+    copies = [folder / "img.png" for folder in folders]
+    layout = None
+    if len(pictures) > 3 * len(folders):
+        layout = usual_layout(replace(listing, pictures=sorted(pictures - {*previews, *copies})))
+    if not (layout and layout.rows and all(isinstance(row.image, Path) for row in layout.rows)):
+        layout = _on_copies(listing, folders)
+    layout.leave_out(previews, "LabelMe's preview")
+    layout.leave_out(copies, "LabelMe's copy of an image")
+    return layout
+
+
+def _on_copies(listing: Listing, folders: list[Path]) -> Layout:
+    """Folders with equal images are of one case, and what differs between their paths is the rater."""
+    layout = Layout(listing, "LabelMe's converted folders")
+    finder, cases = ImageFinder(layout, []), defaultdict(list)
+    for folder in folders:
+        cases[finder.checksum(folder / "img.png")].append(folder)
+    parts = {folder: path_parts(listing, folder / "label.png")[:-1] for folder in folders}
+    of_raters = set[str]()
+    for same in cases.values():
+        found = [set(parts[folder]) for folder in same]
+        of_raters |= set.union(*found) - set.intersection(*found)
+    pairs = {folder / "label.png": same[0] / "img.png" for same in cases.values() for folder in same}
+    rests = {mask: [part for part in parts[mask.parent] if part in of_raters] for mask in pairs}
+    columns = rater_columns(listing, rests, pairs)
+    for mask, image in pairs.items():
+        layout.add(image, mask, {"split": split_in(parts[image.parent]), **columns[mask]})
+    return layout

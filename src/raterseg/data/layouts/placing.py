@@ -1,0 +1,145 @@
+"""Putting each drawing of a project's export on its image, and never on another image of the same name."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from raterseg.data.layouts.files import folders_and_name, is_upload, likeness
+from raterseg.data.layouts.finder import ImageFinder
+from raterseg.data.layouts.layout import Columns, Layout
+from raterseg.data.layouts.words import patient_in, split_in, tokens
+from raterseg.errors import RatersegError, counted, some, warn
+from raterseg.io.names import folded
+from raterseg.io.sources import split_suffix
+from raterseg.io.tools.drawing import Drawing
+from raterseg.io.tools.exports import Export
+
+
+@dataclass(eq=False)
+class Placed:
+    export: Export
+    drawing: Drawing
+    image: Path
+    columns: Columns = field(default_factory=dict)
+    """What the export's path says: the rater, the split and so on."""
+
+
+def place_drawings(layout: Layout, finder: ImageFinder, exports: Sequence[Export]) -> list[Placed]:
+    placed, assumed, refused = [], [], []
+    for export in exports:
+        for image, entries in _claims(layout, finder, export).items():
+            kept = entries if len(entries) == 1 or _are_one_image(entries, image) else _best(entries, image)
+            assumed += [image.name] * (len(kept) > 1)
+            refused += [image.name] * (not kept)
+            for drawing in (entry[0] for entry in entries if entry not in kept):
+                _not_found(layout, export, drawing, f"{layout.listing.relative(image)} fits another entry too")
+            placed += [Placed(export, drawing, image) for entry in kept for drawing in entry]
+    fix = "put each image in the folder under the name that the export gives it"
+    if assumed:
+        warn(
+            f"Several entries of an export, each by another rater, fit one file, and were taken for that image "
+            f"({counted(len(assumed), 'file')}: {some(assumed)}). If they are different images, {fix}."
+        )
+    if refused:
+        message = (
+            "Several entries of an export fit one file, and nothing tells whose it is, so their marks cannot be used "
+            f"({counted(len(refused), 'file')}: {some(refused)}). To have them read, {fix}."
+        )
+        if not placed:
+            raise RatersegError(f"{exports[0].path}: {message}")
+        warn(message)
+    return placed
+
+
+def _claims(layout: Layout, finder: ImageFinder, export: Export) -> dict[Path, list[list[Drawing]]]:
+    """For each file, the drawings of each of the export's entries that lead to it."""
+    entries = defaultdict(list)
+    for drawing in export.drawings:
+        folders, name = folders_and_name(drawing.image)
+        entries[drawing.subset, *folders, name].append(drawing)
+    listed = {folded(folder) for _, *folders, _ in entries for folder in folders}
+    claims, unclear = defaultdict(list), []
+    for drawings in entries.values():
+        first = drawings[0]
+        found = finder.find(export, first, first.image, listed)
+        if not found and first.original:
+            found = finder.find(export, first, first.original, listed)
+        if len(found) == 1:
+            claims[found[0]].append(drawings)
+        elif found:
+            unclear.append(f"{first.image} could be any of {some(map(layout.listing.relative, found))}")
+        else:
+            _not_found(layout, export, first)
+    if unclear:
+        others = f" (so with {counted(len(unclear) - 1, 'other image')})" * (len(unclear) > 1)
+        layout.broken.append(
+            f"{export.path}: its image {unclear[0]}{others}. "
+            "Run `raterseg scan` on the exports, with the images' folder as --images."
+        )
+    return claims
+
+
+def _not_found(layout: Layout, export: Export, drawing: Drawing, because: str = "") -> None:
+    folders, name = folders_and_name(drawing.image)
+    subset = [drawing.subset] * bool(because and drawing.subset not in ("", "default"))
+    path = layout.root.joinpath(*([] if is_upload(drawing.image) else [*subset, *folders]), name)
+    layout.leave_out([path], f"in {export.path.name}, but not found" + f" ({because})" * bool(because))
+
+
+def _best(entries: list[list[Drawing]], image: Path) -> list[list[Drawing]]:
+    """The one entry that fits the file better than all others do, or none."""
+    fits = [_fit(entry[0], image) for entry in entries]
+    return [entries[fits.index(max(fits))]] if fits.count(max(fits)) == 1 else []
+
+
+def _fit(drawing: Drawing, image: Path) -> tuple[int, ...]:
+    folders = set(map(tokens, image.parent.parts))
+    in_line, in_all, *by_name = likeness(f"{drawing.subset}/{drawing.image}", image)
+    is_whole = likeness(drawing.image, image)[0] == len(folders_and_name(drawing.image)[0])
+    return in_line, in_all, tokens(drawing.task or "") in folders, *by_name, is_whole
+
+
+def _are_one_image(entries: list[list[Drawing]], image: Path) -> bool:
+    """Whether it was added to the project once for each rater, which is how some tools are made to take several."""
+    raters = [rater for entry in entries for rater in {drawing.rater for drawing in entry}]
+    firsts = [entry[0] for entry in entries]
+    folders = {
+        tuple(folder for folder in folders_and_name(first.image)[0] if tokens(folder) != tokens(first.rater or ""))
+        * (not is_upload(first.image))
+        for first in firsts
+    }
+    return (
+        all(raters)
+        and len(set(raters)) == len(raters)
+        and len({drawing.shape for entry in entries for drawing in entry} - {None}) <= 1
+        and len({(_fit(first, image)[:4], split_in([first.subset])) for first in firsts}) == len(folders) == 1
+    )
+
+
+def join_copies(layout: Layout, finder: ImageFinder, placed: Iterable[Placed]) -> list[list[Path]]:
+    """Each rater's task or folder may have its own copy of an image. Gives the sets of files that are one."""
+    namesakes: dict[tuple[str | None, ...], dict[Path, list[Placed]]] = defaultdict(lambda: defaultdict(list))
+    for item in placed:
+        *folders, _ = layout.listing.relative(item.image).split("/")
+        split = split_in([item.drawing.subset]) or split_in(folders)
+        names = {item.image.name, folders_and_name(item.drawing.original or item.image.name)[1]}
+        for name in names:
+            namesakes[folded(split_suffix(name)[0]), split, patient_in(folders, "")][item.image].append(item)
+    copies = []
+    for files in namesakes.values():
+        alike = defaultdict(list)
+        if len(files) > 1 and len({_author(item) for items in files.values() for item in items}) > 1:
+            for path in sorted(files):
+                alike[finder.checksum(path)].append(path)
+        for first, *others in (paths for paths in alike.values() if len(paths) > 1):
+            copies.append([first, *others])
+            layout.leave_out(filter(Path.exists, others), f"a copy of {layout.listing.relative(first)}")
+            for item in (item for path in others for item in files[path]):
+                item.image = first
+    return copies
+
+
+def _author(item: Placed) -> tuple[object, ...]:
+    drawing = item.drawing
+    return item.export.path, drawing.rater, drawing.task or (drawing.original and drawing.image)
