@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from raterseg.arrays import Array
-from raterseg.audit.measurements import Measurements, grouped
+from raterseg.audit.records import UNNAMED, Measurements, grouped
 from raterseg.audit.results import Finding
 from raterseg.data.dataset import Dataset
 from raterseg.errors import counted, some
@@ -40,10 +40,12 @@ def duplicate_raters(data: Dataset, measurements: Sequence[Measurements]) -> Ite
     raters, total = data.raters, len(data.annotations)
     found: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for structure, measured in zip(data.structures.names, measurements, strict=True):
+        if not len(measured.pairs):
+            continue
         telling = np.zeros(total, bool)
         telling[measured.masks["mask"]] = _is_telling(measured.masks)
         pairs = measured.pairs[telling[measured.pairs["first"]] | telling[measured.pairs["second"]]]
-        for key, rows in grouped(pairs, "first_rater", "second_rater"):
+        for key, rows in grouped(pairs[pairs["first_rater"] != UNNAMED], "first_rater", "second_rater"):
             shared, same = (len(np.unique(part["case"])) for part in (rows, rows[rows["dice"] >= _DUPLICATE_DICE]))
             if same >= max(_FEWEST_DUPLICATES, _DUPLICATE_SHARE * shared):
                 found[key].append(f"{same:,} of {shared:,}" + (f" for {structure}" if len(measurements) > 1 else ""))

@@ -1,123 +1,169 @@
-"""The audit in plain sentences, the most important first."""
+"""The audit in plain sentences. Of several that are alike, all but one are minor."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from statistics import fmean
 
-from raterseg.audit.results import Finding, Habits, RankedMask, StructureAudit
+from raterseg.audit.results import Finding, RankedMask, StructureAudit
 from raterseg.data.dataset import Dataset
 from raterseg.errors import counted, some
-from raterseg.metrics.intervals import Estimate
+from raterseg.metrics.sizes import in_words
 
-_FEWEST_IMAGES = 3
-_NOTABLE = {"area": math.log(1.05), "jaggedness": math.log(1.03), "empty": 0.05, "dice": 0.05}
+FEWEST_IMAGES = 3
+_FEWEST_FOR_INTERVALS = 10
+_MOST_ALIKE = 3
+_NOTABLE_DICE = 0.02
+_NOTABLE_DETECTION = 0.2
 _KINDS = {
     "empty": "empty",
     "full": "full",
     "inverted": "inverted",
     "other-object": "on another object",
     "far": "far from the others",
+    "conflict": "in conflict with the only other mask",
     "size": "of unusual size",
     "copy": "copied",
 }
+Structures = Mapping[str, StructureAudit]
 
 
-def agreement_findings(data: Dataset, structures: dict[str, StructureAudit]) -> Iterator[Finding]:
+def agreement_findings(structures: Structures) -> Iterator[Finding]:
+    is_minor = len(structures) > _MOST_ALIKE
+    if is_minor:
+        yield from _overview(structures)
     for name, audit in structures.items():
-        agreement, where = audit.agreement, f" on the {name}" if len(structures) > 1 else ""
+        agreement, where = audit.agreement, _where(name, structures)
         if agreement.images:
-            yield Finding(
-                "agreement",
-                f"Two masks of the same image agree{where} with a Dice of {agreement.mean_pairwise_dice:.3f}; "
-                f"Fleiss' kappa is {agreement.fleiss_kappa:.3f}, over {counted(agreement.images, 'image')}.",
-                structure=name,
+            text = (
+                f"Two masks of the same image agree{where} with a Dice of {agreement.mean_pairwise_dice.told('.3f')}; "
+                f"Fleiss' kappa is {agreement.fleiss_kappa.told('.3f')}, over {counted(agreement.images, 'image')}."
             )
         else:
             text = f"No image has two masks{where}, so agreement cannot be measured. Have some images drawn twice."
-            yield Finding("agreement", text, structure=name)
+        yield Finding("agreement", text, None, name, is_minor)
         if audit.empty_masks:
             share = f"{audit.empty_masks:,} of {counted(audit.masks, 'mask')} ({audit.empty_masks / audit.masks:.0%})"
-            yield Finding("empty", f"Nothing is marked{where} in {share}.", structure=name)
-    if not data.raters:
+            yield Finding("empty", f"Nothing is marked{where} in {share}.", None, name, is_minor)
+
+
+def _overview(structures: Structures) -> Iterator[Finding]:
+    dice = {name: audit.mean_pairwise_dice for name, audit in structures.items() if audit.agreement.images}
+    if ranked := [f"{name} ({dice[name]:.2f})" for name in sorted(dice, key=dice.__getitem__)]:
         yield Finding(
-            "unnamed", "No mask has a rater's name, so habits cannot be told. A `rater` column would show them."
+            "agreement",
+            f"Over {counted(len(dice), 'structure')}, two masks of the same image agree with a mean Dice of "
+            f"{fmean(dice.values()):.3f}. They agree least on {', '.join(ranked[:3])}, and most on {ranked[-1]}.",
         )
+    if alone := [name for name in structures if name not in dice]:
+        yield Finding("agreement", f"No image has two masks of {some(alone, 6)}, so agreement cannot be measured.")
 
 
-def habit_findings(structures: dict[str, StructureAudit], reference: str | None, unit: str) -> list[Finding]:
-    """Differences that are both large enough to matter and outside their interval, the largest first."""
-    sized = []
+def detection_findings(structures: Structures) -> Iterator[Finding]:
+    shares = {name: audit.lesions for name, audit in structures.items() if audit.lesions}
+    notable = {name: lesions for name, lesions in shares.items() if lesions.detection_share.value >= _NOTABLE_DETECTION}
+    for rank, name in enumerate(sorted(notable, key=lambda name: structures[name].mean_pairwise_dice)):
+        lesions = notable[name]
+        outline = (
+            ""
+            if math.isnan(lesions.outline_dice.value)
+            else f" Where two found the same, their Dice is {lesions.outline_dice.told('.3f')}."
+        )
+        text = (
+            f"{lesions.detection_share.told('.0%')} of the disagreement{_where(name, structures)} is about whether a lesion "
+            f"is there at all: every rater found {lesions.share_found_by_all.value:.0%} of the "
+            f"{counted(lesions.lesions, 'lesion')}.{outline}"
+        )
+        is_slight = structures[name].mean_pairwise_dice > 1 - _NOTABLE_DICE / lesions.detection_share.value
+        yield Finding("detection", text, None, name, rank > 0 or is_slight)
+
+
+def outlier_findings(structures: Structures, reference: str | None) -> Iterator[Finding]:
+    """Who differs most. Two raters differ from each other equally."""
+    rest: dict[str, dict[str, float]] = defaultdict(dict)
     for name, audit in structures.items():
-        thing = f"the {name}" if len(structures) > 1 or name != "foreground" else "the object"
-        compared = [habits for habits in audit.raters.values() if habits.shared_images >= _FEWEST_IMAGES]
-        for habits in compared:
-            rest = [other.dice.value for other in compared if other is not habits]
-            for size, kind, text in _habits(habits, thing, reference or "the others", unit, rest):
-                sized.append((size, Finding(kind, f"{habits.name} {text}.", habits.name, name)))
-    return [finding for _, finding in sorted(sized, key=lambda pair: -pair[0])]
-
-
-def suspect_findings(ranking: Sequence[RankedMask]) -> Iterator[Finding]:
-    kinds = Counter(mask.kind for mask in ranking if mask.kind)
-    if kinds:
-        listing = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in kinds.most_common())
-        yield Finding(
-            "suspicious", f"Worth a second look: {kinds.total():,} of {counted(len(ranking), 'mask')} ({listing})."
-        )
-    else:
-        yield Finding("suspicious", "No mask stands out as suspicious.")
-
-
-def comparison_findings(
-    data: Dataset, structures: dict[str, StructureAudit], reference: str | None
-) -> Iterator[Finding]:
-    """Who cannot be compared with whom."""
-    audits = structures.values()
-    shared = {
-        name: max(audit.raters[name].shared_images for audit in audits if name in audit.raters) for name in data.raters
+        dice = {rater: habits.dice.value for rater, habits in audit.raters.items() if habits.shared_images}
+        for rater in dice if len(dice) > (1 if reference else 2) else ():
+            rest[rater][name] = (sum(dice.values()) - dice[rater]) / (len(dice) - 1)
+    gaps = {
+        rater: {name: usual - structures[name].raters[rater].dice.value for name, usual in usuals.items()}
+        for rater, usuals in rest.items()
     }
-    shared.pop(reference or "", None)
+    if not gaps:
+        return
+    rater = max(
+        gaps, key=lambda rater: (_shared_images(structures, rater) >= FEWEST_IMAGES, fmean(gaps[rater].values()))
+    )
+    name = max(gaps[rater], key=gaps[rater].__getitem__)
+    lowest, usual, where = structures[name].raters[rater].dice, rest[rater][name], _where(name, structures)
+    figures = f"Dice {lowest.told('.2f')}, where the rest have {usual:.2f}"
+    if gaps[rater][name] >= _NOTABLE_DICE and lowest.high < usual:
+        text = f"{rater} differs most from {reference or 'the others'}{where and ', above all'}{where}: {figures}."
+        yield Finding("differs-most", text, structure=name)
+    else:
+        text = f"{rater} differs most from {reference or 'the others'}, but not clearly{where}: {figures}."
+        yield Finding("agreement", text, structure=name)
+
+
+def suspect_findings(ranking: Sequence[RankedMask], redo: Mapping[str, int]) -> Iterator[Finding]:
+    kinds = Counter(mask.kind for mask in ranking if mask.kind)
+    if not kinds:
+        yield Finding(
+            "suspicious", "No mask stands out as suspicious" + (", so nobody has any to redo." if redo else ".")
+        )
+        return
+    listing = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in kinds.most_common())
+    text = f"Worth a second look: {kinds.total():,} of {counted(len(ranking), 'mask')} ({listing})."
+    yield Finding("suspicious", text)
+    drawn = Counter(mask.annotation.rater for mask in ranking)
+    if counts := [f"{rater} {count:,} of {drawn[rater]:,}" for rater, count in Counter(redo).most_common() if count]:
+        spared = [rater for rater, count in redo.items() if not count]
+        none = f"; none for {some(spared, 6)}" if spared else ""
+        yield Finding("redo", f"Masks for each rater to check or redo: {some(counts, 12)}{none}.")
+
+
+def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Finding]:
+    """On each structure's area or volume, and on the declared ratios."""
+    ratios = [ratio.name for ratio in data.ratios]
+    for name, audit in structures.items():
+        for rank, (column, found) in enumerate(audit.measurements.items()):
+            if (rank == 0 or column in ratios) and not math.isnan(found.icc.value):
+                what = column if column in ratios else f"the {in_words(column)[0]}"
+                of = "" if column in ratios or len(structures) == 1 else f" of the {name}"
+                text = (
+                    f"The raters agree on {what}{of} with an {found.icc_form} of {found.icc.told('.2f')}, and a coefficient "
+                    f"of variation of {found.coefficient_of_variation.told('.0%')}."
+                )
+                yield Finding("agreement", text, None, name, len(structures) > 1 and column not in ratios)
+
+
+def comparison_findings(data: Dataset, structures: Structures, reference: str | None) -> Iterator[Finding]:
+    """Who cannot be compared with whom."""
+    if not data.raters:
+        text = "No mask has a rater's name, so habits cannot be told. A `rater` column would show them."
+        yield Finding("unnamed", text)
+    shared = {name: _shared_images(structures, name) for name in data.raters if name != reference}
     others = reference or "any other rater"
     if alone := [name for name, count in shared.items() if not count]:
         yield Finding("not-comparable", f"{some(alone, 10)} cannot be compared: no image is shared with {others}.")
-    if few := [name for name, count in shared.items() if 0 < count < _FEWEST_IMAGES]:
-        text = f"{some(few, 10)}: fewer than {_FEWEST_IMAGES} images are shared with {others}, too few to tell a habit."
+    if few := [name for name, count in shared.items() if 0 < count < FEWEST_IMAGES]:
+        text = f"{some(few, 10)}: fewer than {FEWEST_IMAGES} images are shared with {others}, too few to tell a habit."
         yield Finding("not-comparable", text)
-    met = {pair.raters for audit in audits for pair in audit.pairs}
+    met = {pair.raters for audit in structures.values() for pair in audit.pairs}
     linked = [name for name, count in shared.items() if count]
     if strangers := [f"{a} and {b}" for a, b in combinations(linked, 2) if (a, b) not in met]:
         yield Finding(
             "not-comparable", f"These share no image, so they cannot be compared directly: {some(strangers, 6)}."
         )
+    if 1 < (units := len({case.unit for case in data.cases})) < _FEWEST_FOR_INTERVALS:
+        text = f"With only {units} independent images or groups, the intervals are rough and tend to be too narrow."
+        yield Finding("few-images", text)
 
 
-def _habits(habits: Habits, thing: str, others: str, unit: str, rest: list[float]) -> Iterator[tuple[float, str, str]]:
-    """The size of each notable habit, its kind, and the sentence after the rater's name."""
-    area, jaggedness, gap, dice = habits.area_ratio, habits.jaggedness, habits.empty_gap, habits.dice
-    if area.excludes(1) and (size := abs(math.log(area.value))) >= _NOTABLE["area"]:
-        offset, manner = habits.boundary_offset.value, "larger" if area.value > 1 else "smaller"
-        distance = f"{abs(offset):.{1 if abs(offset) >= 1 else 2}f} {unit}"
-        edge = f"the edge lies {distance} further {'out' if offset > 0 else 'in'}"
-        yield (size, "area", f"draws {thing} {manner} than {others}, by {_change(area, 1)}; {edge}")
-    if jaggedness.excludes(1) and (size := abs(math.log(jaggedness.value))) >= _NOTABLE["jaggedness"]:
-        manner = "more jagged" if jaggedness.value > 1 else "smoother"
-        yield (size, "jaggedness", f"draws {thing} with a {manner} outline than {others}, by {_change(jaggedness, 1)}")
-    if gap.excludes(0) and abs(gap.value) >= _NOTABLE["empty"]:
-        often = "more" if gap.value > 0 else "less"
-        yield (
-            abs(gap.value),
-            "presence",
-            f"leaves {thing} out {often} often than {others}, by {_change(gap, 0)} of the images",
-        )
-    if len(rest) > 1 and dice.high < (usual := sum(rest) / len(rest)) and usual - dice.value >= _NOTABLE["dice"]:
-        text = f"agrees less with {others} on {thing}: Dice {dice:.2f}, where the rest have {usual:.2f}"
-        yield usual - dice.value, "dice", text
-    if not math.isnan(habits.repeat_dice.value):
-        text = f"repeats their own mask of {thing} with a Dice of {habits.repeat_dice:.2f}"
-        yield 0, "repeats", f"{text}, and matches {others} with {dice.value:.2f}"
+def _shared_images(structures: Structures, rater: str) -> int:
+    return max((audit.raters[rater].shared_images for audit in structures.values() if rater in audit.raters), default=0)
 
 
-def _change(estimate: Estimate, neutral: float) -> str:
-    low, high = sorted(abs(end - neutral) for end in (estimate.low, estimate.high))
-    return f"{abs(estimate.value - neutral):.0%} ({low:.0%} to {high:.0%})"
+def _where(name: str, structures: Structures) -> str:
+    return f" on the {name}" if len(structures) > 1 else ""

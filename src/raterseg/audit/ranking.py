@@ -1,11 +1,12 @@
 """All of a data set's masks, from the most suspicious down."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from raterseg.audit.copies import copied_masks
-from raterseg.audit.measurements import Measurements
+from raterseg.audit.records import Measurements
 from raterseg.audit.results import RankedMask
 from raterseg.audit.suspects import SUSPICIOUS, Suspicion, rate_masks
 from raterseg.data.dataset import Dataset
@@ -34,3 +35,8 @@ def rank_masks(data: Dataset, measurements: Sequence[Measurements], reference: s
                 ranked[number] = RankedMask(case, mask, float(found.score), found.kind, found.reason, structure, dice)
     masks = [ranked[number] for number in sorted(ranked)]
     return [masks[index] for index in np.argsort([-mask.score for mask in masks], kind="stable")]
+
+
+def redo_counts(data: Dataset, ranking: Sequence[RankedMask], reference: str | None) -> dict[str, int]:
+    counts = Counter(mask.annotation.rater for mask in ranking if mask.kind)
+    return {rater: counts[rater] for rater in data.raters if rater != reference}

@@ -1,18 +1,15 @@
 """The result of an audit. Its fields are the keys of `audit.json`."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from raterseg.audit.measurements import Measurements
+from raterseg.audit.files import write_audit
+from raterseg.audit.maps import SpreadMap
+from raterseg.audit.ratings import MeasurementAgreement, Ratings
+from raterseg.audit.records import Measurements
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.views import View
-from raterseg.io.names import safe_names
-from raterseg.io.output import write_json
-from raterseg.io.tables import write_table
 from raterseg.metrics.intervals import Estimate
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,15 @@ class Agreement:
     cohen_kappa: Estimate
     surface_distance: Estimate
     hd95: Estimate
+    conformity_index: Estimate
+    jaccard: Estimate
+    surface_dice: Estimate
+    centre_distance: Estimate
+    added_path_length: Estimate
+    """The mean of both directions."""
+    surface_distance_where_drawn: Estimate
+    """Of the pairs in which neither mask is empty, as is the next."""
+    hd95_where_drawn: Estimate
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,10 @@ class PairAgreement:
     cohen_kappa: float
     surface_distance: float
     hd95: float
+    jaccard: float
+    surface_dice: float
+    centre_distance: float
+    added_path_length: float
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,37 @@ class Habits:
     relative_area: float
     """To the image's mean mask area, every mask counting once, the rater's own too."""
     repeat_dice: Estimate
+    offset_by_direction: dict[str, Estimate]
+    lesions: int
+    lone_lesions: int
+    """Those that no other rater found."""
+    found_share: Estimate
+    """Of the lesions that another rater found."""
+
+
+@dataclass(frozen=True)
+class LocalSpread:
+    """The standard deviation of the raters' edges around their consensus, as its root mean square on an image."""
+
+    images: int
+    mean: Estimate
+    by_direction: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class LesionAgreement:
+    """On the images with two raters or more."""
+
+    lesions: int
+    found_by: dict[int, int]
+    """From a number of raters to the lesions that so many found."""
+    share_found_by_all: Estimate
+    detection_dice: Estimate
+    """Dice on two masks' lists of lesions."""
+    outline_dice: Estimate
+    """Dice on the lesions that both masks found."""
+    detection_share: Estimate
+    """The part of 1 - Dice that comes from lesions which only one of two masks found."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +112,9 @@ class StructureAudit:
     pairs: tuple[PairAgreement, ...]
     raters: dict[str, Habits]
     by: dict[str, ValueAudit]
+    measurements: dict[str, MeasurementAgreement]
+    local_spread: LocalSpread
+    lesions: LesionAgreement | None
 
     @property
     def mean_pairwise_dice(self) -> float:
@@ -80,6 +124,10 @@ class StructureAudit:
     def fleiss_kappa(self) -> float:
         return self.agreement.fleiss_kappa.value
 
+    @property
+    def conformity_index(self) -> float:
+        return self.agreement.conformity_index.value
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -87,6 +135,8 @@ class Finding:
     text: str
     rater: str | None = None
     structure: str | None = None
+    minor: bool = False
+    """Like an earlier finding, or a detail."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -107,6 +157,8 @@ class Example:
     mask: RankedMask
     view: View
     """With this mask as its last outline."""
+    disagreement: str = ""
+    """Blank for a mask that is shown because it is suspicious."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,68 +172,17 @@ class Audit:
     """Every mask, the most suspicious first."""
     examples: tuple[Example, ...] = field(repr=False)
     measurements: tuple[Measurements, ...] = field(repr=False)
+    tolerance: float
+    redo: dict[str, int]
+    """How many of each rater's masks are suspicious."""
+    ratings: dict[str, dict[str, Ratings]] = field(repr=False)
+    """By structure and measurement."""
+    maps: tuple[SpreadMap, ...] = field(repr=False)
 
     @property
     def suspicious(self) -> list[RankedMask]:
         return [mask for mask in self.ranking if mask.kind]
 
     def write_data(self, folder: Path) -> None:
-        """`audit.json`, `masks.csv`, `images.csv`, and the masks to redo: all together, and for each rater."""
-        structures = {
-            name: {"mean_pairwise_dice": audit.mean_pairwise_dice, "fleiss_kappa": audit.fleiss_kappa, **asdict(audit)}
-            for name, audit in self.structures.items()
-        }
-        document = {
-            "format_version": FORMAT_VERSION,
-            "data": self.data.origin,
-            "images": len(self.data),
-            "masks": len(self.ranking),
-            "suspicious_masks": len(self.suspicious),
-            "raters": self.data.raters,
-            "reference": self.reference,
-            "by": self.by,
-            "distance_unit": self.data.distance_unit,
-            "findings": [asdict(finding) for finding in self.findings],
-            "structures": structures,
-        }
-        write_json(folder / "audit.json", document)
-        header = [
-            "image",
-            "structure",
-            "masks",
-            "mean_pairwise_dice",
-            "fleiss_kappa",
-            "cohen_kappa",
-            "surface_distance",
-            "hd95",
-        ]
-        write_table(folder / "images.csv", header, self._image_rows())
-        _write_masks(folder / "masks.csv", list(self.ranking))
-        suspicious = self.suspicious
-        _write_masks(folder / "redo.csv", suspicious)
-        for rater, name in safe_names(rater for rater in self.data.raters if rater != self.reference).items():
-            _write_masks(
-                folder / "redo" / f"{name}.csv", [mask for mask in suspicious if mask.annotation.rater == rater]
-            )
-
-    def _image_rows(self) -> Iterator[list[object]]:
-        for structure, measured in zip(self.data.structures.names, self.measurements, strict=True):
-            for case, *scores in measured.images.tolist():
-                yield [self.data.cases[case].name, structure, *scores]
-
-
-def _write_masks(path: Path, masks: list[RankedMask]) -> None:
-    rows = (
-        (
-            mask.annotation.name,
-            mask.case.name,
-            mask.annotation.rater or "",
-            mask.score,
-            mask.kind,
-            mask.reason,
-            mask.structure,
-            mask.dice,
-        )
-        for mask in masks
-    )
-    write_table(path, ["mask", "image", "rater", "score", "kind", "reason", "structure", "dice_with_others"], rows)
+        """`audit.json` and the CSV files."""
+        write_audit(self, folder)

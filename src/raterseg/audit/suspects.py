@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raterseg.arrays import Array, Floats, Mask
-from raterseg.audit.measurements import UNNAMED
+from raterseg.audit.records import UNNAMED
 
 SUSPICIOUS = 3.5
 """The usual limit for a score in robust standard deviations (Iglewicz and Hoaglin)."""
@@ -21,6 +21,9 @@ _HABIT_PRIOR = 2
 """A rater's habit is drawn towards everyone's as if by this many masks, so that one mask is no habit."""
 _SMALLEST_SPREAD = {"overlap": 0.15, "area": 0.5, "size": 0.25}
 _FEWEST_FOR_SIZE = 20
+_CONFLICT_DICE, _ORDINARY_DICE, _BELOW_USUAL = 0.5, 0.8, 0.2
+_NEXT_IN_LINE = 0.99 * SUSPICIOUS
+"""The score of a Dice of 0 that is not suspicious: a common disagreement, but as large as there is."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ def rate_masks(masks: Array, reference: str | None) -> tuple[Floats, dict[int, S
     Against a reference, a rater's habit is no excuse.
     """
     checks = [*_plain_faults(masks, reference), _overlap(masks, reference), _area(masks, reference), _size(masks)]
+    checks += [_conflict(masks, reference), _Check("", _NEXT_IN_LINE * (1 - masks["dice"]) ** 2, str)]
     scores = np.nan_to_num(np.stack([check.scores for check in checks])).clip(0)
     worst, top = scores.argmax(axis=0), scores.max(axis=0)
     flagged = ((row, checks[worst[row]]) for row in np.flatnonzero(top >= SUSPICIOUS).tolist())
@@ -58,7 +62,9 @@ def _plain_faults(masks: Array, reference: str | None) -> Iterator[_Check]:
     opposite = (masks["inverse_dice"] > 0.5) & (masks["peer_dice"] < 0.5)
     inverted = ~empty & framed & np.where(masks["peers"] > 0, opposite, _rare(framed) & ~full)
     apart = ~empty & (masks["nearest_dice"] < 0.05) & ((masks["among_peers"] > 0.5) | (masks["peers"] == 1))
-    invented = (masks["empty_gap"] == -1) & (bool(reference) | _rare(empty) & (_on_same_image(masks) > 2))
+    lone = (masks["empty_gap"] == -1) & (_on_same_image(masks) > 2)
+    on_few_images = _rare(np.bincount(masks["case"], lone)[np.unique(masks["case"])] > 0)
+    invented = masks["empty_gap"] == -1 if reference else lone & (_rare(empty) or on_few_images)
     faults = (
         ("empty", left_out, "empty, where few masks are"),
         ("full", flooded, "covers the whole image"),
@@ -89,6 +95,24 @@ def _overlap(masks: Array, reference: str | None) -> _Check:
         return f"far from {reference or 'the others'}: {figures}{unsure}"
 
     return _Check("far", _in_deviations(gaps, gaps, "overlap"), reason)
+
+
+def _conflict(masks: Array, reference: str | None) -> _Check:
+    """Two masks that overlap by less than half. Few or widely spread pairs would give no yardstick to flag them."""
+    dice = np.where(masks["area"] > 0, masks["peer_dice"], np.nan)
+    usual = np.ones(len(masks))
+    for rater in () if reference else np.unique(masks["rater"]):
+        is_theirs = masks["rater"] == rater
+        usual[is_theirs] = _median(np.append(dice[is_theirs], [_ORDINARY_DICE] * (_HABIT_PRIOR + 1)))
+    found = (masks["peers"] == 1) & (dice < np.minimum(_CONFLICT_DICE, usual - _BELOW_USUAL))
+
+    def reason(row: int) -> str:
+        unsure = "" if reference else "; either may be the wrong one"
+        return (
+            f"in conflict with {reference or 'the only other mask that marks something'}: Dice {dice[row]:.2f}{unsure}"
+        )
+
+    return _Check("conflict", found * (SUSPICIOUS + _CONFLICT_DICE - dice), reason)
 
 
 def _area(masks: Array, reference: str | None) -> _Check:

@@ -1,5 +1,6 @@
 """`raterseg evaluate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -50,6 +51,7 @@ def evaluate(
         result = raterseg.evaluate(
             model, dataset, split=split, by=by or (), samples=samples, tolerance=tolerance, verbose=not quiet
         )
+        result = replace(result, model_folder=str(paths[0]))
     page = raterseg.write_report(result, output)
     terminal.show_evaluation(result)
     terminal.say(f"\nReport: {page}")

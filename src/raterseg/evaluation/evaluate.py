@@ -1,23 +1,22 @@
 """`evaluate`: scores at the images' own resolution."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.manifest import split_name
-from raterseg.data.outputs import CONSENSUS
 from raterseg.data.splits import SPLITS, check_splits
-from raterseg.data.views import MOST_OUTLINES, make_view
 from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.evaluation.examples import worst_examples
 from raterseg.evaluation.folder_source import FolderSource
+from raterseg.evaluation.measuring import Measured, measure_case
 from raterseg.evaluation.model_source import ModelSource, is_own_data, seen_in, with_saved_split
 from raterseg.evaluation.outputs import OutputSource
-from raterseg.evaluation.results import Evaluation, Example
+from raterseg.evaluation.results import Evaluation
 from raterseg.evaluation.scoring import ImageScore, score_case
 from raterseg.evaluation.style_summary import summarise_styles
 from raterseg.evaluation.summary import summarise
@@ -26,8 +25,6 @@ from raterseg.progress import tracked
 
 if TYPE_CHECKING:
     from raterseg.model.model import Model
-
-_EXAMPLES = 8
 
 
 def evaluate(
@@ -106,17 +103,19 @@ def _evaluate(
 ) -> Evaluation:
     columns = data.columns(by)
     tolerance = surface_tolerance(data, tolerance)
-    details = _score(source, scored, tolerance, verbose)
+    details, measured = _score(source, scored, tolerance, verbose)
     if not details:
         raise RatersegError(
             f"{data.origin}: no mask in this split is of a predicted structure. Try {argument('split', 'all')}."
         )
     has_styles, validation = len(source.variants) > 1, data.subset("val")
     can_pick = has_styles and split == "test" and source.has(validation)
-    picking = _score(source, validation, tolerance, verbose) if can_pick else {}
+    picking = _score(source, validation, tolerance, verbose)[0] if can_pick else {}
     structures = {
         name: summarise(
-            images, summarise_styles(images, picking.get(name, []), source.variants, columns) if has_styles else None
+            images,
+            summarise_styles(images, picking.get(name, []), source.variants, columns) if has_styles else None,
+            measured[name],
         )
         for name, images in details.items()
     }
@@ -134,38 +133,22 @@ def _evaluate(
         by=tuple(columns),
         structures=structures,
         details=details,
-        examples=tuple(_worst_examples(source, scored, details)),
+        examples=tuple(worst_examples(source, scored, details)),
         history=(),
+        measured=measured,
     )
 
 
-def _score(source: OutputSource, data: Dataset, tolerance: float, verbose: bool) -> dict[str, list[ImageScore]]:
+def _score(
+    source: OutputSource, data: Dataset, tolerance: float, verbose: bool
+) -> tuple[dict[str, list[ImageScore]], dict[str, dict[str, list[Measured]]]]:
+    """By structure, the images' scores, and by structure and column, the masks' measurements."""
     details: dict[str, list[ImageScore]] = {name: [] for name in data.structures.names}
+    measured: dict[str, dict[str, list[Measured]]] = {name: {} for name in data.structures.names}
     for case, outputs in tracked(zip(data.cases, source.outputs(data), strict=True), "Scoring", len(data), verbose):
-        for score in score_case(data, case, source, outputs, tolerance):
+        drawn = list(data.structure_masks(case, source.structures))
+        for score in score_case(case, drawn, source, outputs, tolerance):
             details[data.structures.names[score.structure]].append(score)
-    return {name: images for name, images in details.items() if images}
-
-
-def _worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[ImageScore]]) -> Iterator[Example]:
-    def mean_dice(image: ImageScore) -> float:
-        return fmean(mask.dice for mask in image.masks)
-
-    worst = sorted((image for images in details.values() for image in images), key=mean_dice)[:_EXAMPLES]
-    for image, outputs in zip(worst, source.outputs(data.with_cases(image.case for image in worst)), strict=True):
-        case, channel = image.case, source.structures.index(image.structure)
-        drawn = list(data.labelled_masks(case, image.structure).values())[:MOST_OUTLINES]
-        personal = {mask.output for mask in image.masks} - {0}
-        relevant = [0, *sorted(personal or range(1, len(outputs.masks)))]
-        predicted = [
-            ((CONSENSUS, *source.variants)[number], outputs.masks[number, channel])
-            for number in relevant[:MOST_OUTLINES]
-        ]
-        view = make_view(data.read_image(case), drawn + predicted)
-        yield Example(
-            case.name,
-            data.structures.names[image.structure],
-            mean_dice(image),
-            replace(view, outlines=view.outlines[: len(drawn)]),
-            replace(view, outlines=view.outlines[len(drawn) :]),
-        )
+        for structure, column, value in measure_case(data, case, drawn, source, outputs):
+            measured[structure].setdefault(column, []).append(value)
+    return {name: images for name, images in details.items() if images}, measured

@@ -1,11 +1,12 @@
 """What is scored: a model's outputs, or masks that another tool wrote."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from raterseg.arrays import Floats, Mask
-from raterseg.data.dataset import Dataset
+from raterseg.data.dataset import Annotation, Dataset
+from raterseg.metrics.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Outputs:
     """`[S, K, H, W]`"""
     classified: list[int] | None = None
     """The style that a classifier sees in each of the image's masks."""
+    ranges: list[Mapping[str, Estimate]] | None = None
+    """For each structure, the measurements with the range that raters would give."""
 
 
 class OutputSource(Protocol):
@@ -32,3 +35,8 @@ class OutputSource(Protocol):
         """Whether there are outputs for all these images."""
 
     def outputs(self, data: Dataset) -> Iterator[Outputs]: ...
+
+
+def output_of(mask: Annotation, source: OutputSource) -> int:
+    """The number of its rater's output, or else of the consensus."""
+    return 1 + source.variants.index(mask.rater) if mask.rater in source.variants else 0

@@ -1,10 +1,12 @@
 """The result of an evaluation. Its fields are the keys of `metrics.json`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from raterseg.data.outputs import CONSENSUS
 from raterseg.data.views import View
+from raterseg.evaluation.measuring import Measured, MeasurementScores, measurement_rows
+from raterseg.evaluation.rater_range import RaterRange
 from raterseg.evaluation.scoring import ImageScore
 from raterseg.io.output import write_json
 from raterseg.io.tables import write_records
@@ -96,6 +98,8 @@ class StructureScores:
     """Empty masks whose output is not."""
     raters: tuple[RaterScores, ...]
     styles: StyleScores | None
+    measurements: dict[str, MeasurementScores]
+    rater_range: RaterRange | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +109,8 @@ class Example:
     dice: float
     drawn: View
     predicted: View
+    raters_dice: float
+    """Among the drawn masks; NaN if there is only one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,13 +130,19 @@ class Evaluation:
     details: dict[str, list[ImageScore]] = field(repr=False)
     examples: tuple[Example, ...] = field(repr=False)
     history: tuple[LogEntry, ...] = field(repr=False)
+    measured: dict[str, dict[str, list[Measured]]] = field(repr=False)
+    """By structure and column."""
+    model_folder: str | None = None
+    range_caveat: str | None = None
+    """Why the model's measurements have no range."""
 
     def write_data(self, folder: Path) -> None:
-        """`metrics.json`, and `masks.csv` with a row per mask."""
-        plain = {name: value for name, value in vars(self).items() if name not in ("details", "examples", "history")}
+        """`metrics.json`, `masks.csv` and `measurements.csv`."""
+        plain = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
         structures = {name: asdict(scores) for name, scores in self.structures.items()}
         write_json(folder / "metrics.json", {"format_version": FORMAT_VERSION, **plain, "structures": structures})
         write_records(folder / "masks.csv", self.mask_rows())
+        write_records(folder / "measurements.csv", measurement_rows(self.measured))
 
     def mask_rows(self) -> list[dict[str, object]]:
         rows: dict[object, dict[str, object]] = {}

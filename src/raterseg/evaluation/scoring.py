@@ -1,15 +1,16 @@
 """The scores of one image, per structure and per mask."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from raterseg.arrays import Floats, Mask
-from raterseg.data.dataset import Annotation, Case, Dataset, rater_indices
-from raterseg.evaluation.outputs import Outputs, OutputSource
+from raterseg.data.dataset import Annotation, Case, rater_indices
+from raterseg.data.structure_masks import StructureMasks
+from raterseg.evaluation.outputs import Outputs, OutputSource, output_of
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs, vote_share
 from raterseg.metrics.calibration import brier_score, expected_calibration_error
 from raterseg.metrics.distribution import dice_match, generalised_energy_distance
@@ -31,6 +32,8 @@ class MaskScore:
     surface_dice: float
     peer_dice: float
     """The mean Dice with the other raters' masks of the image."""
+    consensus_peer_dice: float
+    """The consensus's mean Dice with those same masks."""
     area: float
     predicted_area: float
     variant_dice: Floats
@@ -63,15 +66,12 @@ class ImageScore:
 
 
 def score_case(
-    data: Dataset, case: Case, source: OutputSource, outputs: Outputs, tolerance: float
+    case: Case, drawn: Iterable[StructureMasks], source: OutputSource, outputs: Outputs, tolerance: float
 ) -> Iterator[ImageScore]:
-    drawn, annotated = data.read_masks(case), data.annotated(case)
-    for channel, structure in enumerate(source.structures):
-        present = np.flatnonzero(annotated[:, structure])
-        if not len(present):
-            continue
-        masks, predicted = drawn[present, structure], outputs.masks[:, channel]
-        scores = tuple(_score_masks(data, case, present.tolist(), masks, source, outputs, channel, tolerance))
+    for structure in drawn:
+        channel = source.structures.index(structure.structure)
+        masks, predicted = structure.whole(), outputs.masks[:, channel]
+        scores = tuple(_score_masks(case, structure.indices, masks, source, outputs, channel, tolerance))
         share = vote_share(masks, rater_indices([score.annotation for score in scores]))
         consensus = outputs.probabilities(0)[channel]
         offered = predicted[1:] if source.variants else predicted
@@ -81,7 +81,7 @@ def score_case(
         edges = [] if samples is None else [perimeter(mask, case.grid.spacing) for mask in samples]
         yield ImageScore(
             case,
-            structure,
+            structure.structure,
             scores,
             mean_voting=soft_dice(consensus, share),
             ged=generalised_energy_distance(offered, masks),
@@ -101,9 +101,8 @@ def score_case(
 
 
 def _score_masks(
-    data: Dataset,
     case: Case,
-    present: list[int],
+    present: Sequence[int],
     masks: Mask,
     source: OutputSource,
     outputs: Outputs,
@@ -115,9 +114,9 @@ def _score_masks(
     with_outputs, with_peers = dice_matrix(masks, predicted), dice_matrix(masks, masks)
     surface = cache(lambda output: Surface(predicted[output], case.grid.spacing))
     for row, (annotation, mask) in enumerate(zip(annotations, masks, strict=True)):
-        output = 1 + source.variants.index(annotation.rater) if annotation.rater in source.variants else 0
+        output = output_of(annotation, source)
         edges = compare_surfaces(surface(output), Surface(mask, case.grid.spacing), tolerance)
-        peers = with_peers[row, drawn_by != drawn_by[row]]
+        peers = drawn_by != drawn_by[row]
         yield MaskScore(
             annotation,
             output,
@@ -126,7 +125,8 @@ def _score_masks(
             consensus_dice=float(with_outputs[row, 0]),
             hd95=edges.hd95,
             surface_dice=edges.dice,
-            peer_dice=float(peers.mean()) if len(peers) else math.nan,
+            peer_dice=float(with_peers[row, peers].mean()) if peers.any() else math.nan,
+            consensus_peer_dice=float(with_outputs[peers, 0].mean()) if peers.any() else math.nan,
             area=float(np.count_nonzero(mask)),
             predicted_area=float(np.count_nonzero(predicted[output])),
             variant_dice=with_outputs[row, 1:],

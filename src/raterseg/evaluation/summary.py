@@ -6,6 +6,8 @@ from operator import attrgetter
 from statistics import fmean
 
 from raterseg.data.dataset import natural_order
+from raterseg.evaluation.measuring import Measured, measurement_scores
+from raterseg.evaluation.rater_range import rater_range
 from raterseg.evaluation.results import RaterScores, StructureScores, StyleScores
 from raterseg.evaluation.scoring import ImageScore, MaskScore
 from raterseg.metrics.intervals import Estimate, estimate_mean
@@ -28,7 +30,9 @@ _PER_IMAGE = (
 Drawings = Sequence[tuple[ImageScore, MaskScore]]
 
 
-def summarise(images: list[ImageScore], styles: StyleScores | None) -> StructureScores:
+def summarise(
+    images: list[ImageScore], styles: StyleScores | None, measured: dict[str, list[Measured]]
+) -> StructureScores:
     drawings = [(image, mask) for image in images for mask in image.masks]
     by_rater: dict[str, list[tuple[ImageScore, MaskScore]]] = defaultdict(list)
     for image, mask in drawings:
@@ -48,6 +52,8 @@ def summarise(images: list[ImageScore], styles: StyleScores | None) -> Structure
         spurious=sum(not mask.area and mask.predicted_area > 0 for _, mask in drawings),
         raters=tuple(_rater_scores(rater or None, by_rater[rater]) for rater in natural_order(by_rater)),
         styles=styles,
+        measurements={column: found for column, rows in measured.items() if (found := measurement_scores(rows))},
+        rater_range=rater_range(images),
     )
 
 

@@ -24,6 +24,10 @@ class Estimate:
         interval = "" if math.isnan(self.low) else f" ({self.low:{spec}} to {self.high:{spec}})"
         return f"{self.value:{spec}}{interval}"
 
+    def told(self, spec: str) -> str:
+        """For a sentence, in which an interval such as "7% to 7%" is noise."""
+        return format(self.value if f"{self.low:{spec}}" == f"{self.high:{spec}}" else self, spec)
+
     def mapped(self, rising: Callable[[float], float]) -> "Estimate":
         return Estimate(rising(self.value), rising(self.low), rising(self.high))
 

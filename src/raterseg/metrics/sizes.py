@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from raterseg.arrays import Array, Floats, Mask
+from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.ratios import PICTURE_MEASURES, VOLUME_MEASURES, Ratio
+from raterseg.data.structure_masks import StructureMasks
 from raterseg.io.grids import Grid
 from raterseg.metrics.overlap import ratio as divided
 from raterseg.metrics.surface import bounding_box
@@ -30,6 +32,31 @@ def measure_structures(masks: Mask, names: Sequence[str], grid: Grid, ratios: It
             top, bottom = (sizes[name][ratio_column(ratio, grid)] for name in (ratio.numerator, ratio.denominator))
             sizes[ratio.numerator][ratio.name] = float(divided(np.array(top), np.array(bottom), np.nan))
     return sizes
+
+
+def measure_drawings(data: Dataset, case: Case, drawn: Iterable[StructureMasks]) -> list[dict[str, Floats]]:
+    """For each of one image's structures, by column, a value for each of its masks."""
+    columns, names = size_columns(case.grid), data.structures.names
+    sizes, annotations = {}, {}
+    for structure in drawn:
+        name = names[structure.structure]
+        sizes[name] = dict(zip(columns, measure_masks(structure.masks, case.grid).T, strict=True))
+        annotations[name] = structure.annotations
+    for ratio in data.ratios:
+        if ratio.numerator in sizes and ratio.denominator in sizes:
+            column = ratio_column(ratio, case.grid)
+            partners = [_same_drawing(mask, annotations[ratio.denominator]) for mask in annotations[ratio.numerator]]
+            bottom = np.array([np.nan if row is None else sizes[ratio.denominator][column][row] for row in partners])
+            sizes[ratio.numerator][ratio.name] = divided(sizes[ratio.numerator][column], bottom, np.nan)
+    return list(sizes.values())
+
+
+def _same_drawing(mask: Annotation, others: Sequence[Annotation]) -> int | None:
+    """Which mask of another structure goes with this one: the same file, or else the only one by that rater."""
+    theirs = [row for row, other in enumerate(others) if other.rater == mask.rater]
+    same_file = [row for row in theirs if others[row] is mask]
+    alike = [row for row in theirs if others[row].attributes == mask.attributes]
+    return next((rows[0] for rows in (same_file, alike, theirs) if len(rows) == 1), None)
 
 
 def measure_masks(masks: Mask, grid: Grid) -> Floats:

@@ -1,13 +1,21 @@
 """An audit as tables."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from raterseg.audit.results import Agreement, Audit, Habits
+from raterseg.report.study_tables import MOST_IN_FULL
 from raterseg.report.table import Table, number, with_interval, worth_showing
 
 
 def headline(result: Audit) -> str:
     return f"{result.data.origin}: {result.data!r}"
+
+
+def main_findings(result: Audit) -> list[str]:
+    main = [finding.text for finding in result.findings if not finding.minor]
+    more = len(result.findings) - len(main)
+    return [*main, f"... and {more:,} more in the report."] if more else main
 
 
 def tables(result: Audit) -> list[Table]:
@@ -17,9 +25,17 @@ def tables(result: Audit) -> list[Table]:
             "Agreement", "Structure", {name: structure.agreement for name, structure in result.structures.items()}, unit
         )
     ]
+    if is_brief := len(result.structures) > MOST_IN_FULL:
+        everyone = (
+            replace(habits, name=f"{name}: {rater}")
+            for name, structure in result.structures.items()
+            for rater, habits in structure.raters.items()
+        )
+        found.append(_habits(f"Each rater against {others}", "Rater", everyone, unit))
     for name, structure in result.structures.items():
         suffix = f": {name}" if len(result.structures) > 1 else ""
-        found.append(_habits(f"Each rater against {others}{suffix}", "Rater", structure.raters.values(), unit))
+        if not is_brief:
+            found.append(_habits(f"Each rater against {others}{suffix}", "Rater", structure.raters.values(), unit))
         grouping = " + ".join(result.by)
         within = {value: audit.among_themselves for value, audit in structure.by.items()}
         found.append(_agreement(f"Agreement within each {grouping}{suffix}", grouping, within, unit))
@@ -34,6 +50,7 @@ def _agreement(title: str, heading: str, agreements: dict[str, Agreement], unit:
             name,
             f"{agreement.images:,}",
             with_interval(agreement.mean_pairwise_dice),
+            number(agreement.conformity_index),
             number(agreement.fleiss_kappa),
             number(agreement.cohen_kappa),
             number(agreement.surface_distance, ".2f"),
@@ -42,7 +59,7 @@ def _agreement(title: str, heading: str, agreements: dict[str, Agreement], unit:
         for name, agreement in agreements.items()
         if agreement.images
     ]
-    header = [heading, "Images", "Pairwise Dice", "Fleiss", "Cohen", f"Distance, {unit}", f"HD95, {unit}"]
+    header = [heading, "Images", "Pairwise Dice", "Conformity", "Fleiss", "Cohen", f"Distance, {unit}", f"HD95, {unit}"]
     note = (
         "Means over images, with a 95% interval. The kappas rise with the amount of background. "
         "An empty mask beside a drawn one counts at the image's diagonal."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from raterseg.comparison.results import Comparison, Figure, GroupFigures, MethodScores
 from raterseg.errors import counted, some
+from raterseg.report.glossary import explained
 from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth_showing
 
 _AGAINST_RATERS = {
@@ -104,7 +105,8 @@ def _figures(title: str, rows: dict[str, MethodScores], measures: dict[str, str]
         return number(figure.mean) + ("" if math.isnan(figure.deviation) else f" ± {figure.deviation:.3f}")
 
     cells = [[label, *(cell(row.measures.get(name)) for name in measures)] for label, row in rows.items()]
-    return Table(title, ["Method", *measures.values()], cells, note)
+    shown = (label for name, label in measures.items() if any(name in row.measures for row in rows.values()))
+    return Table(title, ["Method", *measures.values()], cells, note + explained(shown))
 
 
 def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> Table:

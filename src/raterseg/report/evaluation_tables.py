@@ -6,15 +6,20 @@ from collections.abc import Iterator
 from raterseg.data.dataset import UNKNOWN
 from raterseg.errors import counted
 from raterseg.evaluation.results import Evaluation, StructureScores, StyleScores
+from raterseg.report import range_tables
+from raterseg.report.glossary import explained
 from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth_showing
 
 _ALIKE = 0.01
+_STRUCTURES_ACROSS = 5
+_LOWER_IS_BETTER = ("hd95", "ged", "brier", "ece")
 
 
 def headline(result: Evaluation) -> str:
     which = "all images" if result.split == "all" else f"the {result.split} split"
     size = f"{counted(result.images, 'image')}, {counted(result.masks, 'mask')}"
-    return f"{result.source} on {which} of {result.data}: {size}"
+    model = f"The {result.source} model in {result.model_folder}" if result.model_folder else result.source
+    return f"{model} on {which} of {result.data}: {size}"
 
 
 def findings(result: Evaluation) -> Iterator[str]:
@@ -25,8 +30,10 @@ def findings(result: Evaluation) -> Iterator[str]:
         personal = [rater for rater in scores.raters if rater.own_output]
         subject = "Each rater's output matches their masks" if personal else "The consensus matches the masks"
         peers = scores.mean_pairwise_dice
-        scale = "" if math.isnan(peers.value) else f" Two drawn masks match each other with {peers:.3f}."
-        yield f"{subject}{where} with a Dice of {scores.per_rater_dice:.3f}.{scale}"
+        scale = "" if math.isnan(peers.value) else f" Two drawn masks match each other with {peers.told('.3f')}."
+        yield f"{subject}{where} with a Dice of {scores.per_rater_dice.told('.3f')}.{scale}"
+        if scores.rater_range:
+            yield range_tables.range_finding(scores.rater_range, where)
         if personal:
             most = max(personal, key=lambda rater: rater.dice.value - rater.consensus_dice.value)
             if most.dice.value - most.consensus_dice.value > _ALIKE:
@@ -48,10 +55,11 @@ def findings(result: Evaluation) -> Iterator[str]:
                 f"The output{where} is empty for {counted(scores.missed, 'drawn mask')}, and not empty for "
                 f"{counted(scores.spurious, 'empty mask')}. Each counts as Dice 0, at the image's diagonal."
             )
+    yield from range_tables.measurement_findings(result)
 
 
 def tables(result: Evaluation) -> list[Table]:
-    found = [_overall(result)]
+    found = [*_overall(result), range_tables.range_table(result), *range_tables.measurement_tables(result)]
     for name, scores in result.structures.items():
         suffix = f": {name}" if len(result.structures) > 1 else ""
         found.append(_per_rater(scores, suffix, result.distance_unit))
@@ -60,7 +68,7 @@ def tables(result: Evaluation) -> list[Table]:
     return worth_showing(found)
 
 
-def _overall(result: Evaluation) -> Table:
+def _overall(result: Evaluation) -> Iterator[Table]:
     unit, outputs = result.distance_unit, counted(len(result.variants) or 1, "output")
     has_empty = any(scores.both_empty or scores.spurious for scores in result.structures.values())
     measures = [
@@ -80,12 +88,16 @@ def _overall(result: Evaluation) -> Table:
         ("Raters: Fleiss' kappa", "fleiss_kappa", ".3f"),
         ("Raters: Cohen's kappa", "cohen_kappa", ".3f"),
     ]
-    rows = [
-        [label, *(with_interval(getattr(scores, key), spec) for scores in result.structures.values())]
-        for label, key, spec in measures
-    ]
     note = "With 95% intervals. Rows marked 'Raters' compare the drawn masks with each other, for scale."
-    return Table("Overall", ["Measure", *result.structures], rows, note)
+    names = list(result.structures)
+    for start in range(0, len(names), _STRUCTURES_ACROSS):
+        across, rows = names[start : start + _STRUCTURES_ACROSS], []
+        for label, key, spec in measures:
+            cells = [with_interval(getattr(result.structures[name], key), spec) for name in across]
+            better = "" if label.startswith("Raters") else "lower" if key.startswith(_LOWER_IS_BETTER) else "higher"
+            rows += [[label, *cells, better]] if set(cells) != {UNDEFINED} else []
+        glossary = explained(row[0] for row in rows) if across[-1] == names[-1] else ""
+        yield Table("Overall" + ", continued" * (start > 0), ["Measure", *across, "Better"], rows, note + glossary)
 
 
 def _per_rater(scores: StructureScores, suffix: str, unit: str) -> Table:

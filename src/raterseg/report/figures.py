@@ -1,17 +1,19 @@
 """The geometry of a page's figures. The templates turn it into SVG, and escape all text."""
 
 import base64
+import colorsys
 import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from raterseg.arrays import Floats
 from raterseg.audit.results import StructureAudit
-from raterseg.data.views import View
+from raterseg.data.views import Outline, View
 from raterseg.metrics.intervals import Estimate
 from raterseg.report.palette import STANDOUT, Palette, Pen
 
@@ -28,23 +30,41 @@ class Overlay:
     lines: list[tuple[str, Pen, bool]]
     """Each outline's SVG path, its pen, and whether it stands out."""
     legend: dict[str, Pen]
+    caption: str
 
 
 def overlay(view: View, palette: Palette, highlight_last: bool = False) -> Overlay:
-    content = io.BytesIO()
-    Image.fromarray(view.picture).save(content, "JPEG", quality=85)
-    labels = [outline.label + ("" if outline.paths else " (empty)") for outline in view.outlines]
+    labels = [outline.label + _whereabouts(outline) for outline in view.outlines]
     pens = palette.pens([outline.label for outline in view.outlines])
     if highlight_last:
-        labels[-1], pens[-1] = f"this mask{'' if view.outlines[-1].paths else ' (empty)'}", STANDOUT
+        labels[-1], pens[-1] = "this mask" + _whereabouts(view.outlines[-1]), STANDOUT
     paths = [svg_path(outline.paths) for outline in view.outlines]
     return Overlay(
         view.picture.shape[1],
         view.picture.shape[0],
-        "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode(),
+        data_url(Image.fromarray(view.picture), "jpeg"),
         sorted(((path, pen, pen is STANDOUT) for path, pen in zip(paths, pens, strict=True)), key=lambda line: line[2]),
         dict(zip(labels, pens, strict=True)),
+        view.caption,
     )
+
+
+def _whereabouts(outline: Outline) -> str:
+    """Why a mask has no line in the picture."""
+    if outline.paths:
+        return ""
+    if not outline.slices:
+        return " (empty)"
+    if outline.is_in_view:
+        return " (too small to draw)"
+    first, last = outline.slices
+    return f" (not on this slice; on {first}{f' to {last}' * (last > first)})"
+
+
+def data_url(picture: Image.Image, kind: str) -> str:
+    content = io.BytesIO()
+    picture.save(content, kind, quality=85)
+    return f"data:image/{kind};base64," + base64.b64encode(content.getvalue()).decode()
 
 
 def svg_path(rings: Sequence[Floats]) -> str:
@@ -72,6 +92,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class IntervalPlot:
+    name: str
     title: str
     neutral: float
     axis: Axis
@@ -90,15 +111,36 @@ def bias_plots(audit: StructureAudit, unit: str) -> list[IntervalPlot]:
         if rows := {name: estimate for name, estimate in estimates.items() if not math.isnan(estimate.value)}:
             ends = [end for estimate in rows.values() for end in (estimate.low, estimate.value, estimate.high)]
             axis = Axis.spanning([neutral - _LEAST_REACH, neutral + _LEAST_REACH, *ends])
-            plots.append(IntervalPlot(title, neutral, axis, rows))
+            plots.append(IntervalPlot(key.replace("_", "-"), title, neutral, axis, rows))
     return plots
+
+
+def structure_plot(structures: Mapping[str, StructureAudit]) -> IntervalPlot | None:
+    """Those with the lowest Dice first."""
+    dice = {name: audit.agreement.mean_pairwise_dice for name, audit in structures.items() if audit.agreement.images}
+    rows = dict(sorted(dice.items(), key=lambda row: row[1].value)[:MOST_RATERS])
+    ends = [end for estimate in rows.values() for end in (estimate.low, estimate.value)]
+    return IntervalPlot("dice", "Mean pairwise Dice", 1, Axis.spanning([1, *ends]), rows) if rows else None
+
+
+class Cell(NamedTuple):
+    dice: float
+    shade: str
+    ink: str
+
+    @classmethod
+    def at(cls, dice: float, level: float) -> "Cell":
+        """`level` runs from the lowest Dice (0) to the highest (1)."""
+        channels = colorsys.hls_to_rgb(203 / 360, 0.42 + 0.54 * level, 0.75)
+        return cls(
+            dice, "#" + bytes(round(255 * value) for value in channels).hex(), "#fff" if level < 0.12 else "#1c2430"
+        )
 
 
 @dataclass(frozen=True)
 class Matrix:
     names: list[str]
-    cells: dict[tuple[str, str], tuple[float, float]]
-    """Each pair's Dice, and its place from the lowest (0) to the highest (1)."""
+    cells: dict[tuple[str, str], Cell]
     left_out: int
 
 
@@ -111,7 +153,7 @@ def agreement_matrix(audit: StructureAudit) -> Matrix | None:
     dice |= {(name, name): same for name in names if not math.isnan(same := audit.raters[name].repeat_dice.value)}
     high = max(dice.values())
     span = max(high - min(dice.values()), 0.1)  # so that trifling differences do not look stark
-    cells = {pair: (value, 1 - (high - value) / span) for pair, value in dice.items()}
+    cells = {pair: Cell.at(value, 1 - (high - value) / span) for pair, value in dice.items()}
     return Matrix(names, cells, len(audit.raters) - len(names))
 
 

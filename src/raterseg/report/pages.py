@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +13,17 @@ from raterseg.audit.results import Audit
 from raterseg.comparison.folder import RECORD_NAME
 from raterseg.comparison.results import Comparison
 from raterseg.evaluation.results import Evaluation
-from raterseg.io.output import check_output_folder, write_text
-from raterseg.report import audit_tables, comparison_tables, evaluation_tables, figures
+from raterseg.io.names import safe_names
+from raterseg.io.output import check_output_folder, sole_writer, write_text
+from raterseg.report import comparison_tables, evaluation_tables, figures
+from raterseg.report.audit_page import audit_part, figure_files
 from raterseg.report.markdown import markdown
 from raterseg.report.palette import Palette
 
 REPORT_NAME = "report.html"
 _MOST_FINDINGS = 60
 _PANELS_ACROSS = 5
-_MOST_STRUCTURES_DRAWN = 16
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def write_report(result: Audit | Evaluation | Comparison, output: str | os.PathLike[str]) -> Path:
@@ -28,20 +32,31 @@ def write_report(result: Audit | Evaluation | Comparison, output: str | os.PathL
     A comparison may also go into the folder of its runs, where it replaces the report before it.
     """
     folder = Path(output)
-    if not (isinstance(result, Comparison) and (folder / RECORD_NAME).is_file()):
-        check_output_folder(folder)
-    result.write_data(folder)
-    if isinstance(result, Comparison):
-        return _write_comparison(folder, result)
-    if isinstance(result, Audit):
-        return _write_page(folder, "Label audit", audit=_audit_part(result))
-    return _write_page(folder, "Evaluation", evaluation=_evaluation_part(result))
+    with sole_writer(folder):
+        if not (isinstance(result, Comparison) and (folder / RECORD_NAME).is_file()):
+            check_output_folder(folder)
+        result.write_data(folder)
+        if isinstance(result, Comparison):
+            return _write_comparison(folder, result)
+        if isinstance(result, Audit):
+            return _write_audit(folder, result)
+        return _write_page(folder, "Evaluation", evaluation=_evaluation_part(result))
 
 
 def write_demo_page(folder: Path, audit: Audit, evaluation: Evaluation) -> Path:
     return _write_page(
-        folder, "Demo on synthetic raters", audit=_audit_part(audit), evaluation=_evaluation_part(evaluation)
+        folder, "Demo on synthetic raters", audit=audit_part(audit), evaluation=_evaluation_part(evaluation)
     )
+
+
+def _write_audit(folder: Path, result: Audit) -> Path:
+    part, macros = audit_part(result), _templates().get_template("figures.html").module
+    if table := part["paper_table"]:
+        write_text(folder / "paper.md", markdown("Observer study", part["methods"], (), [table]))
+    drawn = {name: getattr(macros, macro)(figure) for name, macro, figure in figure_files(part)}
+    for name, file in safe_names(drawn).items():
+        write_text(folder / "figures" / f"{file}.svg", _NOT_IN_XML.sub(" ", drawn[name]))
+    return _write_page(folder, "Label audit", audit=part)
 
 
 def _write_comparison(folder: Path, result: Comparison) -> Path:
@@ -61,30 +76,19 @@ def _write_comparison(folder: Path, result: Comparison) -> Path:
     return _write_page(folder, title, comparison=part)
 
 
-def _write_page(folder: Path, title: str, **parts: dict[str, Any]) -> Path:
+@cache
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("raterseg.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.tests["known"] = lambda value: not math.isnan(value)
-    page = templates.get_template("page.html").render(title=title, most_findings=_MOST_FINDINGS, **parts)
+    return templates
+
+
+def _write_page(folder: Path, title: str, **parts: dict[str, Any]) -> Path:
+    page = _templates().get_template("page.html").render(title=title, most_findings=_MOST_FINDINGS, **parts)
     write_text(folder / REPORT_NAME, page)
     return folder / REPORT_NAME
-
-
-def _audit_part(result: Audit) -> dict[str, Any]:
-    palette, unit = Palette(result.data.raters), result.data.distance_unit
-    drawn = list(result.structures.items())[:_MOST_STRUCTURES_DRAWN]
-    return {
-        "headline": audit_tables.headline(result),
-        "findings": [finding.text for finding in result.findings],
-        "others": result.reference or "the other raters",
-        "several": len(result.structures) > 1,
-        "matrices": {name: matrix for name, audit in drawn if (matrix := figures.agreement_matrix(audit))},
-        "biases": {name: plots for name, audit in drawn if (plots := figures.bias_plots(audit, unit))},
-        "examples": [(example.mask, figures.overlay(example.view, palette, True)) for example in result.examples],
-        "suspicious": len(result.suspicious),
-        "tables": audit_tables.tables(result),
-    }
 
 
 def _evaluation_part(result: Evaluation) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from raterseg.metrics.intervals import Estimate
 
 _MOST_ROWS = 100
+_FIRST_COLUMN = 14
 UNDEFINED = "-"
 
 
@@ -16,6 +17,15 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
+
+    @property
+    def least_width(self) -> int:
+        """In letters, with the headings and first column wrapped, and each interval under its value."""
+        columns = list(zip(self.header, *self.rows, strict=True))[1:]
+        parts = (
+            [*heading.split(), *(part for cell in cells for part in cell.split(" ("))] for heading, *cells in columns
+        )
+        return _FIRST_COLUMN + sum(2 + max(map(len, column), default=0) for column in parts)
 
     def trimmed(self) -> "Table":
         """Without columns and rows that say nothing, and no longer than anyone would read."""
@@ -29,6 +39,12 @@ class Table:
 def number(value: float | Estimate, spec: str = ".3f") -> str:
     plain = value.value if isinstance(value, Estimate) else value
     return UNDEFINED if math.isnan(plain) else format(plain, spec)
+
+
+def decimals(typical: float) -> str:
+    """The format that shows three digits of a value of this size, and no exponent."""
+    digits = 2 - math.floor(math.log10(abs(typical))) if typical and math.isfinite(typical) else 2
+    return f"z,.{min(max(digits, 0), 6)}f"
 
 
 def with_interval(estimate: Estimate, spec: str = ".3f") -> str:

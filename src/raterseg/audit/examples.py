@@ -1,0 +1,123 @@
+"""The masks that a report shows: the suspicious ones, and the largest disagreements, whoever is at fault."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from raterseg.arrays import Array, Floats
+from raterseg.audit.records import UNNAMED, Measurements, grouped
+from raterseg.audit.results import Example, RankedMask
+from raterseg.data.dataset import Dataset
+from raterseg.data.views import MOST_OUTLINES, View, background, make_view, mask_label
+
+_EXAMPLES, _DISAGREEMENTS = 24, 8
+_LARGEST_DICE = 0.95
+_FEWEST_FOR_HABIT = 5
+_WITHIN_HABIT = 0.1
+
+
+class _Disagreement(NamedTuple):
+    """In the order of their rank."""
+
+    dice: float
+    dice_with_all: float
+    smallness: float
+    structure: int
+    case: int
+    mask: int
+    """Of the two, the one that is further from the rest."""
+    other: int
+    usual: float
+    is_about_presence: bool
+
+
+def examples(
+    data: Dataset, ranking: Sequence[RankedMask], measurements: Sequence[Measurements], reference: str | None
+) -> Iterator[Example]:
+    suspicious = _one_of_two(ranking, data)
+    shown = {(mask.case, mask.structure) for mask in suspicious[: _EXAMPLES - _DISAGREEMENTS]}
+    trusted = None if reference is None else data.raters.index(reference)
+    candidates = (
+        found
+        for structure, measured in enumerate(measurements)
+        for found in _disagreements(measured, structure, trusted)
+        if (data.cases[found.case], data.structures.names[structure]) not in shown
+    )
+    largest, annotations = _of_both_kinds(sorted(candidates)), data.annotations
+    for ranked in suspicious[: _EXAMPLES - len(largest)]:
+        yield Example(ranked, _view(data, ranked))
+    by_mask = {ranked.annotation: ranked for ranked in ranking}
+    for found in largest:
+        structure = data.structures.names[found.structure]
+        ranked = replace(by_mask[annotations[found.mask]], structure=structure, dice=found.dice_with_all)
+        yield Example(ranked, _view(data, ranked), _described(found, data, measurements[found.structure].masks))
+
+
+def _one_of_two(ranking: Sequence[RankedMask], data: Dataset) -> list[RankedMask]:
+    """The suspicious masks. Where an image has just two, one picture shows both."""
+    kept: dict[object, RankedMask] = {}
+    for ranked in ranking:
+        if ranked.kind and len(kept) < _EXAMPLES:
+            masks = data.annotated(ranked.case)[:, data.structures.names.index(ranked.structure)].sum()
+            kept.setdefault((ranked.case, ranked.structure) if masks == 2 else ranked, ranked)
+    return list(kept.values())
+
+
+def _disagreements(measured: Measurements, structure: int, reference: int | None) -> Iterator[_Disagreement]:
+    """Each image's worst pair, unless those two raters always differ that much."""
+    pairs, masks = measured.pairs, measured.masks
+    if not len(pairs):
+        return
+    first, second = (masks[masks["mask"].searchsorted(pairs[side])] for side in ("first", "second"))
+    usual = _usual_dice(pairs)
+    kept = (pairs["dice"] < _LARGEST_DICE) & ~(pairs["dice"] > usual - _WITHIN_HABIT) & ~np.isnan(first["dice"])
+    if reference is not None:
+        kept = (pairs["dice"] < _LARGEST_DICE) & ((first["rater"] == reference) != (second["rater"] == reference))
+    is_first = np.isnan(second["dice"]) | (first["dice"] < second["dice"])
+    is_first |= (first["dice"] == second["dice"]) & (first["area"] > second["area"])
+    odd, other = np.where(is_first, first, second), np.where(is_first, second, first)
+    smallness = -np.maximum(odd["area"], other["area"])
+    order = np.flatnonzero(kept)[np.lexsort([smallness[kept], odd["dice"][kept], pairs["dice"][kept]])]
+    for row in order[np.unique(pairs["case"][order], return_index=True)[1]]:
+        who = (int(value[row]) for value in (pairs["case"], odd["mask"], other["mask"]))
+        is_about_presence = not (odd["area"][row] and other["area"][row])
+        rank = pairs["dice"][row], odd["dice"][row], smallness[row]
+        yield _Disagreement(*rank, structure, *who, usual[row], is_about_presence)  # type: ignore[call-arg]
+
+
+def _usual_dice(pairs: Array) -> Floats:
+    """The median of each pair's two raters; NaN if they are unnamed or share few images."""
+    usual = {
+        raters: np.median(rows["dice"])
+        for raters, rows in grouped(
+            pairs[["case", "first_rater", "second_rater", "dice"]], "first_rater", "second_rater"
+        )
+        if UNNAMED not in raters and len(np.unique(rows["case"])) >= _FEWEST_FOR_HABIT
+    }
+    return np.array([usual.get(raters, np.nan) for raters in pairs[["first_rater", "second_rater"]].tolist()])
+
+
+def _of_both_kinds(ranked: list[_Disagreement]) -> list[_Disagreement]:
+    """Those about presence all have a Dice of 0, and would crowd out those about the outline."""
+    kinds = ([found for found in ranked if found.is_about_presence == kind] for kind in (True, False))
+    return sorted([found for found in chain(*zip_longest(*kinds)) if found][:_DISAGREEMENTS])
+
+
+def _described(found: _Disagreement, data: Dataset, masks: Array) -> str:
+    if found.is_about_presence:
+        areas = masks["area"][masks["case"] == found.case]
+        drawn = int(np.count_nonzero(areas))
+        return f"{drawn} of the {len(areas)} masks mark{'s' * (drawn == 1)} something here"
+    usual = "" if np.isnan(found.usual) else f", where these two raters usually have {found.usual:.2f}"
+    return f"Dice {found.dice:.2f} with {mask_label(data.annotations[found.other])}{usual}"
+
+
+def _view(data: Dataset, ranked: RankedMask) -> View:
+    [drawn] = data.structure_masks(ranked.case, [data.structures.names.index(ranked.structure)])
+    masks = {mask: (mask_label(mask), values) for mask, values in zip(drawn.annotations, drawn.masks, strict=True)}
+    flagged = masks.pop(ranked.annotation)
+    shown = [*list(masks.values())[: MOST_OUTLINES - 1], flagged]
+    return make_view(background(data, ranked.case), shown, box=drawn.box, must_show_last=True)

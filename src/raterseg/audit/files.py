@@ -1,0 +1,158 @@
+"""An audit as JSON and CSV files."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from raterseg.audit.records import Measurements
+from raterseg.data.dataset import Annotation
+from raterseg.io.names import safe_names
+from raterseg.io.output import write_json
+from raterseg.io.tables import write_table
+from raterseg.metrics.sizes import size_columns
+
+if TYPE_CHECKING:
+    from raterseg.audit.results import Audit, RankedMask
+
+FORMAT_VERSION = 1
+_IMAGE_COLUMNS = {
+    "masks": "masks",
+    "mean_pairwise_dice": "dice",
+    "fleiss_kappa": "fleiss_kappa",
+    "cohen_kappa": "cohen_kappa",
+    "surface_distance": "distance",
+    "hd95": "hd95",
+    "conformity_index": "conformity_index",
+    "surface_dice": "surface_dice",
+    "local_spread": "spread",
+}
+_PAIR_COLUMNS = {
+    "dice": "dice",
+    "jaccard": "jaccard",
+    "surface_dice": "surface_dice",
+    "hd95": "hd95",
+    "mean_surface_distance": "distance",
+    "centre_distance": "centre_distance",
+}
+Rows = Iterator[list[object]]
+
+
+def write_audit(result: "Audit", folder: Path) -> None:
+    write_json(folder / "audit.json", _document(result))
+    write_table(folder / "images.csv", ["image", "structure", *_IMAGE_COLUMNS], _image_rows(result))
+    header = ["image", "structure", "rater_a", "rater_b", "mask_a", "mask_b", *_PAIR_COLUMNS]
+    write_table(folder / "pairs.csv", [*header, "added_path_length", "added_path_length_b_to_a"], _pair_rows(result))
+    grid = result.data.cases[0].grid
+    sizes = [*size_columns(grid), *(ratio.name for ratio in result.data.ratios)]
+    header = ["mask", "image", "rater", "structure", *sizes, "lesions"]
+    write_table(folder / "measurements.csv", header, _measurement_rows(result, sizes))
+    centre = ["slice", "row", "column"][-grid.dimensions :]
+    header = ["image", "structure", "lesion", *centre, sizes[0], "raters", "found", "dice", "found_by", "missed_by"]
+    write_table(folder / "lesions.csv", header, _lesion_rows(result, centre))
+    _write_masks(folder / "masks.csv", list(result.ranking))
+    suspicious = result.suspicious
+    _write_masks(folder / "redo.csv", suspicious)
+    for rater, name in safe_names(result.redo).items():
+        _write_masks(folder / "redo" / f"{name}.csv", [mask for mask in suspicious if mask.annotation.rater == rater])
+
+
+def _document(result: "Audit") -> dict[str, object]:
+    plain = ("mean_pairwise_dice", "fleiss_kappa", "conformity_index")
+    return {
+        "format_version": FORMAT_VERSION,
+        "data": result.data.origin,
+        "images": len(result.data),
+        "masks": len(result.ranking),
+        "suspicious_masks": len(result.suspicious),
+        "redo": result.redo,
+        "raters": result.data.raters,
+        "reference": result.reference,
+        "by": result.by,
+        "distance_unit": result.data.distance_unit,
+        "tolerance": result.tolerance,
+        "findings": [asdict(finding) for finding in result.findings],
+        "structures": {
+            name: {**{key: getattr(audit, key) for key in plain}, **asdict(audit)}
+            for name, audit in result.structures.items()
+        },
+    }
+
+
+def _measured(result: "Audit") -> Iterator[tuple[str, Measurements]]:
+    pairs = zip(result.data.structures.names, result.measurements, strict=True)
+    return ((structure, measured) for structure, measured in pairs if len(measured.masks))
+
+
+def _image_rows(result: "Audit") -> Rows:
+    for structure, measured in _measured(result):
+        for case, *scores in measured.images[["case", *_IMAGE_COLUMNS.values()]].tolist():
+            yield [result.data.cases[case].name, structure, *scores]
+
+
+def _pair_rows(result: "Audit") -> Rows:
+    """Two raters are always in the same order, with a reference second."""
+    annotations = result.data.annotations
+    order: dict[str | None, int] = {name: rank for rank, name in enumerate(result.data.raters)}
+    order[result.reference] = len(order)
+    columns = ["case", "first", "second", "added_to_first", "added_to_second", *_PAIR_COLUMNS.values()]
+    for structure, measured in _measured(result):
+        for pair in measured.pairs[columns]:
+            case, first, second, there, back, *scores = pair.item()
+            a, b = annotations[first], annotations[second]
+            if order.get(a.rater, -1) > order.get(b.rater, -1):
+                a, b, there, back = b, a, back, there
+            who = a.rater or "", b.rater or "", a.name, b.name
+            yield [result.data.cases[case].name, structure, *who, *scores, there, back]
+
+
+def _measurement_rows(result: "Audit", columns: list[str]) -> Rows:
+    annotations = result.data.annotations
+    for structure, measured in _measured(result):
+        sizes = np.stack([measured.sizes.get(name, np.full(len(measured.masks), np.nan)) for name in columns], axis=1)
+        for (case, number, lesions), row in zip(measured.masks[["case", "mask", "lesions"]], sizes, strict=True):
+            mask = annotations[number]
+            yield [mask.name, result.data.cases[case].name, mask.rater or "", structure, *row.tolist(), lesions]
+
+
+def _lesion_rows(result: "Audit", centre: list[str]) -> Rows:
+    annotations = result.data.annotations
+    for structure, measured in _measured(result):
+        for lesion in measured.lesions:
+            case = int(lesion["case"])
+            found = measured.finders[case][:, lesion["lesion"] - 1]
+            first = measured.masks["case"].searchsorted(case)
+            names = [_who(annotations[number]) for number in measured.masks["mask"][first : first + len(found)]]
+            finders = dict.fromkeys(name for name, has_found in zip(names, found, strict=True) if has_found)
+            yield [
+                result.data.cases[case].name,
+                structure,
+                lesion["lesion"],
+                *(round(lesion[axis]) + 1 for axis in centre),
+                *(lesion[column] for column in ("size", "raters", "found_by", "dice")),
+                "; ".join(finders),
+                "; ".join(name for name in dict.fromkeys(names) if name not in finders),
+            ]
+
+
+def _who(mask: Annotation) -> str:
+    return mask.rater or mask.name
+
+
+def _write_masks(path: Path, masks: "list[RankedMask]") -> None:
+    rows = (
+        (
+            mask.annotation.name,
+            mask.case.name,
+            mask.annotation.rater or "",
+            mask.score,
+            mask.kind,
+            mask.reason,
+            mask.structure,
+            mask.dice,
+        )
+        for mask in masks
+    )
+    write_table(path, ["mask", "image", "rater", "score", "kind", "reason", "structure", "dice_with_others"], rows)

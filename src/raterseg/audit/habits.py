@@ -1,0 +1,144 @@
+"""The raters' habits in plain sentences: those large enough to matter and outside their interval, the largest first."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import NamedTuple
+
+from raterseg.audit.findings import FEWEST_IMAGES
+from raterseg.audit.results import Finding, Habits, StructureAudit
+from raterseg.data.dataset import Dataset
+from raterseg.errors import some
+from raterseg.metrics.intervals import Estimate
+from raterseg.metrics.surface import typical_step
+
+_NOTABLE = {"area": math.log(1.05), "jaggedness": math.log(1.03), "presence": 0.05, "dice": 0.05}
+_MOST_MAJOR = 5
+_TOWARDS = {
+    **{"up": "upwards", "down": "downwards", "left": "to the left", "right": "to the right"},
+    **{name: f"{name}ly" for name in ("posterior", "anterior", "inferior", "superior")},
+}
+
+
+class _Habit(NamedTuple):
+    size: float
+    kind: str
+    manner: str
+    """Its sign, and then any direction. Habits of one kind and manner on one structure are alike."""
+    text: str
+    """What follows the rater's name."""
+    amount: str = ""
+
+
+def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], reference: str | None) -> list[Finding]:
+    found, step = [], typical_step(data)
+    for name, audit in structures.items():
+        thing = f"the {name}" if len(structures) > 1 or name != "foreground" else "the object"
+        compared = [habits for habits in audit.raters.values() if habits.shared_images >= FEWEST_IMAGES]
+        panel = _Panel(compared, thing, reference, data.distance_unit, step, data.dimensions)
+        found += [(habit, habits.name, name, panel) for habits in compared for habit in panel.habits(habits)]
+    found.sort(key=lambda item: (-round(item[0].size, 9), item[0].manner.startswith("-")))
+    keys = [(name, habit.kind, habit.manner[panel.is_pair :]) for habit, _, name, panel in found]
+    alike = defaultdict(list)
+    for key, (habit, rater, _, _) in zip(keys, found, strict=True):
+        alike[key].append((rater, habit.amount))
+    findings, major = [], 0
+    for key, (habit, rater, name, panel) in zip(keys, found, strict=True):
+        (first, _), *rest = alike[key]
+        is_major = rater == first and major < _MOST_MAJOR and habit.kind != "dice"
+        text = f"{rater} {habit.text}."
+        if is_major and rest and habit.amount and not panel.is_pair:
+            text += f" So {'do' if rest[1:] else 'does'} {some((f'{other} ({by})' for other, by in rest), 4)}."
+        findings.append(Finding(habit.kind, text, rater, name, not is_major))
+        major += is_major
+    return findings
+
+
+@dataclass(frozen=True)
+class _Panel:
+    """The raters of one structure."""
+
+    raters: list[Habits]
+    thing: str
+    reference: str | None
+    unit: str
+    step: float
+    dimensions: int
+
+    @property
+    def is_pair(self) -> bool:
+        """Each of two raters' habits mirrors one of the other's."""
+        return len(self.raters) == 2 and self.reference is None
+
+    def habits(self, habits: Habits) -> Iterator[_Habit]:
+        thing, others = self.thing, self.reference or "the others"
+        if size := self._notable("area", habits, [math.log(rater.area_ratio.value) for rater in self.raters]):
+            offset, manner = habits.boundary_offset.value, "larger" if size > 0 else "smaller"
+            edge = f"the edge lies {self._distance(abs(offset))} further {'out' if offset > 0 else 'in'}"
+            text = f"draws {thing} {manner} than {others}, by {_change(habits.area_ratio, 1)}; {edge}"
+            yield _Habit(abs(size), "area", _sign(size), text, f"{abs(math.expm1(size)):.0%}")
+        if size := self._notable("jaggedness", habits, [math.log(rater.jaggedness.value) for rater in self.raters]):
+            manner = "more jagged" if size > 0 else "smoother"
+            text = f"draws {thing} with a {manner} outline than {others}, by {_change(habits.jaggedness, 1)}"
+            yield _Habit(abs(size), "jaggedness", _sign(size), text, f"{abs(math.expm1(size)):.0%}")
+        if size := self._notable("presence", habits, [rater.empty_gap.value for rater in self.raters]):
+            text = f"leaves {thing} out {'more' if size > 0 else 'less'} often than {others}"
+            text += f", by {_change(habits.empty_gap, 0)} of the images"
+            yield _Habit(abs(size), "presence", _sign(size), text, f"{abs(size):.0%}")
+        yield from self._directions(habits, others)
+        rest, dice = [rater.dice.value for rater in self.raters if rater is not habits], habits.dice
+        if len(rest) > 1 and dice.high < (usual := fmean(rest)) and usual - dice.value >= _NOTABLE["dice"]:
+            text = f"agrees less with {others} on {thing}: Dice {dice.told('.2f')}, where the rest have {usual:.2f}"
+            yield _Habit(usual - dice.value, "dice", "", text)
+        if not math.isnan(habits.repeat_dice.value):
+            text = f"repeats their own mask of {thing} with a Dice of {habits.repeat_dice.told('.2f')}"
+            text += f", and matches {others} with {dice.value:.2f}"
+            yield _Habit((1 - habits.repeat_dice.value) / 100, "repeats", "", text)
+
+    def _notable(self, kind: str, habits: Habits, everyone: list[float]) -> float:
+        """The habit's size with its sign, or 0."""
+        estimate = {"area": habits.area_ratio, "jaggedness": habits.jaggedness, "presence": habits.empty_gap}[kind]
+        value = everyone[self.raters.index(habits)]
+        is_clear = estimate.excludes(0 if kind == "presence" else 1)
+        return value if is_clear and self._stands_out(value, everyone, _NOTABLE[kind]) else 0
+
+    def _stands_out(self, value: float, everyone: list[float], least: float) -> bool:
+        """One odd rater makes all the rest differ from "the others". So it must differ from the median rater too."""
+        known = [other for other in everyone if not math.isnan(other)]
+        typical = median(known) if len(known) > 2 and self.reference is None else 0
+        return min(math.copysign(1, value) * gap for gap in (value, value - typical)) >= least
+
+    def _directions(self, habits: Habits, others: str) -> Iterator[_Habit]:
+        """The one direction in which the edge lies furthest off, if it lies off much less in most."""
+        offsets = {name: offset for name, offset in habits.offset_by_direction.items() if not math.isnan(offset.value)}
+        if len(offsets) < 3:
+            return
+        name = max(offsets, key=lambda name: (round(abs(offsets[name].value), 1), offsets[name].value))
+        offset, elsewhere = offsets[name], median(offset.value for key, offset in offsets.items() if key != name)
+        everyone = [rater.offset_by_direction[name].value for rater in self.raters]
+        is_uneven = abs(offset.value - elsewhere) >= max(self.step, abs(offset.value) / 3)
+        if offset.excludes(0) and is_uneven and self._stands_out(offset.value, everyone, self.step):
+            towards = _TOWARDS[name].replace("the", "the patient's") if self.dimensions == 3 else _TOWARDS[name]
+            low, high = sorted((abs(offset.low), abs(offset.high)))
+            interval = "" if f"{low:.1f}" == f"{high:.1f}" else f" ({low:.1f} to {high:.1f})"
+            reach = f"{abs(offset.value):.1f} {self.unit} {'further' if offset.value > 0 else 'less far'} {towards}"
+            size = min(
+                _NOTABLE["area"] * abs(offset.value - elsewhere) / self.step, abs(math.log(habits.dice.value or 1))
+            )
+            text = f"draws {self.thing} {reach} than {others}{interval}"
+            yield _Habit(size, "direction", _sign(offset.value) + name, text, self._distance(abs(offset.value)))
+
+    def _distance(self, length: float) -> str:
+        return f"{length:.{1 if length >= 1 else 2}f} {self.unit}"
+
+
+def _sign(value: float) -> str:
+    return "+" if value > 0 else "-"
+
+
+def _change(estimate: Estimate, neutral: float) -> str:
+    """An interval that would read "7% to 7%" is left out."""
+    low, high = (f"{end:.0%}" for end in sorted(abs(end - neutral) for end in (estimate.low, estimate.high)))
+    return f"{abs(estimate.value - neutral):.0%}" + ("" if low == high else f" ({low} to {high})")

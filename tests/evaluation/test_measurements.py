@@ -1,0 +1,57 @@
+"""Measurements in physical units, and the model against the raters' own range."""
+
+import json
+
+import numpy as np
+import pytest
+
+import raterseg
+from raterseg.evaluation.measuring import Measured, measurement_scores
+from raterseg.metrics.intervals import Estimate
+from tests.evaluation.test_evaluate import disc_dice, scores, write_outputs
+from tests.helpers import NESTED, disc, grey, read_csv, save, write_study
+
+RATIO = '[ratios]\nvcdr = { numerator = "cup", denominator = "disc", measure = "vertical_diameter" }\n'
+
+
+def nested(outer, inner):
+    return np.maximum(disc(outer) * np.uint8(128), grey(disc(inner)))
+
+
+@pytest.mark.parametrize(("radius", "verdict"), [(11, "above"), (7, "within"), (4, "below")])
+def test_the_model_and_a_left_out_rater_meet_the_same_others(radius, verdict, tmp_path):
+    study = write_study(tmp_path / "in", [{"a": disc(8), "b": disc(10.5), "c": disc(14)}] * 2 + [{"a": disc(3)}])
+    found = scores(write_outputs(tmp_path / "out", {"": radius}, 3), study).rater_range
+    assert (found.verdict, found.overall.images) == (verdict, 2)
+    assert found.raters["a"].rater.value == pytest.approx((disc_dice(8, 10.5) + disc_dice(8, 14)) / 2)
+    assert found.raters["a"].model.value == pytest.approx((disc_dice(radius, 10.5) + disc_dice(radius, 14)) / 2)
+
+
+def test_with_one_mask_per_image_there_is_no_range_of_raters(tmp_path):
+    study = write_study(tmp_path / "in", [{"a": disc(8)}] * 2)
+    assert scores(write_outputs(tmp_path / "out", {"": 8}), study).rater_range is None
+
+
+def test_measurements_are_in_millimetres_and_the_worst_cases_of_every_structure(tmp_path):
+    cases = [{"a": nested(20, 5), "b": nested(20, 7)}] * 9
+    study = write_study(tmp_path / "in", cases, "spacing = 0.5\n" + NESTED + RATIO)
+    for index in range(9):
+        save(tmp_path / f"masks/{index}.png", nested(19, 10))
+    result = raterseg.evaluate_predictions(tmp_path / "masks", study)
+    page = raterseg.write_report(result, tmp_path / "out").read_text()
+    row = read_csv(tmp_path / "out/measurements.csv")[-1]
+    assert [float(row[key]) for key in ("area_mm2", "consensus_area_mm2")] == [disc(7).sum() / 4, disc(10).sum() / 4]
+    found = json.loads((tmp_path / "out/metrics.json").read_text())["structures"]["cup"]["measurements"]["vcdr"]
+    assert found["bias"]["value"] == pytest.approx(19 / 37 - 11 / 39)
+    assert (found["raters_absolute_error"]["value"], found["coverage"]["value"]) == (pytest.approx(4 / 39), None)
+    assert [example.structure for example in result.examples] == ["cup", "disc"] * 4
+    assert f"where the raters have {disc_dice(5, 7):.2f} with each other" in page
+
+
+def test_coverage_and_the_fixed_margin_that_matches_it():
+    [case] = raterseg.dataset_from_arrays([grey(disc())], [[disc()]]).cases
+    ranges = {0: Estimate(1, 0.5, 2), 10: Estimate(12, 10, 13), 20: Estimate(25, 19, 31), 30: Estimate(21, 20, 22)}
+    rows = [Measured(case, case.annotations[0], drawn, 0, given, np.nan, not drawn) for drawn, given in ranges.items()]
+    found = measurement_scores(rows)
+    assert (found.coverage.value, found.coverage_where_drawn.value) == pytest.approx((1 / 2, 2 / 3))
+    assert (found.width.value, found.fixed_margin_width) == (18.5 / 4, 4)
