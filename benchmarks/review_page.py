@@ -2,9 +2,10 @@
 
     python benchmarks/review_page.py speed MODEL DATA --images 5000
     python benchmarks/review_page.py style MODEL DATA --rater rater4
+    python benchmarks/review_page.py stroke --side 4000
 
 `speed` fills a folder with copies of DATA's images. In `style`, the user sees DATA's training images, and always
-clicks the contour that is nearest to the rater's mask.
+clicks the contour that is nearest to the rater's mask. `stroke` paints on a synthetic image with three raters.
 """
 
 import argparse
@@ -20,6 +21,8 @@ from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
 import raterseg
@@ -33,26 +36,98 @@ NEXT_IMAGE = """() => new Promise((done) => {
   document.getElementById("next").click();
   look();
 })"""
+WATCH_STROKES = """() => {
+  window.seen = { inked: [], gaps: [], saved: [] };
+  addEventListener("pointermove", (event) => {
+    const { left, top } = ink.getBoundingClientRect(), inked = performance.now() - start;
+    if (event.buttons) seen.inked.push(inked);
+    seen.last = [event.clientX - left, event.clientY - top];
+  });
+  let start, frame;
+  addEventListener("pointermove", () => (start = performance.now()), true);
+  addEventListener("pointerdown", () => {
+    const tick = (now, before) => {
+      if (before) seen.gaps.push(now - before);
+      frame = requestAnimationFrame((next) => tick(next, now));
+    };
+    frame = requestAnimationFrame(tick);
+  });
+  addEventListener("pointerup", () => {
+    cancelAnimationFrame(frame);
+    const lifted = performance.now();
+    const done = () => seen.saved.push(performance.now() - lifted);
+    const look = () => (accept.ariaDisabled === "true" ? setTimeout(look, 5) : done());
+    look();
+  });
+}"""
+IS_INKED = "() => ink.getContext('2d').getImageData(...seen.last, 1, 1).data[3] > 0"
 
 
 @contextmanager
-def reviewing(model: Path, cases: dict[str, Case]) -> Iterator[tuple[Page, Path]]:
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        images, choices = Path(scratch, "images"), Path(scratch, "choices")
-        images.mkdir()
-        for name, case in cases.items():
-            shutil.copy(case.source, images / f"{name}{case.source.suffix}")
+def opened(*arguments: object) -> Iterator[Page]:
+    with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        command = [sys.executable, "-m", "raterseg", "review", model, images, "-o", choices, "--port", "0"]
+        command = [sys.executable, "-m", "raterseg", "review", *arguments, "--port", "0"]
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 page.goto(re.search(r"http://\S+", server.stdout.readline())[0])
-                page.wait_for_selector("#viewer[data-image]")
+                page.wait_for_selector("#viewer[data-image]", timeout=120_000)
                 print(f"The first image shows {time.perf_counter() - start:.1f} s after the command starts.")
-                yield page, choices
+                yield page
             finally:
                 server.terminate()
+
+
+@contextmanager
+def reviewing(model: Path, cases: dict[str, Case]) -> Iterator[tuple[Page, Path]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        images, choices = Path(scratch, "images"), Path(scratch, "choices")
+        images.mkdir()
+        for name, case in cases.items():
+            shutil.copy(case.source, images / f"{name}{case.source.suffix}")
+        with opened(model, images, "-o", choices) as page:
+            yield page, choices
+
+
+def write_large(folder: Path, side: int) -> None:
+    distance = np.hypot(*np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j])
+    grain = np.random.default_rng(0).integers(0, 40, (side, side, 3), np.uint8)
+    Image.fromarray(grain + (120 * (distance < 0.5)).astype(np.uint8)[..., None]).save(folder / "image.jpg")
+    for rater, radius in enumerate((0.48, 0.5, 0.53)):
+        labels = np.uint8(128) * (distance < radius) + np.uint8(127) * (distance < radius / 2)
+        Image.fromarray(labels).save(folder / f"{rater}.png")
+    (folder / "manifest.csv").write_text("image,mask,rater\n" + "".join(f"image.jpg,{n}.png,r{n}\n" for n in range(3)))
+    (folder / "dataset.toml").write_text("[structures]\ndisc = [128, 255]\ncup = [255]\n")
+
+
+def stroke(side: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        write_large(Path(scratch), side)
+        with opened(scratch, "-o", Path(scratch, "review")) as page:
+            expect(page.locator("#progress")).to_contain_text("decided", timeout=120_000)
+            page.keyboard.press("b")
+            page.wait_for_timeout(3000)
+            page.evaluate(WATCH_STROKES)
+            box = page.locator("#viewer").bounding_box()
+            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+            for number, angle in enumerate(np.linspace(0, 6, 10), start=1):
+                page.mouse.move(x + 100 * np.cos(angle), y + 100 * np.sin(angle))
+                page.mouse.down()
+                page.mouse.move(x + 220 * np.cos(angle), y + 220 * np.sin(angle), steps=40)
+                if number == 10 and not page.evaluate(IS_INKED):  # only once, as reading a canvas back slows it
+                    raise SystemExit("The stroke did not show while it was drawn.")
+                page.mouse.up()
+                page.wait_for_function(f"() => seen.saved.length === {number}", timeout=60_000)
+            seen = page.evaluate("seen")
+    what = {
+        "inked": "From a move to its ink",
+        "gaps": "Between frames while drawing",
+        "saved": "Until saved and outlined",
+    }
+    for key, text in what.items():
+        median, high = np.percentile(seen[key], [50, 95])
+        print(f"{text}: median {median:.1f} ms, 95th percentile {high:.1f} ms, of {len(seen[key])}")
 
 
 def speed(model: Path, data: raterseg.Dataset, count: int) -> None:
@@ -75,25 +150,30 @@ def style(folder: Path, data: raterseg.Dataset, rater: str) -> None:
             case = cases[page.get_attribute("#cards", "data-image")]
             drawn = data.read_masks(case)[[mask.rater for mask in case.annotations].index(rater)]
             contours = model.predict(case.source).variants
-            page.locator(".card", has_text=max(contours, key=lambda own: sum(map(dice, contours[own], drawn)))).click()
+            page.locator(".card", has_text=max(contours, key=lambda key: sum(map(dice, contours[key], drawn)))).click()
         page.get_by_label("Save this style as").fill(rater)
         page.get_by_role("button", name="Save").click()
         page.wait_for_selector("#saved code")
         print(page.inner_text("#consistency"))
         for name, scores in raterseg.evaluate(raterseg.load_model(choices / "models" / rater), data).structures.items():
-            own = next(own for own in scores.raters if own.rater == rater)
-            print(f"{name}: Dice {own.dice:.3f} on the test split, against {own.consensus_dice:.3f} for the consensus")
+            row = next(row for row in scores.raters if row.rater == rater)
+            print(f"{name}: Dice {row.dice:.3f} on the test split, against {row.consensus_dice:.3f} for the consensus")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["speed", "style"])
-    parser.add_argument("model", type=Path)
-    parser.add_argument("data", type=raterseg.load_dataset)
+    parser.add_argument("what", choices=["speed", "style", "stroke"])
+    parser.add_argument("model", type=Path, nargs="?")
+    parser.add_argument("data", type=raterseg.load_dataset, nargs="?")
     parser.add_argument("--images", type=int, default=5000)
     parser.add_argument("--rater", default="rater4")
+    parser.add_argument("--side", type=int, default=4000)
     arguments = parser.parse_args()
-    if arguments.what == "speed":
+    if arguments.what == "stroke":
+        stroke(arguments.side)
+    elif arguments.data is None:
+        parser.error(f"{arguments.what} needs MODEL and DATA")
+    elif arguments.what == "speed":
         speed(arguments.model, arguments.data, arguments.images)
     else:
         style(arguments.model, arguments.data, arguments.rater)

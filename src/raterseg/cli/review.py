@@ -2,38 +2,77 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.errors import counted
+from raterseg.errors import RatersegError, counted
 from raterseg.model.allocator import keep_freed_memory
+
+if TYPE_CHECKING:
+    from raterseg.review.session import Session
+
+_Subject = Annotated[
+    Path, Argument(metavar="DATA|MODEL", help="A data set, to settle its raters' conflicts, or a model and its IMAGES.")
+]
+_Images = Annotated[Path | None, Argument(metavar="[IMAGES]", help="An image, a folder of them, or a manifest.")]
+_Folder = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="DIR", help="Where choices are kept. By default DATA-review or MODEL-review."),
+]
 
 
 def review(
-    model: arg.ModelFolder,
-    images: arg.Images,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Where choices are kept. By default MODEL-review.")
-    ] = None,
+    model: _Subject,
+    images: _Images = None,
+    output: _Folder = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="By default 8765, or any free one.")] = None,
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
     spread: arg.Spread = 1.0,
     device: arg.Device = "auto",
+    skip_bad: arg.SkipBad = False,
+    invert_masks: arg.InvertMasks = False,
+    resize_masks: arg.ResizeMasks = False,
 ) -> None:
-    """Look at the contours in the browser, accept or flag them, and find your style."""
+    """In the browser: settle raters' conflicts, or accept and correct a model's contours and find your style."""
     from raterseg.review.server import serve
     from raterseg.review.session import Session
 
-    keep_freed_memory()
-    folder = output or model.resolve().with_name(f"{model.resolve().name}-review")
-    with Session(raterseg.load_model(model, device=device).with_spread(spread), images, folder) as session:
+    if images is None:
+        _check_data(model, spread)
+        data = arg.open_data(model, skip_bad, invert_masks, resize_masks, quiet=not sys.stderr.isatty())
+        location = model.parent if model.name.lower() == "manifest.csv" else model
+        session = Session(data, location, output or _beside(location))
+    else:
+        if skip_bad or invert_masks or resize_masks:
+            raise RatersegError(
+                "--skip-bad, --invert-masks and --resize-masks are for `raterseg review DATA`. Drop them: with a "
+                "model, bad masks are passed over, and dataset.toml says whether to invert or resize."
+            )
+        keep_freed_memory()
+        loaded = raterseg.load_model(model, device=device).with_spread(spread)
+        session = Session(loaded, images, output or _beside(model))
+    with session:
+        serve(session, port, lambda address: _announce(session, address), browser and sys.stdout.isatty())
 
-        def announce(address: str) -> None:
-            terminal.say(f"Reviewing {counted(len(session.images.names), 'image')} at {address}")
-            terminal.say(f"Choices are saved in {folder} as you make them. Ctrl-C stops the page.")
 
-        serve(session, port, announce, browser and sys.stdout.isatty())
+def _check_data(path: Path, spread: float) -> None:
+    if (path / "model.json").is_file():
+        raise RatersegError(f"{path}: is a model. Give its images too: `raterseg review MODEL IMAGES`.")
+    if spread != 1:
+        raise RatersegError("--spread is for a model's contours. Drop it, or use `raterseg review MODEL IMAGES`.")
+
+
+def _beside(path: Path) -> Path:
+    path = path.resolve()
+    return path.with_name(f"{path.name if path.is_dir() else path.stem}-review")
+
+
+def _announce(session: "Session", address: str) -> None:
+    folder = session.store.folder
+    terminal.say(f"Reviewing {counted(len(session.images.names), 'image')} at {address}")
+    terminal.say(f"Choices are saved in {folder} as you make them. Ctrl-C stops the page.")
+    terminal.say("fuse and train take that folder with --decisions.")

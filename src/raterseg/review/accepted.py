@@ -1,50 +1,99 @@
-"""The accepted masks as a data set."""
+"""The accepted masks as a data set, with lists of what is flagged and excluded."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
+from raterseg.data.decisions import Verdict
 from raterseg.data.manifest import MANIFEST_NAME, write_manifest
-from raterseg.data.outputs import CONSENSUS, with_written_labels, write_masks
+from raterseg.data.outputs import CONSENSUS, with_written_labels, write_layers, write_masks
+from raterseg.data.settled import SettledMasks
+from raterseg.data.structures import Structures
+from raterseg.io.pictures import read_image, write_image
 from raterseg.io.sources import UnreadableError
 from raterseg.io.tables import write_table
-from raterseg.model.model import Model
-from raterseg.review.choices import Verdict
-from raterseg.review.images import Images
+from raterseg.review.candidates import read_accepted
+from raterseg.review.images import Images, Opened
+from raterseg.review.session import Session
 
 
-def write_accepted(folder: Path, model: Model, images: Images, verdicts: Mapping[str, Verdict]) -> None:
+def write_accepted(folder: Path, session: Session) -> None:
     """`flagged.csv` lists the flagged images, and the accepted ones that are no longer what was accepted."""
-    structures, rows, flagged = model.card.structures, [], []
-    for index, (name, path) in enumerate(zip(images.names, images.paths, strict=True)):
-        if not (verdict := verdicts.get(name)):
+    images, rows, flagged = session.images, [], []
+    for name in images.indices.keys() & session.store.choices.verdicts:
+        session.complete(name)
+    choices = session.store.choices
+    layout = _layout(session, [verdict for verdict in choices.verdicts.values() if verdict.masks])
+    for index, name in enumerate(images.names):
+        if not (verdict := choices.verdicts.get(name)):
             continue
+        path = images.paths[index]
         try:
-            opened = images.open(index) if verdict.status == "accepted" else None
+            opened = images.read(index, "") if verdict.status == "accepted" else None
+            reason = "flagged" if not opened else "changed since it was accepted" * (opened.pixels != verdict.pixels)
         except UnreadableError as error:
-            flagged.append((str(path.absolute()), error.cause))
-            continue
-        if opened is None or opened.image.digest != verdict.pixels:
-            flagged.append((str(path.absolute()), "changed since it was accepted" if opened else "flagged"))
-            continue
-        grid, case = opened.image.grid, images.case(index)
-        files = write_masks(folder / "masks", name, opened.prediction.masks(verdict.variant), structures, grid)
-        about = {
-            "group": case.group if case else None,
-            "origin": "model-labelled",
-            "output": verdict.variant or CONSENSUS,
-        }
-        rows += [
-            {
-                "image": path.absolute().as_posix(),
-                "mask": file.relative_to(folder).as_posix(),
-                "structure": own,
-                **about,
-            }
-            for own, file in files.items()
-        ]
-    write_table(folder / "flagged.csv", ("image", "reason"), flagged)
+            opened, reason = None, error.cause
+        if opened and not reason:
+            rows += _write_image(folder, session, index, opened, verdict, layout)
+        else:
+            flagged.append((str(path.absolute()) if path else name, reason, verdict.by))
+    write_table(folder / "flagged.csv", ("image", "reason", "decided_by"), flagged)
+    if choices.exclusions:
+        excluded = ((x.mask, name, x.rater or "", x.by) for name, listed in choices.exclusions.items() for x in listed)
+        write_table(folder / "excluded.csv", ("mask", "image", "rater", "decided_by"), excluded)
     if rows:
         write_manifest(folder / MANIFEST_NAME, rows)
-        config = DatasetConfig(invert=False, apply_exif=model.card.preprocessing.apply_exif)
-        write_config(folder / CONFIG_NAME, with_written_labels(config, structures))
+        write_config(folder / CONFIG_NAME, with_written_labels(_config(session), layout))
+
+
+def _layout(session: Session, accepted: list[Verdict]) -> Structures:
+    """One picture could not say that a structure is absent."""
+    structures, folder = session.images.structures, session.store.folder
+    counts = (len(SettledMasks.read(folder, verdict.masks).structures) for verdict in accepted)
+    return structures if all(count == len(structures) for count in counts) else replace(structures, labels=())
+
+
+def _write_image(
+    folder: Path, session: Session, index: int, opened: Opened, verdict: Verdict, layout: Structures
+) -> list[dict[str, str | None]]:
+    """Gives its rows of the manifest."""
+    name, case, grid = session.images.names[index], session.images.case(index), opened.image.grid
+    masks = read_accepted(session.store.folder, verdict, layout.names, grid.shape)
+    if layout.fit_one_picture:
+        whole = np.stack([masks[structure].whole() for structure in range(len(layout))])
+        files = write_masks(folder / "masks", name, whole, layout, grid)
+    else:
+        files = {}
+        for structure, mask in masks.items():  # one at a time, as a volume may have dozens
+            layers = [mask.whole() * np.uint8(255) if k == structure else None for k in range(len(layout))]
+            files |= write_layers(folder / "masks", name, layers, layout, grid)
+    is_an_output = verdict.key.startswith("output-")
+    about = {"group": case and case.group, "origin": None, "output": (verdict.variant or CONSENSUS) * is_an_output}
+    image = _image_columns(folder, session.images, index)
+    return [
+        image | {"mask": file.relative_to(folder).as_posix(), "structure": structure}
+        | about
+        | verdict.columns()
+        for structure, file in files.items()
+    ]
+
+
+def _image_columns(folder: Path, images: Images, index: int) -> dict[str, str | None]:
+    """An image that is in no file of its own is written beside the masks."""
+    path, case = images.paths[index], images.case(index)
+    if not path:
+        return {"image": None, "case": images.names[index]}
+    if case and not isinstance(case.source, Path):
+        written = write_image(folder / "images" / case.name, read_image(case.source))
+        return {"image": written.relative_to(folder).as_posix(), "case": None}
+    return {"image": path.absolute().as_posix(), "case": None}
+
+
+def _config(session: Session) -> DatasetConfig:
+    if session.model:
+        return DatasetConfig(invert=False, apply_exif=session.model.apply_exif)
+    data = session.images.data
+    assert data
+    return DatasetConfig(spacing=data.spacing, invert=False, apply_exif=data.reader.apply_exif, modality=data.modality)

@@ -1,83 +1,60 @@
-"""What the page shows of one picture, or one slice: pixels, contours and the uncertainty."""
+"""A whole frame in one answer, for scripts: the pixels, contours and uncertainty of one picture or slice."""
 
-import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
+import PIL.Image
 
-from raterseg.arrays import Array, Mask, some_values
+from raterseg.arrays import Mask
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.views import crop_window, displayable, trace
-from raterseg.model.model import Model
-from raterseg.report.figures import svg_path
 from raterseg.review.images import Opened
-
-_LONGEST_SIDE = 1280
-_POINTS = 30_000
-_DOUBT_COLOUR = (255, 80, 200)
+from raterseg.review.outlines import POINTS, svg_path
+from raterseg.review.pictures import doubt, embedded_jpeg
+from raterseg.review.planes import LONGEST_SIDE, Plane
+from raterseg.review.predictor import ReviewedModel
 
 
 @dataclass(frozen=True)
 class Wanted:
     outputs: Sequence[int]
     """0 is the consensus, and the variants follow."""
-    place: int | None = None
+    slice: int | None = None
     uncertainty: bool = False
 
 
-def frame(model: Model, opened: Opened, wanted: Wanted, drawn: tuple[Dataset, Case] | None) -> dict[str, Any]:
-    grid, preprocessor = opened.image.grid, model.card.preprocessing
-    stack = np.moveaxis(grid.slices(opened.image.values, preprocessor.plane), 0, -1)
-    _, down, across = grid.slice_spacing(preprocessor.plane)
-    index = opened.prediction.most_disputed_slice if wanted.place is None else min(max(wanted.place, 0), len(stack) - 1)
-    image, stretch, window = stack[index], down / across, preprocessor.intensities
-    limits = None if isinstance(window, str) else window
-    if window == "percentiles":
-        limits = tuple(np.percentile(some_values(opened.image.values), [0.5, 99.5]))
-    height, width = image.shape[0] * stretch, image.shape[1]
-    scale = min(1, _LONGEST_SIDE / max(height, width))
+def frame(model: ReviewedModel, opened: Opened, wanted: Wanted, drawn: tuple[Dataset, Case] | None) -> dict[str, Any]:
+    plane, predicted = Plane(opened.image.grid, model.plane), opened.predicted
+    index = predicted.most_disputed_slice if wanted.slice is None else min(max(wanted.slice, 0), plane.slices - 1)
+    (width, height), scale = plane.size, min(1, LONGEST_SIDE / max(plane.size))
     size = max(round(scale * width), 1), max(round(scale * height), 1)
 
-    preview = opened.prediction.preview(size[::-1], index)
-    masks = {number: preview.masks(model.card.outputs[number]) for number in wanted.outputs}
-    rows, columns = crop_window(
-        np.any([np.zeros(size[::-1], bool), *(own.any(axis=0) for own in masks.values())], axis=0)
-    )
+    preview = predicted.preview(size[::-1], index)
+    masks = {number: preview.masks(number) for number in wanted.outputs}
+    anywhere = np.any([np.zeros(size[::-1], bool), *(mask.any(axis=0) for mask in masks.values())], axis=0)
+    rows, columns = crop_window(anywhere)
     (top, bottom, _), (left, right, _) = rows.indices(size[1]), columns.indices(size[0])
-    by_raters = []
+    raters = []
     if drawn:
         data, case = drawn
-        for mask, own in zip(case.annotations, data.read_masks(case), strict=True):
-            by_raters.append({"rater": mask.rater, "path": _path(grid.slices(own, preprocessor.plane)[:, index], size)})
-    picture = Image.fromarray(displayable(image, limits)).resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+        for annotation, mask in zip(case.annotations, data.read_masks(case), strict=True):
+            raters.append({"rater": annotation.rater, "path": _path(plane.of(mask, index), size)})
+    pixels = displayable(np.moveaxis(plane.of(opened.image.values, index), 0, -1), model.window(opened.image))
+    picture = PIL.Image.fromarray(pixels).resize(size, PIL.Image.Resampling.BILINEAR, reducing_gap=2)
     return {
         "width": size[0],
         "height": size[1],
-        "slices": len(stack) if model.is_volumetric else 0,
+        "slices": plane.slices if model.is_volumetric else 0,
         "slice": index if model.is_volumetric else None,
-        "picture": _embedded(picture, "jpeg", quality=95, subsampling=0),
-        "uncertainty": _embedded(_doubt(preview.uncertainty), "png", compress_level=1) if wanted.uncertainty else None,
-        "outputs": {number: _path(own, size) for number, own in masks.items()},
-        "drawn": by_raters,
+        "picture": embedded_jpeg(picture),
+        "uncertainty": doubt(preview.uncertainty) if wanted.uncertainty else None,
+        "outputs": {number: _path(mask, size) for number, mask in masks.items()},
+        "drawn": raters,
         "focus": [left, top, right - left, bottom - top],
     }
 
 
 def _path(masks: Mask, size: tuple[int, int]) -> str:
-    return "".join(svg_path(trace(mask, size, _POINTS)) for mask in masks if mask.any())
-
-
-def _doubt(bits: Array) -> Image.Image:
-    picture = Image.new("RGBA", bits.shape[::-1], _DOUBT_COLOUR)
-    picture.putalpha(Image.fromarray((150 * bits).astype(np.uint8)))
-    return picture
-
-
-def _embedded(picture: Image.Image, kind: str, **options: Any) -> str:
-    content = io.BytesIO()
-    picture.save(content, kind, **options)
-    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+    return "".join(svg_path(trace(mask, size, POINTS)) for mask in masks if mask.any())

@@ -1,126 +1,143 @@
-"""The images under review, their predictions, and their ranking by how much the variants differ."""
+"""The images under review: with a model, those that it was started on, and without one, a data set's."""
 
-import json
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
 
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.load import load_dataset
 from raterseg.data.manifest import find_manifest
-from raterseg.errors import RatersegError, brief, warn
+from raterseg.data.matching import match_structures
+from raterseg.errors import RatersegError, warn
 from raterseg.io.image import Image
-from raterseg.io.journal import file_stamp, read_lines
+from raterseg.io.journal import file_stamp
 from raterseg.io.listing import list_folder
-from raterseg.io.output import append_line
-from raterseg.model.inputs import find_images
-from raterseg.model.model import Model
-from raterseg.model.prediction import Prediction
+from raterseg.io.sources import UnreadableError, file_of
+from raterseg.review.predictor import Predicted, ReviewedModel
 
-_PAUSE_SECONDS = 0.25
-"""Ranking rests this long after each request, so that the page has the processor to itself."""
+_REMEMBERED = 48
+Value = TypeVar("Value")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Opened:
+    """An image as its file now is, and what has been worked out from it."""
+
     image: Image
-    prediction: Prediction
+    pixels: str
+    """Its checksum."""
+    stamp: str
+    model: ReviewedModel | None = None
+    has_image: bool = True
+    _remembered: dict[Hashable, Any] = field(default_factory=dict)
 
+    @cached_property
+    def predicted(self) -> Predicted:
+        assert self.model
+        return self.model.predict(self.image)
 
-@dataclass(frozen=True)
-class Rank:
-    index: int
-    disagreement: float | None
-    """None if the image cannot be read."""
-    is_empty: bool
+    def remember(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        """What was used longest ago is forgotten first."""
+        value = self._remembered.pop(key, None)
+        self._remembered[key] = value = work() if value is None else value
+        self.forget(*list(self._remembered)[:-_REMEMBERED])
+        return value
+
+    def forget(self, *keys: Hashable) -> None:
+        for key in keys:
+            self._remembered.pop(key, None)
 
 
 class Images:
-    def __init__(self, model: Model, location: Path) -> None:
-        found = find_images(location, model.is_volumetric)
-        self._model, self._location = model, location
-        self.paths, self.names = list(found), list(found.values())
-        self.ranks: list[Rank] = []
-        """Only ever appended to."""
-        self.data: Dataset | None = None
-        self._cases: dict[Path, Case] = {}
-        self._open = lru_cache(2 if model.is_volumetric else 12)(self._predict)
-        self._requests: set[object] = set()
-        self._quiet_from, self._closing = 0.0, threading.Event()
-        self._workers: list[threading.Thread] = []
+    """A data set's."""
 
-    def start(self, ranking_file: Path) -> None:
-        self._workers = [
-            threading.Thread(target=self._rank_all, args=(ranking_file,), daemon=True),
-            threading.Thread(target=self._find_masks, daemon=True),
-        ]
-        for worker in self._workers:
-            worker.start()
+    model: ReviewedModel | None = None
 
-    def close(self) -> None:
-        self._closing.set()
-        for worker in self._workers[:1]:  # leaving in the middle of torch would abort the interpreter
-            worker.join()
+    def __init__(self, data: Dataset) -> None:
+        self.data: Dataset | None = data
+        self.structures = data.structures
+        self.pairs = {structure: structure for structure in range(len(data.structures))}
+        """From the data set's structures to the review's."""
+        self._cases = dict(enumerate(data.cases))
+        paths = [file_of(case.source) if case.has_image else None for case in data.cases]
+        self._list([case.name for case in data.cases], paths, data.dimensions == 3)
 
-    def open(self, index: int) -> Opened:
-        return self._open(index, file_stamp(self.paths[index]))
+    def _list(self, names: list[str], paths: list[Path | None], is_volumetric: bool) -> None:
+        self.names, self.paths = names, paths
+        self.indices = {name: index for index, name in enumerate(names)}
+        self._open = lru_cache(2 if is_volumetric else 4)(self.read)
+        self._checksums: dict[int, tuple[str, str | None]] = {}
 
     def case(self, index: int) -> Case | None:
-        return self._cases.get(self.paths[index].resolve())
+        return self._cases.get(index)
 
-    @contextmanager
-    def in_front(self) -> Iterator[None]:
-        """Around work that a person is waiting for."""
-        self._requests.add(token := object())
-        try:
-            yield
-        finally:
-            self._quiet_from = time.monotonic() + _PAUSE_SECONDS
-            self._requests.discard(token)
+    def stamp(self, index: int) -> str:
+        return file_stamp(path) if (path := self.paths[index]) else "no file"
 
-    def _predict(self, index: int, stamp: str) -> Opened:
-        image = self._model.read(self.paths[index])
-        return Opened(image, next(self._model.predictor.predict_all([image])))
+    def open(self, index: int) -> Opened:
+        return self._open(index, self.stamp(index))
 
-    def _rank_all(self, file: Path) -> None:
-        stamps = [f"{file_stamp(path)} {self._model.spread}" for path in self.paths]
-        known = {(name, stamp): entry for name, stamp, entry in read_lines(file)} if file.is_file() else {}
-        keys = list(zip(self.names, stamps, strict=True))
-        self.ranks += [Rank(index, *known[key]) for index, key in enumerate(keys) if key in known]
-        for index, key in enumerate(keys):
-            while (self._requests or time.monotonic() < self._quiet_from) and not self._closing.wait(0.02):
-                pass
-            if self._closing.is_set():
-                return
-            if key not in known:
-                self.ranks.append(rank := self._rank(index))
-                with suppress(RatersegError):  # the file only saves time
-                    append_line(file, "\n" + json.dumps([*key, [rank.disagreement, rank.is_empty]]))
+    def checksum(self, index: int) -> str | None:
+        """Of the image as it is now. None if it cannot be read."""
+        stamp = self.stamp(index)
+        if self._checksums.get(index, ("",))[0] != stamp:
+            try:
+                self._checksums[index] = stamp, self.read(index, stamp).pixels
+            except UnreadableError:
+                self._checksums[index] = stamp, None
+        return self._checksums[index][1]
 
-    def _rank(self, index: int) -> Rank:
-        try:
-            prediction = self._predict(index, "").prediction
-        except (RatersegError, MemoryError, RuntimeError) as error:
-            warn(f"{self.names[index]} is left unranked: {brief(error)}")
-            return Rank(index, None, True)
-        return Rank(index, round(prediction.disagreement, 4), prediction.is_empty)
+    def read(self, index: int, stamp: str) -> Opened:
+        assert self.data
+        case = self._cases[index]
+        if not case.has_image:
+            nothing = Image(np.broadcast_to(np.uint8(24), (1, *case.shape)), case.grid)
+            return Opened(nothing, case.digest, stamp, has_image=False)
+        image = self.data.read_image(case)
+        if image.grid.shape != case.shape:
+            raise UnreadableError(case.source, "no longer has the size of its masks. Restore it")
+        return Opened(image, image.digest, stamp)
 
-    def _find_masks(self) -> None:
+    def find_masks(self) -> None:
+        """A data set has them from the start."""
+
+
+class ModelImages(Images):
+    model: ReviewedModel
+
+    def __init__(self, model: ReviewedModel, location: Path) -> None:
+        self.model, self.structures, self._location = model, model.structures, location
+        self.data, self.pairs, self._cases = None, {}, {}
+        self._files = list(found := model.find_images(location))
+        self._list(list(found.values()), list(found), model.is_volumetric)
+
+    def read(self, index: int, stamp: str) -> Opened:
+        image = self.model.read(self._files[index])
+        return Opened(image, image.digest, stamp, self.model)
+
+    def find_masks(self) -> None:
         """A data set's files are all checked first, which the page does not wait for."""
-        location = self._location
         try:
-            if location.is_dir() and not find_manifest(location):
-                if len(list_folder(location.resolve(), series=self._model.is_volumetric).pictures) <= len(self.paths):
-                    return
-            elif location.is_file() and self.paths == [location]:
+            if not self._may_have_masks():
                 return
-            data = load_dataset(location, skip_bad=True)
+            data = load_dataset(self._location, skip_bad=True)
+            cases = {case.source.resolve(): case for case in data.cases if isinstance(case.source, Path)}
+            self._cases = {
+                index: cases[path] for index, path in enumerate(map(Path.resolve, self._files)) if path in cases
+            }
+            try:
+                self.pairs = match_structures(data, self.structures.names)
+            finally:
+                self.data = data
         except RatersegError as error:
             warn(f"The raters' masks are not shown. {error}")
-            return
-        self._cases = {case.source.resolve(): case for case in data.cases if isinstance(case.source, Path)}
-        self.data = data
+
+    def _may_have_masks(self) -> bool:
+        location = self._location
+        if location.is_dir() and not find_manifest(location):
+            return len(list_folder(location.resolve(), series=self.model.is_volumetric).pictures) > len(self._files)
+        return not (location.is_file() and self._files == [location])

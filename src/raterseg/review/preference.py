@@ -1,17 +1,12 @@
 """From the contours that a person picked to the variant that suits them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
 from raterseg.metrics.overlap import dice
-from raterseg.model.card import ModelCard
-from raterseg.model.prediction import Prediction
 from raterseg.review.choices import Pick
-
-_MOST_OFFERED = 9
+from raterseg.review.predictor import Predicted
 
 
 @dataclass(frozen=True)
@@ -23,18 +18,10 @@ class Preference:
     """Of this variant with the picked contours."""
 
 
-def offered_variants(card: ModelCard) -> list[str]:
-    """All of them, or of a great many some from the smallest to the largest."""
-    variants = list(card.trained_variants)
-    if len(variants) <= _MOST_OFFERED:
-        return variants
-    variants.sort(key=lambda name: sum(habit.area or 0 for habit in card.habits if habit.variant == name))
-    return [variants[round(place)] for place in np.linspace(0, len(variants) - 1, _MOST_OFFERED)]
-
-
-def make_pick(image: str, variant: str, prediction: Prediction, variants: Sequence[str]) -> Pick:
-    picked = prediction.masks(variant)
-    return Pick(image, variant, {name: fmean(map(dice, picked, prediction.masks(name))) for name in variants})
+def make_pick(image: str, variant: str, predicted: Predicted, outputs: Mapping[str, int]) -> Pick:
+    picked = predicted.masks(outputs[variant])
+    scores = {name: fmean(map(dice, picked, predicted.masks(output))) for name, output in outputs.items()}
+    return Pick(image, variant, scores)
 
 
 def preference(picks: Sequence[Pick]) -> Preference | None:

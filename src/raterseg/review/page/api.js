@@ -1,35 +1,47 @@
-// Talking to the server.
+// Talking to the server, and telling the person when that fails.
 
 import { byId } from "./dom.js";
 
-const FRAMES_KEPT = 24;
-const frames = new Map();
+const PICTURES_KEPT = 48;
+const pictures = new Map();
+
+export class NoAnswer extends Error {
+  constructor() {
+    super("The server does not answer. What you saved is safe. Start raterseg review again, and this page will go on.");
+  }
+}
 
 export async function request(address, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/${address}`, options).catch(() => {
-    throw new Error("The server does not answer. Your earlier choices are saved: start raterseg review again.");
-  });
-  if (response.ok) return address.endsWith(".zip") ? response.blob() : response.json();
+  const lost = () => Promise.reject(new NoAnswer());
+  const response = await fetch(`api/${address}`, options).catch(lost);
+  if (response.ok) return (address.endsWith(".zip") ? response.blob() : response.json()).catch(lost);
   const { detail } = await response.json().catch(() => ({}));
   throw new Error(typeof detail === "string" ? detail : `The server answered ${response.status}.`);
 }
 
-export function fetchFrame(index, { outputs, place = null, uncertainty = false, drawn = false }) {
-  const query = new URLSearchParams([...outputs.map((number) => ["output", number]), ...Object.entries({ uncertainty, drawn })]);
-  if (place !== null) query.set("place", place);
-  const address = `images/${index}?${query}`;
-  if (!frames.has(address)) {
-    frames.set(address, request(address));
-    frames.get(address).catch(() => frames.delete(address));
-    if (frames.size > FRAMES_KEPT) frames.delete(frames.keys().next().value);
+// A list becomes a repeated parameter, and what is null is left out.
+export function query(parameters) {
+  const pairs = Object.entries(parameters).flatMap(([name, value]) => [value ?? []].flat().map((item) => [name, item]));
+  return new URLSearchParams(pairs).toString();
+}
+
+// Kept by the digest of the pixels, so that an image that has changed is never shown as it was.
+export function fetchPicture(index, pixels, parameters) {
+  const address = `images/${index}/picture?${query(parameters)}`;
+  const key = `${pixels} ${address}`;
+  if (!pictures.has(key)) {
+    pictures.set(key, request(address));
+    pictures.get(key).catch(() => pictures.delete(key));
+    if (pictures.size > PICTURES_KEPT) pictures.delete(pictures.keys().next().value);
   }
-  return frames.get(address);
+  return pictures.get(key);
 }
 
 export function showProblem(error) {
-  byId("problem").textContent = error?.message ?? "";
-  byId("problem").hidden = !error;
+  const id = error instanceof NoAnswer ? "offline" : "problem";
+  byId(id).textContent = error?.message ?? "";
+  byId(id).hidden = !error;
 }
 
 // For what the person starts: the last problem goes, and a new one is shown.

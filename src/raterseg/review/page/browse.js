@@ -1,185 +1,213 @@
-// Browsing: one image with its contours, to accept or flag.
+// Browsing: opening an image, and keeping the viewer and its panels in step.
 
-import { action, fetchFrame, request } from "./api.js";
-import { byId, contour, element, picture, swatch } from "./dom.js";
+import { writeAddress } from "./address.js";
+import { NoAnswer, action, request, showProblem } from "./api.js";
+import { Choice, DRAFT } from "./choice.js";
+import { Display } from "./display.js";
+import { byId, element, rebuild } from "./dom.js";
+import { Editor } from "./editor.js";
+import { Hover } from "./hover.js";
+import { Layers } from "./layers.js";
 import { ImageList } from "./list.js";
+import { coalesced } from "./pacing.js";
+import { Pens } from "./pens.js";
+import { Planes } from "./planes.js";
+import { Scene } from "./scene.js";
+import { Verdict } from "./verdict.js";
 import { Viewer } from "./viewer.js";
 
-const SHOWN_AT_FIRST = 8;
+export const ZOOM_STEP = 1.4;
 
 export class Browse {
-  constructor(review) {
-    Object.assign(this, { review, place: null, frame: null, shownIndex: null, turn: 0, hiddenRaters: new Set() });
-    this.viewer = new Viewer(byId("viewer"));
+  constructor(review, sync) {
+    Object.assign(this, { review, sync, details: null, failed: null, asked: {}, followsContours: false, isOutdated: true });
+    const [pens, show] = [new Pens(review), () => this.show()];
+    this.refresh = coalesced(() => this.update());
+    this.choice = new Choice(review);
     this.list = new ImageList(review, action((index) => this.go(index)));
-    this.boxes = review.outputs.map((_, number) => element("input", { type: "checkbox", checked: number < SHOWN_AT_FIRST }));
-    review.outputs.forEach((output, number) => {
-      const key = number < 10 ? [element("kbd", {}, number ? String(number) : "C")] : [];
-      byId("outputs").append(element("label", { title: output.name }, this.boxes[number], swatch(output), element("span", {}, output.name), ...key));
-      byId("accept-as").append(element("option", { value: number }, output.name));
+    this.display = new Display(show);
+    this.viewer = new Viewer(byId("viewer"), {
+      onLook: () => this.onLook(),
+      onWheel: (event) => this.planes.scroll(event),
+      onTap: action((event) => this.onTap(event)),
+      onRightDrag: action((across, down) => this.display.drag(across, down)),
     });
-    byId("accept-as").value = review.style.saved.at(-1)?.output ?? 0;
-    for (const box of [...this.boxes, byId("uncertainty"), byId("drawn")]) box.onchange = action(() => this.show());
-    byId("accept-as").onchange = action(() => this.acceptAs(Number(byId("accept-as").value)));
-    byId("slice").oninput = action(() => this.toSlice(byId("slice").valueAsNumber));
+    this.scene = new Scene(this.viewer, this.choice, pens);
+    this.planes = new Planes(this.scene, show);
+    this.layers = new Layers(review, this.choice, pens, { onChange: show, onExclude: (...given) => this.verdict.exclude(...given) });
+    this.editor = new Editor(review, this.scene, this.choice, {
+      onChange: show,
+      onBusy: () => this.drawControls(),
+      onAnswer: (index, place) => index === this.list.current && place && this.planes.aimAtSlice(place),
+      onEdited: () => sync.now().then(() => this.reload()),
+      settledView: () => this.settledView(),
+    });
+    this.hover = new Hover(this.scene, (source, structure) =>
+      this.layers.fullLabel(source) + (review.structures.length > 1 ? ` · ${review.structures[structure]}` : ""));
+    this.verdict = new Verdict(this, sync);
     const buttons = {
       previous: () => this.step(-1),
       next: () => this.step(1),
-      accept: () => this.decide("accepted"),
-      flag: () => this.decide("flagged"),
-      "zoom-in": () => this.viewer.zoom(1.4),
-      "zoom-out": () => this.viewer.zoom(1 / 1.4),
-      "zoom-fit": () => this.lookAt(false),
-      "zoom-focus": () => this.lookAt(true),
-      download: () => this.download(),
+      retry: () => this.reload(),
+      "zoom-in": () => this.viewer.zoom(ZOOM_STEP),
+      "zoom-out": () => this.viewer.zoom(1 / ZOOM_STEP),
+      "zoom-fit": () => this.follow(false),
+      "zoom-focus": () => this.follow(true),
     };
     for (const [id, work] of Object.entries(buttons)) byId(id).onclick = action(work);
-    this.showVerdict();
   }
 
-  // The work for a key, if it has any.
-  key({ key, shiftKey }) {
-    const arrow = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[key];
-    if (arrow && shiftKey) return () => this.viewer.pan(arrow[0] / 8, arrow[1] / 8);
-    if (arrow?.[1] && this.frame?.slices) return () => this.toSlice((this.place ?? this.frame.slice) - arrow[1]);
-    if (arrow) return () => this.step(arrow[0] + arrow[1]);
-    if (key === "x") return () => this.decide(null);
-    const ids = { a: "accept", f: "flag", u: "uncertainty", m: "drawn", z: "zoom-focus", 0: "zoom-fit", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out" };
-    const control = byId(ids[key.toLowerCase()]) ?? this.boxes[key === "c" ? 0 : Number.parseInt(key)];
-    return control && (() => control.click());
+  // The view on screen, unless another image is on its way.
+  settledView() {
+    return this.scene.view?.index === this.list.current ? this.scene.view : null;
   }
 
-  async addRanks(ranks) {
+  addRanks(ranks) {
     this.list.addRanks(ranks);
     // Until the person does something, the most disputed image so far is the one on show.
-    if (!this.list.visited.size && (this.list.order[0] !== this.list.current || !this.turn)) {
-      this.list.choose(this.list.order[0]);
-      await this.show();
-    }
+    const [first] = this.list.order;
+    if (!this.list.visited.size && first !== this.list.current) this.list.choose(first);
+    else if (this.review.method) return;
+    this.reload().catch(showProblem);
   }
 
   stay() {
     this.list.visited.add(this.list.current);
   }
 
-  async go(index) {
+  go(index, asked = {}) {
     if (index === undefined) return;
+    this.editor.cancel();
     this.list.choose(index);
     this.stay();
-    this.place = null;
-    history.replaceState(null, "", `#${index}`);
-    await this.show();
+    this.asked = { ...asked, index };
+    writeAddress(this.review.images[index]);
+    return this.reload();
   }
 
   step(by) {
     return this.go(this.list.neighbour(by));
   }
 
-  toSlice(place) {
-    this.place = Math.min(Math.max(place, 0), this.frame.slices - 1);
+  reload() {
+    this.isOutdated = true;
     return this.show();
   }
 
-  acceptAs(output) {
-    byId("accept-as").value = output;
-    this.boxes[output].checked = true;
-    return this.show();
+  show() {
+    byId("name").textContent = this.review.images[this.list.current];
+    byId("viewer").classList.toggle("waiting", !this.settledView());
+    this.drawControls();
+    return this.refresh();
   }
 
-  async decide(status) {
+  async update() {
     const index = this.list.current;
-    if (this.isDeciding || (status === "accepted" && this.shownIndex !== index)) return; // only what was seen
-    this.isDeciding = true;
+    const answered = this.isOutdated ? this.editor.answered() : [];
     try {
-      const verdict = await request(`images/${index}/verdict`, { status, output: Number(byId("accept-as").value) });
-      if (status) this.review.verdicts[index] = verdict;
-      else delete this.review.verdicts[index];
-    } finally {
-      this.isDeciding = false;
+      if (this.isOutdated) await this.loadDetails(index);
+      if (index !== this.list.current) return;
+      const view = await Scene.fetch(this.view(this.details));
+      if (index !== this.list.current) return;
+      this.editor.forget(answered);
+      this.draw(view);
+    } catch (error) {
+      this.isOutdated = true;
+      if (index === this.list.current) this.fail(error);
     }
-    this.showVerdict();
-    this.list.draw();
-    if (status && index === this.list.current) await this.step(1);
   }
 
-  async download() {
-    const link = element("a", { href: URL.createObjectURL(await request("accepted.zip")), download: "accepted.zip" });
-    link.click();
+  async loadDetails(index) {
+    this.isOutdated = false;
+    const [before, details] = [this.details, { ...(await request(`images/${index}/details`)), index }];
+    const isNew = index !== before?.index || details.pixels !== before.pixels;
+    const isEdited = !isNew && details.draft && details.draft.revision !== before.draft?.revision;
+    this.details = details;
+    this.choice.sources = details.sources;
+    for (const source of details.sources) this.scene.pens.colour(source); // in the panel's order
+    if (isEdited) this.choice.choose(DRAFT);
+    else if (isNew || (details.chosen && details.chosen !== before.chosen) || !this.choice.source) this.choice.open(details, isNew);
+    if (isNew || Number.isInteger(this.asked.slice)) this.planes.open(details, this.asked.index === index ? this.asked : {});
+    this.asked = {};
+    this.display.open(details);
+    rebuild(byId("reasons"), [index, details.reasons], () => details.reasons.map((reason) => element("li", {}, reason)));
   }
 
-  lookAt(contours) {
-    this.followsContours = contours;
-    if (this.frame) this.viewer.look(contours ? this.frame.focus : this.viewer.whole);
+  view({ index, pixels, revision }) {
+    const { planes, choice } = this;
+    const what = { wanted: choice.wanted(), chosen: choice.fullKey, uncertainty: byId("uncertainty").checked };
+    return { index, pixels, revision, plane: planes.plane, slice: planes.slice, display: this.display.parameters(), ...what };
   }
 
-  async show() {
-    const [index, turn] = [this.list.current, ++this.turn];
-    const outputs = this.boxes.flatMap((box, number) => (box.checked ? [number] : []));
-    const wanted = { outputs, uncertainty: byId("uncertainty").checked, drawn: byId("drawn").checked };
-    byId("name").textContent = this.review.images[index];
-    byId("viewer").classList.add("waiting");
-    this.showVerdict();
-    // One request at a time: a held key would otherwise queue up images that nobody will see.
-    await this.loading?.catch(() => {});
-    if (turn !== this.turn) return;
-    this.loading = fetchFrame(index, { ...wanted, place: this.place });
-    const frame = await this.loading.catch((error) => {
-      if (turn !== this.turn) return null;
-      byId("viewer").replaceChildren();
-      this.shownIndex = null;
-      throw error;
-    });
-    if (turn !== this.turn) return;
-    const isNew = index !== this.shownIndex;
-    Object.assign(this, { frame, shownIndex: index });
-    this.viewer.whole = [0, 0, frame.width, frame.height];
-    if (isNew) this.lookAt(this.followsContours);
-    this.draw();
-    const next = this.list.neighbour(1);
-    this.list.loadedAhead = next;
-    if (next !== undefined && !frame.slices) fetchFrame(next, wanted).catch(() => {});
-  }
-
-  draw() {
-    const { frame, review } = this;
-    const pens = new Map();
-    for (const { rater } of frame.drawn) {
-      const output = review.outputs.find((own) => own.name === rater);
-      const colour = output?.colour ?? review.colours[pens.size % review.colours.length];
-      if (!pens.has(rater)) pens.set(rater, { name: rater ?? "unnamed", colour, dotted: true });
-    }
-    byId("viewer").replaceChildren(
-      ...[frame.picture, frame.uncertainty].filter(Boolean).map((source) => picture(frame, source)),
-      ...frame.drawn.filter(({ rater }) => !this.hiddenRaters.has(rater)).map(({ rater, path }) => contour(path, pens.get(rater))),
-      ...Object.entries(frame.outputs).reverse().map(([number, path]) => contour(path, review.outputs[number])),
-    );
+  draw(view) {
+    const isNew = view.index !== this.scene.view?.index || view.plane !== this.scene.view.plane;
+    this.failed = null;
+    this.hover.hide();
+    this.scene.draw(view);
+    this.viewer.whole = view.box;
+    if (isNew) this.viewer.look(this.followsContours ? view.focus : view.box);
+    this.editor.suit(view.box[2]);
+    this.editor.draw();
+    this.drawControls();
+    if (this.tap) this.hover.show(this.tap);
+    this.tap = null;
+    byId("failure").hidden = true;
     byId("viewer").classList.remove("waiting");
-    byId("viewer").dataset.image = review.images[this.shownIndex];
-    const raters = JSON.stringify([...pens.keys()]);
-    // Only when they change, or a toggle would lose the keyboard's focus.
-    if (raters !== this.raters) byId("raters").replaceChildren(...[...pens].map(([rater, pen]) => this.raterToggle(rater, pen)));
-    this.raters = raters;
-    byId("slices").hidden = !frame.slices;
-    Object.assign(byId("slice"), { max: Math.max(frame.slices - 1, 0), value: frame.slice ?? 0 });
-    byId("slice-name").textContent = `Slice ${frame.slice + 1} of ${frame.slices}`;
+    byId("viewer").dataset.image = this.review.images[view.index];
+    if (this.list.visited.size && !byId("browse").hidden) writeAddress(this.review.images[view.index], this.planes.isVolume && view);
+    this.planes.draw(view, this.followsContours).catch(showProblem);
+    if (isNew && !this.planes.isVolume) this.loadAhead().catch(() => {});
   }
 
-  raterToggle(rater, pen) {
-    const box = element("input", { type: "checkbox", checked: !this.hiddenRaters.has(rater) });
-    box.onchange = () => {
-      this.hiddenRaters[box.checked ? "delete" : "add"](rater);
-      this.draw();
-    };
-    return element("label", { title: pen.name }, box, swatch(pen), element("span", {}, pen.name));
+  // What is on screen stays while the server is away, so that drawing can go on.
+  fail(error) {
+    if (error instanceof NoAnswer) showProblem(error);
+    if (error instanceof NoAnswer && this.settledView()) return;
+    Object.assign(this, { failed: this.list.current, details: null });
+    this.choice.sources = [];
+    this.scene.clear();
+    this.editor.draw();
+    for (const id of ["reasons", "sides"]) rebuild(byId(id), null, () => []);
+    byId("failure-text").textContent = error instanceof NoAnswer ? "This image could not be loaded." : error.message;
+    byId("failure").hidden = false;
+    this.drawControls();
   }
 
-  showVerdict() {
-    const { verdicts, outputs } = this.review;
-    const verdict = verdicts[this.list.current];
-    const accepted = Object.values(verdicts).filter((own) => own.status === "accepted").length;
-    byId("verdict").className = verdict?.status ?? "";
-    byId("verdict").textContent = !verdict ? "" : verdict.status === "flagged" ? "⚑ Flagged" : `✓ Accepted: ${outputs[verdict.output].name}`;
-    byId("download").disabled = !Object.keys(verdicts).length;
-    byId("download").textContent = `Download accepted (${accepted.toLocaleString()})`;
+  async loadAhead() {
+    const index = (this.list.loadedAhead = this.list.neighbour(1));
+    if (index === undefined) return;
+    const details = await request(`images/${index}/details`);
+    const wanted = this.choice.wanted().filter(([key]) => details.sources.some((source) => source.key === key));
+    await Scene.fetch({ ...this.view({ ...details, index }), wanted });
+  }
+
+  drawControls() {
+    this.layers.draw();
+    this.display.draw();
+    this.verdict.draw();
+    this.editor.drawControls(this.details, (source) => this.layers.fullLabel(source));
+  }
+
+  follow(contours) {
+    const { view } = this.scene;
+    this.followsContours = contours;
+    if (!view) return;
+    this.viewer.look(contours ? view.focus : view.box);
+    return this.planes.draw(view, contours);
+  }
+
+  onLook() {
+    this.editor.draw();
+    this.scene.sharpenSoon();
+  }
+
+  // A tap on a contour chooses it. In a volume, one elsewhere moves the other two planes there.
+  onTap(event) {
+    if (!this.settledView()) return;
+    const [line] = this.scene.linesAt(event);
+    if (line) this.choice.choose(line.source.key);
+    else if (this.planes.isVolume) this.planes.aimAt(this.viewer.pointAt(event));
+    this.tap = event;
+    return this.show();
   }
 }

@@ -8,29 +8,22 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export function svgElement(tag, attributes = {}) {
+export function svgElement(tag, attributes = {}, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
   return made;
 }
 
-export function swatch(pen) {
-  const line = element("i");
-  line.style.color = pen.colour;
-  line.style.borderTopStyle = pen.dotted ? "dotted" : pen.dashes.length ? "dashed" : "solid";
-  return line;
+export function picture(source, [x, y, width, height]) {
+  return svgElement("image", { href: source, x, y, width, height, preserveAspectRatio: "none" });
 }
 
-export function picture(frame, source) {
-  return svgElement("image", { href: source, width: frame.width, height: frame.height, preserveAspectRatio: "none" });
+// Only if `content` differs from last time, or a control would lose the keyboard's focus.
+export function rebuild(parent, content, build) {
+  const key = JSON.stringify(content);
+  if (parent.builtFrom !== key) parent.replaceChildren(...build());
+  parent.builtFrom = key;
 }
 
-export function contour(path, pen) {
-  const dashes = pen.dotted ? "2 4" : pen.dashes.join(" ") || "none";
-  const group = svgElement("g", { "stroke-dasharray": dashes, "data-name": pen.name });
-  group.append(
-    svgElement("path", { d: path, stroke: "#000", "stroke-opacity": 0.45, "stroke-width": 3.6 }),
-    svgElement("path", { d: path, stroke: pen.colour, "stroke-width": 1.9 }),
-  );
-  return group;
-}
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -1,60 +1,102 @@
-// Starting the page: its two views, the keyboard, and the ranks as they arrive.
+// Starting the page: its two views, its address and the keyboard.
 
+import { readAddress, writeAddress } from "./address.js";
 import { action, request, showProblem } from "./api.js";
 import { Browse } from "./browse.js";
 import { byId } from "./dom.js";
+import { browseKey, isTaken, styleKey } from "./keys.js";
 import { FindStyle } from "./style.js";
+import { Sync } from "./sync.js";
 
-const POLL_MILLISECONDS = 700;
+const RETRY_MILLISECONDS = 1000;
+const WORDS = {
+  model: { flag: "Flag", flagged: "Flagged" },
+  data: { flag: "Second opinion", flagged: "Second opinion asked" },
+};
+const differ = (a, b) => JSON.stringify(a) !== JSON.stringify(b);
 
-async function start() {
-  const review = await request("review");
-  const browse = new Browse(review);
-  const style = new FindStyle(review, (output) => browse.acceptAs(output));
-  const views = { browse, style };
-  let current = "browse";
+class Page {
+  constructor(review) {
+    const mode = review.method ? "model" : "data";
+    this.review = Object.assign(review, { marks: {}, words: WORDS[mode] });
+    for (const part of document.querySelectorAll("[data-only]")) part.hidden = part.dataset.only !== mode;
+    byId("filter").querySelector("[value=flagged]").textContent = review.method ? "Flagged" : "Second opinion";
+    byId("command").textContent = review.command;
+    this.sync = new Sync(review, this);
+    this.browse = new Browse(review, this.sync);
+    this.style = new FindStyle(review, this.sync, (output) => this.useOutput(output));
+    for (const name of ["browse", "style"]) byId(`tab-${name}`).onclick = action(() => this.open(name));
+    for (const kind of ["pointerdown", "wheel"]) document.addEventListener(kind, () => this.browse.stay());
+    document.addEventListener("keydown", (event) => this.onKey(event));
+    addEventListener("hashchange", action(() => this.follow()));
+  }
 
-  async function open(name) {
-    current = name;
-    for (const view of Object.keys(views)) {
+  async start() {
+    const asked = location.hash;
+    await this.sync.now().catch(showProblem);
+    history.replaceState(null, "", asked || location.pathname);
+    this.follow().catch(showProblem);
+    await this.sync.keepUp();
+  }
+
+  async follow() {
+    const { isStyle, index, missing, ...place } = readAddress(this.review.images);
+    if (missing) showProblem(new Error(`There is no image called “${missing}” in this review.`));
+    const shown = index === undefined ? this.browse.reload() : this.browse.go(index, place);
+    await Promise.all([shown, this.open(isStyle && this.review.method ? "style" : "browse")]);
+  }
+
+  async open(name) {
+    for (const view of ["browse", "style"]) {
       byId(view).hidden = view !== name;
       byId(`tab-${view}`).ariaCurrent = String(view === name);
     }
-    history.replaceState(null, "", name === "style" ? "#style" : `#${browse.list.current}`);
-    if (name === "style") await style.open();
+    const { list } = this.browse;
+    if (name === "browse") return list.visited.size && writeAddress(this.review.images[list.current]);
+    history.replaceState(null, "", "#style");
+    await this.style.open();
   }
-  for (const name of Object.keys(views)) byId(`tab-${name}`).onclick = action(() => open(name));
 
-  document.addEventListener("pointerdown", () => browse.stay());
-  document.addEventListener("wheel", () => browse.stay());
-  document.addEventListener("change", ({ target }) => target.matches("select") && target.blur());
-  document.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input:not([type])")) return;
-    const work = views[current].key(event);
+  useOutput(output) {
+    this.browse.choice.usual = `output-${output}`;
+    this.browse.details = null;
+    return this.browse.reload();
+  }
+
+  onKey(event) {
+    if (event.repeat && event.key === "Enter") return event.preventDefault(); // it would press a button again and again
+    if (event.altKey || isTaken(event)) return;
+    const work = byId("style").hidden ? browseKey(this.browse, event) : styleKey(event);
     if (!work) return;
     event.preventDefault();
-    browse.stay();
+    this.browse.stay();
     action(work)();
-  });
+  }
 
-  let ranked = 0;
-  async function poll(first) {
-    const { ranks, has_masks } = await request(`ranks?start=${ranked}`);
-    ranked += ranks.length;
-    const total = review.images.length;
-    byId("progress").textContent = ranked < total ? `Ranking: ${ranked.toLocaleString()} of ${total.toLocaleString()}` : `${review.method} · ${review.structures.join(", ")}`;
-    byId("drawn-row").hidden = !has_masks;
-    if (ranks.length || first) await browse.addRanks(ranks).catch(showProblem);
-    if (current === "style" && !style.style.questions.length) await style.open();
+  onRanks(ranks) {
+    this.browse.addRanks(ranks);
+    if (!byId("style").hidden && !this.review.style.questions.length) this.style.open().catch(showProblem);
   }
-  const asked = location.hash.slice(1);
-  await poll(true);
-  if (asked === "style") await open("style");
-  else if (/^\d+$/.test(asked) && Number(asked) < review.images.length) await browse.go(Number(asked)).catch(showProblem);
-  for (;;) {
-    await new Promise((resume) => setTimeout(resume, POLL_MILLISECONDS));
-    await poll(false).catch(showProblem);
+
+  onChange(before) {
+    const [{ browse, review }, index] = [this, this.browse.list.current];
+    browse.list.draw();
+    browse.drawControls();
+    if (differ(before.marks[index], review.marks[index]) || before.has_masks !== review.has_masks) browse.reload();
+    if (!byId("style").hidden && differ(before.style, review.style)) this.style.draw().catch(showProblem);
   }
+
+  onBack() {
+    this.browse.editor.edits.send();
+    this.browse.reload();
+    if (!byId("style").hidden) this.style.open().catch(showProblem);
+  }
+}
+
+async function start() {
+  const review = await request("page").catch(showProblem);
+  if (!review) return setTimeout(start, RETRY_MILLISECONDS);
+  await new Page(review).start();
 }
 
 action(start)();

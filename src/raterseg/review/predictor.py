@@ -1,0 +1,92 @@
+"""All that a review asks of a model. A review without one never loads torch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from raterseg.arrays import Floats, Mask, Shape, some_values
+from raterseg.data.structures import Structures
+from raterseg.io.image import Image
+
+if TYPE_CHECKING:
+    from raterseg.model.model import Model
+    from raterseg.model.prediction import Prediction
+
+_MOST_OFFERED = 9
+
+
+class ReviewedModel:
+    """Its outputs go by number: 0 is the consensus, and the variants follow."""
+
+    def __init__(self, model: "Model") -> None:
+        self._model, card = model, model.card
+        self.method, self.structures, self.spread = model.method, card.structures, model.spread
+        self.variants: tuple[str | None, ...] = (None, *model.variants)
+        self.names = [output.name for output in card.outputs]
+        self.fingerprint, self.is_volumetric = model.fingerprint, model.is_volumetric
+        self.apply_exif, self.plane = card.preprocessing.apply_exif, card.preprocessing.plane
+        self.offered = self._offered()
+
+    def find_images(self, location: Path) -> dict[Path, str]:
+        from raterseg.model.inputs import find_images
+
+        return find_images(location, self.is_volumetric)
+
+    def read(self, path: Path) -> Image:
+        return self._model.read(path)
+
+    def window(self, image: Image) -> tuple[float, float] | None:
+        """The intensities that the model tells apart, where it does not take them all."""
+        window = self._model.card.preprocessing.intensities
+        if window == "percentiles":
+            return tuple(np.percentile(some_values(image.values), [0.5, 99.5]).tolist())
+        return None if isinstance(window, str) else window
+
+    def predict(self, image: Image) -> "Predicted":
+        return Predicted(next(self._model.predictor.predict_all([image])), self.structures, self.variants)
+
+    def save_as(self, folder: Path, name: str, variant: str) -> None:
+        self._model.with_personal_style(name, variant).save(folder)
+
+    def _offered(self) -> list[str]:
+        """The styles to pick from: all of them, or of a great many some from the smallest to the largest."""
+        card = self._model.card
+        variants = list(card.trained_variants)
+        if len(variants) <= _MOST_OFFERED:
+            return variants
+        variants.sort(key=lambda name: sum(habit.area or 0 for habit in card.habits if habit.variant == name))
+        return [variants[round(index)] for index in np.linspace(0, len(variants) - 1, _MOST_OFFERED)]
+
+
+class Predicted:
+    def __init__(self, prediction: "Prediction", structures: Structures, variants: tuple[str | None, ...]) -> None:
+        self._prediction, self._structures, self._variants = prediction, structures, variants
+
+    @property
+    def disagreement(self) -> float:
+        return self._prediction.disagreement
+
+    @property
+    def is_empty(self) -> bool:
+        return self._prediction.is_empty
+
+    @property
+    def most_disputed_slice(self) -> int:
+        return self._prediction.most_disputed_slice
+
+    @property
+    def uncertainty(self) -> Floats:
+        return self._prediction.uncertainty
+
+    def preview(self, shape: Shape, index: int) -> "Predicted":
+        """One slice of the model's plane, at any size."""
+        return Predicted(self._prediction.preview(shape, index), self._structures, self._variants)
+
+    def masks(self, output: int, looseness: float = 0) -> Mask:
+        """`looseness` is added to the log odds of being inside."""
+        if not looseness:
+            return self._prediction.masks(self._variants[output])
+        inside = self._prediction.probabilities(self._variants[output])
+        raised = inside * np.float32(np.exp(looseness))
+        return self._structures.decide(raised / (raised + (1 - inside)))
