@@ -13,6 +13,15 @@ from tests.helpers import write_csv
 
 SHAPE = (6, 20, 24)
 SPACINGS = [(3, 1, 1), (2, 0.8, 1.2), (3, 1.25, 0.9)]
+POSES = {
+    "axial": ([1, 0, 0, 0, 1, 0], [0, 0, 2]),
+    "feet-first": ([-1, 0, 0, 0, 1, 0], [0, 0, -2]),
+    "prone": ([-1, 0, 0, 0, -1, 0], [0, 0, 2]),
+    "sagittal": ([0, 1, 0, 0, 0, -1], [-2, 0, 0]),
+    "oblique": ([0.8, 0.6, 0, -0.48, 0.64, 0.6], [0.72, -0.96, 1.6]),
+    "tilted": ([1, 0, 0, 0, 0.96, -0.28], [0, 0, 2]),
+}
+"""A series' orientation, and the step from slice to slice."""
 
 
 def ball(radius=6.0, shape=SHAPE, centre=None, spacing=(2, 1, 1)):
@@ -64,18 +73,24 @@ def dicom_slice(pixels, **tags):
     return file
 
 
-def save_series(folder, voxels, **tags):
-    """Slices 2 mm apart, under file names and instance numbers in no order. Gives them by position."""
+def save_series(folder, voxels, positions=None, **tags):
+    """Slices 2 mm apart unless their `positions` are given, under file names and instance numbers in no order. Gives them by position."""
     folder.mkdir(parents=True, exist_ok=True)
     shared = {name: generate_uid() for name in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")}
     shared |= {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [0.5, 0.8], "SliceThickness": 2, **tags}
     slices = []
     for place, number in enumerate(np.random.default_rng(1).permutation(len(voxels)).tolist()):
-        slices.append(
-            dicom_slice(voxels[place], ImagePositionPatient=[-9, 4, 2 * place - 30], InstanceNumber=number, **shared)
-        )
+        position = [-9, 4, 2 * place - 30] if positions is None else np.round(positions[place], 6).tolist()
+        slices.append(dicom_slice(voxels[place], ImagePositionPatient=position, InstanceNumber=number, **shared))
         slices[-1].save_as(folder / f"IM{number}", enforce_file_format=True)
     return slices
+
+
+def save_posed_series(folder, voxels, pose, **tags):
+    """A series in one of `POSES`."""
+    orientation, step = POSES[pose]
+    positions = np.add([-9, 4, -30], np.outer(range(len(voxels)), step))
+    return save_series(folder, voxels, positions, ImageOrientationPatient=orientation, **tags)
 
 
 def save_segmentation(path, slices, segments, creator="Ann", kind="BINARY"):

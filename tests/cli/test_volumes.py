@@ -7,6 +7,7 @@ import SimpleITK
 
 import raterseg
 from raterseg import RatersegError
+from raterseg.io.segmentations.predictions import read_named_masks
 from tests.helpers import TINY, noise, read_csv
 from tests.volumes import assert_same_grid, ball, itk_array, save_nifti, save_series, write_volumes
 
@@ -76,6 +77,29 @@ def test_a_dicom_series_is_predicted_as_one_volume(model, study, tmp_path):
     save_series(tmp_path / "1.2.840", itk_array(study / "images/0.nii.gz"))
     assert raterseg.predict_folder(model, tmp_path / "1.2.840", tmp_path / "out") == 1
     assert itk_array(tmp_path / "out/consensus/1.2.840.nii.gz").any()
+
+
+@pytest.mark.parametrize("format", ["rtstruct", "dicom-seg", "seg.nrrd"])
+def test_predictions_in_each_format_hold_the_same_voxels_and_are_automatic(model, study, tmp_path, cli, format):
+    series = tmp_path / "series"
+    save_series(series, itk_array(study / "images/0.nii.gz"), PixelSpacing=[1, 1])
+    model.save(tmp_path / "model")
+    result = cli("predict", tmp_path / "model", series, "-o", tmp_path / "out", "--format", format, "--samples", 1)
+    assert (result.code, result.err.count("Warning")) == (0, 0)
+    prediction, suffix = model.predict(series), ".seg.nrrd" if format == "seg.nrrd" else ".dcm"
+    for output in ("consensus", "wide"):
+        path = tmp_path / "out" / output / f"series{suffix}"
+        assert prediction.masks(output).any()
+        assert np.array_equal(read_named_masks(path, prediction.grid, model.structures), prediction.masks(output))
+        assert b"AUTOMATIC" in path.read_bytes()
+        assert b"SEMIAUTOMATIC" not in path.read_bytes()
+    assert (tmp_path / f"out/samples/1/series{suffix}").is_file()
+
+
+def test_dicom_results_of_other_images_are_refused_before_any_work(model, study, tmp_path):
+    with pytest.raises(RatersegError, match=r"(?s)0\.nii\.gz: is not DICOM.*format='seg\.nrrd'"):
+        raterseg.predict_folder(model, study / "images", tmp_path / "out", format="rtstruct")
+    assert not (tmp_path / "out").exists()
 
 
 def test_styles_are_found_and_classified_in_volumes(study):

@@ -29,6 +29,7 @@ def predict(
     samples: Annotated[int, Option(min=0, help="Also write this many plausible masks.")] = 0,
     spread: arg.Spread = 1.0,
     coco: arg.Coco = False,
+    format: Annotated[str | None, Option(help="Write the masks as rtstruct, dicom-seg or seg.nrrd.")] = None,
     seed: arg.Seed = 0,
     resume: arg.Resume = False,
     shard: Annotated[
@@ -58,6 +59,7 @@ def predict(
         samples=samples,
         seed=seed,
         coco=coco,
+        format=format,
         resume=resume,
         shard=share,
         verbose=not quiet and (beside == 1 or share[0] == 1),
