@@ -52,7 +52,7 @@ def test_a_turned_image_is_reported_and_can_be_left_unturned(tmp_path):
         raterseg.load_dataset(tmp_path)
     (tmp_path / "dataset.toml").write_text("[images]\napply_exif = false")
     data = raterseg.load_dataset(tmp_path)
-    assert np.array_equal(data.read_image(data.cases[0])[..., 0], pixels(tmp_path / "a.jpg"))
+    assert np.array_equal(data.read_image(data.cases[0]).values[0], pixels(tmp_path / "a.jpg"))
 
 
 def test_a_stack_is_not_taken_for_its_first_slice(tmp_path):

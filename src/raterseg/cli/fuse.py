@@ -1,5 +1,6 @@
 """`raterseg fuse`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -14,6 +15,12 @@ def fuse(
     output: Output,
     method: Annotated[str, Option(help="majority, mean, union, intersection, staple or staple-pooled.")] = "majority",
     exclude: Exclude = None,
+    decisions: Annotated[
+        Path | None, Option(metavar="DIR", help="Apply what was decided in this folder of `raterseg review`.")
+    ] = None,
+    format: Annotated[
+        str | None, Option(help="rtstruct, dicom-seg or seg.nrrd: one file per image, with named structures.")
+    ] = None,
     coco: Coco = False,
     resume: Resume = False,
     skip_bad: SkipBad = False,
@@ -26,6 +33,14 @@ def fuse(
 
     dataset = open_dataset(data, "skip" if skip_bad else "defer", invert_masks, resize_masks, not quiet)
     manifest = raterseg.fuse(
-        dataset, output, method=method, exclude=exclude, coco=coco, resume=resume, verbose=not quiet
+        dataset,
+        output,
+        method=method,
+        exclude=exclude,
+        decisions=decisions,
+        format=format,
+        coco=coco,
+        resume=resume,
+        verbose=not quiet,
     )
     terminal.say(f"Fused by {method}. Manifest: {manifest}")

@@ -1,11 +1,12 @@
 """From rows to a Dataset: every file is opened once, and all problems are reported in one go."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from raterseg.data.cases import UnusedMask
 from raterseg.data.channels import background_channel
 from raterseg.data.checking import CheckedCase, FileCheck
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
@@ -50,6 +51,7 @@ def assemble(
     masks = [pair for case in checked.values() for pair in case.masks]
 
     problems, deferred = check.problems, []
+    opened = checked
     whole = {name: case for name, case in checked.items() if len(case.masks) == len(case.rows) > 0}
     # Input that gave no row could belong to any image, so none could be called whole.
     if bad_files == "defer" and whole and not (problems.mismatches or broken):
@@ -81,6 +83,8 @@ def assemble(
         {name: _why_left_out(checked.get(name)) for name in images if name not in cases},
         ratios=config.ratios,
         on_label=meaning.on_label,
+        unused=tuple(_unused(images, opened, cases, problems.reasons | meaning.skipped, config)),
+        skipped=tuple(broken),
     )
     notes += spelling_notes(data)
     for note in notes:
@@ -159,6 +163,26 @@ def _annotation(pieces: Sequence[Row], meaning: Meaning) -> Annotation:
         row.piece,
         tuple(_annotation([piece], meaning) for piece in pieces[1:]),
     )
+
+
+def _unused(
+    images: Mapping[str, list[Row]],
+    checked: Mapping[str, CheckedCase],
+    cases: Mapping[str, Case],
+    reasons: Mapping[Row, str],
+    config: DatasetConfig,
+) -> Iterator[UnusedMask]:
+    for name, rows in images.items():
+        masks = cases[name].annotations if name in cases else ()
+        used = {id(piece.source) for mask in masks for piece in mask.pieces}
+        otherwise = "another piece of its mask cannot be used" if masks else "its image is left out"
+        gone = {row: f"{CONFIG_NAME} leaves out its structure" for row in rows if not is_asked_for(row, config)}
+        gone |= {
+            row: reasons.get(row, otherwise) for row in checked[name].rows if row in reasons or id(row.mask) not in used
+        }
+        for row, reason in gone.items():
+            files = (file,) if (file := file_of(row.mask)) else ()
+            yield UnusedMask(name, row.mask_name, files, row.rater, row.structure, reason)
 
 
 def _why_left_out(case: CheckedCase | None) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from raterseg.arrays import Shape
 from raterseg.data.manifest import NoImage
 from raterseg.data.reading import Reading
 from raterseg.io.digest import digest
 from raterseg.io.grids import Grid
-from raterseg.io.sources import Source
+from raterseg.io.sources import Source, file_of
 
 UNKNOWN = "(unknown)"
 
@@ -35,6 +36,10 @@ class Annotation:
         return self, *self.further_pieces
 
     @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(filter(None, (file_of(piece.source) for piece in self.pieces))))
+
+    @property
     def digest(self) -> str:
         """Of its labels. For a large volume this takes a moment, the first time."""
         checksums = [piece.reading.digest for piece in self.pieces]
@@ -43,6 +48,18 @@ class Annotation:
     def covers(self, structure: int) -> bool:
         """Whether it gives an opinion on the structure."""
         return self.structure in (None, structure) and structure not in self.not_drawn
+
+
+@dataclass(frozen=True, slots=True)
+class UnusedMask:
+    """A mask that was given, and is not in the data set."""
+
+    case: str
+    name: str
+    files: tuple[Path, ...]
+    rater: str | None
+    structure: str | None
+    reason: str
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -24,7 +24,7 @@ class UnusableMasksError(RatersegError):
     """Some masks do not fit the meaning of the rest. The rest may be fine."""
 
     def __init__(self, heading: str, problems: Mapping[Row, str], fix: str) -> None:
-        self.rows, self.lines = set(problems), [f"{row.where}: {row.mask_name} {why}" for row, why in problems.items()]
+        self.rows, self.lines = problems, [f"{row.where}: {row.mask_name} {why}" for row, why in problems.items()]
         super().__init__(
             str(listed(heading, self.lines, f"{fix} Or leave them out with {argument('skip_bad', True)}."))
         )

@@ -1,20 +1,23 @@
 """Dataset, Case and Annotation."""
 
+import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import SupportsIndex, overload
 
 import numpy as np
 
 from raterseg.arrays import Array, Mask
-from raterseg.data.cases import UNKNOWN, Annotation, Case
-from raterseg.data.manifest import column_name
+from raterseg.data.cases import UNKNOWN, Annotation, Case, UnusedMask
+from raterseg.data.items import AnnotatedImage
+from raterseg.data.manifest import SPLITS, column_name
 from raterseg.data.masks import MaskReader
 from raterseg.data.ratios import Ratio
 from raterseg.data.structure_masks import StructureMasks, read_structures
 from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, counted, some, unknown
+from raterseg.errors import RatersegError, counted, some, unknown, warn
 from raterseg.io.formats import load_image
 from raterseg.io.image import Image
 from raterseg.io.names import respelt
@@ -24,7 +27,16 @@ __all__ = ["UNKNOWN", "Annotation", "Case", "Dataset", "natural_order", "rater_i
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Images and their masks, checked and ready to read. Make one with `load_dataset` or `dataset_from_arrays`."""
+    """Images and their masks, checked and ready to read. Make one with `load_dataset` or `dataset_from_arrays`.
+
+    It is a sequence of `AnnotatedImage`. An image is taken by its number or its name, and a slice is a data set.
+
+    Example:
+        >>> import numpy as np, raterseg
+        >>> data = raterseg.dataset_from_arrays(np.zeros((2, 4, 4)), [{"ann": np.eye(4)}, {"bob": np.tri(4)}])
+        >>> [(item.name, item.raters, int(item.masks.sum())) for item in data]
+        [('image-0', ('ann',), 4), ('image-1', ('bob',), 10)]
+    """
 
     cases: tuple[Case, ...]
     reader: MaskReader
@@ -41,9 +53,33 @@ class Dataset:
     ratios: tuple[Ratio, ...] = ()
     on_label: int = 255
     """The label that the masks use for inside, where each file holds one structure."""
+    unused: tuple[UnusedMask, ...] = ()
+    skipped: tuple[str, ...] = ()
+    """What is wrong with the skipped input that belongs to no known image, such as a damaged export."""
 
     def __len__(self) -> int:
         return len(self.cases)
+
+    def __iter__(self) -> Iterator[AnnotatedImage]:
+        return (AnnotatedImage(self, case) for case in self.cases)
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> AnnotatedImage: ...
+
+    @overload
+    def __getitem__(self, key: slice) -> "Dataset": ...
+
+    def __getitem__(self, key: SupportsIndex | str | slice) -> "AnnotatedImage | Dataset":
+        if isinstance(key, slice):
+            return self.with_cases(self.cases[key])
+        if isinstance(key, str):
+            names = [case.name for case in self.cases]
+            if (name := respelt([key], names)[0]) not in names:
+                raise KeyError(str(unknown("image", key, names)))
+            key = names.index(name)
+        if not -len(self) <= operator.index(key) < len(self):
+            raise IndexError(f"There is no image {key}: the data set has {counted(len(self), 'image')}.")
+        return AnnotatedImage(self, self.cases[key])
 
     def __repr__(self) -> str:
         unnamed = sum(annotation.rater is None for annotation in self.annotations)
@@ -160,11 +196,35 @@ class Dataset:
         return replace(self, cases=tuple(cases))
 
     def subset(self, split: str) -> "Dataset":
+        """Take the images of one split.
+
+        Args:
+            split: train, val or test. Any other name gives a warning.
+
+        Returns:
+            A data set, which is empty if no image is in that split.
+
+        Example:
+            >>> import numpy as np, raterseg
+            >>> data = raterseg.dataset_from_arrays(np.zeros((1, 4, 4)), [np.eye(4)], splits=["train"])
+            >>> len(data.subset("train")), len(data.subset("val"))
+            (1, 0)
+        """
+        if split not in (*SPLITS, None):
+            sizes = ", ".join(f"{sum(case.split == name for case in self.cases):,} in {name}" for name in SPLITS)
+            warn(f"{unknown('split', str(split), SPLITS)} The subset is empty. Of the images, there are {sizes}.")
         return self.with_cases(case for case in self.cases if case.split == split)
 
-    def without(self, annotations: Iterable[Annotation]) -> "Dataset":
+    def unused_mask(self, case: Case, mask: Annotation, reason: str) -> UnusedMask:
+        structure = None if mask.structure is None else self.structures.names[mask.structure]
+        return UnusedMask(case.name, mask.name, mask.files, mask.rater, structure, reason)
+
+    def without(self, annotations: Iterable[Annotation], reason: str = "it was excluded") -> "Dataset":
         """Leave out these masks, and the images that then have none."""
         gone = set(annotations)
+        unused = [
+            self.unused_mask(case, mask, reason) for case in self.cases for mask in case.annotations if mask in gone
+        ]
         kept = [
             replace(case, annotations=tuple(mask for mask in case.annotations if mask not in gone))
             for case in self.cases
@@ -173,7 +233,7 @@ class Dataset:
         if self.cases and not result.cases:
             raise RatersegError(f"{self.origin}: every mask is excluded. Exclude fewer.")
         emptied = {case.name: "all its masks are excluded" for case in kept if not case.annotations}
-        return replace(result, left_out={**self.left_out, **emptied})
+        return replace(result, left_out={**self.left_out, **emptied}, unused=(*self.unused, *unused))
 
     def only(self, annotations: Iterable[Annotation]) -> "Dataset":
         return self.without(set(self.annotations) - set(annotations))

@@ -1,11 +1,13 @@
-"""`--exclude FILE`: a list of masks to leave out."""
+"""Leaving masks out: those that `--exclude` lists, and those that a review has excluded or replaced."""
 
 import os
 from collections import defaultdict
 from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
 
 from raterseg.data.dataset import Annotation, Case, Dataset
+from raterseg.data.decisions import is_settled, with_decisions
 from raterseg.data.manifest import column_name
 from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.io.names import PathFinder
@@ -13,12 +15,46 @@ from raterseg.io.sources import SUFFIXES, file_of
 from raterseg.io.tables import read_table
 from raterseg.io.text import read_text
 
+PathLike = str | os.PathLike[str]
 
-def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dataset:
-    """Leave out the masks in a CSV file's `mask` column, or in a plain list with one to a line."""
+
+def without_listed(data: Dataset, listing: PathLike | None) -> Dataset:
+    return chosen_masks(data, listing, None)
+
+
+def chosen_masks(data: Dataset, listing: PathLike | None, review: PathLike | None) -> Dataset:
+    """Apply a review's decisions, and leave out the listed masks. The list may name masks that the review replaced."""
+    # A review copies annotations, but not their readings.
+    readings = {mask.reading for mask in _listed(data, Path(listing))} if listing is not None else set()
+    decided = data if review is None else _with_reasons(data, with_decisions(data, review))
     if listing is None:
-        return data
-    path = Path(listing)
+        return decided
+    excluded = [mask for mask in decided.annotations if mask.reading in readings]
+    if excluded and len(excluded) == len(decided.annotations):
+        raise RatersegError(f"{listing}: lists every mask. Give only those to leave out, as an audit's redo.csv does.")
+    result = decided.without(excluded, f"it is listed in {Path(listing).name}")
+    emptied = [name for name in result.left_out if name not in decided.left_out]
+    also = f" That leaves no mask on {counted(len(emptied), 'image')} ({some(emptied)})." if emptied else ""
+    warn(f"Left out {counted(len(excluded), 'mask')} listed in {listing}.{also}")
+    return result
+
+
+def _with_reasons(before: Dataset, after: Dataset) -> Dataset:
+    kept = {mask.reading for mask in after.annotations}
+    settled = {case.name: mask for case in after.cases for mask in case.annotations if is_settled(mask)}
+
+    def reason(case: Case, mask: Annotation) -> str:
+        structures = filter(mask.covers, range(len(before.structures)))
+        if case.name in settled and all(map(settled[case.name].covers, structures)):
+            return "the review settled on another mask in its place"
+        return "it was excluded in the review"
+
+    gone = [(case, mask) for case in before.cases for mask in case.annotations if mask.reading not in kept]
+    return replace(after, unused=(*before.unused, *(before.unused_mask(*pair, reason(*pair)) for pair in gone)))
+
+
+def _listed(data: Dataset, path: Path) -> set[Annotation]:
+    """The masks in a CSV file's `mask` column, or in a plain list with one to a line."""
     location = (data.location or Path()).absolute()
     finder = PathFinder(location if location.is_dir() else location.parent)
     known: dict[object, list[tuple[Case, Annotation]]] = defaultdict(list)
@@ -42,13 +78,7 @@ def without_listed(data: Dataset, listing: str | os.PathLike[str] | None) -> Dat
             problems,
             "Spell each mask as the manifest does, or delete the line.",
         )
-    if excluded and len(excluded) == len(data.annotations):
-        raise RatersegError(f"{path}: lists every mask. Give only those to leave out, as an audit's redo.csv does.")
-    result = data.without(excluded)
-    emptied = [name for name in result.left_out if name not in data.left_out]
-    also = f" That leaves no mask on {counted(len(emptied), 'image')} ({some(emptied)})." if emptied else ""
-    warn(f"Left out {counted(len(excluded), 'mask')} listed in {path}.{also}")
-    return result
+    return excluded
 
 
 def _structure(data: Dataset, mask: Annotation) -> str:

@@ -54,7 +54,7 @@ def open_dataset(
     else:
         layout = find_layout([location])
         location, rows, config = layout.root, layout.rows, layout.config
-        unplaced, broken = layout.unplaced, []
+        unplaced, broken = layout.unplaced, layout.broken
         unused = {name: why for name, why in unplaced.items() if name.lower().endswith(SUFFIXES)}
         left = f" Not used: {counted(len(unplaced), 'file')} ({some(unplaced)})." if unplaced else ""
         warn(f"{location} has no manifest, and was read as {layout.reading}.{left} `raterseg scan` shows the details.")

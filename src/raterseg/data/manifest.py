@@ -30,6 +30,7 @@ _SPLITS = {
     "val": ("val", "valid", "validation", "validate", "dev"),
     "test": ("test", "testing"),
 }
+SPLITS = tuple(_SPLITS)
 
 
 class NoImage(Derived):
@@ -81,8 +82,9 @@ def find_manifest(location: Path) -> Path | None:
 
 def write_manifest(path: Path, rows: Sequence[Mapping[str, str | None]]) -> None:
     """Without the columns that are blank throughout."""
-    columns = [column for column in rows[0] if any(row[column] for row in rows)]
-    write_table(path, columns, ([row[column] or "" for column in columns] for row in rows))
+    known = dict.fromkeys(column for row in rows for column in row)
+    columns = [column for column in known if any(row.get(column) for row in rows)]
+    write_table(path, columns, ([row.get(column) or "" for column in columns] for row in rows))
 
 
 def path_text(file: Path, folder: Path) -> str:

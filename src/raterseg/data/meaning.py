@@ -25,6 +25,8 @@ class Meaning:
     """The structures on which each rater's label maps give no opinion."""
     on_label: int
     notes: list[str]
+    skipped: dict[Row, str]
+    """The masks that do not fit the rest, with the reason."""
 
 
 def settle_meaning(
@@ -42,6 +44,7 @@ def settle_meaning(
     notes = [*palette_notes, *name_notes, *value_notes]
     for note in notes:  # before any refusal, as they may name its cause
         warn(note)
+    skipped: dict[Row, str] = {}
     while True:
         try:
             reader = choose_reader(origin, masks, config, value_names.names)
@@ -50,6 +53,7 @@ def settle_meaning(
             masks = [(row, facts) for row, facts in masks if row not in error.rows]
             if not (skip_bad and masks):
                 raise
+            skipped |= error.rows
             warn(str(listed(f"Skipped {counted(len(error.lines), 'mask')}:", error.lines)))
     check_settings(origin, rows, reader.structures.names, config)
     reader = with_chosen_structures(reader, config)
@@ -57,4 +61,4 @@ def settle_meaning(
     later += unused_structure_notes(masks, reader, absent, config)
     for note in later:
         warn(note)
-    return Meaning(reader, dict(masks), absent, shared_on_label(masks, reader), notes + later)
+    return Meaning(reader, dict(masks), absent, shared_on_label(masks, reader), notes + later, skipped)

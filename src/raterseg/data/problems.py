@@ -22,6 +22,8 @@ class Problems:
     broken: list[str] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)
     """Of masks with their image's size or grid."""
+    reasons: dict[Row, str] = field(default_factory=dict)
+    """Why each mask cannot be used."""
     _fixes: dict[str, None] = field(default_factory=dict)
     _readable: Surveyed = field(default_factory=list)
     _rotated: list[str] = field(default_factory=list)
@@ -37,6 +39,7 @@ class Problems:
         self.broken.append(f"{row.where}: {_image_name(row)}: {cause}")
 
     def add_unreadable_mask(self, row: Row, error: UnreadableError, image: ImageFacts | None) -> None:
+        self.reasons[row] = error.cause
         if not (image and isinstance(error, GridError)):
             self.broken.append(f"{row.where}: {_mask_name(row)}: {error.cause}")
             return
@@ -58,6 +61,7 @@ class Problems:
                 self._stretched.append(row.mask_name)
             return True
         sizes = f"{_about(row)} is {size_text(mask.shape)} but {_image_name(row)} is {size_text(shape)}"
+        self.reasons[row] = f"is {size_text(mask.shape)}, and its image is {size_text(shape)}"
         self.mismatches.append(sizes + ": it is transposed or turned" * is_transposed)
         if not is_transposed:
             self._suggest_resizing()

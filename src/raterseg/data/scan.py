@@ -19,6 +19,7 @@ from raterseg.errors import RatersegError, counted
 from raterseg.io.names import safe_names
 from raterseg.io.output import check_output_folder
 from raterseg.io.pictures import read_image, write_image
+from raterseg.io.results import mark_as_results
 from raterseg.io.sources import Source
 from raterseg.io.volumes import OnGrid
 
@@ -97,7 +98,7 @@ def describe(layout: Layout) -> list[str]:
 def accept(layout: Layout, output: PathLike | None, skip_bad: bool, invert: bool, resize: bool, verbose: bool) -> Scan:
     """Check the files as every other command will, and only then write."""
     config = layout.config.with_flags(invert, resize)
-    data = assemble(layout.rows, config, layout.root, "skip" if skip_bad else "refuse", verbose)
+    data = assemble(layout.rows, config, layout.root, "skip" if skip_bad else "refuse", verbose, layout.broken)
     check_splits(data)
     if output is not None:
         _write(Path(output), data, config)
@@ -117,6 +118,7 @@ def _write(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
         isinstance(source, Path | OnGrid | NoImage) for source in (*masks, *(case.source for case in data.cases))
     ):
         check_output_folder(derived)
+        mark_as_results(derived)
     folders = safe_names([*data.raters, *data.structures.names])
     rows = [row for case in data.cases for row in _case_rows(manifest, data, case, folders)]
     if config != DatasetConfig() and not settings.exists():

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from raterseg.data.dataset import Dataset
+from raterseg.data.manifest import SPLITS as SPLITS
 from raterseg.data.manifest import Row
 from raterseg.errors import RatersegError, listed
 
-SPLITS = ("train", "val", "test")
 _FEWEST_TO_DIVIDE = 3
 
 

@@ -1,22 +1,28 @@
 """`fuse`: one mask per image, with a manifest of the result."""
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from raterseg.data.dataset import Case, Dataset
-from raterseg.data.exclusions import without_listed
+from raterseg.data.decisions import MODEL_LABELLED, is_settled
+from raterseg.data.exclusions import chosen_masks
 from raterseg.data.load import DataLike, open_dataset
 from raterseg.data.manifest import MANIFEST_NAME
-from raterseg.data.outputs import FUSION_NAME
+from raterseg.data.outputs import FUSION_NAME, check_format
 from raterseg.data.splits import check_splits
-from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, argument, counted, listed, some, warn
+from raterseg.errors import RatersegError, argument, counted, listed
 from raterseg.fusion.merging import Merged, merge
+from raterseg.fusion.provenance import write_provenance
+from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import Rule, check_method, make_rule
+from raterseg.fusion.shortfalls import shrunk_structures, warn_of_left_out, warn_of_shrunk
 from raterseg.fusion.writing import FusedFolder
 from raterseg.io.digest import digest
 from raterseg.io.journal import Journal
@@ -26,38 +32,80 @@ from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
 from raterseg.progress import tracked
 
 FORMAT_VERSION = 1
-_LITTLE = 0.5
-"""Of the smallest mask that went in."""
+PathLike = str | os.PathLike[str]
 
 
 def fuse(
     data: DataLike,
-    output: str | os.PathLike[str],
+    output: PathLike,
     *,
     method: str = "majority",
-    exclude: str | os.PathLike[str] | None = None,
+    exclude: PathLike | None = None,
+    decisions: PathLike | None = None,
+    format: str | None = None,
     coco: bool = False,
     resume: bool = False,
     verbose: bool = False,
 ) -> Path:
-    """Write each image's fused mask into a new or empty folder, and return the path of its manifest.
+    """Write each image's fused mask, with a record of the masks that it came from.
 
-    `method` is majority, mean, union, intersection, staple or staple-pooled. `exclude` lists masks to leave out.
-    With `coco`, the masks are also written as `coco.json`. An image with an unreadable file is passed over, and
-    reported in one error at the end.
+    An image with an unreadable file is passed over, and reported in one error at the end.
+
+    Args:
+        data: A `Dataset`, or a path that `load_dataset` takes.
+        output: A new or empty folder.
+        method: majority, mean, union, intersection, staple or staple-pooled.
+        exclude: A file that lists masks to leave out, such as an audit's `redo.csv`.
+        decisions: The folder of a review. The masks that it accepted are written as they are.
+        format: rtstruct, dicom-seg or seg.nrrd. By default pictures are PNG, and volumes are NIfTI.
+        coco: Whether to write the masks as `coco.json` too.
+        resume: Whether to go on with an interrupted run in the folder.
+        verbose: Whether to show progress.
+
+    Returns:
+        The path of the fused data set's manifest.
+
+    Example:
+        >>> import tempfile, numpy as np, raterseg
+        >>> masks = {"ann": np.tri(4, k=-1), "bob": np.tri(4), "cy": np.tri(4, k=1)}
+        >>> data = raterseg.dataset_from_arrays([np.zeros((4, 4), np.uint8)], [masks])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     print(raterseg.load_dataset(raterseg.fuse(data, folder))[0].masks.sum())
+        10
     """
+    return run_fusion(data, output, method, exclude, decisions, format, coco, resume, verbose)
+
+
+def run_fusion(
+    data: DataLike,
+    output: PathLike,
+    method: str = "majority",
+    exclude: PathLike | None = None,
+    decisions: PathLike | None = None,
+    format: str | None = None,
+    coco: bool = False,
+    resume: bool = False,
+    verbose: bool = False,
+    refinement: Callable[[Dataset, Rule], Refinement] | None = None,
+) -> Path:
+    """`refinement` is called once, after every check, with the masks that will be fused."""
     folder = Path(output)
     check_method(method)
     loaded = data if isinstance(data, Dataset) else open_dataset(data, "defer", verbose=verbose)
-    dataset = without_listed(loaded, exclude)
+    if not loaded.cases:
+        raise RatersegError(f"{loaded.origin}: there is no image to fuse. Give a data set, or a split, that has some.")
+    dataset = chosen_masks(loaded, exclude, decisions)
     check_splits(dataset)
     rule = make_rule(method, dataset)
     if coco and (rule.soft or dataset.dimensions != 2):
         raise RatersegError(f"COCO holds neither soft masks nor volumes. Drop {argument('coco', True)}.")
     if coco:
         dataset.require_images(argument("coco", True))
+    images = (case.source for case in dataset.cases)
+    check_format(format, images, dataset.structures.names, volumetric=dataset.dimensions == 3, soft=rule.soft)
     with sole_writer(folder):
-        _run(FusedFolder(folder, dataset, rule.soft), rule, {"method": method, "coco": coco}, resume, verbose)
+        files = FusedFolder(folder, dataset, rule.soft, format)
+        _Run(files, method, rule, coco, refinement(dataset, rule) if refinement else None).finish(resume, verbose)
     if dataset.unreadable:
         raise listed(
             f"{counted(len(dataset.unreadable), 'file')} could not be read; {counted(len(dataset), 'image')} fused.",
@@ -68,83 +116,81 @@ def fuse(
     return folder / MANIFEST_NAME
 
 
-def _run(files: FusedFolder, rule: Rule, job: dict[str, Any], resume: bool, verbose: bool) -> None:
-    folder, data, layout = files.folder, files.data, files.layout
-    cases = {case.name: case for case in data.cases}
-    # A pooled rule's result for each image depends on all the others.
-    context = digest((layout.content, data.reader.content, rule.reliability))
-    context += f" {files.on_label}" if files.on_label != 255 else ""
-    stamps = {name: f"{case.digest} {case.masks_digest} {context}" for name, case in cases.items()}
-    journal = Journal(folder, FUSION_NAME, job, stamps | dict.fromkeys(data.unreadable, "unreadable"), resume)
-    if journal.was_finished:
-        return
-    to_do = [cases[name] for name in journal.to_do() if name in cases]
-    for case in tracked(to_do, "Fusing", len(to_do), verbose):
-        journal.add(case.name, _write_case(files, case, merge(data, case, rule), layout, job["coco"]))
-    for entries in journal.finishing():
-        files.write_manifest(entries)
-        files.write_config(layout)
-        if job["coco"]:
-            images = {original_name(name, Path(entry["image"])): entry["coco"] for name, entry in entries.items()}
-            write_coco(folder / COCO_NAME, layout.names, images)
-        shrunk = {name: entry["shrunk"] for name, entry in entries.items() if entry.get("shrunk")}
-        record = {"method": job["method"], "images": len(data), "masks": len(data.annotations), **journal.record}
-        record |= {"reliability": rule.reliability, "left_out": dict(data.left_out), "shrunk": shrunk}
-        write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record})
-        _warn_of_left_out(folder / FUSION_NAME, data)
-        _warn_of_shrunk(folder / FUSION_NAME, data, shrunk)
+@dataclass(frozen=True)
+class _Run:
+    files: FusedFolder
+    method: str
+    rule: Rule
+    coco: bool
+    refinement: Refinement | None
 
+    def finish(self, resume: bool, verbose: bool) -> None:
+        job: dict[str, object] = {"method": self.method, "coco": self.coco, "format": self.files.format}
+        job |= {"model": self.refinement.fingerprint} if self.refinement else {}
+        journal = Journal(self.files.folder, FUSION_NAME, job, self._stamps(), resume)
+        if journal.was_finished:
+            return
+        cases = {case.name: case for case in self.files.data.cases}
+        to_do = [cases[name] for name in journal.to_do() if name in cases]
+        for case in tracked(to_do, "Fusing", len(to_do), verbose):
+            journal.add(case.name, self._fuse_case(case))
+        for entries in journal.finishing():
+            self._write_shared(entries, journal.record)
 
-def _write_case(files: FusedFolder, case: Case, merged: Merged, layout: Structures, coco: bool) -> dict[str, Any]:
-    """Gives what the shared files need to know of it."""
-    written = files.write_masks(case, merged, layout)
-    entry: dict[str, Any] = {
-        "image": files.write_image(case),
-        "masks": [(structure, path.relative_to(files.folder).as_posix()) for structure, path in written.items()],
-        "coco": None,
-        "shrunk": {} if files.soft else _shrunk(merged, layout),
-    }
-    if coco:
-        masks = np.zeros((len(layout), *case.shape), bool)
-        for structure, crop in merged.masks.items():
-            masks[structure][crop.box] = crop.values
-        entry["coco"] = coco_objects(masks)
-    return entry
+    def _stamps(self) -> dict[str, str]:
+        files, data = self.files, self.files.data
+        # A pooled rule's result for each image depends on all the others.
+        context = digest((files.layout.content, data.reader.content, self.rule.reliability))
+        context += f" {files.on_label}" if files.on_label != 255 else ""
+        context += f" {digest(json.dumps(self.refinement.note))}" if self.refinement else ""
+        stamps = {case.name: f"{case.digest} {case.masks_digest} {context}" for case in data.cases}
+        return stamps | dict.fromkeys(data.unreadable, "unreadable")
 
-
-def _shrunk(merged: Merged, structures: Structures) -> dict[str, dict[str, int]]:
-    """The structures that every rater drew, and of which little is left."""
-    return {
-        structures.names[structure]: {
-            "area": area,
-            "smallest_mask": merged.smallest[structure],
-            "tied": int(np.count_nonzero(merged.scores[structure].values == 0.5)),
+    def _fuse_case(self, case: Case) -> dict[str, Any]:
+        """Gives what the shared files need to know of it."""
+        files, names = self.files, self.files.layout.names
+        merged = merge(files.data, case, self.rule, self.refinement.refine if self.refinement else None)
+        by_model = [names[structure] for structure in merged.masks if _is_model_labelled(case, merged, structure)]
+        written = files.write_masks(case, merged, self._algorithm(case, merged), automatic=bool(by_model))
+        entry: dict[str, Any] = {
+            "image": files.write_image(case),
+            "masks": [(structure, path.relative_to(files.folder).as_posix()) for structure, path in written.items()],
+            "coco": None,
+            "shrunk": {} if files.soft else shrunk_structures(merged, files.layout),
+            "model_labelled": by_model,
         }
-        for structure, crop in merged.masks.items()
-        if (area := int(np.count_nonzero(crop.values))) < _LITTLE * merged.smallest[structure]
-    }
+        if self.coco:
+            masks = np.zeros((len(names), *case.shape), bool)
+            for structure, crop in merged.masks.items():
+                masks[structure][crop.box] = crop.values
+            entry["coco"] = coco_objects(masks)
+        return entry
+
+    def _algorithm(self, case: Case, merged: Merged) -> str:
+        if all(map(is_settled, case.annotations)):
+            return "review"
+        return self.method + " with a model" * bool(merged.refined)
+
+    def _write_shared(self, entries: dict[str, Any], job: dict[str, Any]) -> None:
+        files, folder, data = self.files, self.files.folder, self.files.data
+        files.write_manifest(entries)
+        files.write_config()
+        if self.coco:
+            images = {original_name(name, Path(entry["image"])): entry["coco"] for name, entry in entries.items()}
+            write_coco(folder / COCO_NAME, files.layout.names, images)
+        model = {"fingerprint": self.refinement.fingerprint, **self.refinement.note} if self.refinement else None
+        write_provenance(
+            folder, data, entries, {"raterseg": version("raterseg"), "method": self.method, "model": model}
+        )
+        shrunk = {name: entry["shrunk"] for name, entry in entries.items() if entry.get("shrunk")}
+        record = {"method": self.method, "images": len(data), "masks": len(data.annotations), **job}
+        record |= {"reliability": self.rule.reliability, "left_out": dict(data.left_out), "shrunk": shrunk}
+        write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record})
+        warn_of_left_out(folder / FUSION_NAME, data)
+        warn_of_shrunk(folder / FUSION_NAME, data, shrunk)
 
 
-def _warn_of_left_out(record: Path, data: Dataset) -> None:
-    if lines := [f"{name}: {reason}" for name, reason in data.left_out.items()]:
-        warn(str(listed(f"Not in the fused data set ({record} lists all {len(lines):,}):", lines)))
-
-
-def _warn_of_shrunk(record: Path, data: Dataset, shrunk: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:
-    losses = {
-        f"{name}, {structure}" if len(data.structures) > 1 else name: sizes
-        for name, found in shrunk.items()
-        for structure, sizes in found.items()
-    }
-    if not losses:
-        return
-    unit = "pixels" if data.dimensions == 2 else "voxels"
-    examples = (f"{place}: {sizes['area']:,} of {sizes['smallest_mask']:,} {unit}" for place, sizes in losses.items())
-    cause = "The masks overlap little"
-    if any(sizes["tied"] for sizes in losses.values()):
-        cause = "A tie goes to the background, so two raters keep only what both drew"
-    warn(
-        f"On {counted(len(shrunk), 'image')}, every rater drew something, and the fused mask is under half the size "
-        f"of the smallest ({some(examples)}; {record} lists all). {cause}. Have another rater draw these, settle "
-        f"them with `raterseg review`, or fuse with {argument('method', 'union')} or {argument('method', 'mean')}."
-    )
+def _is_model_labelled(case: Case, merged: Merged, structure: int) -> bool:
+    """Whether a model had a say, here or in a mask that went in."""
+    origins = (mask.attributes.get("origin") for mask in case.annotations if mask.covers(structure))
+    return structure in merged.refined or MODEL_LABELLED in origins

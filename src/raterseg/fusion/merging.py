@@ -8,8 +8,10 @@ import numpy as np
 from raterseg.arrays import Floats, Mask
 from raterseg.data.crops import Box, Crop, box_around, common_box
 from raterseg.data.dataset import Case, Dataset, rater_indices
+from raterseg.data.decisions import is_settled
 from raterseg.data.structure_masks import StructureMasks
 from raterseg.data.structures import Structures
+from raterseg.fusion.refinement import Refiner
 from raterseg.fusion.rules import Rule, make_rule
 from raterseg.metrics.agreement import vote_share
 
@@ -22,6 +24,8 @@ class Merged:
     masks: dict[int, Crop]
     smallest: dict[int, int]
     """The area of the smallest mask that went in."""
+    refined: frozenset[int]
+    """The structures whose scores a model replaced."""
 
 
 def fused_masks(data: Dataset, case: Case, method: str) -> dict[int, Crop]:
@@ -29,24 +33,53 @@ def fused_masks(data: Dataset, case: Case, method: str) -> dict[int, Crop]:
     return merge(data, case, make_rule(method, data)).masks
 
 
-def merge(data: Dataset, case: Case, rule: Rule) -> Merged:
+def merge(data: Dataset, case: Case, rule: Rule, refine: Refiner | None = None) -> Merged:
     structures = data.structures
     settles = rule.settles_classes and structures.has_rivals and data.annotated(case).all()
-    scores, smallest, kept = {}, {}, []
+    scores, smallest, settled, refined, kept = {}, {}, {}, set(), []
     for drawn in data.structure_masks(case):
-        scores[drawn.structure] = Crop(rule.score(drawn).astype(np.float32, copy=False), drawn.box, case.shape)
-        smallest[drawn.structure] = min(int(np.count_nonzero(mask)) for mask in drawn.masks)
+        structure = drawn.structure
+        scores[structure] = Crop(rule.score(drawn).astype(np.float32, copy=False), drawn.box, case.shape)
+        smallest[structure] = min(int(np.count_nonzero(mask)) for mask in drawn.masks)
+        if is_settled(drawn.annotations[0]):
+            settled[structure] = drawn.crops()[0]
+        elif refine and (better := refine(case, drawn, scores[structure])):
+            scores[structure] = better
+            refined.add(structure)
         kept += [drawn] if settles else []
-    if len(structures) == 1 or not structures.labels:
-        return Merged(scores, _decide_by_relations(structures, scores), smallest)
-    box = box_around(scores.values(), case.shape)
+    if len(structures) > 1 and structures.labels:
+        masks = _decide_by_labels(structures, scores, settled, kept)
+    else:
+        masks = _decide_by_relations(structures, _yielding_to(settled, structures, scores))
+    return Merged(scores, masks | settled, smallest, frozenset(refined))
+
+
+def _decide_by_labels(
+    structures: Structures, scores: Mapping[int, Crop], settled: Mapping[int, Crop], votes: list[StructureMasks]
+) -> dict[int, Crop]:
+    """`votes` are given where they are to fill the holes that disputed classes leave."""
+    shape = next(iter(scores.values())).shape
+    box = box_around([*scores.values(), *(drawn.crops()[0] for drawn in votes)], shape)
     stacked = np.full((len(structures), *(span.stop - span.start for span in box)), np.nan, np.float32)
     for structure, crop in scores.items():
         stacked[structure] = crop.within(box)
-    if settles:
-        _settle_classes(stacked, kept, box)
+    if votes:
+        _settle_classes(stacked, votes, box)
+    for structure, crop in settled.items():  # beyond what the other structures' scores can outweigh
+        stacked[structure] = np.where(crop.within(box), len(structures), -len(structures))
     masks = structures.decide(stacked)
-    return Merged(scores, {structure: Crop(masks[structure], box, case.shape) for structure in scores}, smallest)
+    return {structure: Crop(masks[structure], box, shape) for structure in scores}
+
+
+def _yielding_to(settled: Mapping[int, Crop], structures: Structures, scores: Mapping[int, Crop]) -> dict[int, Crop]:
+    """The scores, such that a structure holds each settled one that is nested in it, and loses to each rival."""
+    result = {k: Crop(2 * crop.values, crop.box, crop.shape) if k in settled else crop for k, crop in scores.items()}
+    for inner, outer in structures.nested:
+        if inner in settled and outer in scores and outer not in settled:
+            shape = scores[outer].shape
+            box = box_around([result[outer], settled[inner]], shape)
+            result[outer] = Crop(np.maximum(result[outer].within(box), settled[inner].within(box)), box, shape)
+    return result
 
 
 def _decide_by_relations(structures: Structures, scores: Mapping[int, Crop]) -> dict[int, Crop]:

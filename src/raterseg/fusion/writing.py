@@ -1,7 +1,8 @@
 """The files of a fused data set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from raterseg.arrays import Array, Mask
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
 from raterseg.data.crops import Crop, box_around
 from raterseg.data.dataset import Case, Dataset
+from raterseg.data.decisions import MODEL_LABELLED
 from raterseg.data.manifest import MANIFEST_NAME, path_text, write_manifest
-from raterseg.data.outputs import with_written_labels
+from raterseg.data.outputs import with_written_labels, write_segmentation
 from raterseg.data.structures import Structures
 from raterseg.fusion.merging import Merged
 from raterseg.io.formats import write_map
@@ -26,14 +28,16 @@ class FusedFolder:
     folder: Path
     data: Dataset
     soft: bool
+    format: str | None
 
-    @property
+    @cached_property
     def layout(self) -> Structures:
         """Without labels where each structure gets its own files, as one picture cannot say that one is absent."""
         data = self.data
         has_layers = any(mask.structure is not None for mask in data.annotations)
         has_gaps = any(frozenset.intersection(*(mask.not_drawn for mask in case.annotations)) for case in data.cases)
-        return replace(data.structures, labels=()) if self.soft or has_layers or has_gaps else data.structures
+        is_apart = self.soft or self.format or has_layers or has_gaps
+        return replace(data.structures, labels=()) if is_apart else data.structures
 
     @property
     def on_label(self) -> int:
@@ -47,7 +51,13 @@ class FusedFolder:
             return None
         return path_text(write_image(self.folder / "images" / case.name, read_image(case.source)), self.folder)
 
-    def write_masks(self, case: Case, merged: Merged, layout: Structures) -> dict[str | None, Path]:
+    def write_masks(self, case: Case, merged: Merged, algorithm: str, automatic: bool) -> dict[str | None, Path]:
+        """Gives the files by structure, or under None the one that holds them all."""
+        layout = self.layout
+        if self.format:
+            masks = WholeMasks(merged.masks, layout)
+            about = self.folder, case.name, self.format, masks, case.source, case.grid
+            return write_segmentation(*about, algorithm=algorithm, automatic=automatic)
         if len(layout) > 1 and layout.fit_one_picture:
             return {None: write_map(self.folder, case.name, _label_map(merged.masks, layout), case.grid)}
         files: dict[str | None, Path] = {}
@@ -70,13 +80,14 @@ class FusedFolder:
             | {"split": case.split, "group": case.group}
             | {column: case.annotations[0].attributes[column] for column in attributes}
             | ({} if case.has_image else {"case": case.name})
+            | _origin(entries[case.name].get("model_labelled", ()), structure)
             for case in data.cases
             for structure, mask in entries[case.name]["masks"]
         ]
         write_manifest(self.folder / MANIFEST_NAME, rows)
 
-    def write_config(self, layout: Structures) -> None:
-        data = self.data
+    def write_config(self) -> None:
+        data, layout = self.data, self.layout
         config = DatasetConfig(
             spacing=data.spacing,
             invert=False,
@@ -84,10 +95,11 @@ class FusedFolder:
             apply_exif=data.reader.apply_exif,
             modality=data.modality,
             ratios=data.ratios,
+            empty_rois=self.format == "rtstruct",
         )
-        config = with_written_labels(config, layout)
-        if len(layout) == 1:
-            config = replace(config, structures={layout.names[0]: (self.on_label,)})
+        if not self.format:
+            one = {layout.names[0]: (self.on_label,)}
+            config = replace(config, structures=one) if len(layout) == 1 else with_written_labels(config, layout)
         write_config(self.folder / CONFIG_NAME, config)
 
     def _layer(self, merged: Merged, structure: int) -> Array:
@@ -111,6 +123,10 @@ class WholeMasks(Mapping[str, Mask]):
 
     def __len__(self) -> int:
         return len(self._crops)
+
+
+def _origin(by_model: Collection[str], structure: str | None) -> dict[str, str]:
+    return {"origin": MODEL_LABELLED} if by_model and structure in (None, *by_model) else {}
 
 
 def _label_map(masks: Mapping[int, Crop], structures: Structures) -> Array:

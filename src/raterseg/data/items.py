@@ -1,0 +1,71 @@
+"""What indexing a data set gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from raterseg.arrays import Mask
+from raterseg.data.cases import Case
+from raterseg.errors import counted, some
+from raterseg.io.image import Image
+
+if TYPE_CHECKING:
+    from raterseg.data.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AnnotatedImage:
+    """One image of a `Dataset` with its N masks of K structures. Files are read when first asked for.
+
+    Example:
+        >>> import numpy as np, raterseg
+        >>> drawn = np.eye(4, dtype=bool)
+        >>> item = raterseg.dataset_from_arrays([np.zeros((4, 4))], [{"ann": drawn, "bob": ~drawn}])[0]
+        >>> item.raters, item.image.values.shape, item.masks.shape
+        (('ann', 'bob'), (1, 4, 4), (2, 1, 4, 4))
+    """
+
+    _data: "Dataset"
+    _case: Case
+
+    def __repr__(self) -> str:
+        size = "×".join(map(str, self._case.shape[::-1]))
+        return f"{self.name}: {size}, {counted(len(self.raters), 'mask')} of {some(self.structures, 6)}"
+
+    @property
+    def name(self) -> str:
+        """The name that its results get."""
+        return self._case.name
+
+    @property
+    def split(self) -> str | None:
+        return self._case.split
+
+    @property
+    def group(self) -> str | None:
+        return self._case.group
+
+    @property
+    def raters(self) -> tuple[str | None, ...]:
+        """Who drew each of the N masks, or None where that is unknown."""
+        return tuple(mask.rater for mask in self._case.annotations)
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        """The names of the K structures."""
+        return self._data.structures.names
+
+    @cached_property
+    def image(self) -> Image:
+        """Its values `[C, *spatial]` and their grid. Raises `RatersegError` if the masks came without images."""
+        return self._data.read_image(self._case)
+
+    @cached_property
+    def masks(self) -> Mask:
+        """`[N, K, *spatial]` booleans. They are an opinion only where `annotated` says so."""
+        return self._data.read_masks(self._case)
+
+    @property
+    def annotated(self) -> Mask:
+        """`[N, K]` booleans: whether each mask gives an opinion on each structure."""
+        return self._data.annotated(self._case)
