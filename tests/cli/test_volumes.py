@@ -38,7 +38,7 @@ def test_staple_in_3d_equals_simpleitk_on_the_images_grid(tmp_path):
     paths = [save_nifti(tmp_path / f"a/seg{n}.nii.gz", np.roll(ball(5 + n / 2), n, axis=2)) for n in range(4)]
     raterseg.fuse(raterseg.scan(tmp_path).data, tmp_path / "out", method="staple")
     expected = SimpleITK.GetArrayFromImage(SimpleITK.STAPLE([SimpleITK.ReadImage(path) for path in paths])) > 0.5
-    assert np.array_equal(itk_array(tmp_path / "out/image.nii.gz"), 255 * expected)
+    assert np.array_equal(itk_array(tmp_path / "out/image.nii.gz"), expected)
     assert_same_grid(tmp_path / "out/image.nii.gz", paths[0])
     assert raterseg.load_dataset(tmp_path / "out").is_volumetric
 

@@ -101,7 +101,7 @@ def test_a_finer_mask_is_resampled_only_on_request(tmp_path):
         tmp_path / "mask.nii", np.kron(ball(), np.ones((4, 4, 4), bool)), oblique((1, 1, 1), (0, 0, 0), (-1.5,) * 3)
     )
     grids = r"rater ann: .*mask\.nii has 96×80×24 voxels of 1×1×1 mm.*image\.nii has 24×20×6 voxels of 4×4×4 mm"
-    with pytest.raises(RatersegError, match=rf"(?s){grids}.*--resize-masks"):
+    with pytest.raises(RatersegError, match=rf"(?s){grids}.*resize_masks=True"):
         only_masks(pair_manifest(tmp_path, "image.nii", "mask.nii"))
     assert (only_masks(tmp_path, resize_masks=True) == ball()).all()
 
@@ -115,7 +115,7 @@ def test_a_sheared_affine_comes_out_unchanged(tmp_path, kind):
     raterseg.fuse(pair_manifest(tmp_path, "image.nii.gz", "mask.nii.gz"), tmp_path / "out")
     fused = nibabel.load(tmp_path / "out/image.nii.gz")
     assert np.array_equal(fused.affine, nibabel.load(tmp_path / "image.nii.gz").affine)
-    assert np.array_equal(fused.get_fdata().T, grey(ball()))
+    assert np.array_equal(fused.get_fdata().T, ball())
 
 
 def test_a_header_in_metres_gives_millimetres(tmp_path):
@@ -199,7 +199,7 @@ def test_a_segmentation_on_a_finer_grid_is_resampled_on_request(tmp_path):
     save_series(tmp_path / "ct", CT)
     fine = save_series(tmp_path / "fine", CT.repeat(2, axis=1), PixelSpacing=[0.25, 0.8])
     save_segmentation(tmp_path / "seg.dcm", fine, {"lesion": ball().repeat(2, axis=1)})
-    with pytest.raises(RatersegError, match="--resize-masks"):
+    with pytest.raises(RatersegError, match="resize_masks=True"):
         only_masks(pair_manifest(tmp_path, "ct", "seg.dcm"))
     assert (only_masks(tmp_path, resize_masks=True) == ball()).all()
 

@@ -40,7 +40,8 @@ def assemble(
 ) -> Dataset:
     """`broken` says what is wrong with the input that gave no row."""
     origin = str(location or "The data set")
-    rows = with_spellings(with_segments(origin, rows), config)
+    rows, segment_notes = with_segments(rows, config)
+    rows = with_spellings(rows, config)
     images = _by_image(rows)
     placed = settle_groups_and_splits(origin, list(images.values()))
     # By majority, so that the odd one out is the one that is reported.
@@ -86,7 +87,7 @@ def assemble(
         unused=tuple(_unused(images, opened, cases, problems.reasons | meaning.skipped, config)),
         skipped=tuple(broken),
     )
-    notes += spelling_notes(data)
+    notes += [*segment_notes, *check.placing_notes(), *spelling_notes(data)]
     for note in notes:
         warn(note)
     return with_observed_relations(replace(data, notes=(*meaning.notes, *notes)))

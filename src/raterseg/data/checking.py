@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,13 +17,14 @@ from raterseg.data.packed import PackedLabels
 from raterseg.data.pieces import disjoint_repeats
 from raterseg.data.problems import Problems
 from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed, survey_image, survey_labels, survey_mask
+from raterseg.errors import counted, some
 from raterseg.io.digest import digest
 from raterseg.io.formats import load_image
 from raterseg.io.grids import Grid
 from raterseg.io.labels import ChannelsError, channel_labels
 from raterseg.io.legends import Legend, find_legend
 from raterseg.io.sources import UnreadableError
-from raterseg.io.volumes import OnGrid, is_volume, read_volume
+from raterseg.io.volumes import OnGrid, common_grid, is_volume
 
 _MOST_PACKED_BYTES = 200_000_000
 _VOXELS_FOR_THREADS = range(1_000_000, 100_000_000)
@@ -51,6 +53,7 @@ class FileCheck:
     unused: list[Row] = field(default_factory=list)
     """The channels that were not asked for."""
     _legends: dict[Path, Legend] = field(default_factory=dict)
+    _remarks: dict[str, dict[str, None]] = field(default_factory=dict)
     _packed_bytes: int = 0
 
     def case(self, rows: list[Row]) -> CheckedCase:
@@ -67,9 +70,19 @@ class FileCheck:
         if opened and image is None and isinstance(rows[0].image, NoImage):
             shape = Counter(facts.shape for _, facts, _ in opened).most_common(1)[0][0]
             image = _stand_in(rows[0].image, Grid.of_picture(shape, self.config.spacing))
+        for row, _, _ in opened:
+            for remark in sorted(row.mask.remarks) if isinstance(row.mask, OnGrid) else ():
+                self._remarks.setdefault(remark, {})[row.mask_name] = None
         self.disjoint += disjoint_repeats(opened)
         masks = [(row, self._within_memory(facts)) for row, facts, _ in opened if self.problems.fits(row, facts, image)]
         return CheckedCase(image, [row for row, _, _ in opened] + failed, masks)
+
+    def placing_notes(self) -> list[str]:
+        """On how masks were put on their images' grids."""
+        return [
+            remark.format(masks=f"{counted(len(names), 'mask')} ({some(names)})")
+            for remark, names in self._remarks.items()
+        ]
 
     def legend(self, row: Row) -> Legend:
         """The names of a label picture's values, where the tool that wrote it lists them."""
@@ -93,14 +106,13 @@ class FileCheck:
         return image
 
     def _grid_of_masks(self, source: NoImage, rows: list[Row]) -> ImageFacts | None:
-        errors = []
+        with suppress(UnreadableError):
+            return _stand_in(source, common_grid(row.mask for row in rows))
         for row in rows:
             try:
-                return _stand_in(source, read_volume(row.mask).grid)
+                return _stand_in(source, common_grid([row.mask]))
             except UnreadableError as error:
-                errors.append(error)
-        for row, cause in zip(rows, errors, strict=True):
-            self.problems.add_unreadable_mask(row, cause, None)
+                self.problems.add_unreadable_mask(row, error, None)
         return None
 
     def _open_all(self, rows: list[Row], image: ImageFacts | None) -> Iterator[list[_Opened] | UnreadableError]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from raterseg.arrays import Array
 from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.io.names import PathFinder, folded
+from raterseg.io.segmentations.segment import Selection
 from raterseg.io.sources import SUFFIXES, Derived, Source, UnreadableError, file_of
 from raterseg.io.tables import Table, read_table, write_table
 from raterseg.io.tools.exports import EXPORT_SUFFIXES
@@ -57,8 +58,8 @@ class Row:
     group: str | None = None
     structure: str | None = None
     attributes: Mapping[str, str] = field(default_factory=dict)
-    segment: int | None = None
-    """Its number, where the mask is a DICOM segmentation."""
+    segment: Selection | None = None
+    """What to read of a file that has several structures."""
     piece: str | None = None
     """Set where the file is one of several that together are a mask."""
     problem: str | None = None

@@ -14,6 +14,7 @@ from raterseg.data.layouts.layout import Layout
 from raterseg.data.manifest import NoImage, Row, path_text, write_manifest
 from raterseg.data.outputs import derived_folder
 from raterseg.data.pieces import whole_masks
+from raterseg.data.segments import with_segments
 from raterseg.data.splits import check_splits
 from raterseg.errors import RatersegError, counted
 from raterseg.io.names import safe_names
@@ -76,12 +77,13 @@ def read_layout(
 def describe(layout: Layout) -> list[str]:
     unplaced = layout.unplaced
     cases: dict[object, list[Row]] = defaultdict(list)
-    for row in layout.rows:
+    parts, _ = with_segments(layout.rows, layout.config)
+    for row in parts:
         cases[row.case_key].append(row)
     rows = [pieces[0] for case in cases.values() for pieces in whole_masks(case)]
     bare = sum(isinstance(case[0].image, NoImage) for case in cases.values())
     size = f"{counted(len(cases), 'case' if bare else 'image')} with {counted(len(rows), 'mask')}"
-    size += f" in {len(layout.rows):,} pieces" * (len(rows) < len(layout.rows))
+    size += f" in {len(parts):,} pieces" * (len(rows) < len(parts))
     size += f", and no image for {'any' if bare == len(cases) else bare}" * (bare > 0)
     lines = [f"{layout.root} is read as {layout.reading}.", f"Found {size}."]
     for column in ("rater", "structure", "split", *rows[0].attributes):

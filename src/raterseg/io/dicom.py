@@ -1,5 +1,6 @@
 """DICOM files: their headers, their frames and single pictures."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from raterseg.io.limits import check_pixels
 from raterseg.io.sources import UnreadableError, first_bytes
 
 SIGNATURE = slice(128, 132)
-_BARE_STARTS = (b"\x08\x00", b"\x02\x00")
-"""The first group of a file without a preamble, as some planning systems write their structure sets."""
+_BARE_START = re.compile(rb"\x02\0[\0\1]\0|\x08\0[\0\5\x08\x12\x16]\0")
+"""The first tag of a file without a preamble, as some planning systems write their structure sets."""
 _PLANNING = ("RTDOSE", "RTIMAGE")
 
 
@@ -42,20 +43,18 @@ class Header:
     segments: dict[int, str]
     """The label of each segment, by its number. Empty unless the file is a segmentation (SEG)."""
     is_structure_set: bool
+    roi_names: tuple[str, ...]
     drawn_on: References
     creator: str
     title: str
 
-    @property
-    def source_series(self) -> str:
-        return min(self.drawn_on.series, default="")
-
 
 def is_dicom(path: Path) -> bool:
     try:
-        return first_bytes(path, SIGNATURE.stop)[SIGNATURE] == b"DICM"
+        start = first_bytes(path, SIGNATURE.stop)
     except UnreadableError:
         return False
+    return start[SIGNATURE] == b"DICM" or bool(_BARE_START.match(start))
 
 
 def read_header(path: Path) -> Header:
@@ -77,6 +76,7 @@ def read_header(path: Path) -> Header:
             is_image=is_image(file),
             segments=segments,
             is_structure_set=is_structure_set,
+            roi_names=tuple(_texts(_items([file], "StructureSetROISequence"), "ROIName")),
             drawn_on=_references(file) if is_drawn else References(),
             creator=_creator(file) if is_drawn else "",
             title=str(file.get("StructureSetLabel") or "").strip(),
@@ -96,7 +96,7 @@ def read_dicom_picture(path: Path) -> Array:
 def opened(path: Path, pixels: bool = True) -> Iterator[Any]:
     import pydicom
 
-    is_bare = first_bytes(path, 2) in _BARE_STARTS
+    is_bare = bool(_BARE_START.match(first_bytes(path, 4)))
     try:
         yield pydicom.dcmread(path, stop_before_pixels=not pixels, force=is_bare)
     except (RatersegError, MemoryError):

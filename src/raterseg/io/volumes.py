@@ -67,21 +67,25 @@ class OnGrid(Derived):
         return placement.place(mask.values[0], mask.grid)
 
 
-def common_grid(paths: Iterable[Path]) -> Grid:
+def common_grid(masks: Iterable[Source]) -> Grid:
     """A grid for the masks of one case that has no image: theirs, extended to hold those that are cropped.
 
     Files that cannot be read are passed over, unless all are such.
     """
-    files = list(dict.fromkeys(paths))
+    sources = list(masks)
+    files = list(dict.fromkeys(source for source in sources if isinstance(source, Path)))
+    if not files:
+        return read_volume(sources[0]).grid
     grids, structure_sets, errors = [], [], []
     for path in files:
         try:
+            header = dicom.read_header(path) if dicom.is_dicom(path) else None
             if path.name.lower().endswith(VOLUME_SUFFIXES):
                 grids.append(read_grid(path))
-            elif (header := dicom.read_header(path)).is_structure_set:
+            elif header and header.is_structure_set:
                 structure_sets.append(path)
             else:
-                grids.append(dicom_seg.read_frames_grid(path) if header.segments else read_volume(path).grid)
+                grids.append(dicom_seg.read_frames_grid(path) if header and header.segments else read_volume(path).grid)
         except UnreadableError as error:
             errors.append(error)
     if real := [grid for grid in grids if max(grid.shape) > 1]:

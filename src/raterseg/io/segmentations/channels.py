@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Array, Mask, border_values
+from raterseg.arrays import Array, Mask
 from raterseg.io.grids import Grid
 from raterseg.io.placing import Placement
 from raterseg.io.segmentations.segment import Segment, Selection, keeping_last
@@ -21,20 +21,20 @@ def list_segments(path: Path, count: int) -> tuple[Segment, ...]:
     return tuple(Segment(index, f"channel-{index + 1}") for index in range(count))
 
 
-def background_channel(path: Path) -> int | None:
-    """In a one-hot file, whose every voxel is in one channel: the first or last, if it holds most of the border."""
-    masks, _ = _read_masks(path)
+def filling_channel(path: Path) -> str | None:
+    """In a one-hot file, whose every voxel is in one channel: the name of the first or last, whichever is larger."""
+    try:
+        masks, _ = _read_masks(path)
+    except UnreadableError:  # reported when its channels are read
+        return None
     if not (masks.sum(axis=0, dtype=np.uint16) == 1).all():
         return None
-    return next((index for index in (0, len(masks) - 1) if border_values(masks[index]).mean() > 0.5), None)
+    return list_segments(path, len(masks))[0 if np.count_nonzero(masks[0]) >= np.count_nonzero(masks[-1]) else -1].name
 
 
 def read_segments(selection: Selection, placement: Placement) -> Array:
     masks, grid = _read_masks(placement.path)
-    voxels = np.zeros(grid.shape, selection.dtype)
-    for index, label in selection.labels:
-        voxels[masks[index]] = label
-    return placement.place(voxels, grid)
+    return placement.place(masks[list(selection.numbers)].any(axis=0).view(np.uint8), grid)
 
 
 @keeping_last

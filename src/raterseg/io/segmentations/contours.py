@@ -56,11 +56,11 @@ class OnSlices:
         points = points[(points[:, 0] >= 0) & (points[:, 0] < self.shape[0])]
         return bool(len(points) and (points.max(axis=0) >= 0).all() and (points.min(axis=0) < self.shape).all())
 
-    def paint(self, voxels: Array, label: int) -> None:
+    def paint(self, voxels: Array) -> None:
         planes = np.moveaxis(voxels, self.axis, 0)
         for index, contours in self.slices.items():
             if 0 <= index < len(planes):
-                planes[index][_filled(contours, planes.shape[1:])] = label
+                planes[index] |= _filled(contours, planes.shape[1:])
 
     def _points(self) -> Floats:
         parts = self.slices.items()

@@ -33,10 +33,10 @@ class _Frames:
     """By segment: the index and the packed bits of each frame that is not empty."""
 
     def selected(self, selection: Selection) -> list[tuple[int, Array]]:
-        """Frames by their index, in the selection's labels."""
+        """Frames by their index."""
         return [
-            (index, np.unpackbits(bits, axis=1, count=self.shape[1]) * selection.dtype.type(label))
-            for number, label in selection.labels
+            (index, np.unpackbits(bits, axis=1, count=self.shape[1]))
+            for number in selection.numbers
             for index, bits in self.drawn.get(number, ())
         ]
 
@@ -70,13 +70,13 @@ def read_segments(selection: Selection, placement: Placement) -> Array:
     is_off_lattice = not all(locations) or _is_coarser(frames, target)
     if selected and (is_off_lattice or not _meets(frames, target)):
         grid, depths = _stacked(placement.path, frames, target)
-        voxels = np.zeros(grid.shape, selection.dtype)
+        voxels = np.zeros(grid.shape, np.uint8)
         for index, pixels in selected:
-            np.copyto(voxels[depths[index]], pixels, where=pixels != 0)
+            voxels[depths[index]] |= pixels
         if placement.ignore_geometry and grid.shape == target.shape:
             return voxels
         return placement.resampled(voxels, grid)
-    voxels = np.zeros(target.shape, selection.dtype)
+    voxels = np.zeros(target.shape, np.uint8)
     for (_, pixels), location in zip(selected, filter(None, locations), strict=True):
         placement.paste(pixels[None], location, voxels)
     return voxels

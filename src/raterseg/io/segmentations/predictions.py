@@ -10,7 +10,7 @@ from raterseg.errors import some
 from raterseg.io import dicom
 from raterseg.io.grids import Grid
 from raterseg.io.names import folded
-from raterseg.io.segmentations.channels import background_channel
+from raterseg.io.segmentations.channels import filling_channel
 from raterseg.io.segmentations.dicom_seg import FlatSegments
 from raterseg.io.segmentations.reading import read_contents
 from raterseg.io.segmentations.segment import Contents, Selection
@@ -26,7 +26,7 @@ def read_named_masks(path: Path, grid: Grid, names: Sequence[str]) -> Mask | Non
     masks = np.zeros((len(names), *grid.shape), bool)
     for mask, found in zip(masks, numbers, strict=True):
         if found:
-            selection = Selection(contents.kind, tuple((number, 1) for number in found))
+            selection = Selection(contents.kind, tuple(found))
             source = OnGrid(path, grid, selection) if grid.dimensions == 3 else FlatSegments(path, selection, "")
             if (pixels := source.render()).shape != grid.shape:
                 raise UnreadableError(path, "is not of its image's size")
@@ -41,8 +41,8 @@ def _segments_by_name(path: Path, contents: Contents, names: Sequence[str]) -> l
     if any(numbers):
         return numbers
     if contents.kind == "channels" and len(segments) == len(names) + 1:
-        background = background_channel(path)
-        segments = tuple(segment for segment in segments if segment.number != background)
+        background = filling_channel(path)
+        segments = tuple(segment for segment in segments if segment.name != background)
     if len(segments) == len(names) and (len(names) == 1 or contents.kind == "channels"):
         return [[segment.number] for segment in segments]
     if contents.kind == "seg.nrrd" and all(segment.value for segment in segments):

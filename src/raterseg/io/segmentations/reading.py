@@ -7,7 +7,7 @@ from raterseg.io import dicom
 from raterseg.io.placing import Placement
 from raterseg.io.segmentations import channels, dicom_seg, rtstruct, slicer
 from raterseg.io.segmentations.segment import Contents, Segment, Selection
-from raterseg.io.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES
+from raterseg.io.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES
 from raterseg.io.volume_files import read_fields
 
 _READERS = {
@@ -20,18 +20,21 @@ _READERS = {
 
 def read_contents(path: Path) -> Contents | None:
     """None for a plain mask."""
-    if path.name.lower().endswith(PICTURE_SUFFIXES) or path.is_dir():
+    name = path.name.lower()
+    if name.endswith(PICTURE_SUFFIXES) or path.is_dir():
         return None
-    if path.name.lower().endswith(VOLUME_SUFFIXES):
+    if name.endswith(VOLUME_SUFFIXES):
         count, fields = read_fields(path)
-        if slicer.is_segmentation(fields):
-            return Contents("seg.nrrd", slicer.list_segments(path, count, fields))
-        return Contents("channels", channels.list_segments(path, count)) if count > 1 else None
+        if slicer.is_segmentation(path, fields):
+            return Contents(path, "seg.nrrd", slicer.list_segments(path, count, fields))
+        return Contents(path, "channels", channels.list_segments(path, count)) if count > 1 else None
+    if not (name.endswith(DICOM_SUFFIXES) or dicom.is_dicom(path)):
+        return None
     header = dicom.read_header(path)
     if header.is_structure_set:
-        return Contents("rtstruct", rtstruct.list_rois(path))
+        return Contents(path, "rtstruct", rtstruct.list_rois(path), header)
     segments = tuple(Segment(number, label) for number, label in header.segments.items())
-    return Contents("dicom-seg", segments) if segments else None
+    return Contents(path, "dicom-seg", segments, header) if segments else None
 
 
 def read_selection(selection: Selection, placement: Placement) -> Array:

@@ -41,16 +41,16 @@ def list_rois(path: Path) -> tuple[Segment, ...]:
 
 def read_rois(selection: Selection, placement: Placement) -> Array:
     rois, grid = _read_rois(placement.path), placement.grid
-    voxels = np.zeros(grid.shape, selection.dtype)
-    for number, label in selection.labels:
+    voxels = np.zeros(grid.shape, np.uint8)
+    for number in selection.numbers:
         if not (contours := rois[number].contours):
             continue
         placed = on_slices(contours, grid)
         if placed and not (placed.skips_slices and placement.may_resample):
             _check_extent(placed, placement)
-            placed.paint(voxels, label)
+            placed.paint(voxels)
         else:
-            voxels[_resampled(contours, placement) != 0] = label
+            voxels |= _resampled(contours, placement)
     return voxels
 
 
@@ -89,7 +89,7 @@ def _resampled(contours: list[Contour], placement: Placement) -> Array:
             placement.path, "its contours do not lie on parallel, evenly spaced planes. Export it on the image's slices"
         )
     voxels = np.zeros(grid.shape, np.uint8)
-    placed.paint(voxels, 1)
+    placed.paint(voxels)
     return placement.resampled(voxels, grid)
 
 

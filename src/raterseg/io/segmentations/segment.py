@@ -7,9 +7,8 @@ from pathlib import Path
 from threading import Lock
 from typing import Literal, TypeVar
 
-import numpy as np
-
 from raterseg.arrays import Mask
+from raterseg.io.dicom import Header
 from raterseg.io.sources import first_bytes
 
 Kind = Literal["dicom-seg", "rtstruct", "seg.nrrd", "channels"]
@@ -31,8 +30,10 @@ class Segment:
 
 @dataclass(frozen=True)
 class Contents:
+    path: Path
     kind: Kind
     segments: tuple[Segment, ...]
+    header: Header | None = None
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,7 @@ class Selection:
     """The segments of a file that make one mask."""
 
     kind: Kind
-    labels: tuple[tuple[int, int], ...]
-    """Each segment's number, and the label that it gets in the mask."""
-
-    @property
-    def dtype(self) -> np.dtype[np.unsignedinteger]:
-        return np.min_scalar_type(max((label for _, label in self.labels), default=1))
+    numbers: tuple[int, ...]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from raterseg.io.image import Image
 from raterseg.io.placing import Placement
 from raterseg.io.segmentations.segment import Segment, Selection, keeping_last
 from raterseg.io.sources import UnreadableError
-from raterseg.io.volume_files import read_channels, read_fields
+from raterseg.io.volume_files import read_channels, read_fields, read_grid
 
 _SEGMENT_FIELD = re.compile(r"Segment(\d+)_(ID|Name)")
 
@@ -25,8 +25,10 @@ class _Entry:
     value: int
 
 
-def is_segmentation(fields: Mapping[str, str]) -> bool:
-    return any(map(_SEGMENT_FIELD.fullmatch, fields))
+def is_segmentation(path: Path, fields: Mapping[str, str]) -> bool:
+    """Whether it names its segments, or is the single voxel that Slicer saves when it has none."""
+    is_slicers = any(key.startswith("Segmentation_") for key in fields)
+    return any(map(_SEGMENT_FIELD.fullmatch, fields)) or (is_slicers and max(read_grid(path).shape) == 1)
 
 
 def list_segments(path: Path, layers: int, fields: Mapping[str, str]) -> tuple[Segment, ...]:
@@ -36,12 +38,12 @@ def list_segments(path: Path, layers: int, fields: Mapping[str, str]) -> tuple[S
 
 def read_segments(selection: Selection, placement: Placement) -> Array:
     volume, entries = _read_layers(placement.path)
-    voxels = np.zeros(volume.grid.shape, selection.dtype)
-    for number, label in selection.labels if voxels.size > 1 else ():  # a single voxel stands for no data
+    voxels = np.zeros(volume.grid.shape, np.uint8)
+    for number in selection.numbers if voxels.size > 1 else ():  # a single voxel stands for no data
         entry = entries[number]
         layer = volume.values[entry.layer]
         is_alone = sum(other.layer == entry.layer for other in entries.values()) == 1
-        np.copyto(voxels, voxels.dtype.type(label), where=layer != 0 if is_alone else layer == entry.value)
+        voxels |= layer != 0 if is_alone else layer == entry.value
     return placement.place(voxels, volume.grid)
 
 

@@ -1,0 +1,116 @@
+"""DICOM segmentations and structure sets say themselves what they were drawn on, and often by whom."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from raterseg.data.layouts.layout import Columns, Layout
+from raterseg.data.layouts.raters import rater_columns
+from raterseg.data.segment_names import split_name
+from raterseg.errors import some
+from raterseg.io.listing import Listing
+
+_UID = re.compile(r"\d+(\.\d+){4}")
+
+
+def drawn_files(listing: Listing) -> set[Path]:
+    return {path for path, header in listing.headers.items() if header.segments or header.is_structure_set}
+
+
+def settled_roles(layout: Layout) -> dict[Path, bool | None]:
+    """Beside a file that was drawn, each DICOM file is a mask, an image or neither (None), whatever its path says."""
+    listing = layout.listing
+    drawn = drawn_files(listing)
+    headers = {path: listing.headers[path] for path in listing.pictures if drawn and path in listing.headers}
+    roles = {path: path in drawn or (False if header.is_image else None) for path, header in headers.items()}
+    layout.leave_out((path for path, role in roles.items() if role is None), "a dose or another part of a plan")
+    return roles
+
+
+def by_reference(layout: Layout, images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, Path]:
+    """By the slices that a file refers to, or else its series, or else its frame of reference."""
+    listing = layout.listing
+    known, originals = _index(listing, images)
+    pairs = {}
+    for mask in sorted(drawn_files(listing).intersection(masks)):
+        header = listing.headers[mask]
+        named = header.drawn_on
+        by_slices, by_series, by_space = (
+            {image for uid in uids for image in known.get(uid, ())}
+            for uids in (named.instances, named.series, named.frames_of_reference)
+        )
+        # Anonymisers may give every patient the same frame of reference.
+        by_space = {image for image in by_space if not _differ(header.patient, listing.headers[image].patient)}
+        found = by_slices or by_series or by_space
+        found = {image for image in found if listing.headers[image].patient == header.patient} or found
+        depths = {image: len(Path(os.path.commonpath([image, mask])).parts) for image in found}
+        nearest = sorted({originals[image] for image, depth in depths.items() if depth == max(depths.values())})
+        if len(nearest) == 1:
+            pairs[mask] = nearest[0]
+        elif nearest:
+            rivals = some(map(listing.relative, nearest))
+            layout.leave_out([mask], f"it fits each of {rivals}; give its image in a manifest")
+        else:
+            layout.leave_out([mask], "the series that it was drawn on is not here")
+    for copy, original in originals.items():
+        layout.leave_out([copy] * (copy != original), f"a copy of {listing.relative(original)}")
+    return pairs
+
+
+def without_structure_sets(layout: Layout, pairs: dict[Path, Path]) -> dict[Path, Path]:
+    """Beside plain masks, which are usually made from them and would count twice."""
+    headers = layout.listing.headers
+    sets = {mask for mask in pairs if mask in headers and headers[mask].is_structure_set}
+    if all(mask in headers or mask.name.lower().endswith(".seg.nrrd") for mask in pairs):
+        return pairs
+    layout.leave_out(sets, "a structure set beside masks in another format; to use both, write a manifest")
+    return {mask: image for mask, image in pairs.items() if mask not in sets}
+
+
+def find_raters(listing: Listing, rests: dict[Path, list[str]], pairs: dict[Path, Path]) -> dict[Path, Columns]:
+    """From whatever tells an image's files apart: the people named in them, their paths, or their labels."""
+    headers = {mask: listing.headers[mask] for mask in drawn_files(listing).intersection(pairs)}
+    creators = {mask: headers[mask].creator if mask in headers else "" for mask in pairs}
+    if not any(header.is_structure_set for header in headers.values()):
+        # One name throughout is a program's.
+        return _columns(creators) if len(set(creators.values()) - {""}) > 1 else rater_columns(listing, rests, pairs)
+    names = {mask: [*header.roi_names, *header.segments.values()] for mask, header in headers.items()}
+    if all(any(split_name(name)[1] for name in names.get(mask, ())) for mask in pairs):
+        return {mask: {} for mask in pairs}
+    if _tell_apart(creators, pairs):
+        return _columns(creators)
+    readable = {mask: [part for part in rest if not _UID.search(part)] for mask, rest in rests.items()}
+    titles = {mask: headers[mask].title if mask in headers else "" for mask in pairs}
+    if _tell_apart(titles, pairs) and not _tell_apart({m: "/".join(rest) for m, rest in readable.items()}, pairs):
+        return _columns(titles)
+    return rater_columns(listing, readable, pairs)
+
+
+def _index(listing: Listing, images: Sequence[Path]) -> tuple[dict[str, set[Path]], dict[Path, Path]]:
+    """The images by each of their UIDs, and for each the first that has the same slices."""
+    slices: dict[Path, set[str]] = {image: set() for image in images if image in listing.headers}
+    known = defaultdict(set)
+    for path, header in listing.headers.items():
+        if header.is_image and (image := path if path in slices else path.parent) in slices:
+            slices[image].add(header.instance)
+            for uid in filter(None, (header.instance, header.series, header.frame_of_reference)):
+                known[uid].add(image)
+    first: dict[object, Path] = {}
+    keys = {image: (listing.headers[image].patient, frozenset(uids)) for image, uids in slices.items()}
+    return known, {image: image if "" in key[1] else first.setdefault(key, image) for image, key in keys.items()}
+
+
+def _differ(one: str, other: str) -> bool:
+    return bool(one and other and one != other)
+
+
+def _tell_apart(names: Mapping[Path, str], pairs: Mapping[Path, Path]) -> bool:
+    """Whether an image has several files, and none has two of one name."""
+    distinct = {(image, names[mask]) for mask, image in pairs.items() if names[mask]}
+    return len(distinct) == len(pairs) > len(set(pairs.values()))
+
+
+def _columns(raters: Mapping[Path, str]) -> dict[Path, Columns]:
+    return {mask: {"rater": rater} for mask, rater in raters.items()}
