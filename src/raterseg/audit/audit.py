@@ -26,9 +26,22 @@ def audit_dataset(
 ) -> Audit:
     """Audit every mask of a data set, whatever its split.
 
-    `by` names columns to break the agreement down by. With `reference`, each rater is compared with that one
-    trusted rater instead of with all the others. `tolerance` is for surface Dice and the added path length, by
-    default two pixels.
+    Args:
+        data: A `Dataset`, or the folder or manifest of one. It needs no images.
+        by: Columns to break the agreement down by.
+        reference: A trusted rater, with whom each other rater is compared instead of with all the rest.
+        tolerance: For surface Dice and the added path length, in the data set's unit. By default two pixels.
+        verbose: Whether to show progress.
+
+    Returns:
+        The findings, the figures for each structure, and the suspicious masks. `write_report` saves them.
+
+    Example:
+        >>> import numpy as np, raterseg
+        >>> rows = np.indices((20, 20))[0]
+        >>> data = raterseg.dataset_from_arrays([rows], [{"ann": rows < 8, "bob": rows < 10}])
+        >>> raterseg.audit_dataset(data).structures["foreground"].conformity_index
+        0.8
     """
     dataset = as_dataset(data, verbose)
     columns, tolerance = dataset.columns(by), surface_tolerance(dataset, tolerance)
@@ -46,7 +59,7 @@ def audit_dataset(
         *(Finding("reading", note) for note in dataset.notes),
         *findings.agreement_findings(structures),
         *findings.detection_findings(structures),
-        *findings.outlier_findings(structures, reference),
+        *findings.outlier_findings(dataset, structures, reference),
         *repeated_images(dataset),
         *findings.suspect_findings(ranking, redo),
         *duplicate_raters(dataset, measurements),

@@ -1,7 +1,6 @@
 """What the masks of one structure on one image say about each other, as columns of the audit's tables."""
 
 import math
-from itertools import combinations
 from statistics import median
 
 import numpy as np
@@ -17,7 +16,6 @@ from raterseg.metrics.spread import DIRECTIONS
 
 _SMOOTHING = 0.15
 """Of the structure's thickness, which for a disc is its radius."""
-_AGAINST_PEERS = ("peers", "peer_dice", "nearest_dice", "among_peers", "peer_log_area", "peer_spread", "inverse_dice")
 
 
 def pair_matrices(stack: Stack, distances: PairDistances) -> dict[str, Floats]:
@@ -121,30 +119,6 @@ def lesion_columns(stack: Stack) -> Columns:
         "dice": lesions.dice,
         **dict(zip(("slice", "row", "column")[-len(centres) :], centres, strict=True)),
     }
-
-
-def peer_columns(stack: Stack, dice: Floats) -> Columns:
-    """Against the other raters' masks that are not empty. Medians, so that one bad peer does not count."""
-    peers = [np.flatnonzero(row).tolist() for row in stack.weights * stack.overlaps.areas]
-    rows = [_against_peers(stack, dice.tolist(), index, peers[index]) for index in range(len(stack))]
-    return dict(zip(_AGAINST_PEERS, zip(*rows, strict=True), strict=True))
-
-
-def _against_peers(stack: Stack, dice: list[list[float]], i: int, peers: list[int]) -> tuple[float, ...]:
-    if not peers:
-        return 0, *(math.nan,) * (len(_AGAINST_PEERS) - 1)
-    areas, shared, pixels = stack.overlaps.areas.tolist(), stack.overlaps.shared[i].tolist(), stack.overlaps.pixels
-    log_areas, with_peers = [math.log(areas[j]) for j in peers], [dice[i][j] for j in peers]
-    typical, has_pairs = median(log_areas), len(peers) > 1
-    return (
-        len(peers),
-        median(with_peers),
-        max(with_peers),
-        median([dice[j][k] for j, k in combinations(peers, 2)]) if has_pairs else math.nan,
-        math.log(areas[i]) - typical if areas[i] else math.nan,
-        median([abs(value - typical) for value in log_areas]) if has_pairs else math.nan,
-        median([2 * (areas[j] - shared[j]) / (pixels - areas[i] + areas[j]) for j in peers]),
-    )
 
 
 def _log_roughness(stack: Stack) -> Floats:

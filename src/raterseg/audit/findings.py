@@ -8,11 +8,11 @@ from statistics import fmean
 
 from raterseg.audit.results import Finding, RankedMask, StructureAudit
 from raterseg.data.dataset import Dataset
-from raterseg.errors import counted, some
+from raterseg.errors import argument, counted, some
 from raterseg.metrics.sizes import in_words
 
 FEWEST_IMAGES = 3
-_FEWEST_FOR_INTERVALS = 10
+FEWEST_FOR_INTERVALS = 10
 _MOST_ALIKE = 3
 _NOTABLE_DICE = 0.02
 _NOTABLE_DETECTION = 0.2
@@ -64,23 +64,23 @@ def detection_findings(structures: Structures) -> Iterator[Finding]:
     shares = {name: audit.lesions for name, audit in structures.items() if audit.lesions}
     notable = {name: lesions for name, lesions in shares.items() if lesions.detection_share.value >= _NOTABLE_DETECTION}
     for rank, name in enumerate(sorted(notable, key=lambda name: structures[name].mean_pairwise_dice)):
-        lesions = notable[name]
-        outline = (
-            ""
-            if math.isnan(lesions.outline_dice.value)
-            else f" Where two found the same, their Dice is {lesions.outline_dice.told('.3f')}."
-        )
+        lesions, share = notable[name], notable[name].detection_share
         text = (
-            f"{lesions.detection_share.told('.0%')} of the disagreement{_where(name, structures)} is about whether a lesion "
-            f"is there at all: every rater found {lesions.share_found_by_all.value:.0%} of the "
-            f"{counted(lesions.lesions, 'lesion')}.{outline}"
+            f"{share.told('.0%')} of the disagreement{_where(name, structures)} is about whether a lesion is there at "
+            f"all: {lesions.share_found_by_all.value:.0%} of the {counted(lesions.lesions, 'lesion')} were found by "
+            "every rater."
         )
-        is_slight = structures[name].mean_pairwise_dice > 1 - _NOTABLE_DICE / lesions.detection_share.value
-        yield Finding("detection", text, None, name, rank > 0 or is_slight)
+        if not math.isnan(lesions.outline_dice.value):
+            text += f" Where two raters found the same one, their Dice is {lesions.outline_dice.told('.3f')}."
+        is_slight = structures[name].mean_pairwise_dice > 1 - _NOTABLE_DICE / share.value
+        yield Finding("detection", text, None, name, rank > 0 or is_slight or share.low < _NOTABLE_DETECTION / 2)
 
 
-def outlier_findings(structures: Structures, reference: str | None) -> Iterator[Finding]:
-    """Who differs most. Two raters differ from each other equally."""
+def outlier_findings(data: Dataset, structures: Structures, reference: str | None) -> Iterator[Finding]:
+    """Who differs most."""
+    if len(data.raters) == 2 and reference is None and all(_shared_images(structures, name) for name in data.raters):
+        text = f"Of two raters, neither differs more than the other. If one is trusted, set {argument('reference')}."
+        yield Finding("agreement", text)
     rest: dict[str, dict[str, float]] = defaultdict(dict)
     for name, audit in structures.items():
         dice = {rater: habits.dice.value for rater, habits in audit.raters.items() if habits.shared_images}
@@ -109,13 +109,14 @@ def outlier_findings(structures: Structures, reference: str | None) -> Iterator[
 def suspect_findings(ranking: Sequence[RankedMask], redo: Mapping[str, int]) -> Iterator[Finding]:
     kinds = Counter(mask.kind for mask in ranking if mask.kind)
     if not kinds:
-        yield Finding(
-            "suspicious", "No mask stands out as suspicious" + (", so nobody has any to redo." if redo else ".")
-        )
+        is_compared = any(not math.isnan(mask.dice) for mask in ranking)
+        caveat = "" if is_compared else ", but without a second rater's masks only gross faults can show"
+        none = ", so nobody has any to redo" if redo else ""
+        yield Finding("suspicious", f"No mask stands out as suspicious{caveat or none}.")
         return
     listing = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in kinds.most_common())
     text = f"Worth a second look: {kinds.total():,} of {counted(len(ranking), 'mask')} ({listing})."
-    yield Finding("suspicious", text)
+    yield Finding("suspicious", f"{text} Start with {ranking[0].annotation.name}.")
     drawn = Counter(mask.annotation.rater for mask in ranking)
     if counts := [f"{rater} {count:,} of {drawn[rater]:,}" for rater, count in Counter(redo).most_common() if count]:
         spared = [rater for rater, count in redo.items() if not count]
@@ -128,14 +129,19 @@ def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Find
     ratios = [ratio.name for ratio in data.ratios]
     for name, audit in structures.items():
         for rank, (column, found) in enumerate(audit.measurements.items()):
-            if (rank == 0 or column in ratios) and not math.isnan(found.icc.value):
-                what = column if column in ratios else f"the {in_words(column)[0]}"
-                of = "" if column in ratios or len(structures) == 1 else f" of the {name}"
-                text = (
-                    f"The raters agree on {what}{of} with an {found.icc_form} of {found.icc.told('.2f')}, and a coefficient "
-                    f"of variation of {found.coefficient_of_variation.told('.0%')}."
-                )
-                yield Finding("agreement", text, None, name, len(structures) > 1 and column not in ratios)
+            is_ratio, cv = column in ratios, found.coefficient_of_variation
+            if (rank and not is_ratio) or math.isnan(found.icc.value):
+                continue
+            what = column if is_ratio else f"the {in_words(column)[0]}" + f" of the {name}" * (len(structures) > 1)
+            text = (
+                f"Between raters, {what} varies by {cv.told('.0%' if cv.value >= 0.01 else '.1%')} of its value, and "
+                f"has an {found.icc_form} of {found.icc.told('.2f')}."
+            )
+            biases = {rater: limits.bias for rater, limits in found.raters.items() if limits.bias.excludes(0)}
+            if is_ratio and biases and len(found.raters) > 2:
+                rater = max(biases, key=lambda rater: abs(biases[rater].value))
+                text += f" {rater}'s is furthest off, by {biases[rater].told('+.2f')}."
+            yield Finding("measurement", text, None, name, len(structures) > 1 and not is_ratio)
 
 
 def comparison_findings(data: Dataset, structures: Structures, reference: str | None) -> Iterator[Finding]:
@@ -156,7 +162,7 @@ def comparison_findings(data: Dataset, structures: Structures, reference: str | 
         yield Finding(
             "not-comparable", f"These share no image, so they cannot be compared directly: {some(strangers, 6)}."
         )
-    if 1 < (units := len({case.unit for case in data.cases})) < _FEWEST_FOR_INTERVALS:
+    if 1 < (units := len({case.unit for case in data.cases})) < FEWEST_FOR_INTERVALS:
         text = f"With only {units} independent images or groups, the intervals are rough and tend to be too narrow."
         yield Finding("few-images", text)
 

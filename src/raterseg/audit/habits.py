@@ -1,7 +1,7 @@
 """The raters' habits in plain sentences: those large enough to matter and outside their interval, the largest first."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -15,11 +15,9 @@ from raterseg.metrics.intervals import Estimate
 from raterseg.metrics.surface import typical_step
 
 _NOTABLE = {"area": math.log(1.05), "jaggedness": math.log(1.03), "presence": 0.05, "dice": 0.05}
-_MOST_MAJOR = 5
-_TOWARDS = {
-    **{"up": "upwards", "down": "downwards", "left": "to the left", "right": "to the right"},
-    **{name: f"{name}ly" for name in ("posterior", "anterior", "inferior", "superior")},
-}
+_MOST_MAJOR, _MOST_OF_A_KIND = 5, 2
+_TOWARDS = {"up": "upwards", "down": "downwards", "left": "to the left", "right": "to the right"}
+_EDGES = {"up": "upper", "down": "lower"}
 
 
 class _Habit(NamedTuple):
@@ -32,27 +30,35 @@ class _Habit(NamedTuple):
     amount: str = ""
 
 
+def only_two(data: Dataset) -> tuple[str, ...]:
+    """The raters' names if just two drew every mask, so that "the others" has a name."""
+    return tuple(data.raters) if len(data.raters) == 2 and all(mask.rater for mask in data.annotations) else ()
+
+
 def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], reference: str | None) -> list[Finding]:
-    found, step = [], typical_step(data)
+    found, step, two = [], typical_step(data), only_two(data)
     for name, audit in structures.items():
         thing = f"the {name}" if len(structures) > 1 or name != "foreground" else "the object"
         compared = [habits for habits in audit.raters.values() if habits.shared_images >= FEWEST_IMAGES]
-        panel = _Panel(compared, thing, reference, data.distance_unit, step, data.dimensions)
+        panel = _Panel(compared, thing, reference, two, data.distance_unit, step, data.dimensions)
         found += [(habit, habits.name, name, panel) for habits in compared for habit in panel.habits(habits)]
     found.sort(key=lambda item: (-round(item[0].size, 9), item[0].manner.startswith("-")))
     keys = [(name, habit.kind, habit.manner[panel.is_pair :]) for habit, _, name, panel in found]
     alike = defaultdict(list)
     for key, (habit, rater, _, _) in zip(keys, found, strict=True):
         alike[key].append((rater, habit.amount))
-    findings, major = [], 0
+    findings, major = [], Counter[str]()
     for key, (habit, rater, name, panel) in zip(keys, found, strict=True):
         (first, _), *rest = alike[key]
-        is_major = rater == first and major < _MOST_MAJOR and habit.kind != "dice"
+        has_room = major.total() < _MOST_MAJOR and major[habit.kind] < _MOST_OF_A_KIND
+        is_major = rater == first and has_room and habit.kind != "dice"  # another finding says who differs most
         text = f"{rater} {habit.text}."
-        if is_major and rest and habit.amount and not panel.is_pair:
+        if is_major and rest and habit.kind == "repeats":
+            text += " No rater repeats less steadily."
+        elif is_major and rest and not panel.is_pair:
             text += f" So {'do' if rest[1:] else 'does'} {some((f'{other} ({by})' for other, by in rest), 4)}."
         findings.append(Finding(habit.kind, text, rater, name, not is_major))
-        major += is_major
+        major[habit.kind] += is_major
     return findings
 
 
@@ -63,6 +69,7 @@ class _Panel:
     raters: list[Habits]
     thing: str
     reference: str | None
+    only_two: tuple[str, ...]
     unit: str
     step: float
     dimensions: int
@@ -73,7 +80,8 @@ class _Panel:
         return len(self.raters) == 2 and self.reference is None
 
     def habits(self, habits: Habits) -> Iterator[_Habit]:
-        thing, others = self.thing, self.reference or "the others"
+        partner = next((name for name in self.only_two if name != habits.name), "the others")
+        thing, others = self.thing, self.reference or partner
         if size := self._notable("area", habits, [math.log(rater.area_ratio.value) for rater in self.raters]):
             offset, manner = habits.boundary_offset.value, "larger" if size > 0 else "smaller"
             edge = f"the edge lies {self._distance(abs(offset))} further {'out' if offset > 0 else 'in'}"
@@ -120,14 +128,18 @@ class _Panel:
         everyone = [rater.offset_by_direction[name].value for rater in self.raters]
         is_uneven = abs(offset.value - elsewhere) >= max(self.step, abs(offset.value) / 3)
         if offset.excludes(0) and is_uneven and self._stands_out(offset.value, everyone, self.step):
-            towards = _TOWARDS[name].replace("the", "the patient's") if self.dimensions == 3 else _TOWARDS[name]
             low, high = sorted((abs(offset.low), abs(offset.high)))
             interval = "" if f"{low:.1f}" == f"{high:.1f}" else f" ({low:.1f} to {high:.1f})"
-            reach = f"{abs(offset.value):.1f} {self.unit} {'further' if offset.value > 0 else 'less far'} {towards}"
-            size = min(
-                _NOTABLE["area"] * abs(offset.value - elsewhere) / self.step, abs(math.log(habits.dice.value or 1))
-            )
-            text = f"draws {self.thing} {reach} than {others}{interval}"
+            reach = f"{abs(offset.value):.1f} {self.unit}{interval}"
+            if offset.value > 0:
+                towards = _TOWARDS.get(name, f"{name}ly")
+                towards = towards.replace("the", "the patient's") if self.dimensions == 3 else towards
+                text = f"draws {self.thing} {reach} further {towards} than {others}"
+            else:
+                text = f"draws the {_EDGES.get(name, name)} edge of {self.thing} {reach} further in than {others}"
+            # As a habit of area would count, but never for more than all of this rater's disagreement.
+            size = _NOTABLE["area"] * abs(offset.value - elsewhere) / self.step
+            size = min(size, abs(math.log(habits.dice.value or 1)))
             yield _Habit(size, "direction", _sign(offset.value) + name, text, self._distance(abs(offset.value)))
 
     def _distance(self, length: float) -> str:

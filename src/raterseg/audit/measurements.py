@@ -83,7 +83,6 @@ class _Tables:
             **labels,
             **columns.mask_columns(stack),
             **columns.habit_columns(stack, dice, offset),
-            **columns.peer_columns(stack, dice),
             **columns.direction_columns(stack),
             **columns.detection_columns(stack),
         }

@@ -20,7 +20,7 @@ def rank_masks(data: Dataset, measurements: Sequence[Measurements], reference: s
         rows = measured.masks
         if not len(rows):
             continue
-        scores, suspicions = rate_masks(rows, reference)
+        scores, suspicions = rate_masks(data, measured, reference)
         copies = copied_masks(data, rows)
         for row, (number, dice) in enumerate(zip(rows["mask"].tolist(), rows["dice"].tolist(), strict=True)):
             case, mask = owners[number]

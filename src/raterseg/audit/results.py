@@ -9,6 +9,7 @@ from raterseg.audit.ratings import MeasurementAgreement, Ratings
 from raterseg.audit.records import Measurements
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.views import View
+from raterseg.io.output import sole_writer
 from raterseg.metrics.intervals import Estimate
 
 
@@ -185,4 +186,5 @@ class Audit:
 
     def write_data(self, folder: Path) -> None:
         """`audit.json` and the CSV files."""
-        write_audit(self, folder)
+        with sole_writer(folder):
+            write_audit(self, folder)

@@ -15,6 +15,7 @@ def audit_part(result: Audit) -> dict[str, Any]:
     palette, unit, several = Palette(result.data.raters), result.data.distance_unit, len(result.structures) > 1
     drawn = list(result.structures.items())[:_MOST_STRUCTURES_DRAWN]
     is_brief = len(result.structures) > MOST_IN_FULL
+    size = "Volume" if result.data.dimensions == 3 else "Area"
     cards = [(example, figures.overlay(example.view, palette, True)) for example in result.examples]
     plots = {(name, column): plot for name, _ in drawn for column, plot in _bland_altman_plots(result, name)}
     return {
@@ -30,7 +31,7 @@ def audit_part(result: Audit) -> dict[str, Any]:
             for name, audit in drawn
             if (matrix := figures.agreement_matrix(audit)) and not (is_brief and len(matrix.cells) == 2)
         },
-        "biases": {name: found for name, audit in drawn if (found := figures.bias_plots(audit, unit))},
+        "biases": {name: found for name, audit in drawn if (found := figures.bias_plots(audit, size, unit))},
         "suspects": [card for card in cards if not card[0].disagreement],
         "disagreements": [card for card in cards if card[0].disagreement],
         "suspicious": len(result.suspicious),
@@ -41,7 +42,7 @@ def audit_part(result: Audit) -> dict[str, Any]:
         "measurement_tables": study_tables.measurement_tables(result),
         "all_bland_altman": plots,
         "bland_altman": [plot for (name, column), plot in plots.items() if column in main_measurements(result, name)],
-        "paper_table": paper.paper_table(result),
+        "paper_tables": paper.paper_tables(result),
         "methods": paper.methods_paragraph(result),
     }
 

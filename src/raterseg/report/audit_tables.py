@@ -1,11 +1,10 @@
 """An audit as tables."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Mapping
 
 from raterseg.audit.results import Agreement, Audit, Habits
-from raterseg.report.study_tables import MOST_IN_FULL
-from raterseg.report.table import Table, number, with_interval, worth_showing
+from raterseg.report.study_tables import MOST_IN_FULL, rater_rows
+from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth_showing
 
 
 def headline(result: Audit) -> str:
@@ -25,22 +24,19 @@ def tables(result: Audit) -> list[Table]:
             "Agreement", "Structure", {name: structure.agreement for name, structure in result.structures.items()}, unit
         )
     ]
+    size = "Volume" if result.data.dimensions == 3 else "Area"
     if is_brief := len(result.structures) > MOST_IN_FULL:
-        everyone = (
-            replace(habits, name=f"{name}: {rater}")
-            for name, structure in result.structures.items()
-            for rater, habits in structure.raters.items()
-        )
-        found.append(_habits(f"Each rater against {others}", "Rater", everyone, unit))
+        title, heading, everyone = rater_rows(result)
+        found.append(_habits(title, heading, everyone, size, unit))
     for name, structure in result.structures.items():
         suffix = f": {name}" if len(result.structures) > 1 else ""
         if not is_brief:
-            found.append(_habits(f"Each rater against {others}{suffix}", "Rater", structure.raters.values(), unit))
+            found.append(_habits(f"Each rater against {others}{suffix}", "Rater", structure.raters, size, unit))
         grouping = " + ".join(result.by)
         within = {value: audit.among_themselves for value, audit in structure.by.items()}
         found.append(_agreement(f"Agreement within each {grouping}{suffix}", grouping, within, unit))
-        against = [audit.against_others for audit in structure.by.values()]
-        found.append(_habits(f"Each {grouping} against {others}{suffix}", grouping, against, unit))
+        against = {value: audit.against_others for value, audit in structure.by.items()}
+        found.append(_habits(f"Each {grouping} against {others}{suffix}", grouping, against, size, unit))
     return worth_showing(found)
 
 
@@ -61,29 +57,30 @@ def _agreement(title: str, heading: str, agreements: dict[str, Agreement], unit:
     ]
     header = [heading, "Images", "Pairwise Dice", "Conformity", "Fleiss", "Cohen", f"Distance, {unit}", f"HD95, {unit}"]
     note = (
-        "Means over images, with a 95% interval. The kappas rise with the amount of background. "
-        "An empty mask beside a drawn one counts at the image's diagonal."
+        "Means over images, with a 95% interval. Conformity is the pairs' intersections over their unions. "
+        "Fleiss' and Cohen's kappa rise with the amount of background."
     )
+    if any(each.images and each.hd95.value != each.hd95_where_drawn.value for each in agreements.values()):
+        note += " In the distances, an empty mask beside a drawn one counts at the image's diagonal."
     return Table(title, header, rows, note)
 
 
-def _habits(title: str, heading: str, everyone: Iterable[Habits], unit: str) -> Table:
+def _habits(title: str, heading: str, everyone: Mapping[str, Habits], size: str, unit: str) -> Table:
     rows = [
         [
-            habits.name,
+            name,
             f"{habits.shared_images:,}",
             number(habits.dice),
             number(habits.area_ratio, ".2f"),
-            number(habits.boundary_offset, "+.2f"),
+            number(habits.boundary_offset, "+z.2f"),
             number(habits.jaggedness, ".2f"),
             *map(number, (habits.sensitivity, habits.specificity, habits.repeat_dice)),
         ]
-        for habits in everyone
+        for name, habits in everyone.items()
         if habits.shared_images
     ]
-    header = [heading, "Images", "Dice", "Area", f"Edge, {unit}", "Jagged", "Sens.", "Spec.", "Repeats"]
-    note = (
-        "Area and Jagged are ratios to the others on the same images. Edge is how far outside theirs it lies. "
-        "Repeats is the Dice between a rater's own masks of one image."
-    )
+    header = [heading, "Images", "Dice", size, f"Edge, {unit}", "Jagged", "Sens.", "Spec.", "Repeats"]
+    note = f"{size} and Jagged are ratios to the others on the same images. Edge is how far outside theirs it lies."
+    if any(row[-1] != UNDEFINED for row in rows):
+        note += " Repeats is the Dice between a rater's own masks of one image."
     return Table(title, header, rows, note)

@@ -18,6 +18,7 @@ from raterseg.metrics.intervals import Estimate
 from raterseg.report.palette import STANDOUT, Palette, Pen
 
 MOST_RATERS = 30
+_MOST_LEVEL_NAMES, _LONGEST_NAME = 8, 14
 _LEAST_REACH = 0.05
 """Of a bias plot's axis, so that trifling differences do not look stark."""
 
@@ -99,11 +100,11 @@ class IntervalPlot:
     rows: dict[str, Estimate]
 
 
-def bias_plots(audit: StructureAudit, unit: str) -> list[IntervalPlot]:
+def bias_plots(audit: StructureAudit, size: str, unit: str) -> list[IntervalPlot]:
     names = _busiest(audit)
     plots = []
     for title, key, neutral in (
-        ("Area ratio", "area_ratio", 1),
+        (f"{size} ratio", "area_ratio", 1),
         (f"Edge further out, {unit}", "boundary_offset", 0),
         ("Jaggedness ratio", "jaggedness", 1),
     ):
@@ -142,6 +143,17 @@ class Matrix:
     names: list[str]
     cells: dict[tuple[str, str], Cell]
     left_out: int
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether the names must stand on end."""
+        return len(self.names) > _MOST_LEVEL_NAMES
+
+    @property
+    def least_width(self) -> int:
+        """In letters, as that of a table."""
+        columns = (5 if self.is_crowded else 2 + min(max(len(name), 5), _LONGEST_NAME) for name in self.names)
+        return _LONGEST_NAME + sum(columns)
 
 
 def agreement_matrix(audit: StructureAudit) -> Matrix | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from raterseg.audit.files import write_audit
 from raterseg.audit.results import Audit
 from raterseg.comparison.folder import RECORD_NAME
 from raterseg.comparison.results import Comparison
@@ -35,11 +36,11 @@ def write_report(result: Audit | Evaluation | Comparison, output: str | os.PathL
     with sole_writer(folder):
         if not (isinstance(result, Comparison) and (folder / RECORD_NAME).is_file()):
             check_output_folder(folder)
+        if isinstance(result, Audit):
+            return _write_audit(folder, result)
         result.write_data(folder)
         if isinstance(result, Comparison):
             return _write_comparison(folder, result)
-        if isinstance(result, Audit):
-            return _write_audit(folder, result)
         return _write_page(folder, "Evaluation", evaluation=_evaluation_part(result))
 
 
@@ -50,9 +51,10 @@ def write_demo_page(folder: Path, audit: Audit, evaluation: Evaluation) -> Path:
 
 
 def _write_audit(folder: Path, result: Audit) -> Path:
+    write_audit(result, folder)
     part, macros = audit_part(result), _templates().get_template("figures.html").module
-    if table := part["paper_table"]:
-        write_text(folder / "paper.md", markdown("Observer study", part["methods"], (), [table]))
+    if tables := part["paper_tables"]:
+        write_text(folder / "paper.md", markdown("Observer study", part["methods"], (), tables))
     drawn = {name: getattr(macros, macro)(figure) for name, macro, figure in figure_files(part)}
     for name, file in safe_names(drawn).items():
         write_text(folder / "figures" / f"{file}.svg", _NOT_IN_XML.sub(" ", drawn[name]))

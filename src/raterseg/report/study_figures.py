@@ -46,7 +46,8 @@ def bland_altman_plot(
     is_told_apart = 1 < len(present) <= len(_ON_WHITE) and UNNAMED not in present
     colours = {rater: _ON_WHITE[index] for index, rater in enumerate(present) if is_told_apart}
     means, differences = ratings.means[rows].tolist(), ratings.differences[rows].tolist()
-    spec = "+z" + decimals(limits.upper.value - limits.lower.value).removeprefix("z")
+    span = limits.upper.value - limits.lower.value
+    spec = "+" + decimals(span)
     ends = {"lower limit": limits.lower.value, "upper limit": limits.upper.value, "bias": limits.bias.value}
     sampled = f" ({len(rows):,} of {len(ratings.plotted):,} shown)" if len(rows) < len(ratings.plotted) else ""
     return BlandAltmanPlot(
@@ -55,7 +56,8 @@ def bland_altman_plot(
         Axis.spanning(means),
         Axis.spanning([0, *differences, *ends.values()]),
         list(zip(means, differences, (colours.get(rater, _PLAIN) for rater in ratings.raters[rows]), strict=True)),
-        {f"{name} {value:{spec}}": value for name, value in ends.items()},
+        # Differences from the mean of the others add up to 0, which is no finding.
+        {f"{name} {value:{spec}}" if abs(value) > 1e-9 * span else "": value for name, value in ends.items()},
         {raters[rater]: colour for rater, colour in colours.items()},
     )
 
@@ -98,7 +100,7 @@ def map_figure(spread: SpreadMap, unit: str, has_several: bool) -> MapFigure:
         top += height + (22 if len(spread.panels) > 1 else 8)
     which = "median" if spread.is_typical else "largest"
     title = f"{spread.structure}: the {which} spread" if has_several else f"The {which} spread"
-    subtitle = f"{spread.spread:.1f} {unit}, on {spread.image}"
+    subtitle = f"{spread.spread:.1f} {unit}, on image {spread.image}"
     return MapFigure(title, subtitle, panels, round(top), _coloured(np.linspace(0, 1, 64)[None]), f"{largest:g} {unit}")
 
 

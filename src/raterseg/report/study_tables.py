@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from raterseg.audit.habits import only_two
 from raterseg.audit.ratings import MeasurementAgreement
-from raterseg.audit.results import Audit
+from raterseg.audit.results import Audit, Habits
 from raterseg.metrics.intervals import Estimate
 from raterseg.metrics.reliability import ICC_FORMS, Limits
 from raterseg.metrics.sizes import in_words
@@ -26,29 +27,39 @@ def main_measurements(result: Audit, structure: str) -> dict[str, MeasurementAgr
     return {column: agreement for rank, (column, agreement) in found if rank == 0 or not in_words(column)[1]}
 
 
+def rater_rows(result: Audit) -> tuple[str, str, dict[str, Habits]]:
+    """Who is compared with whom, the heading of the rows, and each rater's habits on each structure.
+
+    One of two raters' habits mirror the other's, so with many structures only one has rows.
+    """
+    structures, two = result.structures.items(), only_two(result.data)
+    if two and len(structures) > MOST_IN_FULL:
+        first, second = two[::-1] if result.reference == two[0] else two
+        rows = {name: audit.raters[first] for name, audit in structures if first in audit.raters}
+        return f"{first} against {second}", "Structure", rows
+    rows = {_row_name(result, name, rater): row for name, audit in structures for rater, row in audit.raters.items()}
+    return f"Each rater against {result.reference or 'the other raters'}", "Rater", rows
+
+
 def direction_tables(result: Audit) -> list[Table]:
-    unit, others = result.data.distance_unit, result.reference or "the other raters'"
-    directions = DIRECTIONS[result.data.dimensions]
+    unit, directions = result.data.distance_unit, DIRECTIONS[result.data.dimensions]
+    compared, heading, everyone = rater_rows(result)
     spreads = [
         [name, *(with_interval(value, ".1f") for value in (spread.mean, *spread.by_direction.values()))]
         for name, spread in ((name, audit.local_spread) for name, audit in result.structures.items())
     ]
-    offsets = [
-        [_row_name(result, name, rater), *(_starred(offset) for offset in habits.offset_by_direction.values())]
-        for name, audit in result.structures.items()
-        for rater, habits in list(audit.raters.items())[: 1 if _is_pair(result) else None]
-    ]
+    offsets = [[name, *map(_starred, habits.offset_by_direction.values())] for name, habits in everyone.items()]
     sides = "the patient's" if result.data.dimensions == 3 else "the picture's"
     headings = [direction.capitalize() for direction in directions]
     spread_note = f"The standard deviation of the raters' edges, where the consensus faces that way. Sides are {sides}."
     offset_note = (
-        f"How much further out than {others} the edge lies on that side; a minus is further in. "
+        f"{compared}: how much further out the edge lies on that side. A minus is further in. "
         "A star marks an interval that does not reach 0."
     )
     return worth_showing(
         [
             Table(f"Local spread, {unit}", ["Structure", "All round", *headings], spreads, spread_note),
-            Table(f"Offset by direction, {unit}", ["Rater", *headings], offsets, offset_note),
+            Table(f"Offset by direction, {unit}", [heading, *headings], offsets, offset_note),
         ]
     )
 
@@ -96,7 +107,7 @@ def lesion_tables(result: Audit) -> list[Table]:
         if habits.shared_images
     ]
     others = result.reference or "the others"
-    by_rater = ["Rater", "Lesions", f"Not found by {others}", f"Share found of those by {others}"]
+    by_rater = ["Rater", "Lesions", f"Not found by {others}", f"Share of those found by {others}"]
     return worth_showing(
         [Table("Finding and outlining", header, rows, note), Table("Who found what", by_rater, raters)]
     )
@@ -124,6 +135,8 @@ def measurement_tables(result: Audit) -> list[Table]:
     forms = " ".join(f"{form} is {text}." for form, text in ICC_FORMS.items() if any(form in row for row in rows))
     differences = " or ".join(dict.fromkeys(found.difference for found in shown.values()))
     note = f"{forms} CV is the coefficient of variation within an image. The limits hold 95% of {differences}."
+    note += " An ICC is high where the raters differ little beside the differences between images"
+    note += "; 0 or less means that their values do not tell the images apart."
     header = ["Measurement", "Images", "Mean", "ICC", "Form", "CV", "Limits of agreement"]
     return worth_showing([Table("Agreement on each measurement", header, rows, note), *_rater_limits(result, in_full)])
 
@@ -153,11 +166,6 @@ def _range(limits: Limits) -> str:
 
 def _starred(offset: Estimate) -> str:
     return number(offset, "+z.1f") + "*" * (offset.excludes(0) and abs(offset.value) >= 0.05)
-
-
-def _is_pair(result: Audit) -> bool:
-    """One of two raters' offsets are the other's with the opposite sign."""
-    return result.reference is None and len(result.data.raters) == 2 and len(result.structures) > MOST_IN_FULL
 
 
 def _row_name(result: Audit, structure: str, name: str) -> str:
