@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from raterseg.data.cases import UnusedMask
-from raterseg.data.channels import background_channel
+from raterseg.data.channels import background_channel, count_notes
 from raterseg.data.checking import CheckedCase, FileCheck
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.dataset import Annotation, Case, Dataset
@@ -20,6 +20,7 @@ from raterseg.data.ratios import check_ratios
 from raterseg.data.relations import with_observed_relations
 from raterseg.data.segments import with_segments
 from raterseg.data.splits import settle_groups_and_splits
+from raterseg.data.swaps import swaps_note
 from raterseg.errors import RatersegError, warn
 from raterseg.io.names import result_names, safe_names
 from raterseg.io.sources import file_of
@@ -88,6 +89,8 @@ def assemble(
         skipped=tuple(broken),
     )
     notes += [*segment_notes, *check.placing_notes(), *spelling_notes(data)]
+    if swaps := [swap for swap in check.swaps if all(map(meaning.is_as_drawn, swap.rows))]:
+        notes.append(swaps_note(swaps))
     for note in notes:
         warn(note)
     return with_observed_relations(replace(data, notes=(*meaning.notes, *notes)))
@@ -114,6 +117,8 @@ def _check_files(
     for name, rows in tracked(images.items(), "Checking files", len(images), verbose):
         wanted = [row for row in rows if is_asked_for(row, config)]
         checked[name] = check.case(wanted) if wanted else CheckedCase(None, [], [])
+    for case in checked.values():
+        check.reopen_as_channels(case)
     odd = check.problems.odd_channels(check.dimensions)
     background, notes = background_channel(check.filling, config)
     for case in checked.values():
@@ -126,6 +131,7 @@ def _check_files(
         check.unused += unwanted
         case.rows = [row for row in case.rows if row not in unwanted]
         case.masks = [(row, facts) for row, facts in case.masks if row not in unwanted and row.case_key not in odd]
+    notes += count_notes(check.channel_counts)
     return checked, notes + ([repeats_note(check.disjoint)] if check.disjoint else [])
 
 

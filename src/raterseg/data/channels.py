@@ -1,7 +1,7 @@
 """A picture with a channel for each class is a mask for each."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,23 +9,40 @@ import numpy as np
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.pieces import with_spellings
-from raterseg.errors import unknown
-from raterseg.io.labels import ChannelsError
+from raterseg.errors import some, unknown
+from raterseg.io.labels import ChannelsError, distinct
 from raterseg.io.names import folded
-from raterseg.io.pictures import numbered_channels
-from raterseg.io.sources import UnreadableError
+from raterseg.io.pictures import numbered_channels, read_picture
+from raterseg.io.sources import Source, UnreadableError
 
 
-def channel_rows(row: Row, file: ChannelsError, config: DatasetConfig) -> dict[int, Row]:
+def channel_rows(row: Row, names: Sequence[str], config: DatasetConfig) -> dict[int, Row]:
     """A row for each channel, or for the one that the row's structure names."""
-    rows = dict(enumerate(with_spellings([replace(row, structure=name) for name in file.names], config)))
+    rows = dict(enumerate(with_spellings([replace(row, structure=name) for name in names], config)))
     if row.structure is None:
         return {channel: found for channel, found in rows.items() if folded(str(found.structure)) != "background"}
     named = {channel: found for channel, found in rows.items() if folded(str(found.structure)) == folded(row.structure)}
     if not named:
-        choice = str(unknown("channel", row.structure, file.names)).rstrip(".")
+        choice = str(unknown("channel", row.structure, names)).rstrip(".")
         raise UnreadableError(row.mask, f"has a channel for each class. {choice}, or leave the structure blank")
     return {channel: replace(found, structure=row.structure) for channel, found in named.items()}
+
+
+def as_channels(source: Source, counts: Container[int], apply_exif: bool) -> ChannelsError | None:
+    """A file that was read as colours or as grey, if it has one of these numbers of channels, each on or off."""
+    picture = read_picture(source, apply_exif, pages_are_channels=True)
+    count = picture.pixels.shape[2]
+    if count not in counts or picture.lossy or len(set(distinct(picture.pixels)) - {0}) > 1:
+        return None
+    return ChannelsError(source, picture, numbered_channels(count))
+
+
+def count_notes(examples: Mapping[int, str]) -> list[str]:
+    found = some(f"{count} in {name}" for count, name in examples.items())
+    return [
+        f"The masks have different numbers of channels ({found}), and no names for them. They are matched by their "
+        "order. If that is wrong, save all masks with the same channels."
+    ] * (len(examples) > 1)
 
 
 def filling_channel(file: ChannelsError) -> str | None:

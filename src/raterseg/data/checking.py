@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from raterseg.data.channels import channel_rows, filling_channel
+from raterseg.data.channels import as_channels, channel_rows, filling_channel
 from raterseg.data.config import DatasetConfig
 from raterseg.data.crops import Crop
 from raterseg.data.manifest import NoImage, Row
@@ -18,11 +18,14 @@ from raterseg.data.pieces import disjoint_repeats
 from raterseg.data.problems import Problems
 from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed, survey_image, survey_labels, survey_mask
 from raterseg.errors import counted, some
+from raterseg.data.swaps import Swap, find_swaps
 from raterseg.io.digest import digest
 from raterseg.io.formats import load_image
 from raterseg.io.grids import Grid
 from raterseg.io.labels import ChannelsError, channel_labels
 from raterseg.io.legends import Legend, find_legend
+from raterseg.io.names import folded
+from raterseg.io.pictures import numbered_channels
 from raterseg.io.sources import UnreadableError
 from raterseg.io.volumes import OnGrid, common_grid, is_volume
 
@@ -52,6 +55,10 @@ class FileCheck:
     """For each file with a channel per class, the channel that could be its background."""
     unused: list[Row] = field(default_factory=list)
     """The channels that were not asked for."""
+    swaps: list[Swap] = field(default_factory=list)
+    channel_counts: dict[int, str] = field(default_factory=dict)
+    """For each number of unnamed channels that mask files have, one such file."""
+    _channel_names: dict[str, str] = field(default_factory=dict)
     _legends: dict[Path, Legend] = field(default_factory=dict)
     _remarks: dict[str, dict[str, None]] = field(default_factory=dict)
     _packed_bytes: int = 0
@@ -74,6 +81,7 @@ class FileCheck:
             for remark in sorted(row.mask.remarks) if isinstance(row.mask, OnGrid) else ():
                 self._remarks.setdefault(remark, {})[row.mask_name] = None
         self.disjoint += disjoint_repeats(opened)
+        self.swaps += find_swaps(opened)
         masks = [(row, self._within_memory(facts)) for row, facts, _ in opened if self.problems.fits(row, facts, image)]
         return CheckedCase(image, [row for row, _, _ in opened] + failed, masks)
 
@@ -83,6 +91,15 @@ class FileCheck:
             remark.format(masks=f"{counted(len(names), 'mask')} ({some(names)})")
             for remark, names in self._remarks.items()
         ]
+    def reopen_as_channels(self, case: CheckedCase) -> None:
+        """A file whose channels are alike, or empty, shows that they are classes only beside the other files."""
+        for row, facts in list(case.masks) if self.channel_counts else ():
+            if row.structure or facts.reading.channel is not None:
+                continue
+            if file := as_channels(row.mask, self.channel_counts, self.config.apply_exif):
+                opened = [(found, facts) for found, facts, _ in self._open_channels(row, file)]
+                case.rows = [other for other in case.rows if other is not row] + [found for found, _ in opened]
+                case.masks = [pair for pair in case.masks if pair[0] is not row] + opened
 
     def legend(self, row: Row) -> Legend:
         """The names of a label picture's values, where the tool that wrote it lists them."""
@@ -142,11 +159,19 @@ class FileCheck:
         try:
             return [(row, *survey_mask(row.mask, config.apply_exif, known, config.soft))]
         except ChannelsError as file:
-            self.filling += [] if row.structure else [filling_channel(file)]
-            return [
-                (found, *survey_labels(row.mask, channel_labels(row.mask, file.picture, k), known, config.soft, k))
-                for k, found in channel_rows(row, file, config).items()
-            ]
+            return self._open_channels(row, file)
+
+    def _open_channels(self, row: Row, file: ChannelsError) -> list[_Opened]:
+        if not row.structure:
+            self.filling.append(filling_channel(file))
+        if file.names == numbered_channels(len(file.names)):
+            self.channel_counts.setdefault(len(file.names), row.mask_name)
+        names = tuple(self._channel_names.setdefault(folded(name), name) for name in file.names)
+        known, soft = self._known_labels(row), self.config.soft
+        return [
+            (found, *survey_labels(row.mask, channel_labels(row.mask, file.picture, k), known, soft, k))
+            for k, found in channel_rows(row, names, self.config).items()
+        ]
 
     def _known_labels(self, row: Row) -> tuple[int, ...]:
         if legend := self.legend(row):

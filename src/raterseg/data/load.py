@@ -11,7 +11,6 @@ from raterseg.arrays import Array
 from raterseg.data.assemble import BadFiles, assemble
 from raterseg.data.config import CONFIG_NAME, parse_config, read_config
 from raterseg.data.dataset import Dataset
-from raterseg.data.layouts.detect import find_layout
 from raterseg.data.manifest import Row, find_manifest, open_manifest, split_name, unreadable_lines
 from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
 from raterseg.io.names import PathFinder
@@ -52,6 +51,8 @@ def open_dataset(
         unused = dict.fromkeys(table.unmasked, "no row gives it a mask")
         config = read_config(PathFinder(manifest.parent).find(CONFIG_NAME))
     else:
+        from raterseg.data.layouts.detect import find_layout  # every tool's reader, which a manifest does not need
+
         layout = find_layout([location])
         location, rows, config = layout.root, layout.rows, layout.config
         unplaced, broken = layout.unplaced, layout.broken

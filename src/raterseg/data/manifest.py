@@ -117,7 +117,7 @@ def unreadable_lines(path: Path, problems: Sequence[str], fix: str = "") -> Rate
 
 
 def open_manifest(path: Path) -> Manifest:
-    table = read_table(path, _is_header, "'image' and 'mask' (or, without images, 'case' and 'mask')")
+    table = read_table(path, _is_header, "'image' and 'mask' (or, without images, 'case' and 'mask')", strict=False)
     columns = _columns(path, table)
     lines = [
         (line, {name: cell for name, cell in zip(columns, cells, strict=True) if name}) for line, cells in table.rows
@@ -125,7 +125,7 @@ def open_manifest(path: Path) -> Manifest:
     finder = PathFinder(path.absolute().parent)
     images = _images(path, finder, [values for _, values in lines])
     rows: dict[tuple[object, ...], Row] = {}
-    problems, absent, repeated = [], {}, []
+    problems, absent, repeated = list(table.overlong), {}, []
     for (line, values), image in zip(lines, images, strict=True):
         name, mask, split = values.pop("image", ""), values.pop("mask"), values.pop("split", "")
         rater, group, structure, piece = (

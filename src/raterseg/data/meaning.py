@@ -10,7 +10,7 @@ from raterseg.data.masks import MaskReader
 from raterseg.data.named_values import settle_names
 from raterseg.data.opinions import absent_structures, check_settings, unused_structure_notes
 from raterseg.data.palettes import settle_palettes
-from raterseg.data.rater_values import settle_rater_values
+from raterseg.data.rater_values import Who, settle_rater_values
 from raterseg.data.survey import MaskFacts, Surveyed
 from raterseg.errors import counted, listed, warn
 from raterseg.io.legends import Legend
@@ -27,6 +27,12 @@ class Meaning:
     notes: list[str]
     skipped: dict[Row, str]
     """The masks that do not fit the rest, with the reason."""
+    departing: set[Who]
+    """The raters whose values a note is about."""
+
+    def is_as_drawn(self, row: Row) -> bool:
+        """Whether the mask is used in its file's own labels, and nothing has been said of them."""
+        return row in self.masks and not self.masks[row].reading.values and row.rater not in self.departing
 
 
 def settle_meaning(
@@ -40,7 +46,7 @@ def settle_meaning(
     """`rows` are all that were given, and `masks` those that could be read."""
     masks, palette_notes = settle_palettes(masks)
     masks, value_names, name_notes = settle_names(origin, masks, legend_of, config)
-    masks, value_notes = settle_rater_values(masks, config, value_names.names)
+    masks, value_notes, departing = settle_rater_values(masks, config, value_names.names)
     notes = [*palette_notes, *name_notes, *value_notes]
     for note in notes:  # before any refusal, as they may name its cause
         warn(note)
@@ -61,4 +67,4 @@ def settle_meaning(
     later += unused_structure_notes(masks, reader, absent, config)
     for note in later:
         warn(note)
-    return Meaning(reader, dict(masks), absent, shared_on_label(masks, reader), notes + later, skipped)
+    return Meaning(reader, dict(masks), absent, shared_on_label(masks, reader), notes + later, skipped, departing)

@@ -17,6 +17,8 @@ from raterseg.io.names import folded
 _SHOWN = 6
 _IMAGES_COMPARED = 3
 _SAME_DICE = 0.5
+_BY_CHANCE = 0.01
+_UNNAMED = ("value-", "colour-")
 
 
 def is_asked_for(row: Row, config: DatasetConfig) -> bool:
@@ -63,38 +65,54 @@ def absent_structures(
 def unused_structure_notes(
     masks: Surveyed, reader: MaskReader, absent: dict[str | None, frozenset[int]], config: DatasetConfig
 ) -> list[str]:
-    """Where a rater never marks a structure that others mark on the same images, absent and empty look alike."""
+    """Where a rater never marks a structure that others mark, absent and empty look alike."""
     names = reader.structures.names
-    if len(names) == 1 or reader.soft:
+    if reader.soft:
         return []
     telling = _telling_labels(reader)
     marked: dict[int, set[object]] = defaultdict(set)
-    asked: dict[tuple[str, int], set[object]] = defaultdict(set)
+    blank: dict[tuple[str | None, int], set[object]] = defaultdict(set)
     ever = set()
     for row, facts in masks:
         for structure in [names.index(row.structure)] if row.structure else set(range(len(names))) - absent[row.rater]:
             if _marks(row, facts, reader, telling[structure] if telling else set()):
                 ever.add((row.rater, structure))
                 marked[structure] |= set() if facts.lossy else {row.case_key}
-            elif row.rater and config.of_rater(row.rater).not_drawn is None:
-                asked[row.rater, structure].add(row.case_key)
+            else:
+                blank[row.rater, structure].add(row.case_key)
+    images = len({row.case_key for row, _ in masks})
     never = {
-        pair: count for pair, cases in asked.items() if pair not in ever and (count := len(cases & marked[pair[1]]))
+        (rater, k): evidence
+        for (rater, k), cases in blank.items()
+        if rater and (rater, k) not in ever and config.of_rater(rater).not_drawn is None
+        if (evidence := _evidence(cases, marked[k], images, len(names)))
     }
     if not never:
         return []
     first = next(iter(never))[0]
-    values = [f" (value {some(map(label_text, sorted(labels)))})" for labels in telling] or [""] * len(names)
-    cases = (
-        f"{rater} never draws {names[k]}{values[k]}, which others draw on {counted(n, 'shared image')}"
-        for (rater, k), n in never.items()
-    )
+    is_by_value = telling and not (reader.binary_maps and reader.binary_layers)
+    values = [f" (value {some(map(label_text, sorted(labels)))})" for labels in telling]
+    cases = [
+        f"{rater} never draws {names[k]}{values[k] if is_by_value and not names[k].startswith(_UNNAMED) else ''}, {why}"
+        for (rater, k), why in never.items()
+    ]
     setting = setting_text("not_drawn", [names[k] for rater, k in never if rater == first])
     return [
-        f"{_first_few(list(cases))}. That counts as an opinion that it is not there, so fusion can erase it. If a "
+        f"{_first_few(cases)}. That counts as an opinion that it is not there, so fusion can erase it. If a "
         f"rater was not asked to draw it, put {setting} under [{rater_section(first)}] in {CONFIG_NAME}; "
         "`not_drawn = []` says that the rater was."
     ]
+
+
+def _evidence(blank: set[object], marked: set[object], images: int, structures: int) -> str | None:
+    """Why it looks as if a rater was never asked, given the images that the rater left blank and that others marked."""
+    # Of the only structure, one empty mask is an ordinary opinion.
+    if (shared := len(blank & marked)) > (structures == 1):
+        return f"which others draw on {counted(shared, 'shared image')}"
+    elsewhere = images - len(blank)
+    if elsewhere and (1 - len(marked - blank) / (elsewhere + 1)) ** len(blank) < _BY_CHANCE:
+        return f"which others draw on {len(marked - blank):,} of their {counted(elsewhere, 'image')}"
+    return None
 
 
 def spelling_notes(data: Dataset) -> list[str]:
@@ -151,6 +169,6 @@ def _telling_labels(reader: MaskReader) -> list[set[int]]:
 def _marks(row: Row, facts: MaskFacts, reader: MaskReader, labels: set[int]) -> bool:
     if facts.lossy:
         return True
-    if row.structure and reader.binary_layers:
+    if reader.binary_layers if row.structure else reader.binary_maps:
         return len(facts.classes) > 1 or any(facts.classes) != reader.invert
     return not labels.isdisjoint((*facts.classes, *facts.blends))

@@ -23,10 +23,13 @@ def settle_palettes(masks: Surveyed) -> tuple[Surveyed, list[str]]:
     backgrounds = {palette.looks.get(0) for _, palette in indexed if len(palette.looks) > 1}
 
     def settled(facts: MaskFacts) -> MaskFacts:
-        if not (palette := facts.palette):
-            return facts
-        if len(palette.looks) == 1 and set(palette.looks.values()) <= backgrounds:
+        palette = facts.palette
+        looks = list(palette.looks.values() if palette else facts.classes)
+        # An optimiser may have taken an empty file's palette away.
+        if len(looks) == 1 and looks[0] in backgrounds:
             return facts.translated(dict.fromkeys(facts.classes, 0))
+        if not palette:
+            return facts
         # An index in colour outweighs two in black and white.
         return _read_as(facts, all(shared[palette.colours])) if shared[palette.colours] else facts
 

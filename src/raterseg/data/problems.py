@@ -4,16 +4,26 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from raterseg.arrays import Shape
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.conventions import check_polarity
 from raterseg.data.manifest import NoImage, Row
 from raterseg.data.masks import size_text
 from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed
 from raterseg.errors import RatersegError, argument, counted, listed, some, warn
+from raterseg.io.grids import Grid
 from raterseg.io.sources import UnreadableError, file_of
 from raterseg.io.volumes import GridError
 
 _MISMATCHES_SHOWN = 8
+_TRANSPOSE = "A transposed mask has its rows and columns swapped. Swap them back (`mask.T`), and save it again."
+_TRANSPOSE_VOLUME = (
+    "A transposed volume has its axes in another order, and its header does not say so. That happens when an array "
+    "from SimpleITK is saved with nibabel, or the reverse. Transpose the array, and save it with its image's header."
+)
+_STRETCHING = "That stretches a mask with other proportions. One that was cropped needs its margins back instead."
 
 
 @dataclass
@@ -44,6 +54,10 @@ class Problems:
             self.broken.append(f"{row.where}: {_mask_name(row)}: {error.cause}")
             return
         self.mismatches.append(f"{_about(row)} has {error.found}, but {_image_name(row)} has {image.grid}")
+        if _is_transposed_volume(error.found, image.grid):
+            self.mismatches[-1] += ": it is transposed"
+            self._fixes[_TRANSPOSE_VOLUME] = None
+            return
         self._suggest_resizing()
         if error.found.shape == image.grid.shape:
             self._suggest("If the mask's header is wrong and its voxels line up,", "ignore_geometry = true", "masks")
@@ -55,22 +69,22 @@ class Problems:
         if not image or mask.shape == image.grid.shape:
             return bool(image)
         shape = image.grid.shape
-        is_transposed = mask.shape == shape[::-1]
-        if self.config.resize and not is_transposed:
-            if abs(mask.shape[0] * shape[1] / shape[0] - mask.shape[1]) > 1 + 0.02 * mask.shape[1]:
-                self._stretched.append(row.mask_name)
+        is_scaled = _same_proportions(mask.shape, shape)
+        is_transposed = mask.shape == shape[::-1] or (not is_scaled and _same_proportions(mask.shape, shape[::-1]))
+        if self.config.resize and mask.shape != shape[::-1]:
+            self._stretched += [] if is_scaled else [row.mask_name]
             return True
         sizes = f"{_about(row)} is {size_text(mask.shape)} but {_image_name(row)} is {size_text(shape)}"
         self.reasons[row] = f"is {size_text(mask.shape)}, and its image is {size_text(shape)}"
         self.mismatches.append(sizes + ": it is transposed or turned" * is_transposed)
         if not is_transposed:
             self._suggest_resizing()
+            self._fixes |= {} if is_scaled else {_STRETCHING: None}
         elif image.rotated or mask.rotated:
             setting = f"apply_exif = {str(not self.config.apply_exif).lower()}"
             self._suggest("An EXIF orientation turns one of them. To change that,", setting, "images")
         else:
-            fix = "A transposed mask has its rows and columns swapped. Swap them back (`mask.T`), and save it again."
-            self._fixes[fix] = None
+            self._fixes[_TRANSPOSE] = None
         return False
 
     def odd_channels(self, dimensions: int) -> set[object]:
@@ -102,7 +116,8 @@ class Problems:
         if self._stretched:
             warn(
                 f"{counted(len(self._stretched), 'mask')} had other proportions than the image, and had to be "
-                f"stretched ({some(self._stretched)}). If they were cropped instead, they no longer line up."
+                f"stretched ({some(self._stretched)}). If they were cropped instead, or transposed, they no longer "
+                "line up."
             )
         if self._rotated and self.config.apply_exif:
             warn(
@@ -116,6 +131,17 @@ class Problems:
 
     def _suggest(self, opening: str, setting: str, section: str) -> None:
         self._fixes[f"{opening} put `{setting}` under [{section}] in {CONFIG_NAME}."] = None
+
+
+def _same_proportions(first: Shape, second: Shape) -> bool:
+    return abs(first[0] * second[1] / second[0] - first[1]) <= 1 + 0.02 * first[1]
+
+
+def _is_transposed_volume(mask: Grid, image: Grid) -> bool:
+    """Whether it has its image's sides in another order, under the same header or none."""
+    has_no_geometry = mask.spacing == (1, 1, 1) and not mask.affine[:3, 3].any()
+    is_reordered = mask.shape != image.shape and sorted(mask.shape) == sorted(image.shape)
+    return is_reordered and (has_no_geometry or np.allclose(mask.affine, image.affine, atol=1e-3))
 
 
 def _image_name(row: Row) -> str:

@@ -28,10 +28,13 @@ Matches = dict[int, tuple[int, float]]
 """From one rater's label to the other's label on the same pixels, and the Dice of the two."""
 
 
-def settle_rater_values(masks: Surveyed, config: DatasetConfig, names: Mapping[int, str]) -> tuple[Surveyed, list[str]]:
+def settle_rater_values(
+    masks: Surveyed, config: DatasetConfig, names: Mapping[int, str]
+) -> tuple[Surveyed, list[str], set[Who]]:
     """Apply each rater's `values`, and compare what is left.
 
     Where a rater's values only stand in for the others', they are read as those. Anything less clear gets a note.
+    Gives the masks, the notes, and the raters that they are about.
     """
     masks = [
         (row, facts.translated(values) if (values := config.of_rater(row.rater).values) else facts)
@@ -41,24 +44,44 @@ def settle_rater_values(masks: Surveyed, config: DatasetConfig, names: Mapping[i
         (row, facts) for row, facts in masks if row.structure is None and set(facts.classes) - set(config.background)
     ]
     if len(names) < 2 and all(facts.on_off for _, facts in maps):
-        return masks, []
+        return masks, [], set()
     used: dict[Who, set[int]] = defaultdict(set)
     for row, facts in maps:
         used[_who(row, facts, config)] |= set(facts.classes) - set(config.background)
-    mended, notes = {}, []
+    mended, notes = {}, {}
     for who, peer, matches, is_sure in _departures(used, _compare(maps, config)):
         values = {label: meant for label, (meant, _) in matches.items()}
         is_named = all(label in names for pair in values.items() for label in pair)
+        is_respelt = is_named and used[who].isdisjoint(values.values())
         if is_sure and isinstance(who, str) and not (config.structures or is_named):
             mended[who] = values
-        notes.append(_note(who, peer, values, who in mended, names if is_named else {}, config))
+        notes[who] = _note(who, peer, values, who in mended, names if is_respelt else {}, config)
     settled = [
         (row, facts.translated(mended[row.rater]) if row.rater in mended and row.structure is None else facts)
         for row, facts in masks
     ]
-    return settled, notes[:_PEERS] + [f"The same holds for {len(notes) - _PEERS:,} more raters."] * (
-        len(notes) > _PEERS
-    )
+    rest = [f"The same holds for {len(notes) - _PEERS:,} more raters."] * (len(notes) > _PEERS)
+    strangers = [] if notes or names or config.structures else _stranger_notes(maps, used)
+    return settled, [*list(notes.values())[:_PEERS], *rest, *strangers], set(notes)
+
+
+def _stranger_notes(maps: Surveyed, used: Mapping[Who, set[int]]) -> list[str]:
+    """Raters with no value in common, whose masks cannot show whether the same things are meant."""
+    counts = Counter(row.rater for row, _ in maps if row.rater)
+    if not counts:
+        return []
+    usual = counts.most_common(1)[0][0]
+    others = [rater for rater in counts if used[rater].isdisjoint(used[usual])]
+    if not others:
+        return []
+    mine, theirs = (list(map(label_text, sorted(used[rater]))) for rater in (others[0], usual))
+    setting = setting_text("values", dict(zip(mine, theirs, strict=False)))
+    also = f" Nor has {usual} a value in common with {some(others[1:])}." if others[1:] else ""
+    return [
+        f"{others[0]} uses only {some(mine, 6)}, and {usual} only {some(theirs, 6)}, so they are read as different "
+        f"structures.{also} If the same things are meant, put a line such as {setting} under "
+        f"[{rater_section(others[0])}] in {CONFIG_NAME}. If not, declare each under [structures] there."
+    ]
 
 
 def _who(row: Row, facts: MaskFacts, config: DatasetConfig) -> Who:
@@ -80,6 +103,8 @@ def _departures(
         found, theirs = matches[who, peer], {label for other in usual for label in used[other]}
         meant = [label for label, _ in found.values()]
         is_apart = theirs.isdisjoint(found) and used[who].isdisjoint(meant) and len(set(meant)) == len(meant)
+        # With fewer values than the other, one of them may stand for several.
+        is_apart &= len(used[who]) >= len(used[peer])
         yield who, peer, found, is_apart and all(dice >= _SURE_DICE for _, dice in found.values())
 
 

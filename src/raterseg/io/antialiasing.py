@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy  # loads ndimage, which is slow to import, only for the masks that need it
 
 from raterseg.arrays import Array, Mask
-from raterseg.io.labels import LabelImage, distinct, is_colour, to_rgb
+from raterseg.io.labels import LabelImage, distinct, is_colour, is_flat, to_rgb
 
 _LARGEST_INDEX = 32
 """Labels up to here are class numbers, too close together to have blends between them."""
@@ -30,7 +30,7 @@ def class_labels(labels: Array, present: list[int]) -> list[int]:
     solid |= _crisp_lines(labels, solid)
     if len(present) > _FEW_LABELS:
         return sorted(solid | {255} if present[-1] == 255 else solid)
-    lowest, highest = ndimage.minimum_filter(labels, 3), ndimage.maximum_filter(labels, 3)
+    lowest, highest = scipy.ndimage.minimum_filter(labels, 3), scipy.ndimage.maximum_filter(labels, 3)
 
     def is_class(label: int) -> bool:
         region = labels == label
@@ -58,19 +58,11 @@ def _crisp_lines(labels: Array, solid: set[int]) -> set[int]:
     return set(thin[(sizes > _STRAY_PIXELS) & (np.bincount(which, is_crisp) > _MOSTLY * sizes)].tolist())
 
 
-def is_flat(labels: Array) -> Mask:
-    """Where a pixel equals all its neighbours. Several times quicker than a minimum and a maximum filter."""
-    padded = np.pad(labels, 1, mode="edge")
-    middle = padded[:, 1:-1]
-    along_row = (padded[:, :-2] == middle) & (padded[:, 2:] == middle)
-    return along_row[:-2] & along_row[1:-1] & along_row[2:] & (middle[:-2] == labels) & (middle[2:] == labels)
-
-
 def plateau_colours(labels: Array) -> Array:
     """`[n, 3]`: the colours of the flat areas of a lossy mask, coarsely."""
     channels = _channels(labels)
     window = (5, 5, 1)
-    spread = ndimage.maximum_filter(channels, window) - ndimage.minimum_filter(channels, window)
+    spread = scipy.ndimage.maximum_filter(channels, window) - scipy.ndimage.minimum_filter(channels, window)
     flat = labels[(spread < _JPEG_NOISE // 2).all(axis=-1)]
     return to_rgb(np.array(distinct(flat), np.int32))
 
@@ -95,8 +87,8 @@ def snap(labels: Array, allowed: Sequence[int], lossy: bool) -> Array:
     distances = np.stack([np.square(colours - target).sum(axis=-1) for target in to_rgb(np.array(allowed))])
     nearest = distances.argmin(axis=0)
     exact = np.zeros(labels.shape, bool) if lossy else np.isin(labels, allowed)
-    core = ndimage.minimum_filter(nearest, 3) == ndimage.maximum_filter(nearest, 3)
-    around = np.stack([ndimage.maximum_filter(core & (nearest == i), _EDGE_REACH) for i in range(len(allowed))])
+    core = scipy.ndimage.minimum_filter(nearest, 3) == scipy.ndimage.maximum_filter(nearest, 3)
+    around = np.stack([scipy.ndimage.maximum_filter(core & (nearest == i), _EDGE_REACH) for i in range(len(allowed))])
     # With fewer than two classes around it, the pixel is no edge but part of something thin.
     candidates = around | (around.sum(axis=0) < 2)
     snapped = np.array(allowed)[np.where(candidates, distances, np.inf).argmin(axis=0)]

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from raterseg.errors import RatersegError, argument, flag
 from raterseg.io.output import append_line, check_output_folder, remove_leftovers, write_json, write_text
 from raterseg.io.resuming import check_same_run, unfinished
@@ -84,6 +82,8 @@ class Journal:
 
     def finishing(self) -> Iterator[dict[str, Any]]:
         """For the shard that ends last, yields once: every done item's entry, from which to write what is shared."""
+        from filelock import FileLock
+
         with FileLock(self._progress / "lock"):
             is_over = not self._job_path.is_file()
             write_text(self._lines.with_suffix(".ended"), "")

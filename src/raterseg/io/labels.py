@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Array
+from raterseg.arrays import Array, Mask
 from raterseg.io.pictures import Picture, is_grey, numbered_channels, read_picture
 from raterseg.io.sources import Source, UnreadableError
 from raterseg.io.volumes import OnGrid
@@ -88,6 +88,14 @@ def distinct(labels: Array) -> list[int]:
     return sorted(found)
 
 
+def is_flat(labels: Array) -> Mask:
+    """Where a pixel equals all its neighbours. Several times quicker than a minimum and a maximum filter."""
+    padded = np.pad(labels, 1, mode="edge")
+    middle = padded[:, 1:-1]
+    along_row = (padded[:, :-2] == middle) & (padded[:, 2:] == middle)
+    return along_row[:-2] & along_row[1:-1] & along_row[2:] & (middle[:-2] == labels) & (middle[2:] == labels)
+
+
 def is_colour(label: int) -> bool:
     return label >= _COLOUR
 
@@ -126,10 +134,31 @@ def _class_channels(picture: Picture, known: Collection[int]) -> tuple[str, ...]
     pixels = picture.pixels
     if len(picture.channels) == 3 and (any(map(is_colour, known)) or (pixels.any() and is_grey(pixels))):
         return ()  # colour planes, or grey three times over
-    # Libraries tag any array of four channels as RGBA, but no real alpha channel ends at 1 of 255.
-    if not picture.channels and pixels.shape[2] == 4 and pixels.dtype.kind != "f" and pixels.max() == 1:
-        return () if is_grey(pixels[..., :3]) and pixels[..., 0].any() else numbered_channels(4)
-    return picture.channels
+    if picture.channels or pixels.shape[2] == 1 or picture.lossy or any(map(is_colour, known)):
+        return picture.channels
+    return numbered_channels(pixels.shape[2]) if _only_tagged_as_colour(pixels) else ()
+
+
+def _only_tagged_as_colour(pixels: Array) -> bool:
+    """Libraries tag any array of two to four channels as colours and alpha. Some contents cannot be meant so."""
+    count = pixels.shape[2]
+    if pixels.dtype.kind == "f" or not (top := pixels.max()):
+        return False
+    if top == 1:  # no real colour or alpha ends at 1 of 255
+        if count == 4:
+            return not (is_grey(pixels[..., :3]) and pixels[..., 0].any())
+        if count == 3:
+            return bool((pixels.sum(axis=-1, dtype=np.uint8) == 2).any())
+        return bool(pixels[..., 0].any() and np.ptp(pixels[..., 1]) and not is_grey(pixels))
+    if count != 4 or pixels[..., 3].all() or not pixels[..., 3].any() or is_grey(pixels[..., :3]):
+        return False
+    # Shapes in the colour channels, all of which the fourth would hide.
+    shown = pixels[..., 3] > 0
+    return (
+        not pixels[shown][:, :3].any()
+        and distinct(pixels) == [0, top]
+        and len(distinct(_packed(pixels[~shown][:, :3]))) > 1
+    )
 
 
 def _packed(rgb: Array) -> Array:
@@ -157,6 +186,11 @@ def _transparent_labels(source: Source, picture: Picture, white: int) -> Array:
         # Nothing visible and one colour is an empty layer; otherwise the alpha channel is merely unused.
         return np.zeros_like(colours) if alpha.max() == 0 and colours.min() == colours.max() else colours
     visible = alpha > alpha.max() / 2
+    faint = (alpha > 0) & ~visible
+    if faint.any():  # a class may be painted more faintly than another
+        areas = faint & is_flat(colours) & is_flat(alpha)
+        for colour in set(distinct(colours[areas])) - {0, *distinct(colours[visible])}:
+            visible |= (colours == colour) & (alpha > alpha[colours == colour].max() / 2)
     if distinct(colours[visible]) in ([0], [white]):
         return visible * np.array(white, colours.dtype)
     return colours * visible

@@ -9,8 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from raterseg.errors import RatersegError
 from raterseg.io.names import is_system_file
 
@@ -28,6 +26,8 @@ def check_output_folder(folder: Path) -> None:
 @contextmanager
 def sole_writer(folder: Path, shard: tuple[int, int] = (1, 1)) -> Iterator[None]:
     """Keep any other run out of the folder, or out of this share of it. A killed run's lock ends with it."""
+    from filelock import FileLock, Timeout  # slow to import, and reading a data set needs no lock
+
     _check_writable(folder)
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     lock = FileLock(folder / (_LOCK if shard[1] == 1 else f"{_LOCK}-{shard[0]}-of-{shard[1]}"))

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from raterseg.errors import RatersegError
@@ -23,16 +23,23 @@ class Table:
     header: list[str]
     rows: list[tuple[int, list[str]]]
     """Each row's line number, and as many cells as the header has."""
+    overlong: list[str] = field(default_factory=list)
+    """What is wrong with each line that has too many cells, if the caller deals with them."""
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str, legacy: str | None = None) -> Table:
+def read_table(
+    path: Path, is_header: Callable[[list[str]], bool], expected: str, legacy: str | None = None, strict: bool = True
+) -> Table:
     """Read the table under the first line that `is_header` accepts, whatever the delimiter."""
     lines = read_text(path, legacy).split("\n")
     for number, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
         for delimiter in _DELIMITERS:
             header = _cells(next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []))
             if is_header(header):
-                return Table(header, _rows(path, lines, number + 1, delimiter, header))
+                table = _table(path, lines, number + 1, delimiter, header)
+                if strict and table.overlong:
+                    raise RatersegError(f"{path}, {table.overlong[0]}.")
+                return table
     first = next((line.strip() for line in lines if line.strip()), "")
     found = f"Its first line is '{first[:80]}'." if first else "The file is empty."
     raise RatersegError(f"{path}: no header line with {expected}. {found} Add or rename the header.")
@@ -54,9 +61,9 @@ def write_records(path: Path, records: Sequence[Mapping[str, object]]) -> None:
     write_table(path, header, ([record.get(key, "") for key in header] for record in records))
 
 
-def _rows(path: Path, lines: list[str], start: int, delimiter: str, header: list[str]) -> list[tuple[int, list[str]]]:
+def _table(path: Path, lines: list[str], start: int, delimiter: str, header: list[str]) -> Table:
     reader = csv.reader((line + "\n" for line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
-    rows, number = [], start + 1
+    table, number = Table(header, []), start + 1
     try:
         for raw in reader:
             cells = _cells(raw)
@@ -65,15 +72,16 @@ def _rows(path: Path, lines: list[str], start: int, delimiter: str, header: list
             is_comment = bool(cells) and cells[0].startswith("#") and not any(cells[1:])
             if any(cells) and not is_comment and cells != header:
                 if any(cells[len(header) :]):
-                    raise RatersegError(
-                        f"{path}, line {number}: {len(cells)} cells under a header of {len(header)}. "
-                        f"Put quotation marks around a cell that holds '{delimiter}'."
+                    table.overlong.append(
+                        f"line {number}: {len(cells)} cells under a header of {len(header)}. "
+                        f"Put quotation marks around a cell that holds '{delimiter}'"
                     )
-                rows.append((number, (cells + [""] * len(header))[: len(header)]))
+                else:
+                    table.rows.append((number, (cells + [""] * len(header))[: len(header)]))
             number = start + reader.line_num + 1
     except csv.Error as error:
         raise RatersegError(f"{path}, line {number}: {error}. Check its quotation marks.") from error
-    return rows
+    return table
 
 
 def _swallowed_rows(cells: list[str], delimiter: str, columns: int) -> bool:
