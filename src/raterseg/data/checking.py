@@ -17,8 +17,8 @@ from raterseg.data.packed import PackedLabels
 from raterseg.data.pieces import disjoint_repeats
 from raterseg.data.problems import Problems
 from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed, survey_image, survey_labels, survey_mask
-from raterseg.errors import counted, some
 from raterseg.data.swaps import Swap, find_swaps
+from raterseg.errors import counted, some
 from raterseg.io.digest import digest
 from raterseg.io.formats import load_image
 from raterseg.io.grids import Grid
@@ -91,6 +91,7 @@ class FileCheck:
             remark.format(masks=f"{counted(len(names), 'mask')} ({some(names)})")
             for remark, names in self._remarks.items()
         ]
+
     def reopen_as_channels(self, case: CheckedCase) -> None:
         """A file whose channels are alike, or empty, shows that they are classes only beside the other files."""
         for row, facts in list(case.masks) if self.channel_counts else ():
