@@ -99,3 +99,14 @@ def test_scan_finds_what_the_manifest_says(real_data, name):
     found = {(case.name, mask.name): mask.rater for case in scanned.cases for mask in case.annotations}
     assert len(found) == len(listed.annotations)
     assert all(found[case.name, mask.name].startswith(mask.rater) for case in listed.cases for mask in case.annotations)
+
+
+def test_the_conformity_index_of_nodules(real_data):
+    found = raterseg.audit_dataset(real_data / "lidc-3d").structures["foreground"]
+    assert (round(found.mean_pairwise_dice, 4), round(found.conformity_index, 4)) == (0.5738, 0.3966)
+
+
+@pytest.mark.filterwarnings("ignore:.*has no manifest")
+def test_an_observer_study_without_images(real_data):
+    found = raterseg.audit_dataset(real_data / "as-published/head-neck").structures
+    assert [round(found[name].mean_pairwise_dice, 4) for name in ("Parotid-Lt", "Brainstem")] == [0.8530, 0.8807]

@@ -47,6 +47,7 @@ def test_habits_are_measured_with_the_rater_left_out():
 def test_equal_raters_have_no_habits():
     assert {finding.kind for finding in audit(drawings(dict.fromkeys("abcd", 1))).findings} == {
         "agreement",
+        "measurement",
         "suspicious",
     }
 

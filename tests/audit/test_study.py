@@ -1,7 +1,10 @@
 """The observer study's figures, on masks whose differences are known."""
 
 import json
+import shutil
+import tracemalloc
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,8 @@ import pytest
 
 import raterseg
 from raterseg import RatersegError
+from raterseg.audit.measurements import measure
+from raterseg.io.output import sole_writer
 from tests.audit.test_audit import SHAPE, audit, drawings, texts
 from tests.helpers import NESTED, disc, grey, noise, read_csv, save, write_csv, write_study
 from tests.volumes import save_nifti
@@ -49,10 +54,20 @@ def test_pairs_are_in_one_order_with_absent_and_empty_masks(tmp_path):
     study = write_study(tmp_path / "in", cases, "spacing = 0.5")
     document = written(raterseg.audit_dataset(study, tolerance=0.25), tmp_path / "out")
     drawn, empty = read_csv(tmp_path / "out/pairs.csv")
-    assert [drawn[key] for key in ("rater_a", "rater_b", "mask_a", "centre_distance")] == ["a", "b", "masks/0-1.png", "1"]
+    assert [drawn[key] for key in ("rater_a", "rater_b", "mask_a", "centre_distance")] == [
+        "a",
+        "b",
+        "masks/0-1.png",
+        "1",
+    ]
     assert float(drawn["jaccard"]) == pytest.approx(small.sum() / large.sum(), 1e-5)
     assert (float(drawn["added_path_length"]), float(drawn["added_path_length_b_to_a"])) == (32, 22)
-    assert [empty[key] for key in ("dice", "surface_dice", "centre_distance", "added_path_length")] == ["0", "0", "", "0"]
+    assert [empty[key] for key in ("dice", "surface_dice", "centre_distance", "added_path_length")] == [
+        "0",
+        "0",
+        "",
+        "0",
+    ]
     found = document["structures"]["foreground"]
     assert found["conformity_index"] == pytest.approx(small.sum() / large.sum() / 2)
     assert found["agreement"]["hd95_where_drawn"]["value"] == pytest.approx(float(drawn["hd95"]), 1e-5)
@@ -64,7 +79,10 @@ def test_pairs_are_in_one_order_with_absent_and_empty_masks(tmp_path):
 def test_a_declared_ratio_has_the_icc_of_its_column(tmp_path):
     rng = np.random.default_rng(0)
     cases = [
-        {name: np.maximum(disc(20) * np.uint8(128), grey(disc(cup + rng.normal(bias, 1)))) for bias, name in enumerate("abc")}
+        {
+            name: np.maximum(disc(20) * np.uint8(128), grey(disc(cup + rng.normal(bias, 1))))
+            for bias, name in enumerate("abc")
+        }
         for cup in rng.uniform(5, 13, 6)
     ]
     document = written(raterseg.audit_dataset(write_study(tmp_path / "in", cases, NESTED + RATIO)), tmp_path / "out")
@@ -77,7 +95,7 @@ def test_a_declared_ratio_has_the_icc_of_its_column(tmp_path):
     assert found["raters"]["c"]["bias"]["value"] == pytest.approx(np.mean(c - (a + b) / 2), 1e-4)
     paper = (tmp_path / "out/paper.md").read_text()
     assert f"| ICC(2,1) of vcdr | - | {expected:.2f} (" in paper
-    assert "3 raters outlined 2 structures (disc, cup) on 6 images" in paper
+    assert "On 6 images, 3 raters outlined 2 structures (disc, cup)" in paper
 
 
 def test_a_ratio_across_files_takes_the_same_raters_denominator(tmp_path):
@@ -87,7 +105,9 @@ def test_a_ratio_across_files_takes_the_same_raters_denominator(tmp_path):
     write_csv(tmp_path / "manifest.csv", [["image", "mask", "rater", "structure"], *rows])
     (tmp_path / "dataset.toml").write_text(RATIO)
     written(raterseg.audit_dataset(tmp_path), tmp_path / "out")
-    found = {row["rater"]: row["vcdr"] for row in read_csv(tmp_path / "out/measurements.csv") if row["structure"] == "cup"}
+    found = {
+        row["rater"]: row["vcdr"] for row in read_csv(tmp_path / "out/measurements.csv") if row["structure"] == "cup"
+    }
     assert found == {"a": f"{9 / 19:.6g}", "b": f"{13 / 39:.6g}", "c": ""}
 
 
@@ -132,7 +152,9 @@ def test_a_missed_lesion_is_no_matter_of_outline(tmp_path):
 
 
 def test_a_card_names_its_slice_and_shows_the_flagged_mask(tmp_path):
-    cases = [{"a": rod(2, 9), "b": rod(2, 9), "c": rod(2, 8)}] * 5 + [{"a": rod(2, 6), "b": rod(2, 6), "c": rod(10, 10)}]
+    cases = [{"a": rod(2, 9), "b": rod(2, 9), "c": rod(2, 8)}] * 5 + [
+        {"a": rod(2, 6), "b": rod(2, 6), "c": rod(10, 10)}
+    ]
     result = raterseg.audit_dataset(write_rods(tmp_path / "in", cases))
     [example] = [example for example in result.examples if example.mask.kind == "other-object"]
     assert example.view.caption == "Axial slice 10 of 12, at z = 18.0 mm"
@@ -176,3 +198,72 @@ def test_one_odd_rater_is_named_once_and_makes_no_habits_for_the_rest():
     assert habit.startswith("bigger draws the object larger")
     assert "So does big (" in habit
     assert {finding.rater for finding in result.findings} == {None, "big", "bigger"}
+
+
+def test_two_raters_are_compared_by_name():
+    result = audit(drawings({"ann": 1, "bob": 1.2}, 5))
+    assert texts(result, "area")[0].startswith("bob draws the object larger than ann, by ")
+    assert texts(result, "agreement")[1].startswith("Of two raters, neither differs more")
+
+
+def test_an_edge_that_stops_short_is_named():
+    cases = [{**case, "c": case["c"] & np.roll(case["c"], -4, axis=0)} for case in drawings(dict.fromkeys("abc", 1), 8)]
+    assert texts(audit(cases), "direction")[0].startswith("c draws the lower edge of the object 3.")
+
+
+@pytest.mark.parametrize(("bob", "told"), [((3, 4), "bob uses 3, 4 where ann uses 1, 2"), ((1, 0), "bob never draws")])
+def test_raters_who_mean_other_things_by_their_values_head_the_findings(bob, told, tmp_path):
+    def label_map(first, second, radius):
+        return disc(radius, (14, 14)) * np.uint8(first) + disc(radius, (34, 34)) * np.uint8(second)
+
+    cases = [{"ann": label_map(1, 2, radius), "bob": label_map(*bob, radius + 1)} for radius in (6, 7, 8)]
+    with pytest.warns(raterseg.RatersegWarning, match=told):
+        result = raterseg.audit_dataset(write_study(tmp_path / "in", cases))
+    first = written(result, tmp_path / "out")["findings"][0]
+    assert (first["kind"], first["minor"], told in first["text"]) == ("reading", False, True)
+    assert told in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_folder_takes_one_audit_at_a_time(tmp_path):
+    result = audit(drawings({"a": 1, "b": 1}, 2))
+    for write in (result.write_data, lambda folder: raterseg.write_report(result, folder)):
+        with sole_writer(tmp_path), pytest.raises(RatersegError, match="another run is writing"):
+            write(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_each_figure_is_a_whole_svg_file_whatever_the_names(tmp_path):
+    written(audit(drawings({"a & <b>": 1, "c\x01": 1.1, "d": 1}, 4)), tmp_path)
+    figures = {path.stem: ElementTree.parse(path).getroot() for path in (tmp_path / "figures").iterdir()}
+    assert {name.split("-")[0] for name in figures} == {
+        "agreement",
+        "area",
+        "boundary",
+        "jaggedness",
+        "spread",
+        "bland",
+    }
+    assert "a & <b>" in figures["agreement-foreground"].itertext()
+    assert len(figures["bland-altman-foreground-area_px"].findall("{*}g/{*}circle")) == 12
+
+
+def test_memory_does_not_grow_with_the_number_of_structures(tmp_path):
+    mask = np.zeros((24, 128, 128), np.uint8)
+    mask[1:3, 2:6, 2:6] = mask[-3:-1, -6:-2, -6:-2] = 1  # so that its box is the whole volume
+    for rater in "ab":
+        save_nifti(tmp_path / f"{rater}.nii", mask, np.eye(4))
+
+    def peak(count):
+        rows = [["case", f"{rater}.nii", rater, f"organ{number}"] for rater in "ab" for number in range(count)]
+        for row in rows:
+            row[1] = shutil.copy(tmp_path / row[1], tmp_path / f"{row[3]}-{row[1]}").name
+        data = raterseg.load_dataset(
+            write_csv(tmp_path / "manifest.csv", [["case", "mask", "rater", "structure"], *rows])
+        )
+        tracemalloc.start()
+        measure(data, None, (), 2, False)
+        largest = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return largest
+
+    assert peak(12) < 1.3 * peak(2)

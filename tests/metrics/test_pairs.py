@@ -92,4 +92,4 @@ def test_finding_a_lesion_is_told_from_outlining_it():
     assert lesions.centres.tolist() == [[12, 12], [36, 36]]
     assert lesions.dice == pytest.approx([2 * smaller.sum() / (large.sum() + smaller.sum()), np.nan], nan_ok=True)
     assert lesions.unmatched()[0].tolist() == [0, other.sum(), masks[0].sum()]
-    assert np.array_equal(lesions.common_part(masks), masks & ~other)
+    assert np.array_equal(lesions.common_part(), masks & ~other)

@@ -10,7 +10,7 @@ from tests.helpers import disc, noise, read_csv, write_study
 @pytest.fixture
 def show(browser):
     """Open a page offline, and check that it needs no other file, raises no error and fits a tablet."""
-    page = browser.new_page(viewport={"width": 800, "height": 900}, offline=True)
+    page = browser.new_page(viewport={"width": 768, "height": 900}, offline=True)
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
@@ -19,7 +19,7 @@ def show(browser):
         page.goto(path.as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
         assert not complaints
-        assert page.evaluate("document.documentElement.scrollWidth") <= 800
+        assert page.evaluate("document.documentElement.scrollWidth") <= 768
         return page
 
     yield open_page

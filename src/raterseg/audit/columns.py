@@ -75,16 +75,17 @@ def mask_columns(stack: Stack) -> Columns:
 def habit_columns(stack: Stack, dice: Floats, offset: Floats) -> Columns:
     """Each mask against the other raters'. Sizes and outlines are compared only where both drew something."""
     areas, pixels, mean = stack.overlaps.areas, stack.overlaps.pixels, stack.mean_of_others
-    log_areas, log_roughness = np.log(np.where(areas > 0, areas, np.nan)), _log_roughness(stack)
-    shared, their_area, is_empty = mean(stack.overlaps.shared), mean(areas), (areas == 0).astype(float)
+    plain = np.array([np.log(np.where(areas > 0, areas, np.nan)), _log_roughness(stack), areas == 0])
+    log_area, log_roughness, empty_gap = plain - mean(plain[:, None])
+    (mean_dice, mean_offset, shared), their_area = mean(np.array([dice, offset, stack.overlaps.shared])), mean(areas)
     return {
-        "dice": mean(dice),
-        "log_area": log_areas - mean(log_areas),
-        "offset": mean(offset),
-        "log_roughness": log_roughness - mean(log_roughness),
+        "dice": mean_dice,
+        "log_area": log_area,
+        "offset": mean_offset,
+        "log_roughness": log_roughness,
         "sensitivity": ratio(shared, their_area, np.nan),
         "specificity": 1 - ratio(areas - shared, pixels - their_area, np.nan),
-        "empty_gap": is_empty - mean(is_empty),
+        "empty_gap": empty_gap,
     }
 
 
@@ -94,7 +95,8 @@ def direction_columns(stack: Stack) -> Columns:
     if stack.local is not None:
         drawn, local = stack.local
         offsets[:, drawn] = local.by_direction(local.offsets).T
-    return {f"offset_{name}": row - stack.mean_of_others(row) for name, row in zip(directions, offsets, strict=True)}
+    offsets -= stack.mean_of_others(offsets[:, None])
+    return {f"offset_{name}": row for name, row in zip(directions, offsets, strict=True)}
 
 
 def detection_columns(stack: Stack) -> Columns:
@@ -112,7 +114,7 @@ def lesion_columns(stack: Stack) -> Columns:
     lesions, members = stack.lesions, np.unique(stack.raters)[:, None] == stack.raters
     centres = stack.in_file(lesions.centres).T
     return {
-        "lesion": np.arange(len(lesions.dice)) + 1,
+        "lesion": np.arange(len(lesions)) + 1,
         "raters": len(members),
         "found_by": (members @ lesions.found).sum(axis=0),
         "size": lesions.areas.sum(axis=0) / lesions.found.sum(axis=0) * pixel_size(stack.grid),

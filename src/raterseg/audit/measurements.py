@@ -7,11 +7,11 @@ import numpy as np
 
 from raterseg.arrays import Array, Floats, Mask
 from raterseg.audit import columns
-from raterseg.audit.records import UNNAMED, GrowingTable, Measurements
+from raterseg.audit.records import UNNAMED, Columns, GrowingTable, Measurements
 from raterseg.audit.stack import MARGIN, Stack
 from raterseg.data.dataset import Dataset
 from raterseg.metrics.pairs import pair_distances
-from raterseg.metrics.sizes import measure_drawings
+from raterseg.metrics.sizes import DrawnSizes, add_ratios
 from raterseg.progress import tracked
 
 
@@ -21,20 +21,23 @@ def measure(
     """The tables of each structure, and the `--by` values that their `value` columns count."""
     raters = {name: number for number, name in enumerate(data.raters)}
     values: dict[str, int] = defaultdict(lambda: len(values))
-    tables = [_Tables(tolerance, bool(by)) for _ in data.structures.names]
-    first_mask = 0
+    names, first_mask = data.structures.names, 0
+    tables = {name: _Tables(tolerance, bool(by)) for name in names}
     for number, case in enumerate(tracked(data.cases, "Measuring", len(data), verbose)):
-        structures = list(data.structure_masks(case, margin=MARGIN))
-        for drawn, sizes in zip(structures, measure_drawings(data, case, structures), strict=True):
+        sizes: dict[str, DrawnSizes] = {}
+        for drawn in data.structure_masks(case, margin=MARGIN):  # one at a time, as there may be many large ones
             labels = {
                 "mask": first_mask + np.array(drawn.indices),
                 "rater": np.array([raters.get(mask.rater or "", UNNAMED) for mask in drawn.annotations]),
                 "value": np.array([values[case.describe(mask, by)] for mask in drawn.annotations]),
             }
-            tables[drawn.structure].add(number, Stack(case, drawn, reference), labels)
-            tables[drawn.structure].add_sizes(labels["mask"], sizes)
+            tables[names[drawn.structure]].add(number, Stack(case, drawn, reference), labels)
+            sizes[names[drawn.structure]] = DrawnSizes.of(drawn, case.grid)
+        add_ratios(sizes, data.ratios, case.grid)
+        for name, measured in sizes.items():
+            tables[name].add_sizes(first_mask + np.array(measured.indices), measured.columns)
         first_mask += len(case.annotations)
-    return [structure.finished() for structure in tables], list(values)
+    return [structure.finished() for structure in tables.values()], list(values)
 
 
 class _Tables:
@@ -45,21 +48,33 @@ class _Tables:
         self._images, self._pairs, self._masks, self._values, self._lesions = (GrowingTable() for _ in range(5))
         self._finders: dict[int, Mask] = {}
         self._sizes: dict[str, GrowingTable] = defaultdict(GrowingTable)
+        self._uncompared: tuple[Columns, Columns] | None = None
+        """The columns of an image and of its mask where that is the only one, which are always the same."""
 
     def add(self, case: int, stack: Stack, labels: dict[str, Array]) -> None:
-        distances = pair_distances(stack.masks, stack.surfaces, stack.spacing, self._tolerance)
-        matrices = columns.pair_matrices(stack, distances)
-        agreement = columns.agreement_columns(stack, matrices, np.arange(len(stack)))
-        self._images.add(1, {"case": case, "masks": len(stack), **agreement, **columns.spread_columns(stack)})
-        for value in np.unique(labels["value"]) if self._has_values else ():
-            agreement = columns.agreement_columns(stack, matrices, np.flatnonzero(labels["value"] == value))
-            self._values.add(1, {"case": case, "value": value, **agreement})
-        added = distances.added_path_length
-        self._add_pairs(case, labels, {**matrices, "added_to_first": added, "added_to_second": added.T})
-        self._add_masks(case, stack, labels, matrices["dice"], distances.offset)
-        if stack.raters.any():
+        if len(stack) > 1 or self._has_values:
+            agreement, habits = self._compare(case, stack, labels)
+        else:
+            agreement, habits = self._uncompared = self._uncompared or self._compare(case, stack, labels)
+        self._images.add(1, {"case": case, "masks": len(stack), **agreement})
+        alone = {**columns.mask_columns(stack), **columns.detection_columns(stack)}
+        self._masks.add(len(stack), {"case": case, **labels, **alone, **habits})
+        if stack.raters.any() and len(stack.lesions):
             self._finders[case] = stack.lesions.found
-            self._lesions.add(len(stack.lesions.dice), {"case": case, **columns.lesion_columns(stack)})
+            self._lesions.add(len(stack.lesions), {"case": case, **columns.lesion_columns(stack)})
+
+    def _compare(self, case: int, stack: Stack, labels: dict[str, Array]) -> tuple[Columns, Columns]:
+        """Add the rows of the pairs and the `--by` values, and give the columns of the image and of its masks."""
+        distances = pair_distances(stack.masks, stack.surfaces, stack.spacing, self._tolerance)
+        matrices, added = columns.pair_matrices(stack, distances), distances.added_path_length
+        self._add_pairs(case, labels, {**matrices, "added_to_first": added, "added_to_second": added.T})
+        for value in np.unique(labels["value"]) if self._has_values else ():
+            within = columns.agreement_columns(stack, matrices, np.flatnonzero(labels["value"] == value))
+            self._values.add(1, {"case": case, "value": value, **within})
+        return (
+            {**columns.agreement_columns(stack, matrices, np.arange(len(stack))), **columns.spread_columns(stack)},
+            {**columns.habit_columns(stack, matrices["dice"], distances.offset), **columns.direction_columns(stack)},
+        )
 
     def add_sizes(self, masks: Array, sizes: dict[str, Floats]) -> None:
         for column, values in sizes.items():
@@ -76,17 +91,6 @@ class _Tables:
         }
         scores = {name: matrix[first, second] for name, matrix in matrices.items()}
         self._pairs.add(len(first), {"case": case, **who, **scores})
-
-    def _add_masks(self, case: int, stack: Stack, labels: dict[str, Array], dice: Floats, offset: Floats) -> None:
-        row = {
-            "case": case,
-            **labels,
-            **columns.mask_columns(stack),
-            **columns.habit_columns(stack, dice, offset),
-            **columns.direction_columns(stack),
-            **columns.detection_columns(stack),
-        }
-        self._masks.add(len(stack), row)
 
     def finished(self) -> Measurements:
         tables = (self._images, self._pairs, self._masks, self._values, self._lesions)

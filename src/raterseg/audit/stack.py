@@ -11,6 +11,7 @@ from raterseg.data.dataset import Case, rater_indices
 from raterseg.data.structure_masks import StructureMasks
 from raterseg.metrics.agreement import Overlaps, vote_share
 from raterseg.metrics.lesions import Lesions
+from raterseg.metrics.overlap import ratio
 from raterseg.metrics.spread import LocalOffsets
 from raterseg.metrics.surface import Surface, bounding_box
 
@@ -40,10 +41,11 @@ class Stack:
         return len(self.masks)
 
     def mean_of_others(self, values: Floats) -> Floats:
-        """`[N]`, from values `[N]` or `[N, N]`, leaving out those that are NaN."""
+        """`[..., N]`, from values `[..., 1 or N, N]`, leaving out those that are NaN."""
         known = ~np.isnan(values)
-        total = (self.weights * known).sum(axis=1)
-        return (self.weights * np.where(known, values, 0)).sum(axis=1) / np.where(total > 0, total, np.nan)
+        return ratio(
+            (self.weights * np.where(known, values, 0)).sum(axis=-1), (self.weights * known).sum(axis=-1), np.nan
+        )
 
     @cached_property
     def lesions(self) -> Lesions:
@@ -56,7 +58,7 @@ class Stack:
         raters = self.raters[drawn].tolist()
         if len(set(raters)) < 2:
             return None
-        common = self.lesions.common_part(self.masks)
+        common = self.lesions.common_part()
         consensus = vote_share(common[drawn], raters) >= 0.5
         if not consensus.any():
             return None

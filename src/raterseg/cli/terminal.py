@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from raterseg.evaluation.results import Evaluation
     from raterseg.report.table import Table
 
-_FINDINGS_SHOWN = 20
-
 
 def say(text: str = "", style: str = "") -> None:
     Console(soft_wrap=True).print(Text(printable(text), style))
@@ -49,10 +47,7 @@ def hide_warnings() -> None:
 def show_audit(result: "Audit") -> None:
     from raterseg.report import audit_tables
 
-    findings = [finding.text for finding in result.findings[:_FINDINGS_SHOWN]]
-    if (more := len(result.findings) - _FINDINGS_SHOWN) > 0:
-        findings.append(f"... and {more:,} more in audit.json.")
-    show_results(audit_tables.headline(result), findings, audit_tables.tables(result))
+    show_results(audit_tables.headline(result), audit_tables.main_findings(result), audit_tables.tables(result))
 
 
 def show_evaluation(result: "Evaluation") -> None:

@@ -1,39 +1,57 @@
 """Who found which lesion, apart from how they outlined it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
 from raterseg.arrays import Array, Floats, Mask
-from raterseg.metrics.overlap import ratio
+from raterseg.metrics.overlap import areas, ratio
 
 
 @dataclass(frozen=True, eq=False)
 class Lesions:
     """The L connected parts of the union of the masks `[N, ...]`. A mask finds a lesion by marking any of it."""
 
+    masks: Mask
     labels: Array
     """Each pixel's lesion, from 1."""
     areas: Floats
     """`[N, L]`: the pixels that each mask marks of each lesion."""
-    centres: Floats
-    """`[L, dimensions]`, as indices."""
-    dice: Floats
-    """`[L]`: 2·Σ|A ∩ B| / Σ(|A| + |B|) over the pairs of masks that found it; NaN if only one did."""
 
     @classmethod
     def of(cls, masks: Mask) -> "Lesions":
-        union = masks.any(axis=0)
-        labels, count = ndimage.label(union, np.ones((3,) * union.ndim))
-        marked = np.flatnonzero(union)
-        lesion, inside = labels.ravel()[marked] - 1, masks.reshape(len(masks), -1).take(marked, axis=1)
-        areas = np.array([np.bincount(lesion[row], minlength=count) for row in inside], float)
-        votes = inside.sum(axis=0, dtype=float)
-        pairs = (np.count_nonzero(areas, axis=0) - 1) * areas.sum(axis=0)
-        dice = ratio(np.bincount(lesion, votes * (votes - 1), count), pairs, np.nan)
-        sums = [np.bincount(lesion, votes * index, count) for index in np.unravel_index(marked, union.shape)]
-        return cls(labels, areas, np.stack(sums, axis=1) / areas.sum(axis=0)[:, None], dice)
+        labels, count = ndimage.label(masks.any(axis=0), np.ones((3,) * (masks.ndim - 1)))
+        if count == 1:  # the usual case, which needs no pixel's label
+            return cls(masks, labels, areas(masks)[:, None])
+        return cls(
+            masks, labels, np.array([np.bincount(labels[mask], minlength=count + 1)[1:] for mask in masks], float)
+        )
+
+    @cached_property
+    def _votes(self) -> tuple[Array, Array, Floats]:
+        """The flat index of each marked pixel, its lesion, and how many masks mark it."""
+        marked = np.flatnonzero(self.labels)
+        inside = self.masks.reshape(len(self.masks), -1).take(marked, axis=1)
+        return marked, self.labels.ravel()[marked] - 1, inside.sum(axis=0, dtype=float)
+
+    @property
+    def centres(self) -> Floats:
+        """`[L, dimensions]`, as indices."""
+        marked, lesion, votes = self._votes
+        sums = [np.bincount(lesion, votes * index) for index in np.unravel_index(marked, self.labels.shape)]
+        return np.stack(sums, axis=1) / self.areas.sum(axis=0)[:, None]
+
+    @property
+    def dice(self) -> Floats:
+        """`[L]`: 2·Σ|A ∩ B| / Σ(|A| + |B|) over the pairs of masks that found it; NaN if only one did."""
+        _, lesion, votes = self._votes
+        pairs = (np.count_nonzero(self.areas, axis=0) - 1) * self.areas.sum(axis=0)
+        return ratio(np.bincount(lesion, votes * (votes - 1)), pairs, np.nan)
+
+    def __len__(self) -> int:
+        return self.areas.shape[1]
 
     @property
     def found(self) -> Mask:
@@ -44,7 +62,7 @@ class Lesions:
         missed = self.areas @ ~self.found.T
         return missed + missed.T
 
-    def common_part(self, masks: Mask) -> Mask:
+    def common_part(self) -> Mask:
         """The masks without the lesions that some mask left out, though it marked another."""
         common = self.found[self.found.any(axis=1)].all(axis=0)
-        return masks if common.all() else masks & np.append(False, common)[self.labels]
+        return self.masks if common.all() else self.masks & np.append(False, common)[self.labels]

@@ -1,6 +1,7 @@
 """What a clinician measures on a mask: its area or volume, its diameters, and ratios of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,21 +35,34 @@ def measure_structures(masks: Mask, names: Sequence[str], grid: Grid, ratios: It
     return sizes
 
 
+class DrawnSizes(NamedTuple):
+    """Of every mask of one structure on one image, without the masks."""
+
+    indices: tuple[int, ...]
+    annotations: tuple[Annotation, ...]
+    columns: dict[str, Floats]
+
+    @classmethod
+    def of(cls, drawn: StructureMasks, grid: Grid) -> "DrawnSizes":
+        columns = dict(zip(size_columns(grid), measure_masks(drawn.masks, grid).T, strict=True))
+        return cls(drawn.indices, drawn.annotations, columns)
+
+
 def measure_drawings(data: Dataset, case: Case, drawn: Iterable[StructureMasks]) -> list[dict[str, Floats]]:
     """For each of one image's structures, by column, a value for each of its masks."""
-    columns, names = size_columns(case.grid), data.structures.names
-    sizes, annotations = {}, {}
-    for structure in drawn:
-        name = names[structure.structure]
-        sizes[name] = dict(zip(columns, measure_masks(structure.masks, case.grid).T, strict=True))
-        annotations[name] = structure.annotations
-    for ratio in data.ratios:
+    sizes = {data.structures.names[masks.structure]: DrawnSizes.of(masks, case.grid) for masks in drawn}
+    add_ratios(sizes, data.ratios, case.grid)
+    return [measured.columns for measured in sizes.values()]
+
+
+def add_ratios(sizes: Mapping[str, DrawnSizes], ratios: Iterable[Ratio], grid: Grid) -> None:
+    """Give the numerator of each ratio a column for it."""
+    for ratio in ratios:
         if ratio.numerator in sizes and ratio.denominator in sizes:
-            column = ratio_column(ratio, case.grid)
-            partners = [_same_drawing(mask, annotations[ratio.denominator]) for mask in annotations[ratio.numerator]]
-            bottom = np.array([np.nan if row is None else sizes[ratio.denominator][column][row] for row in partners])
-            sizes[ratio.numerator][ratio.name] = divided(sizes[ratio.numerator][column], bottom, np.nan)
-    return list(sizes.values())
+            top, bottom, column = sizes[ratio.numerator], sizes[ratio.denominator], ratio_column(ratio, grid)
+            partners = [_same_drawing(mask, bottom.annotations) for mask in top.annotations]
+            divisors = np.array([np.nan if row is None else bottom.columns[column][row] for row in partners])
+            top.columns[ratio.name] = divided(top.columns[column], divisors, np.nan)
 
 
 def _same_drawing(mask: Annotation, others: Sequence[Annotation]) -> int | None:

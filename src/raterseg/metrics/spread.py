@@ -52,8 +52,8 @@ def _local_distances(consensus: Surface, normals: Floats, other: Surface) -> Flo
     The nearest point alone would miss a narrow mask that runs on far past the consensus. So a pixel takes the
     distance of the furthest of the other's pixels that are nearest to it, where that is larger.
     """
-    offsets, (lengths, nearest) = -consensus.distances_to(other), other.nearest_of(consensus)
-    back, normal = other.signed(lengths, consensus), normals[nearest]
+    inwards, back, nearest = consensus.facing(other)
+    offsets, normal = -inwards, normals[nearest]
     along = np.abs(np.einsum("ij,ij->i", other.points - consensus.points[nearest], normal))
     is_ahead = along >= _LEAST_COSINE * np.abs(back) * np.linalg.norm(normal, axis=1)
     further = np.flatnonzero(is_ahead & (np.abs(back) > np.abs(offsets[nearest])))

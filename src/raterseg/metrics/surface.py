@@ -8,12 +8,15 @@ from statistics import median
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from raterseg.arrays import Array, Floats, Mask, Shape
 from raterseg.data.dataset import Dataset
 from raterseg.errors import RatersegError, argument
 
 _DEFAULT_TOLERANCE_PIXELS = 2.0
+_FEW_PAIRS = 40_000
+"""Up to this many pairs of edge pixels, measuring them all is quicker than searching a tree."""
 _ROUNDING = 1 + 1e-9
 """A distance of exactly the tolerance is within it, wherever in the image the two pixels lie."""
 
@@ -52,12 +55,21 @@ class Surface:
             distances[apart], nearest[apart] = other._tree.query(self.points[apart], distance_upper_bound=reach)
         return distances, nearest
 
-    def signed(self, distances: Floats, other: "Surface") -> Floats:
-        """Positive for the edge pixels outside the other mask, and negative for those inside."""
-        return np.where(other._mask[tuple(self.pixels.T)], -distances, distances)
+    def facing(self, other: "Surface") -> tuple[Floats, Floats, Array]:
+        """The distances from this edge's pixels to the other edge and back, and whose are nearest on the way back.
 
-    def distances_to(self, other: "Surface") -> Floats:
-        return self.signed(self.nearest_of(other)[0], other)
+        A distance is positive for a pixel outside the mask that it is measured to, and negative inside.
+        """
+        if len(self) * len(other) <= _FEW_PAIRS:
+            squares = cdist(other.points, self.points, "sqeuclidean")
+            nearest = squares.argmin(axis=1)
+            there, back = np.sqrt(squares.min(axis=0)), np.sqrt(squares[np.arange(len(other)), nearest])
+        else:
+            there, (back, nearest) = self.nearest_of(other)[0], other.nearest_of(self)
+        return np.where(other._holds(self), -there, there), np.where(self._holds(other), -back, back), nearest
+
+    def _holds(self, other: "Surface") -> Mask:
+        return self._mask[tuple(other.pixels.T)]
 
     def beyond(self, other: "Surface", tolerance: float) -> int:
         """How many edge pixels lie further than this from the other edge."""
@@ -85,7 +97,7 @@ def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) ->
         missed = len(first) != len(second)
         distance = missed * first.diagonal
         return SurfaceScores(distance, distance, float(not missed), math.nan, (len(first), len(second)))
-    there, back = first.distances_to(second), second.distances_to(first)
+    there, back, _ = first.facing(second)
     away, home, pixels = np.abs(there), np.abs(back), len(there) + len(back)
     beyond = int(np.count_nonzero(away > tolerance * _ROUNDING)), int(np.count_nonzero(home > tolerance * _ROUNDING))
     return SurfaceScores(

@@ -12,7 +12,6 @@ from raterseg.metrics.sizes import in_words
 from raterseg.report.study_tables import MOST_IN_FULL, main_measurements, measurement_label
 from raterseg.report.table import UNDEFINED, Table, decimals, with_interval, worth_showing
 
-
 Cells = dict[str, str]
 
 

@@ -1,0 +1,48 @@
+"""The comparison of each mask with its peers, against a plain loop over the masks."""
+
+from itertools import combinations
+from statistics import median
+
+import numpy as np
+import pytest
+
+import raterseg
+from raterseg.audit.peers import against_peers
+from raterseg.metrics.overlap import dice
+from tests.audit.test_audit import SHAPE, audit, drawings
+from tests.helpers import blobs, disc
+
+
+@pytest.mark.parametrize("reference", [None, "a"])
+def test_peers_are_the_other_raters_who_drew_something(reference):
+    rng, cases = np.random.default_rng(0), []
+    for count in (1, 2, 5, 3, 5, 4, 2):
+        masks = blobs(rng, count, SHAPE) & (rng.random((count, 1, 1)) > 0.2)
+        cases.append(dict(zip(rng.permutation(list("abcde")).tolist(), masks, strict=False)))
+    result = audit(cases, reference=reference)
+    found = against_peers(result.measurements[0], None if reference is None else 0)
+    rows = [
+        (case, mask.rater) for case, read in zip(cases, result.data.cases, strict=True) for mask in read.annotations
+    ]
+    for row, (case, rater) in enumerate(rows):
+        peers = [mask for name, mask in case.items() if name != rater and reference in (None, name) and mask.any()]
+        for column, values in (
+            (found.dice, [dice(case[rater], peer) for peer in peers]),
+            (found.inverse_dice, [dice(~case[rater], peer) for peer in peers]),
+            (found.mutual_dice, [dice(*pair) for pair in combinations(peers, 2)]),
+            (found.log_area_ratio, [np.log(case[rater].sum() / peer.sum()) for peer in peers if case[rater].any()]),
+        ):
+            assert column[row] == pytest.approx(median(values) if values else np.nan, nan_ok=True)
+        assert found.number[row] == len(peers)
+
+
+def test_a_slip_does_not_cast_suspicion_on_steady_raters():
+    cases = drawings({"tight": 0.75, "loose": 1.25, "plain": 1, "slips": 1})
+    cases[3]["slips"] = np.roll(cases[3]["tight"], 1, axis=0)
+    cases[4]["slips"] = cases[4]["loose"] | disc(2, (24, 38), SHAPE) | np.roll(cases[4]["loose"], 1, axis=0)
+    assert {mask.annotation.name for mask in audit(cases).suspicious} == {"masks[3]['slips']", "masks[4]['slips']"}
+
+
+def test_the_synthetic_masks_to_look_at_first_are_the_careless_ones(synthetic):
+    ranking = raterseg.audit_dataset(synthetic).ranking
+    assert [mask.annotation.rater for mask in ranking[:3]] == ["careless"] * 3
