@@ -3,6 +3,7 @@ from .audit.results import Audit as Audit
 from .comparison.compare import compare as compare
 from .comparison.results import Comparison as Comparison
 from .data.dataset import Dataset as Dataset
+from .data.items import AnnotatedImage as AnnotatedImage
 from .data.load import dataset_from_arrays as dataset_from_arrays
 from .data.load import load_dataset as load_dataset
 from .data.scan import Scan as Scan

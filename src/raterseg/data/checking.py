@@ -152,9 +152,9 @@ class FileCheck:
             raise UnreadableError(row.mask, row.problem)
         if image and self.dimensions == 3 and isinstance(row.mask, Path):
             row = replace(row, mask=OnGrid(row.mask, image.grid, row.segment, config.resize, config.ignore_geometry))
-        elif self.dimensions == 3:
+        elif self.dimensions == 3 and not isinstance(row.mask, OnGrid):
             raise UnreadableError(row.mask, "is drawn on a 2D picture, and the image is a volume")
-        elif is_volume(row.mask):
+        elif self.dimensions == 2 and is_volume(row.mask):
             raise UnreadableError(row.mask, "is a folder or a volume, and most of the data set is 2D pictures")
         known = self._known_labels(row)
         try:

@@ -32,7 +32,6 @@ class Dataset:
     It is a sequence of `AnnotatedImage`. An image is taken by its number or its name, and a slice is a data set.
 
     Example:
-        >>> import numpy as np, raterseg
         >>> data = raterseg.dataset_from_arrays(np.zeros((2, 4, 4)), [{"ann": np.eye(4)}, {"bob": np.tri(4)}])
         >>> [(item.name, item.raters, int(item.masks.sum())) for item in data]
         [('image-0', ('ann',), 4), ('image-1', ('bob',), 10)]
@@ -119,6 +118,7 @@ class Dataset:
 
     @property
     def raters(self) -> list[str]:
+        """The raters' names, in order."""
         return natural_order({annotation.rater for annotation in self.annotations if annotation.rater})
 
     @property
@@ -205,7 +205,6 @@ class Dataset:
             A data set, which is empty if no image is in that split.
 
         Example:
-            >>> import numpy as np, raterseg
             >>> data = raterseg.dataset_from_arrays(np.zeros((1, 4, 4)), [np.eye(4)], splits=["train"])
             >>> len(data.subset("train")), len(data.subset("val"))
             (1, 0)

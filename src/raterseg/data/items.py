@@ -18,7 +18,6 @@ class AnnotatedImage:
     """One image of a `Dataset` with its N masks of K structures. Files are read when first asked for.
 
     Example:
-        >>> import numpy as np, raterseg
         >>> drawn = np.eye(4, dtype=bool)
         >>> item = raterseg.dataset_from_arrays([np.zeros((4, 4))], [{"ann": drawn, "bob": ~drawn}])[0]
         >>> item.raters, item.image.values.shape, item.masks.shape
@@ -39,10 +38,12 @@ class AnnotatedImage:
 
     @property
     def split(self) -> str | None:
+        """train, val, test, or None if the data set has no splits."""
         return self._case.split
 
     @property
     def group(self) -> str | None:
+        """Its patient, if that is given."""
         return self._case.group
 
     @property

@@ -1,7 +1,7 @@
 """Making a Dataset from a manifest, a folder or arrays."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from raterseg.data.config import CONFIG_NAME, parse_config, read_config
 from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import Row, find_manifest, open_manifest, split_name, unreadable_lines
 from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.io.held import HeldImage, HeldMask
+from raterseg.io.image import Image
 from raterseg.io.names import PathFinder
 from raterseg.io.sources import SUFFIXES
 
@@ -29,8 +31,19 @@ def load_dataset(
 ) -> Dataset:
     """Read a manifest, a folder with `manifest.csv`, or what `scan` understands, and check every file.
 
-    With `skip_bad`, masks and images that cannot be used are left out with a warning. `invert_masks` reads dark
-    objects on white, and `resize_masks` resamples masks that are not on their image's grid.
+    Args:
+        path: The manifest, the folder, or an annotation tool's export.
+        skip_bad: Whether to leave out, with a warning, the masks and images that cannot be used.
+        invert_masks: Whether the masks are dark objects on white.
+        resize_masks: Whether to resample the masks that are not on their image's grid.
+        verbose: Whether to show progress.
+
+    Returns:
+        The data set. Its pixels are read when they are needed.
+
+    Example:
+        >>> raterseg.load_dataset("study").raters
+        ['careless', 'jagged', 'loose', 'tight']
     """
     return open_dataset(path, "skip" if skip_bad else "refuse", invert_masks, resize_masks, verbose)
 
@@ -64,7 +77,7 @@ def open_dataset(
 
 
 def dataset_from_arrays(
-    images: Sequence[Array] | Array,
+    images: Sequence[Array | Image] | Array,
     masks: Sequence[Mapping[str, Array] | Sequence[Array] | Array] | Array,
     *,
     structures: Mapping[str, Sequence[int]] | None = None,
@@ -72,26 +85,43 @@ def dataset_from_arrays(
     groups: Sequence[str] | None = None,
     spacing: float | tuple[float, float] | None = None,
 ) -> Dataset:
-    """Make a data set from `[H, W]` or `[H, W, C]` images and `[H, W]` masks.
+    """Make a data set from images and masks in memory.
 
-    Each item of `masks` belongs to one image: a dict from rater to mask, a list or `[N, H, W]` array of
-    unnamed masks, or a single mask. `structures` and `spacing` mean what they do in `dataset.toml`.
+    Args:
+        images: Pictures as `[H, W]` or `[H, W, C]` arrays, or pictures and volumes as `Image` objects.
+        masks: For each image, a dict from rater to mask, a list or `[N, *spatial]` array of unnamed masks, or a
+            single mask. A mask has its image's spatial shape, and holds a whole number for each class.
+        structures: The mask values of each structure, as under `[structures]` in `dataset.toml`.
+        splits: For each image, train, val or test.
+        groups: For each image, its patient.
+        spacing: Millimetres per pixel of the pictures, as one number or for rows and columns.
+
+    Returns:
+        The data set.
+
+    Example:
+        >>> volume = raterseg.Image.from_array(np.zeros((4, 8, 8)), spacing=(3, 1, 1))
+        >>> raterseg.dataset_from_arrays([volume], [{"ann": np.ones((4, 8, 8))}])
+        1 volume, 1 mask, 1 rater (ann), structures: foreground
     """
     for name, values in (("masks", masks), ("splits", splits), ("groups", groups)):
         if values is not None and len(values) != len(images):
             raise RatersegError(f"There are {len(images)} images but {len(values)} {name}. Give one item per image.")
     rows = []
     for index, (pixels, drawn) in enumerate(zip(images, masks, strict=True)):
-        image = np.array(pixels)
+        image = HeldImage(pixels) if isinstance(pixels, Image) else np.array(pixels)
+        grid = pixels.grid if isinstance(pixels, Image) and pixels.grid.dimensions == 3 else None
         split = None if splits is None else split_name(str(splits[index]))
         if splits is not None and split is None:
             raise unknown("split", str(splits[index]), ["train", "val", "test"])
         group = None if groups is None else str(groups[index])
-        for key, rater, mask in _drawn_masks(drawn):
+        for key, rater, mask in _drawn_masks(drawn, 3 if grid else 2):
             name = f"masks[{index}][{key!r}]"
-            rows.append(Row(f"image {index}", image, np.array(mask), name, rater, split, group))
+            source = HeldMask(np.array(mask), grid) if grid else np.array(mask)
+            rows.append(Row(f"image {index}", image, source, name, rater, split, group))
     if not rows:
         raise RatersegError("There are no masks. Give at least one image with a mask.")
+    spacing = _shared_spacing(images, spacing)
     # Arrays come from code, not from a drawing tool that may have swapped black and white.
     settings = {"structures": dict(structures or {}), "spacing": spacing, "masks": {"invert": False}}
     return assemble(rows, parse_config(settings), None, "refuse", verbose=False)
@@ -101,8 +131,23 @@ def as_dataset(data: DataLike, verbose: bool = False) -> Dataset:
     return data if isinstance(data, Dataset) else load_dataset(data, verbose=verbose)
 
 
-def _drawn_masks(drawn: Mapping[str, Array] | Sequence[Array] | Array) -> list[tuple[object, str | None, Array]]:
+def _shared_spacing(images: Iterable[Array | Image], given: float | Sequence[float] | None) -> object:
+    """A data set has one spacing for all its pictures."""
+    grids = [image.grid for image in images if isinstance(image, Image)]
+    if not grids:
+        return given
+    if len({grid.dimensions for grid in grids}) > 1:
+        raise RatersegError("Some images are 2D pictures and others are volumes. Make a data set of each kind.")
+    if given is not None:
+        raise RatersegError("An Image holds its spacing. Give it to Image.from_array, and not here.")
+    found = {grid.spacing if grid.unit == "mm" else None for grid in grids if grid.dimensions == 2}
+    if len(found) > 1:
+        raise RatersegError(f"The pictures' spacings differ ({some(found)}). Resample them to one, or give none.")
+    return next(iter(found), None)
+
+
+def _drawn_masks(drawn: Mapping[str, Array] | Sequence[Array] | Array, dimensions: int) -> list[tuple[object, str | None, Array]]:
     if isinstance(drawn, Mapping):
         return [(rater, str(rater) or None, mask) for rater, mask in drawn.items() if mask is not None]
-    several = [drawn] if isinstance(drawn, np.ndarray) and drawn.ndim == 2 else list(drawn)
+    several = [drawn] if isinstance(drawn, np.ndarray) and drawn.ndim == dimensions else list(drawn)
     return [(number, None, mask) for number, mask in enumerate(several)]

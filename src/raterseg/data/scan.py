@@ -29,8 +29,17 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True, eq=False)
 class Scan:
+    """What `scan` found.
+
+    Example:
+        >>> raterseg.scan("study").reading
+        'images and masks, ...'
+    """
+
     data: Dataset
+    """The images and their masks."""
     reading: str
+    """What the folder was taken for, in words."""
     unplaced: dict[str, str]
     """Each file that is not used, with the reason."""
 
@@ -49,7 +58,23 @@ def scan(
 ) -> Scan:
     """Find the images, masks and raters in a folder or in annotation tools' exports, and check every file.
 
-    With `output`, write them as a new manifest. The other arguments are the flags of `raterseg scan`.
+    Args:
+        paths: A folder, or the exports of annotation tools, such as one per rater.
+        output: A new `.csv` file to write the manifest to.
+        patterns: The masks' paths, such as `labels/{rater}/{case}.png`.
+        images: With `patterns`, the images' pattern. With exports, the folder of the images.
+        skip_unmarked: Whether an export's image without marks counts as not annotated, and not as empty.
+        skip_bad: Whether to leave out, with a warning, the files that cannot be used.
+        invert_masks: Whether the masks are dark objects on white.
+        resize_masks: Whether to resample the masks that are not on their image's grid.
+        verbose: Whether to show progress.
+
+    Returns:
+        The data set, how it was understood, and the files that were not used.
+
+    Example:
+        >>> raterseg.scan("study", patterns=["masks/{rater}/{case}.png"]).data.raters
+        ['careless', 'jagged', 'loose', 'tight']
     """
     layout = read_layout(paths, output, patterns, images, skip_unmarked)
     return accept(layout, output, skip_bad, invert_masks, resize_masks, verbose)

@@ -66,12 +66,9 @@ def fuse(
         The path of the fused data set's manifest.
 
     Example:
-        >>> import tempfile, numpy as np, raterseg
-        >>> masks = {"ann": np.tri(4, k=-1), "bob": np.tri(4), "cy": np.tri(4, k=1)}
-        >>> data = raterseg.dataset_from_arrays([np.zeros((4, 4), np.uint8)], [masks])
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     print(raterseg.load_dataset(raterseg.fuse(data, folder))[0].masks.sum())
-        10
+        >>> manifest = raterseg.fuse("study", "fused", method="staple")
+        >>> raterseg.load_dataset(manifest)[0].masks.shape
+        (1, 1, 64, 64)
     """
     return run_fusion(data, output, method, exclude, decisions, format, coco, resume, verbose)
 

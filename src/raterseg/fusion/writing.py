@@ -18,9 +18,9 @@ from raterseg.data.outputs import with_written_labels, write_segmentation
 from raterseg.data.structures import Structures
 from raterseg.fusion.merging import Merged
 from raterseg.io.formats import write_map
+from raterseg.io.held import save_image
 from raterseg.io.labels import label_pixels
 from raterseg.io.names import safe_names
-from raterseg.io.pictures import read_image, write_image
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class FusedFolder:
             return path_text(case.source, self.folder)
         if not case.has_image:
             return None
-        return path_text(write_image(self.folder / "images" / case.name, read_image(case.source)), self.folder)
+        return path_text(save_image(self.folder / "images" / case.name, self.data.read_image(case)), self.folder)
 
     def write_masks(self, case: Case, merged: Merged, algorithm: str, automatic: bool) -> dict[str | None, Path]:
         """Gives the files by structure, or under None the one that holds them all."""

@@ -61,8 +61,7 @@ def _crisp_lines(labels: Array, solid: set[int]) -> set[int]:
 def plateau_colours(labels: Array) -> Array:
     """`[n, 3]`: the colours of the flat areas of a lossy mask, coarsely."""
     channels = _channels(labels)
-    window = (5, 5, 1)
-    spread = scipy.ndimage.maximum_filter(channels, window) - scipy.ndimage.minimum_filter(channels, window)
+    spread = _over_window(channels, np.maximum) - _over_window(channels, np.minimum)
     flat = labels[(spread < _JPEG_NOISE // 2).all(axis=-1)]
     return to_rgb(np.array(distinct(flat), np.int32))
 
@@ -93,6 +92,15 @@ def snap(labels: Array, allowed: Sequence[int], lossy: bool) -> Array:
     candidates = around | (around.sum(axis=0) < 2)
     snapped = np.array(allowed)[np.where(candidates, distances, np.inf).argmin(axis=0)]
     return np.where(exact, labels, snapped)
+
+
+def _over_window(channels: Array, extreme: np.ufunc) -> Array:
+    """The largest or smallest value within 5×5. Shifted slices are many times quicker than ndimage's filter."""
+    values = np.pad(channels, ((2, 2), (2, 2), (0, 0)), mode="edge")
+    for _ in range(2):
+        pairs = extreme(values[:-1], values[1:])
+        values = extreme(extreme(pairs[:-3], pairs[2:-1]), values[4:]).swapaxes(0, 1)
+    return values
 
 
 def _channels(labels: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from raterseg.arrays import Array
 from raterseg.io.grids import Grid
+from raterseg.io.held import HeldImage
 from raterseg.io.image import Image
 from raterseg.io.pictures import image_pixels, read_picture, write_png
 from raterseg.io.sources import Source, UnreadableError
@@ -20,6 +21,8 @@ def load_image(
     reason: str = "this model is for",
 ) -> Image:
     """`spacing` is for pictures, whose files do not hold one. `reason` says why a volume will not do."""
+    if isinstance(source, HeldImage):
+        return source.image
     if dimensions == 3:
         return read_volume(source)
     if is_volume(source):

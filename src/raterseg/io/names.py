@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -72,7 +73,9 @@ class PathFinder:
 def safe_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, str]:
     """A distinct folder name for each text, valid on Windows, macOS and Linux."""
     taken = {folded(name) for name in reserved}
-    cleaned = {name: re.sub(r"[^\w.\- ]", "_", name)[:_LONGEST_NAME].strip(". ") or "_" for name in names}
+    encoding = sys.getfilesystemencoding()  # which, under some locales, cannot spell every name
+    spelt = {name: name.encode(encoding, "replace").decode(encoding) for name in names}
+    cleaned = {name: re.sub(r"[^\w.\- ]", "_", text)[:_LONGEST_NAME].strip(". ") or "_" for name, text in spelt.items()}
     result = {}
     # Names that are fine as they are choose first, so that they keep their spelling.
     for name in sorted(cleaned, key=lambda name: cleaned[name] != name):

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
 from raterseg.arrays import Array
-from raterseg.errors import RatersegError, brief
+from raterseg.errors import RatersegError, brief, warn
 from raterseg.io import dicom
 from raterseg.io.limits import check_pixels
 from raterseg.io.output import replacing, write_bytes
@@ -53,6 +53,8 @@ class Picture:
     orientation: int = 1
     channels: tuple[str, ...] = ()
     """Their names, where the channels are neither colours nor alpha."""
+    bits: int | None = None
+    """Of each value, where that is fewer than its type has."""
 
     @property
     def rotated(self) -> bool:
@@ -92,11 +94,18 @@ def image_pixels(picture: Picture) -> Array:
     if picture.palette is not None:
         pixels = picture.palette[pixels[..., 0]]
     elif picture.white_is_zero and pixels.dtype.kind == "u":
-        pixels = np.iinfo(pixels.dtype).max - pixels
+        pixels = ((1 << (picture.bits or 8 * pixels.itemsize)) - 1) - pixels
     elif picture.white_is_zero:
         pixels = max(pixels.max(), 1) - pixels
+    if picture.palette is None and picture.bits and picture.bits < 8:
+        pixels = pixels * np.uint8(255 // ((1 << picture.bits) - 1))
     if len(picture.channels) not in (0, 3):
         return pixels
+    if pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]):
+        warn(
+            "An image's last channel is marked as alpha and was dropped, though it is not uniform. If it holds a "
+            "signal, save the images as ImageJ or OME TIFF, which tell channels from alpha."
+        )
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
     return np.ascontiguousarray(pixels[..., :1] if is_grey(pixels) else pixels)
 
@@ -125,16 +134,20 @@ def write_png(path: Path, pixels: Array) -> None:
 
 
 def write_image(stem: Path, pixels: Array) -> Path:
-    """Write `[H, W, 1 or 3]` without loss, as PNG if it is 8-bit and else as TIFF."""
+    """Write `[H, W, C]` without loss: as PNG if it is 8-bit grey or colour, and else as TIFF."""
     plain = pixels[..., 0] if pixels.shape[2] == 1 else pixels
-    path = stem.with_name(stem.name + (".png" if pixels.dtype == np.uint8 else ".tif"))
-    if pixels.dtype == np.uint8:
+    is_png = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3)
+    path = stem.with_name(stem.name + (".png" if is_png else ".tif"))
+    if is_png:
         write_png(path, plain)
     else:
         import tifffile
 
         with replacing(path) as temporary:
-            tifffile.imwrite(temporary, plain, photometric="minisblack" if plain.ndim == 2 else "rgb")
+            if pixels.shape[2] in (1, 3):
+                tifffile.imwrite(temporary, plain, photometric="minisblack" if plain.ndim == 2 else "rgb")
+            else:
+                tifffile.imwrite(temporary, np.moveaxis(plain, -1, 0), photometric="minisblack", metadata={"axes": "CYX"})
     return path
 
 
@@ -151,6 +164,8 @@ def _decode(path: Path, pages_are_channels: bool) -> Picture:
     except (RatersegError, MemoryError):
         raise
     except Exception as error:  # each codec has its own exceptions for a broken file
+        if str(error).endswith("-bit layers"):
+            raise UnreadableError(path, "is a JPEG of more than 8 bits. Save it as PNG, TIFF or DICOM") from error
         raise UnreadableError(path, f"damaged or truncated ({brief(error)})") from error
 
 

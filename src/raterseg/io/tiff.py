@@ -11,7 +11,7 @@ from defusedxml import ElementTree
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from raterseg.arrays import Array
+from raterseg.arrays import Array, Shape
 from raterseg.io.limits import check_pixels
 from raterseg.io.pictures import ORIENTATION_TAG, Picture, numbered_channels
 from raterseg.io.sources import UnreadableError
@@ -20,6 +20,7 @@ _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _INK_SET_TAG = 332
+_MOST_CHANNELS = 16
 _UNNAMED_AXES = "QI"
 """What tifffile calls pages of which the file says nothing."""
 
@@ -27,23 +28,26 @@ _UNNAMED_AXES = "QI"
 def decode_tiff(path: Path, pages_are_channels: bool) -> Picture:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints come back as one exception
     with tifffile.TiffFile(path) as tiff:
-        series = tiff.series[0]
+        series = next((found for found in tiff.series if not found.keyframe.is_reduced), tiff.series[0])
         page = series.keyframe
-        axis = _channel_axis(path, tiff, pages_are_channels)
+        shape, axis = _axes(path, series, tiff.series, pages_are_channels)
         orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
         lossy = page.compression in _JPEG
-        is_colour = len(series.shape) == 3 and page.samplesperpixel >= 3
+        is_colour = len(shape) == 3 and page.samplesperpixel >= 3
         check_pixels(path, (page.imagelength, page.imagewidth) if is_colour else series.shape)
         if page.photometric == PHOTOMETRIC.CIELAB or (page.photometric == PHOTOMETRIC.YCBCR and not lossy):
             return Picture(_converted_by_libtiff(path, orientation), orientation=orientation)
-        pixels = series.asarray()[..., None] if axis is None else np.moveaxis(series.asarray(), axis, -1)
+        stored = series.asarray().reshape(shape)
+        pixels = stored[..., None] if axis is None else np.moveaxis(stored, axis, -1)
         if page.photometric == PHOTOMETRIC.SEPARATED and page.tags.valueof(_INK_SET_TAG, 1) == 1:
             return Picture(_from_cmyk(pixels), lossy=lossy, orientation=orientation)
         if page.photometric == PHOTOMETRIC.PALETTE and len(series.pages) == 1:
             colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
             indices = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
             return Picture(indices, colours.astype(np.uint8), orientation=orientation)
-        real = _real_channels(page, pixels)
+        # tifffile tags four channels as RGBA, even where it is told that they are channels.
+        are_channels = "C" in series.axes and pixels.shape[2] == 4
+        real = list(range(4)) if are_channels else _real_channels(page, pixels)
         is_plain = len(real) == (3 if is_colour and page.photometric not in _GREY else 1)
         return Picture(
             pixels[..., : 4 if is_colour else 2] if is_plain else pixels[..., real],
@@ -51,18 +55,26 @@ def decode_tiff(path: Path, pages_are_channels: bool) -> Picture:
             white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
             orientation=orientation,
             channels=() if is_plain else _channel_names(tiff, len(real)),
+            bits=page.bitspersample if page.bitspersample in range(2, 8 * pixels.itemsize) else None,
         )
 
 
-def _channel_axis(path: Path, tiff: Any, pages_are_channels: bool) -> int | None:
-    series = tiff.series[0]
-    others = series.axes.replace("YX", "", 1)
-    twins = sum(other.shape == series.shape for other in tiff.series)
+def _axes(path: Path, series: Any, all_series: list[Any], pages_are_channels: bool) -> tuple[Shape, int | None]:
+    """The shape without the axes that hold nothing, and the place of the channels in it."""
+    kept = [(name, size) for name, size in zip(series.axes, series.shape, strict=True) if size > 1 or name in "YX"]
+    axes, shape = "".join(name for name, _ in kept), tuple(size for _, size in kept)
+    others = axes.replace("YX", "", 1)
+    twins = sum(other.shape == series.shape for other in all_series)
+    # An array that was saved as it stood, channels last, became a page for each row.
+    if twins == 1 and others == "Q" and shape[-1] < shape[0] and (pages_are_channels or shape[-1] <= _MOST_CHANNELS):
+        return shape, 2
     if twins > 1 or others not in ("", "C", "S", *(_UNNAMED_AXES if pages_are_channels else "")):
-        raise UnreadableError(path, "holds a stack of pictures. Save each slice as its own picture, or all as NIfTI")
-    if others == "Q" and series.shape[-1] < series.shape[0]:  # an array that was saved as it stood, channels last
-        return 2
-    return series.axes.index(others) if others else None
+        raise UnreadableError(
+            path,
+            "holds a stack of pictures. Save each slice as its own picture, or all as NIfTI. If they are channels, "
+            "save it as an ImageJ or OME TIFF that says so",
+        )
+    return shape, axes.index(others) if others else None
 
 
 def _real_channels(page: Any, pixels: Array) -> list[int]:

@@ -1,0 +1,50 @@
+"""Images and volume masks that were given as arrays, and are in no file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from raterseg.arrays import Array
+from raterseg.io.grids import Grid
+from raterseg.io.image import Image
+from raterseg.io.pictures import write_image
+from raterseg.io.sources import Derived, UnreadableError
+from raterseg.io.volumes import OnGrid
+
+
+@dataclass(frozen=True, eq=False)
+class HeldImage(Derived):
+    """All its channels count: unlike in a bare array, none is taken for alpha."""
+
+    image: Image
+    path = None  # type: ignore[assignment]
+
+    def render(self) -> Array:
+        return np.moveaxis(self.image.values, 0, -1)
+
+
+def save_image(stem: Path, image: Image) -> Path:
+    """Give an image a file, so that a manifest can name it."""
+    if image.grid.dimensions == 2:
+        return write_image(stem, np.ascontiguousarray(np.moveaxis(image.values, 0, -1)))
+    path = stem.with_name(stem.name + ".nii.gz")
+    write_channels(path, image)
+    return path
+
+
+class HeldMask(OnGrid):
+    """Voxels in the order of their image's."""
+
+    voxels: Array
+
+    def __init__(self, voxels: Array, grid: Grid) -> None:
+        super().__init__(None, grid)  # type: ignore[arg-type]
+        object.__setattr__(self, "voxels", voxels.astype(np.uint8) if voxels.dtype == bool else voxels)
+
+    def render(self) -> Array:
+        if self.voxels.shape != self.grid.shape:
+            raise UnreadableError(self, f"has the shape {self.voxels.shape}, and its image {self.grid.shape}")
+        if self.voxels.dtype.kind not in "uif" or not np.isfinite(self.voxels).all():
+            raise UnreadableError(self, "has NaN, infinite or other values than numbers. Give whole numbers")
+        return self.voxels
