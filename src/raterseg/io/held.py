@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from raterseg.arrays import Array
+from raterseg.errors import RatersegError
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
 from raterseg.io.pictures import write_image
 from raterseg.io.sources import Derived, UnreadableError
-from raterseg.io.volumes import OnGrid
+from raterseg.io.volumes import OnGrid, write_volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +29,9 @@ def save_image(stem: Path, image: Image) -> Path:
     """Give an image a file, so that a manifest can name it."""
     if image.grid.dimensions == 2:
         return write_image(stem, np.ascontiguousarray(np.moveaxis(image.values, 0, -1)))
-    path = stem.with_name(stem.name + ".nii.gz")
-    write_channels(path, image)
+    if len(image.values) > 1:
+        raise RatersegError(f"{stem.name}: a volume with several channels is not saved. Give its files as the image.")
+    write_volume(path := stem.with_name(stem.name + ".nii.gz"), image.values[0], image.grid)
     return path
 
 
