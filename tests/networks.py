@@ -6,7 +6,6 @@ from functools import cache
 import torch
 
 from raterseg.methods.base import Task
-from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import METHODS, build_method
 from raterseg.model.preprocessor import Preprocessor
@@ -29,20 +28,3 @@ def _spec(method):
 def preprocessor(**changes):
     """For whole grey pictures at 64×64."""
     return replace(Preprocessor(2, 1, True, 0, None, 0, "bit-depth", (64, 64), None, (0,), (1,), 0), **changes)
-
-
-def ragged_batch():
-    """Rater 0 repeats, rater 2 is absent from image 0, and the last mask is unnamed and covers one structure."""
-    generator = torch.Generator().manual_seed(0)
-    return Batch(
-        torch.randn(2, 3, 64, 96, generator=generator),
-        torch.rand(5, 2, 64, 96, generator=generator).round(),
-        torch.tensor([0, 0, 0, 1, 1]),
-        torch.tensor([0, 0, 1, 2, UNNAMED]),
-        torch.tensor([[1.0, 1], [1, 1], [1, 1], [1, 1], [1, 0]]),
-    )
-
-
-def seeded_loss(network, batch):
-    torch.manual_seed(1)
-    return network.loss(batch)

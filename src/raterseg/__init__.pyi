@@ -1,3 +1,6 @@
+from . import consensus as consensus
+from . import losses as losses
+from . import measures as measures
 from .audit.audit import audit_dataset as audit_dataset
 from .audit.results import Audit as Audit
 from .comparison.compare import compare as compare
@@ -14,12 +17,24 @@ from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.evaluate import evaluate_predictions as evaluate_predictions
 from .evaluation.results import Evaluation as Evaluation
 from .fusion.fuse import fuse as fuse
+from .io.image import Image as Image
+from .methods.base import Logits as Logits
+from .methods.base import Method as Method
+from .methods.base import Recipe as Recipe
+from .methods.base import Task as Task
+from .methods.base import UNetMethod as UNetMethod
+from .methods.batch import Batch as Batch
+from .methods.registry import list_methods as list_methods
+from .methods.registry import register_method as register_method
 from .model.export import export as export
 from .model.folders import predict_folder as predict_folder
 from .model.model import Model as Model
 from .model.model import load_model as load_model
 from .model.prediction import Prediction as Prediction
 from .report.pages import write_report as write_report
+from .torch_dataset import TorchDataset as TorchDataset
+from .torch_dataset import collate as collate
+from .training.contract import check_method as check_method
 from .training.personalize import personalize as personalize
 from .training.train import train as train
 

@@ -17,8 +17,9 @@ from raterseg.methods.naive import every_pair_loss
 from raterseg.methods.registry import METHODS
 from raterseg.methods.thresholds import best_levels
 from raterseg.nn.losses import sample_likelihood_loss, smooth_dice
+from raterseg.training.contract import ragged_batch, seeded_loss
 from tests.helpers import TINY, blobs, disc, noise
-from tests.networks import build, ragged_batch, seeded_loss
+from tests.networks import build
 
 
 def shares(name, masks, **options):

@@ -13,7 +13,8 @@ from raterseg.methods.registry import build_method
 from raterseg.methods.styleseg import style_losses
 from raterseg.methods.tab import Tab, TabOptions
 from raterseg.nn.losses import smooth_dice
-from tests.networks import build, ragged_batch
+from raterseg.training.contract import ragged_batch
+from tests.networks import build
 
 
 def test_tab_has_the_papers_loss():

@@ -12,9 +12,10 @@ from torch.nn import functional as F
 from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
+from raterseg.nn.blocks import conv_block
 from raterseg.nn.head import BACKGROUND_LOGIT
 from raterseg.nn.losses import annotated_mean, log_odds, mask_losses, mean_or_zero, per_pixel, pixel_mean
-from raterseg.nn.unet import UNet, conv_block, resized
+from raterseg.nn.unet import UNet, resized
 
 _WIDTH = 8
 _MOST_VOTES = 16

@@ -28,8 +28,11 @@ class Task:
     """What a method's heads are built for. Its variants are the named raters, then the styles."""
 
     structures: int
+    """K. Each structure is one channel of logits, for a sigmoid."""
     raters: int
+    """R, the number of named raters who need an output. It is 0 unless `Method.outputs` includes raters."""
     styles: int
+    """M, the number of styles to discover. It is 0 unless `Method.outputs` includes styles."""
     fitted: int = 0
     """Personal styles, added after training. Their indices follow the variants'."""
     chooses_styles: bool = False
@@ -38,6 +41,7 @@ class Task:
 
     @property
     def variants(self) -> int:
+        """V = R + M."""
         return self.raters + self.styles
 
 
@@ -46,14 +50,18 @@ class Recipe:
     """How a method is trained, where the user says nothing else."""
 
     encoder: str = "resnet18.a1_in1k"
+    """A timm model."""
     square_size: int | None = None
     """None: chosen from the data."""
     batch_size: int = 8
+    """Images per step."""
     encoder_lr: float = 1e-3
-    """The peak learning rate of `Method.slow_parameters`."""
+    """The peak learning rate of `Method.slow_parameters`, which by default are the encoder's."""
     lr: float = 6e-3
+    """The peak learning rate of the other parameters."""
     schedule: Literal["one-cycle", "polynomial"] = "one-cycle"
     weight_decay: float = 0.01
+    """Of AdamW."""
     max_grad_norm: float | None = 5.0
     epochs: int | None = None
     augment: str = "full"
@@ -69,6 +77,8 @@ class DiceOptions:
 
 
 class Logits(NamedTuple):
+    """What a method's `forward` returns."""
+
     consensus: Tensor
     """`[B, K, *spatial]`"""
     variants: Tensor
@@ -76,15 +86,38 @@ class Logits(NamedTuple):
 
     @classmethod
     def single(cls, consensus: Tensor) -> "Logits":
+        """Wrap the output of a method that has no variants.
+
+        Args:
+            consensus: Logits `[B, K, *spatial]`.
+
+        Returns:
+            That consensus, with no variants.
+
+        Example:
+            >>> raterseg.Logits.single(torch.zeros(4, 1, 64, 64)).variants.shape
+            torch.Size([4, 0, 1, 64, 64])
+        """
         return cls(consensus, consensus[:, None][:, :0])
 
 
 class Method(nn.Module, ABC):
-    """Heads and a loss. A subclass is built from a task, its options, and one network for each of its members."""
+    """A way to learn from several raters: a torch module with `forward` and `loss`.
+
+    raterseg builds a subclass as `cls(task, options, unet)`, and an ensemble with one further `unet` per member.
+    Most methods subclass `UNetMethod`. Subclass this one to bring a network of your own: its `__init__` takes the same
+    three arguments, passes the first two on to `super().__init__`, and finds the number of input channels in
+    `unet.spec.channels`. Whatever a trained model needs must be in a parameter, a buffer or the options.
+
+    Attributes:
+        task: The `Task` that it was built for.
+        options: An instance of `options_type`, with the user's changes.
+    """
 
     options_type: ClassVar[type[Any]] = DiceOptions
-    """A frozen dataclass whose fields all have defaults."""
+    """A dataclass of the method's options: each a bool, int, float, str or `Literal` of strings, with a default."""
     outputs: ClassVar[VariantKind] = "none"
+    """Which variants it gives besides the consensus: `"raters"`, `"styles"`, `"both"` or `"none"`."""
     has_classifier: ClassVar[bool] = False
     can_choose_styles: ClassVar[bool] = False
     can_fit_styles: ClassVar[bool] = False
@@ -107,6 +140,14 @@ class Method(nn.Module, ABC):
 
     @classmethod
     def recipes(cls, accelerated: bool) -> dict[str, Recipe]:
+        """Override this to train with other defaults.
+
+        Args:
+            accelerated: Whether training runs on a GPU.
+
+        Returns:
+            The recipes by the names that `train` takes as `recipe`. One must be called `default`.
+        """
         return {"default": Recipe()}
 
     @classmethod
@@ -121,17 +162,43 @@ class Method(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
-        """The consensus, and the variants with the given indices `[V]`."""
+        """Define this to predict.
+
+        Args:
+            images: Standardised images `[B, C, H, W]`, with sides that are multiples of 32. A volume comes slice by
+                slice, with the neighbouring slices as further channels.
+            variants: The indices `[V]` of the variants that are wanted: the raters from 0, then the styles.
+
+        Returns:
+            The consensus, and those variants in that order, at the size of the images.
+        """
 
     @abstractmethod
-    def loss(self, batch: Batch) -> Tensor: ...
+    def loss(self, batch: Batch) -> Tensor:
+        """Define this to train.
+
+        Args:
+            batch: Standardised and augmented images, with all their masks.
+
+        Returns:
+            One number to minimise. It must not depend on the structures that `batch.annotated` marks as absent.
+        """
 
     def slow_parameters(self) -> list[nn.Parameter]:
-        """Those that train at the lower rate."""
-        return [weight for module in self.modules() if isinstance(module, Encoder) for weight in module.parameters()]
+        """Override this if your own network has a pretrained part.
+
+        Returns:
+            The parameters that train at `Recipe.encoder_lr`. By default they are those of the encoder of `unet`.
+        """
+        encoders = (module for module in self.modules() if isinstance(module, Encoder))
+        return [weight for encoder in encoders for weight in encoder.features.parameters()]
 
     def fast_parameters(self) -> list[nn.Parameter]:
-        """Those that train at several times the rate: the few weights of one rater have far to go in a short run."""
+        """Override this for the few weights that tell raters apart, which have far to go in a short run.
+
+        Returns:
+            The parameters that train at eight times `Recipe.lr`. By default there are none.
+        """
         return []
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
@@ -150,10 +217,17 @@ class Method(nn.Module, ABC):
         raise NotImplementedError
 
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
-        """Logits `[B, S, K, *spatial]` of plausible masks.
+        """Override this if the method has a distribution over masks.
 
-        All images get the same draws, so that the tiles of one picture agree. Without variants to choose
-        from, a sample is the consensus cut at a random level.
+        By default a sample is a random variant, or with fewer than two variants the consensus cut at a random level.
+
+        Args:
+            images: As in `forward`. All must get the same random draws, so that the tiles of one picture agree.
+            count: S, the number of samples.
+            generator: The only source of randomness to use. It is on the CPU.
+
+        Returns:
+            Logits `[B, S, K, *spatial]` of plausible masks.
         """
         if self.task.variants > 1:
             return self(images, self.drawn_variants(count, generator)).variants
@@ -172,7 +246,16 @@ class Method(nn.Module, ABC):
 
 
 class UNetMethod(Method):
-    """A method whose first head gives `maps` maps of logits on one network; by default, one for each structure."""
+    """A `Method` on raterseg's U-Net, with a head that gives maps of logits. `register_method` has an example.
+
+    Args:
+        task: Pass on what your `__init__` was given.
+        options: Likewise.
+        unet: Likewise. It becomes `self.unet`, which turns images into features `[B, unet.spec.widths[0], h, w]`
+            at a half or a quarter of their size.
+        maps: How many maps the head gives. By default there is one for each structure.
+        start: The logit at which the maps start, or one for each map.
+    """
 
     def __init__(
         self, task: Task, options: Any, unet: UNet, maps: int | None = None, start: float | Tensor = BACKGROUND_LOGIT
@@ -181,4 +264,12 @@ class UNetMethod(Method):
         self.unet, self.head = unet, SegmentationHead(unet.spec, maps or task.structures, start)
 
     def maps(self, images: Tensor) -> Tensor:
+        """Run the U-Net and the head.
+
+        Args:
+            images: As in `forward`.
+
+        Returns:
+            Logits `[B, maps, H, W]`.
+        """
         return self.head(self.unet(images))

@@ -11,20 +11,39 @@ _PER_MASK = ("masks", "image_index", "rater_index", "annotated")
 
 @dataclass(frozen=True)
 class Batch:
+    """B images, and a flat list of the N masks that exist for them. Methods get one, and `collate` makes one.
+
+    A rater who did not draw an image has no row, and one who drew it twice has two.
+
+    Example:
+        >>> items = raterseg.TorchDataset("study/")
+        >>> batch = raterseg.collate([items[0], items[1]])
+        >>> batch.image_index
+        tensor([0, 0, 0, 0, 1, 1, 1, 1])
+    """
+
     images: Tensor
-    """`[B, C, *spatial]`, standardised."""
+    """`[B, C, *spatial]`. Those that `train` gives to a method are standardised."""
     masks: Tensor
     """`[N, K, *spatial]`, from 0 to 1; fractions where resizing blended an edge."""
     image_index: Tensor
-    """`[N]`"""
+    """`[N]`: which of the images each mask belongs to."""
     rater_index: Tensor
-    """`[N]`; UNNAMED if nobody knows."""
+    """`[N]`: who drew each mask, or -1 if it is unnamed."""
     annotated: Tensor
     """`[N, K]`: 1 where the mask gives an opinion on the structure, else 0."""
     member: int = 0
     """The member of an ensemble that this batch is for."""
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device | str) -> "Batch":
+        """Move every tensor.
+
+        Args:
+            device: Such as `"cuda"`.
+
+        Returns:
+            The batch on that device.
+        """
         moved = {name: getattr(self, name).to(device, non_blocking=True) for name in ("images", *_PER_MASK)}
         return replace(self, **moved)
 
@@ -33,6 +52,11 @@ class Batch:
         return replace(self, **{name: getattr(self, name)[chosen] for name in _PER_MASK})
 
     def named(self) -> "Batch":
+        """Leave out the unnamed masks.
+
+        Returns:
+            The same images with the other masks, of which there may be none.
+        """
         return self.select(self.rater_index != UNNAMED)
 
     def halves(self) -> tuple["Batch", "Batch"]:
@@ -50,13 +74,21 @@ class Batch:
         return Batch(self.images, masks, pairs[:, 0], pairs[:, 1].clamp(min=UNNAMED), annotated, self.member)
 
     def mean_masks(self) -> tuple[Tensor, Tensor]:
-        """Each image's share of votes `[B, K, *spatial]`, every rater counting once, and what is annotated `[B, K]`."""
+        """Average each image's masks. A rater's repeats count once together.
+
+        Returns:
+            The share of votes `[B, K, *spatial]`, and `[B, K]` with 1 where any mask annotates the structure.
+        """
         pairs, slot = self._image_rater_pairs()
         repeats = self.annotated.new_zeros(len(pairs), self.annotated.shape[1]).index_add_(0, slot, self.annotated)
         return self.blended(self.image_index, len(self.images), self.annotated / repeats[slot].clamp(min=1))
 
     def random_masks(self) -> tuple[Tensor, Tensor]:
-        """One mask of each image drawn at random `[B, K, *spatial]`, and what is annotated `[B, K]`."""
+        """Draw one mask at random for each image and structure.
+
+        Returns:
+            The masks `[B, K, *spatial]`, and `[B, K]` with 1 where there was one to draw.
+        """
         device = self.masks.device
         belongs = self.image_index == torch.arange(len(self.images), device=device)[:, None]
         lots = (1 + torch.rand(len(self.masks), 1, device=device)) * self.annotated

@@ -12,8 +12,9 @@ from torch.nn import functional as F
 from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
+from raterseg.nn.blocks import conv_block
 from raterseg.nn.losses import annotated_mean, log_odds, mask_losses, mean_or_zero, pixel_mean, probabilities
-from raterseg.nn.unet import UNet, conv_block, resized
+from raterseg.nn.unet import UNet, resized
 
 _NEAR_IDENTITY = (3.0, -3.0, -3.0, 3.0)
 """Before the softplus. From anywhere else the classes can swap, which the trace rewards."""

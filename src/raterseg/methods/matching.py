@@ -7,6 +7,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+CROWDING = 1.5
 _NEVER = 1e3
 
 

@@ -11,9 +11,10 @@ from torch.nn import functional as F
 
 from raterseg.methods.base import DiceOptions, Logits, Task, UNetMethod
 from raterseg.methods.batch import Batch
+from raterseg.nn.blocks import conv_block
 from raterseg.nn.head import SegmentationHead
 from raterseg.nn.losses import mask_losses, mean_or_zero, probabilities
-from raterseg.nn.unet import NetworkSpec, UNet, conv_block, joined, resized
+from raterseg.nn.unet import NetworkSpec, UNet, joined, resized
 
 _UNIFORM, _RANDOM, _ONE_RATER = 3 / 6, 2 / 6, 1 / 6
 _CONSISTENCY = 0.3

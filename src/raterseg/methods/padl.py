@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
+from raterseg.nn.blocks import conv_block
 from raterseg.nn.losses import mask_losses, mean_or_zero, probabilities
-from raterseg.nn.unet import UNet, conv_block, resized
+from raterseg.nn.unet import UNet, resized
 
 
 class _Branches(nn.Module):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from raterseg.methods.base import DiceOptions, Logits, Method, Task, UNetMethod
 from raterseg.methods.batch import UNNAMED, Batch
-from raterseg.methods.matching import assign_styles
+from raterseg.methods.matching import CROWDING, assign_styles
 from raterseg.methods.style_count import best_count
 from raterseg.nn.losses import annotated_mean, bce, dice_semimetric_loss, dice_table, mask_losses, probabilities
 from raterseg.nn.offsets import OffsetBranch
@@ -32,7 +32,7 @@ _FIT_STEPS, _FIT_LR, _FIT_PENALTY = 60, 0.15, 1e-3
 class PrismOptions(DiceOptions):
     vector_size: int = 16
     width: int = 24
-    crowding: float = 1.5
+    crowding: float = CROWDING
     """See `assign_styles`."""
     consensus_weight: float = 2.0
     """Of its BCE."""

@@ -13,9 +13,10 @@ from torch.nn import functional as F
 from raterseg.methods.base import Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.hypotheses import Hypotheses
-from raterseg.nn.encoder import Encoder, encoder_strides
+from raterseg.nn.blocks import conv_block
+from raterseg.nn.encoder import Encoder, probe_encoder
 from raterseg.nn.losses import annotated_mean, dice_from_sums, dice_sums, per_pixel, probabilities
-from raterseg.nn.unet import UNet, conv_block
+from raterseg.nn.unet import UNet
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class _Classifier(nn.Module):
             widths = [channels, 16, 24, 48, 64]
             self.features = nn.Sequential(*(conv_block(a, b, stride=2) for a, b in pairwise(widths)))
         else:
-            self.features = Encoder(name, channels, encoder_strides(name, 16), unet.encoder.pretraining is True)
+            strides, adapter = probe_encoder(name, 16)
+            self.features = Encoder(name, channels, strides, unet.encoder.pretraining is True, adapter)
             widths = self.features.widths
         self.head = nn.Linear(2 * widths[-1], task.styles)
 

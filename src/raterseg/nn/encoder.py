@@ -1,32 +1,67 @@
 """Image encoders from timm."""
 
 import logging
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from raterseg.errors import RatersegError, argument, brief, unknown
+from raterseg.nn.blocks import conv_block
 
 Pretraining = bool | Path
 """Whether to download the encoder's pretrained weights, or the file that holds them."""
+Adapter = Literal["none", "windows", "tokens"]
+"""How an encoder comes to give a pyramid for images of any size: as it is, with windows that timm pads as Swin needs,
+or as a plain ViT, whose position embedding timm resizes."""
+
+_ADAPTERS: dict[Adapter, dict[str, bool]] = {
+    "none": {},
+    "windows": {"strict_img_size": False},
+    "tokens": {"dynamic_img_size": True},
+}
+# Stored models with a plain ViT are rebuilt from these two.
+_TOKEN_STRIDES = (2, 4, 8, 16)
+_STEM_WIDTHS = (16, 32, 64)
 
 
 class Encoder(nn.Module):
-    """A timm model's feature maps at these strides."""
+    """A timm model's feature maps at these strides.
 
-    def __init__(self, name: str, channels: int, strides: tuple[int, ...], pretraining: Pretraining) -> None:
+    A plain ViT has one scale. Its last tokens become the map at 1/16, and three convolutions give the finer ones.
+    """
+
+    def __init__(
+        self, name: str, channels: int, strides: tuple[int, ...], pretraining: Pretraining, adapter: Adapter = "none"
+    ) -> None:
         super().__init__()
         _check_name(name)
-        self.pretraining, levels = pretraining, list(range(len(strides)))
-        self.features = _create(name, pretraining, in_chans=channels, features_only=True, out_indices=levels)
-        self.widths: list[int] = self.features.feature_info.channels()
+        self.pretraining, self.adapter = pretraining, adapter
+        levels = [-1] if adapter == "tokens" else list(range(len(strides)))
+        self.features = _create(
+            name, pretraining, in_chans=channels, features_only=True, out_indices=levels, **_ADAPTERS[adapter]
+        )
+        stem_widths = _STEM_WIDTHS if adapter == "tokens" else ()
+        self.stem = nn.ModuleList(conv_block(a, b, stride=2) for a, b in pairwise([channels, *stem_widths]))
+        self.widths: list[int] = [*stem_widths, *self.features.feature_info.channels()]
         self._frozen_norms: list[nn.Module] = []
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return self.features(images.contiguous(memory_format=torch.channels_last))
+        maps = [images.contiguous(memory_format=torch.channels_last)]
+        if self.adapter != "tokens":
+            return _feature_maps(self.features, maps[0])
+        for block in self.stem:
+            maps.append(block(maps[-1]))
+        patch, stride = self.features.feature_info.reduction()[-1], _TOKEN_STRIDES[-1]
+        if patch != stride:  # DINOv2's patches have 14 pixels
+            images = F.interpolate(images, [side // stride * patch for side in images.shape[2:]], mode="bilinear")
+        tokens = _feature_maps(self.features, images)[-1].movedim(1, -1)
+        # A few of a trained ViT's tokens are far larger than the rest.
+        return [*maps[1:], F.layer_norm(tokens, tokens.shape[-1:]).movedim(-1, 1)]
 
     def freeze_early_layers(self) -> None:
         """Fix the stem, the first stage and every batch normalisation."""
@@ -41,6 +76,8 @@ class Encoder(nn.Module):
         self._frozen_norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
         for norm in self._frozen_norms:
             norm.requires_grad_(False).eval()
+            if not self.pretraining:  # a new residual block's scale is 0, and frozen there it would never learn
+                nn.init.ones_(norm.get_parameter("weight"))
 
     def train(self, mode: bool = True) -> "Encoder":
         super().train(mode)
@@ -56,21 +93,45 @@ def _check_name(name: str) -> None:
 
 
 def encoder_strides(name: str, deepest: int) -> tuple[int, ...]:
-    """The strides of a timm model's feature maps, down to `deepest`."""
+    return probe_encoder(name, deepest)[0]
+
+
+def probe_encoder(name: str, deepest: int) -> tuple[tuple[int, ...], Adapter]:
+    """The strides of an encoder's feature maps, down to `deepest`, and the adapter that it needs."""
     _check_name(name)
-    try:
-        with torch.device("meta"):
-            probe = timm.create_model(name, features_only=True).eval()
-            maps = probe(torch.empty(1, 3, 64, 96))
-        reductions: list[int] = probe.feature_info.reduction()
-        fits = all(map_.shape[2:] == (64 // step, 96 // step) for map_, step in zip(maps, reductions, strict=True))
-    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
-        raise RatersegError(f"The encoder '{name}' cannot be used ({error}). Choose a convolutional one.") from error
-    if not fits or len(set(reductions)) < len(reductions):
-        raise RatersegError(f"The encoder '{name}' gives no pyramid of feature maps. Choose a convolutional one.")
-    if deepest not in reductions:
-        raise RatersegError(f"The encoder '{name}' has no features at 1/{deepest}. Choose another.")
-    return tuple(stride for stride in reductions if stride <= deepest)
+    errors = []
+    for adapter in _ADAPTERS:
+        try:
+            strides = _probed_strides(name, adapter)
+        except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+            errors.append(error)
+            continue
+        if deepest not in strides:
+            raise RatersegError(f"The encoder '{name}' has no features at 1/{deepest}. Choose another.")
+        return tuple(stride for stride in strides if stride <= deepest), adapter
+    raise RatersegError(
+        f"The encoder '{name}' gives no feature maps for images of any size ({brief(errors[0])}). "
+        "Choose a convolutional one, or a Swin, PVT or ViT."
+    ) from errors[0]
+
+
+def _probed_strides(name: str, adapter: Adapter) -> tuple[int, ...]:
+    """Found by a pass that computes only shapes."""
+    with torch.device("meta"):
+        probe = timm.create_model(name, features_only=True, **_ADAPTERS[adapter]).eval()
+        strides = tuple(probe.feature_info.reduction())
+        shape = (4 * strides[-1], 6 * strides[-1]) if adapter == "tokens" else (64, 96)
+        maps = _feature_maps(probe, torch.empty(1, 3, *shape))
+    if any(map_.shape[2:] != (shape[0] // step, shape[1] // step) for map_, step in zip(maps, strides, strict=True)):
+        raise ValueError("its maps are not fractions of the image's size")
+    if len(set(strides)) != (1 if adapter == "tokens" else len(strides)):
+        raise ValueError("its maps form no pyramid")
+    return _TOKEN_STRIDES if adapter == "tokens" else strides
+
+
+def _feature_maps(features: Any, images: Tensor) -> list[Tensor]:
+    has_channels_last = getattr(features, "output_fmt", None) == "NHWC"
+    return [map_.movedim(-1, 1) if has_channels_last else map_ for map_ in features(images)]
 
 
 def _create(name: str, pretraining: Pretraining, **arguments: Any) -> Any:

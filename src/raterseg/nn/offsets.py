@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from raterseg.nn.unet import conv_block, resized
+from raterseg.nn.blocks import conv_block
+from raterseg.nn.unet import resized
 
 _DOUBT_SCALE = 4.0
 

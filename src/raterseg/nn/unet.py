@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from raterseg.nn.encoder import Encoder, Pretraining, encoder_strides
+from raterseg.nn.blocks import conv_block
+from raterseg.nn.encoder import Adapter, Encoder, Pretraining, probe_encoder
 
 _WIDTH_AT_STRIDE = {16: 96, 8: 64, 4: 48, 2: 16}
 
@@ -25,11 +26,13 @@ class NetworkSpec:
     """Of the encoder's levels that are used, from fine to coarse."""
     widths: tuple[int, ...]
     """Of the decoder at each of them. Empty for a method whose head decodes the encoder's features itself."""
+    adapter: Adapter = "none"
 
     @classmethod
     def default(cls, encoder: str, channels: int) -> "NetworkSpec":
-        strides = encoder_strides(encoder, 16)
-        return cls(2, channels, encoder, strides, tuple(_WIDTH_AT_STRIDE.get(stride, 16) for stride in strides))
+        strides, adapter = probe_encoder(encoder, 16)
+        widths = tuple(_WIDTH_AT_STRIDE.get(stride, 16) for stride in strides)
+        return cls(2, channels, encoder, strides, widths, adapter)
 
 
 class UNet(nn.Module):
@@ -37,7 +40,7 @@ class UNet(nn.Module):
 
     def __init__(self, spec: NetworkSpec, pretraining: Pretraining = False) -> None:
         super().__init__()
-        self.spec, self.encoder = spec, Encoder(spec.encoder, spec.channels, spec.strides, pretraining)
+        self.spec, self.encoder = spec, Encoder(spec.encoder, spec.channels, spec.strides, pretraining, spec.adapter)
         skips, widths = self.encoder.widths[::-1], spec.widths[::-1]
         self.laterals = nn.ModuleList(conv_block(skip, width, 1) for skip, width in zip(skips, widths, strict=False))
         self.blocks = nn.ModuleList(
@@ -57,14 +60,6 @@ class UNet(nn.Module):
         for skip, block in zip(skips, self.blocks, strict=False):
             levels.append(block(joined(levels[-1], skip) if levels else skip))
         return levels
-
-
-def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
 
 
 def resized(maps: Tensor, like: Tensor) -> Tensor:

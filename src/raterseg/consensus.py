@@ -1,0 +1,113 @@
+"""The rules of `fuse`, on arrays or tensors. Importing this does not import torch.
+
+The masks are those of one structure on one image: a list, or stacked as `[N, H, W]` or `[N, D, H, W]`. They are boolean
+or hold only 0 and 1. The results are NumPy arrays. The union is `masks.any(0)`, and the intersection `masks.all(0)`.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from raterseg.arrays import Floats, Mask
+from raterseg.checked_arrays import as_masks, rater_numbers
+from raterseg.errors import RatersegError
+from raterseg.fusion import staple as estimation
+from raterseg.metrics import agreement
+
+__all__ = ["PooledStaple", "majority_vote", "pooled_staple", "staple", "vote_share"]
+
+
+@dataclass(frozen=True, eq=False)
+class PooledStaple:
+    """STAPLE's estimates over several images. A rater who shares no marked image with another has NaN."""
+
+    probabilities: list[Floats]
+    """For each image, the probability that each pixel is in the true mask."""
+    sensitivity: dict[str, float]
+    """By rater, the share of the true structure that they mark."""
+    specificity: dict[str, float]
+    """By rater, the share of the true background that they leave out."""
+
+
+def vote_share(masks: ArrayLike, *, raters: Sequence[Hashable] | None = None) -> Floats:
+    """Find the share of the raters who marked each pixel. This is the rule `mean`.
+
+    Args:
+        masks: The masks of one image.
+        raters: Who drew each mask, so that a rater's repeats count once together. None or -1 stands for an unnamed
+            mask, which counts as a rater of its own.
+
+    Returns:
+        A map with values from 0 to 1.
+
+    Example:
+        >>> raterseg.consensus.vote_share([[[1, 1]], [[1, 0]], [[0, 0]]], raters=["ann", "ann", "bo"])
+        array([[0.5 , 0.25]], dtype=float32)
+    """
+    stack = as_masks(masks, "masks")
+    return agreement.vote_share(stack, rater_numbers(raters, len(stack)))
+
+
+def majority_vote(masks: ArrayLike, *, raters: Sequence[Hashable] | None = None) -> Mask:
+    """Keep the pixels that more than half of the raters marked. A tie is background.
+
+    Args:
+        masks: The masks of one image.
+        raters: As in `vote_share`.
+
+    Returns:
+        A boolean mask.
+
+    Example:
+        >>> raterseg.consensus.majority_vote([[[1, 1, 0]], [[1, 0, 0]]])
+        array([[ True, False, False]])
+    """
+    return vote_share(masks, raters=raters) > 0.5
+
+
+def staple(masks: ArrayLike) -> Floats:
+    """Estimate the true mask together with each mask's reliability, by STAPLE (Warfield et al. 2004).
+
+    The result depends on how much background the arrays hold, so do not crop them if it is to equal that of `fuse`.
+
+    Args:
+        masks: The masks of one image. Each counts as a rater of its own.
+
+    Returns:
+        The probability that each pixel is in the true mask. `fuse` keeps those above 0.5.
+
+    Example:
+        >>> masks = [[[1, 1, 0, 0]], [[1, 1, 0, 0]], [[0, 1, 1, 0]]]
+        >>> raterseg.consensus.staple(masks) > 0.5
+        array([[ True,  True, False, False]])
+    """
+    return estimation.staple(as_masks(masks, "masks"))
+
+
+def pooled_staple(images: Sequence[Mapping[str, ArrayLike]]) -> PooledStaple:
+    """Run STAPLE with one sensitivity and specificity per rater over all images. This is the rule `staple-pooled`.
+
+    Args:
+        images: For each image, a dict from rater to mask. Raters may be absent, and images may differ in size.
+
+    Returns:
+        The fused maps, and each rater's reliability.
+
+    Example:
+        >>> image = {"ann": [[1, 1, 0, 0]], "bo": [[1, 1, 0, 0]], "cy": [[0, 1, 0, 0]]}
+        >>> round(raterseg.consensus.pooled_staple([image]).sensitivity["cy"], 2)
+        0.5
+    """
+    if not images or not all(isinstance(image, Mapping) and image for image in images):
+        raise RatersegError("images must be a list with a dict from rater to mask for each image, none of them empty.")
+    numbers: dict[str, int] = {}
+    drawn_by = [[numbers.setdefault(rater, len(numbers)) for rater in image] for image in images]
+    stacks = [as_masks([*image.values()], f"images[{index}]") for index, image in enumerate(images)]  # type: ignore[arg-type]
+    drawn = list(zip(stacks, drawn_by, strict=True))
+    found = estimation.pooled_reliability(((stack, 0, raters) for stack, raters in drawn), len(numbers))
+    return PooledStaple(
+        [estimation.staple_with(stack, raters, found) for stack, raters in drawn],
+        dict(zip(numbers, found.sensitivity.tolist(), strict=True)),
+        dict(zip(numbers, found.specificity.tolist(), strict=True)),
+    )
