@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.structures import Structures
-from raterseg.io.antialiasing import is_flat
+from raterseg.io.antialiasing import _over_window, is_flat
 from raterseg.io.labels import label_pixels, parse_label
 from tests.helpers import NESTED, blobs, disc, grey, load_masks, noise, save
 
@@ -189,3 +189,9 @@ def test_a_label_picture_takes_little_more_memory_than_itself(labels):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * picture.nbytes
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 9, 1), (17, 12, 3)])
+def test_the_extremes_within_a_window_are_scipys(shape):
+    values = noise(0, shape)
+    assert np.array_equal(_over_window(values, np.maximum), ndimage.maximum_filter(values, (5, 5, 1)))

@@ -210,7 +210,6 @@ def test_every_setting_is_written_as_it_was_read(tmp_path):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ("[raters.bobb]\nnot_drawn = []", "Unknown rater 'bobb'. Did you mean 'bob'"),
         ('[raters.bob]\nnot_drawn = ["value2"]', "Unknown structure 'value2'"),
         ('[masks]\nonly = ["liver"]', "Unknown structure 'liver'"),
         ("[raters.bob]\nvalues = [1, 2]", "Give the rater's value first"),
@@ -221,3 +220,87 @@ def test_every_setting_is_written_as_it_was_read(tmp_path):
 def test_a_setting_that_fits_nothing_is_refused(tmp_path, config, message):
     with pytest.raises(RatersegError, match=message):
         raterseg.load_dataset(write_study(tmp_path, [{"bob": two(1, 2)}], config))
+
+
+def test_settings_for_a_rater_without_masks_are_pointed_out(tmp_path):
+    with pytest.warns(RatersegWarning, match="settings for bobb, which are not used.*Did you mean 'bob'"):
+        raterseg.load_dataset(write_study(tmp_path, [{"bob": two(1, 2)}], "[raters.bobb]\nnot_drawn = []"))
+
+
+def test_a_scans_manifest_names_the_channels_that_it_read(tmp_path):
+    drawn = [[LEFT, NOTHING, NOTHING, RIGHT], [LEFT, RIGHT, NOTHING, NOTHING]]
+    for number, channels in enumerate(drawn):
+        save(tmp_path / f"in/images/{number}.png", noise(number))
+        save(tmp_path / f"in/masks/{number}.png", grey(np.dstack(channels)))
+    raterseg.scan(tmp_path / "in", tmp_path / "manifest.csv")
+    assert np.array_equal([item.masks.any(axis=0) for item in raterseg.load_dataset(tmp_path)], drawn)
+
+
+def test_an_empty_tile_that_has_lost_its_palette_is_empty(tmp_path):
+    names = saved(tmp_path, indexed(LEFT, WHITE, RED), grey(~NOTHING))
+    assert np.array_equal(load_masks(tmp_path, names)[1], [[LEFT], [NOTHING]])
+
+
+def test_raters_who_share_neither_an_image_nor_a_value_are_pointed_out(tmp_path):
+    cases = [{"ann": two(1, 0)}, {"bob": two(2, 0)}]
+    with pytest.warns(
+        RatersegWarning, match=r"bob uses only 2, and ann only 1.*`values = \{ 2 = 1 \}` under \[raters.bob"
+    ):
+        raterseg.load_dataset(write_study(tmp_path, cases))
+    assert raterseg.load_dataset(write_study(tmp_path, cases, "[structures]\nx = [1]\ny = [2]")).notes == ()
+
+
+def test_one_value_for_two_of_the_others_is_not_taken_for_either(tmp_path):
+    with pytest.warns(RatersegWarning) as seen:
+        data = raterseg.load_dataset(write_study(tmp_path, [{"ann": two(1, 2), "bob": two(255, 255)}]))
+    assert "bob uses 255 where ann uses 1, on the same pixels. They are read as different" in str(seen[0].message)
+    assert data.structures.names == ("value-1", "value-2", "value-255")
+
+
+def test_values_that_are_swapped_on_one_image_are_pointed_out(tmp_path):
+    cases = [{"ann": two(1, 2), "bob": two(1, 2)}] * 4 + [{"ann": two(1, 2), "bob": two(2, 1)}]
+    with pytest.warns(RatersegWarning, match=r"On 1 image.*swapped \(1, 2 in masks/4-0\.png and masks/4-1\.png\)"):
+        raterseg.load_dataset(write_study(tmp_path, cases))
+
+
+def test_a_faintly_painted_class_is_kept(tmp_path):
+    colours = np.array([BLACK, RED, GREEN], np.uint8)[two(1, 2)]
+    masks = load_masks(tmp_path, saved(tmp_path, np.dstack([colours, two(255, 100)])))[1]
+    assert np.array_equal(masks, [[RIGHT, LEFT]])
+
+
+@pytest.mark.parametrize(
+    ("channels", "on"), [([LEFT, RIGHT], 1), ([LEFT, LEFT | RIGHT, NOTHING], 1), ([LEFT, NOTHING, NOTHING, RIGHT], 255)]
+)
+def test_classes_that_were_saved_as_colours_and_alpha_are_channels_in_every_file(tmp_path, channels, on):
+    stored = np.dstack(channels) * np.uint8(on)
+    data, masks = load_masks(tmp_path, saved(tmp_path, stored, 0 * stored))
+    assert np.array_equal(masks[data.annotated(data.cases[0])], [*channels, *[NOTHING] * len(channels)])
+
+
+def test_named_channels_go_by_their_names_whatever_the_case(tmp_path):
+    for file, drawn in {"a.tif": {"liver": LEFT, "cyst": RIGHT}, "b.tif": {"Cyst": RIGHT, "Liver": LEFT}}.items():
+        metadata = {"axes": "CYX", "Labels": list(drawn)}
+        tifffile.imwrite(tmp_path / file, grey(np.stack(list(drawn.values()))), imagej=True, metadata=metadata)
+    data, masks = load_masks(tmp_path, ["a.tif", "b.tif"])
+    assert data.structures.names == ("liver", "cyst")
+    assert np.array_equal(masks.any(axis=0), [LEFT, RIGHT])
+
+
+def test_unnamed_channels_of_different_numbers_are_pointed_out(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", grey(np.stack([LEFT, RIGHT])))
+    tifffile.imwrite(tmp_path / "b.tif", grey(np.stack([NOTHING, LEFT, RIGHT])), photometric="minisblack")
+    with pytest.warns(RatersegWarning, match=r"numbers of channels \(2 in a\.tif, 3 in b\.tif\)"):
+        load_masks(tmp_path, ["a.tif", "b.tif"])
+
+
+def test_every_command_says_that_values_disagree(tmp_path, cli):
+    study = write_study(tmp_path / "in", [{"ann": two(1, 0), "bob": two(2, 0)}])
+    for rater, number in (("ann", 0), ("bob", 1)):
+        (study / "masks" / rater).mkdir()
+        (study / f"masks/0-{number}.png").rename(study / "masks" / rater / "0.png")
+    (study / "manifest.csv").unlink()
+    for command in (["scan"], ["audit", "-o", tmp_path / "audit"], ["fuse", "-o", tmp_path / "fused"]):
+        assert "bob uses 2 where ann uses 1" in " ".join(cli(*command, study).err.split())
+    for record in ("audit/report.html", "fused/provenance.json"):
+        assert "bob uses 2 where ann uses 1" in (tmp_path / record).read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """Which rows are one mask, which are none, and masks without images."""
 
 import pickle
+import warnings
 
 import nibabel
 import numpy as np
@@ -12,6 +13,7 @@ from raterseg.data import checking
 from raterseg.data.crops import Crop
 from raterseg.io.digest import pixel_digest
 from tests.helpers import disc, grey, noise, pixels, read_csv, save, write_csv, write_study
+from tests.volumes import ball, pair_manifest, save_nifti
 
 LEFT, RIGHT = disc(8, (20, 12)), disc(6, (24, 34))
 BOTH = (LEFT + 2 * RIGHT).astype(np.uint8)
@@ -180,3 +182,53 @@ def test_crops_agree_with_whole_arrays(seed):
     assert np.array_equal(one.whole(), first)
     assert np.array_equal(one.within(other.box), first[other.box])
     assert one.overlap(other) == (first & second).sum()
+
+
+def test_a_rater_whose_masks_are_all_empty_is_pointed_out_and_can_be_declared(tmp_path):
+    cases = [{"ann": LEFT, "bob": LEFT & RIGHT}] * 2
+    assert raterseg.load_dataset(write_study(tmp_path, cases[:1])).notes == ()
+    with pytest.warns(RatersegWarning, match="bob never draws foreground, which others draw on 2 shared images"):
+        raterseg.load_dataset(write_study(tmp_path, cases))
+    assert raterseg.load_dataset(write_study(tmp_path, cases, '[raters.bob]\nnot_drawn = ["foreground"]')).raters == [
+        "ann"
+    ]
+
+
+@pytest.mark.parametrize(("with_both", "is_noted"), [(6, True), (1, False)])
+def test_a_class_that_a_rater_never_uses_on_other_images_is_pointed_out_unless_it_is_rare(
+    tmp_path, with_both, is_noted
+):
+    one = LEFT.astype(np.uint8)
+    cases = [{"ann": BOTH}] * with_both + [{"ann": one}] * (6 - with_both) + [{"bob": one}] * 4
+    with warnings.catch_warnings(action="ignore"):
+        notes = raterseg.load_dataset(write_study(tmp_path, cases)).notes
+    assert ["bob never draws value-2, which others draw on 6 of their 6" in note for note in notes] == [True] * is_noted
+
+
+def test_left_and_right_that_one_rater_swapped_are_pointed_out(tmp_path):
+    left, right = np.zeros((2, 70, 64, 64), bool)
+    left[9:30, 11:23, 5:20], right[12:33, 30:45, 41:60] = True, True
+    drawn = [("ann", "left", left), ("ann", "right", right), ("bob", "left", right), ("bob", "right", left)]
+    rows = [["p", save_nifti(tmp_path / f"{who}-{side}.nii", mask).name, who, side] for who, side, mask in drawn]
+    with pytest.warns(RatersegWarning, match=r"swapped \(left, right in ann-left\.nii and bob-left\.nii\)"):
+        raterseg.load_dataset(write_csv(tmp_path / "manifest.csv", [["case", "mask", "rater", "structure"], *rows]))
+
+
+def test_a_transposed_volume_is_named_as_such(tmp_path):
+    save_nifti(tmp_path / "image.nii", noise(0, ball().shape), np.eye(4))
+    save_nifti(tmp_path / "mask.nii", ball().T, np.eye(4))
+    with pytest.raises(RatersegError, match="it is transposed") as refusal:
+        raterseg.load_dataset(pair_manifest(tmp_path, "image.nii", "mask.nii"))
+    assert "resize" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"), [((60, 96), "transposed"), ((20, 20), "stretches"), ((96, 60), "resample")]
+)
+def test_the_advice_on_another_size_follows_the_proportions(tmp_path, shape, cause):
+    manifest = study(tmp_path, [], [(disc(5, shape=shape),)])
+    save(tmp_path / "image.png", noise(0, (48, 30)))
+    with pytest.raises(RatersegError) as refusal:
+        raterseg.load_dataset(manifest)
+    advice = str(refusal.value).replace(str(tmp_path), "")
+    assert next(word for word in ("transposed", "stretches", "resample") if word in advice) == cause

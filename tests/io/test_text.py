@@ -1,11 +1,13 @@
 """Text in the encodings that people save it in, and the files that raterseg reads back."""
 
 import json
+import sys
 from dataclasses import dataclass
 
 import pytest
 
 from raterseg import RatersegError, RatersegWarning
+from raterseg.io.names import safe_names
 from raterseg.io.stored import StoredFormat
 from raterseg.io.text import read_text
 
@@ -64,3 +66,8 @@ def test_a_damaged_or_newer_file_is_named(tmp_path, stored, message):
     (tmp_path / "note.json").write_text(json.dumps(stored))
     with pytest.raises(RatersegError, match=rf"note\.json: .*{message}"):
         FORMAT.read(tmp_path / "note.json")
+
+
+def test_a_name_that_the_locale_cannot_spell_still_gets_a_folder_of_its_own(monkeypatch):
+    monkeypatch.setattr(sys, "getfilesystemencoding", lambda: "ascii")
+    assert safe_names(["王医生", "李医生", "Zoë"]) == {"王医生": "___", "李医生": "___-2", "Zoë": "Zo_"}

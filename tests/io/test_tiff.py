@@ -61,3 +61,32 @@ def test_an_image_with_other_channels_than_the_rest_is_refused(tmp_path):
         pytest.raises(RatersegError, match=r"2\.png: has other channels than most images, which have 2"),
     ):
         raterseg.load_dataset(tmp_path)
+
+
+def test_an_alpha_channel_that_varies_is_dropped_with_a_warning(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", stored := noise(0, (12, 20, 4)))
+    with pytest.warns(RatersegWarning, match="marked as alpha and was dropped"):
+        assert np.array_equal(read_image(tmp_path / "a.tif"), stored[..., :3])
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [((24, 20, 1), {}), ((1, 24, 20, 3), {}), ((24, 20, 2), {}), ((24, 20, 4), {"metadata": {"axes": "YXC"}})],
+)
+def test_an_array_that_was_saved_as_it_stood_is_one_picture(tmp_path, shape, options):
+    tifffile.imwrite(tmp_path / "a.tif", stored := noise(0, shape), **options)
+    assert np.array_equal(read_image(tmp_path / "a.tif"), stored.reshape(24, 20, -1))
+
+
+def test_a_thumbnail_is_passed_over(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(noise()[::4, ::4], subfiletype=1, metadata=None)
+        file.write(noise(), metadata=None)
+    assert np.array_equal(read_image(tmp_path / "a.tif")[..., 0], noise())
+
+
+@pytest.mark.parametrize(("bits", "dtype", "shown"), [(4, np.uint8, [255, 238, 0]), (12, np.uint16, [4095, 4094, 0])])
+def test_white_is_zero_at_the_files_own_depth(tmp_path, bits, dtype, shown):
+    stored = np.array([[0, 1, 2**bits - 1]] * 2, dtype)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="miniswhite", bitspersample=bits)
+    assert read_image(tmp_path / "a.tif")[0, :, 0].tolist() == shown

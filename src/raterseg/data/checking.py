@@ -94,8 +94,9 @@ class FileCheck:
 
     def reopen_as_channels(self, case: CheckedCase) -> None:
         """A file whose channels are alike, or empty, shows that they are classes only beside the other files."""
-        for row, facts in list(case.masks) if self.channel_counts else ():
-            if row.structure or facts.reading.channel is not None:
+        names = {self.config.structure_name(name) for name in numbered_channels(min(self.channel_counts, default=0))}
+        for row, facts in list(case.masks) if names else ():
+            if row.structure not in (None, *names) or facts.reading.channel is not None:
                 continue
             if file := as_channels(row.mask, self.channel_counts, self.config.apply_exif):
                 opened = [(found, facts) for found, facts, _ in self._open_channels(row, file)]

@@ -10,7 +10,7 @@ from raterseg.data.manifest import Row
 from raterseg.data.masks import MaskReader
 from raterseg.data.named_values import ValueNames
 from raterseg.data.survey import MaskFacts, Surveyed
-from raterseg.errors import RatersegError, counted, some, unknown
+from raterseg.errors import RatersegError, counted, some, unknown, warn
 from raterseg.io.labels import label_text
 from raterseg.io.names import folded
 
@@ -32,9 +32,13 @@ def check_settings(origin: str, rows: Sequence[Row], structures: Iterable[str], 
     """A misspelt name would otherwise change nothing, and say nothing."""
     raters = dict.fromkeys(row.rater for row in rows if row.rater)
     names = dict.fromkeys([*structures, *(row.structure for row in rows if row.structure)])
-    errors = [unknown("rater", rater, raters) for rater in config.raters if rater not in raters]
+    # Several manifests may share the file, and one may well lack a rater.
+    if lacking := [rater for rater in config.raters if rater not in raters]:
+        warn(
+            f"{CONFIG_NAME} has settings for {some(lacking)}, which are not used. {unknown('rater', lacking[0], raters)}"
+        )
     asked = [*config.only, *(name for rater in config.raters.values() for name in rater.not_drawn or ())]
-    errors += [unknown("structure", name, names) for name in asked if folded(name) not in map(folded, names)]
+    errors = [unknown("structure", name, names) for name in asked if folded(name) not in map(folded, names)]
     if errors:
         raise RatersegError(f"{origin}: in {CONFIG_NAME}: {errors[0]}")
 

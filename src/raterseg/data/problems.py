@@ -99,10 +99,12 @@ class Problems:
         return {row.case_key for row in odd}
 
     def report(self, origin: str, skip: bool) -> None:
-        mismatches, broken = self.mismatches[:_MISMATCHES_SHOWN], list(dict.fromkeys(self.broken))
-        if len(self.mismatches) > len(mismatches):
-            mismatches.append(f"... {len(self.mismatches):,} masks in all differ from their image in size or grid")
-        count = counted(len(broken) + len(self.mismatches), "file")
+        # A file with many structures has a row, and so a line, for each.
+        unfitting, broken = list(dict.fromkeys(self.mismatches)), list(dict.fromkeys(self.broken))
+        mismatches = unfitting[:_MISMATCHES_SHOWN]
+        if len(unfitting) > len(mismatches):
+            mismatches.append(f"... {len(unfitting):,} masks in all differ from their image in size or grid")
+        count = counted(len(broken) + len(unfitting), "file")
         if (broken or mismatches) and not skip:
             mend = "Otherwise mend" if self._fixes else "Mend"
             fixes = [*self._fixes, f"{mend} these files, or leave them out with {argument('skip_bad', True)}."]
