@@ -46,3 +46,11 @@ def test_a_slip_does_not_cast_suspicion_on_steady_raters():
 def test_the_synthetic_masks_to_look_at_first_are_the_careless_ones(synthetic):
     ranking = raterseg.audit_dataset(synthetic).ranking
     assert [mask.annotation.rater for mask in ranking[:3]] == ["careless"] * 3
+
+
+def test_two_copies_do_not_make_the_third_mask_suspicious():
+    rng, cases = np.random.default_rng(0), drawings(dict.fromkeys("abc", 1))
+    cases = [{name: np.roll(mask, rng.integers(-2, 3, 2), (0, 1)) for name, mask in case.items()} for case in cases]
+    cases[5].update(b=cases[5]["a"], c=np.roll(cases[5]["a"], 4, axis=0))
+    flagged = {mask.annotation.rater: mask.kind for mask in audit(cases).suspicious if mask.case.name == "image-5"}
+    assert flagged == {"a": "copy", "b": "copy"}

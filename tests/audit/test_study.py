@@ -136,6 +136,12 @@ def test_the_direction_of_a_habit_is_the_patients(order, flips, tmp_path):
     assert views["from above"] > 1 > 0 == views["from below"]
 
 
+def test_a_habit_at_both_ends_is_told_as_one(tmp_path):
+    cases = [{"a": rod(4, end), "b": rod(4, end), "tall": rod(2, end + 2)} for end in (7, 8, 9)]
+    [text] = texts(raterseg.audit_dataset(write_rods(tmp_path, cases)), "direction")
+    assert text.endswith("4.0 mm further inferiorly than the others, and about as much on the opposite side.")
+
+
 def test_a_missed_lesion_is_no_matter_of_outline(tmp_path):
     first, second = disc(9, (15, 15), SHAPE), disc(9, (45, 40), SHAPE)
     cases = [{"a": first | second, "b": first | second, "c": first}] * 3
@@ -267,3 +273,10 @@ def test_memory_does_not_grow_with_the_number_of_structures(tmp_path):
         return largest
 
     assert peak(12) < 1.3 * peak(2)
+
+
+def test_large_omissions_do_not_crowd_out_a_small_lone_mark():
+    cases = [[*case.values(), NOTHING] for case in drawings(dict.fromkeys("abc", 1), 12)]
+    cases += [[NOTHING] * 3 + [disc(radius, shape=SHAPE)] for radius in (3, 4)]
+    told = [example.disagreement for example in audit(cases).examples]
+    assert told.count("only 1 of the 4 masks marks something here") == 2

@@ -31,7 +31,8 @@ class _Disagreement(NamedTuple):
     """Of the two, the one that is further from the rest."""
     other: int
     usual: float
-    is_about_presence: bool
+    kind: str
+    """Whether the mask marks what the other does not, or leaves it out, or they differ in outline."""
 
 
 def examples(
@@ -46,7 +47,7 @@ def examples(
         for found in _disagreements(measured, structure, trusted)
         if (data.cases[found.case], data.structures.names[structure]) not in shown
     )
-    largest, annotations = _of_both_kinds(sorted(candidates)), data.annotations
+    largest, annotations = _of_each_kind(sorted(candidates)), data.annotations
     for ranked in suspicious[: _EXAMPLES - len(largest)]:
         yield Example(ranked, _view(data, ranked))
     by_mask = {ranked.annotation: ranked for ranked in ranking}
@@ -82,10 +83,9 @@ def _disagreements(measured: Measurements, structure: int, reference: int | None
     smallness = -np.maximum(odd["area"], other["area"])
     order = np.flatnonzero(kept)[np.lexsort([smallness[kept], odd["dice"][kept], pairs["dice"][kept]])]
     for row in order[np.unique(pairs["case"][order], return_index=True)[1]]:
-        who = (int(value[row]) for value in (pairs["case"], odd["mask"], other["mask"]))
-        is_about_presence = not (odd["area"][row] and other["area"][row])
+        kind = "left out" if not odd["area"][row] else "outline" if other["area"][row] else "marked"
         rank = pairs["dice"][row], odd["dice"][row], smallness[row]
-        yield _Disagreement(*rank, structure, *who, usual[row], is_about_presence)  # type: ignore[call-arg]
+        yield _Disagreement(*rank, structure, pairs["case"][row], odd["mask"][row], other["mask"][row], usual[row], kind)
 
 
 def _usual_dice(pairs: Array) -> Floats:
@@ -100,17 +100,18 @@ def _usual_dice(pairs: Array) -> Floats:
     return np.array([usual.get(raters, np.nan) for raters in pairs[["first_rater", "second_rater"]].tolist()])
 
 
-def _of_both_kinds(ranked: list[_Disagreement]) -> list[_Disagreement]:
+def _of_each_kind(ranked: list[_Disagreement]) -> list[_Disagreement]:
     """Those about presence all have a Dice of 0, and would crowd out those about the outline."""
-    kinds = ([found for found in ranked if found.is_about_presence == kind] for kind in (True, False))
+    kinds = ([found for found in ranked if found.kind == kind] for kind in ("marked", "outline", "left out"))
     return sorted([found for found in chain(*zip_longest(*kinds)) if found][:_DISAGREEMENTS])
 
 
 def _described(found: _Disagreement, data: Dataset, masks: Array) -> str:
-    if found.is_about_presence:
+    if found.kind != "outline":
         areas = masks["area"][masks["case"] == found.case]
         drawn = int(np.count_nonzero(areas))
-        return f"{drawn} of the {len(areas)} masks mark{'s' * (drawn == 1)} something here"
+        only = "only " if found.kind == "marked" else ""
+        return f"{only}{drawn} of the {len(areas)} masks mark{'s' * (drawn == 1)} something here"
     usual = "" if np.isnan(found.usual) else f", where these two raters usually have {found.usual:.2f}"
     return f"Dice {found.dice:.2f} with {mask_label(data.annotations[found.other])}{usual}"
 

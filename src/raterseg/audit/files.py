@@ -1,9 +1,9 @@
 """An audit as JSON and CSV files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -40,23 +40,38 @@ _PAIR_COLUMNS = {
 Rows = Iterator[list[object]]
 
 
+class CsvTable(NamedTuple):
+    header: list[str]
+    rows: Rows
+
+
 def write_audit(result: "Audit", folder: Path) -> None:
     write_json(folder / "audit.json", _document(result))
-    write_table(folder / "images.csv", ["image", "structure", *_IMAGE_COLUMNS], _image_rows(result))
-    header = ["image", "structure", "rater_a", "rater_b", "mask_a", "mask_b", *_PAIR_COLUMNS]
-    write_table(folder / "pairs.csv", [*header, "added_path_length", "added_path_length_b_to_a"], _pair_rows(result))
+    for name, table in csv_tables(result).items():
+        write_table(folder / f"{name}.csv", *table)
+    suspicious = result.suspicious
+    for rater, name in safe_names(result.redo).items():
+        theirs = (mask for mask in suspicious if mask.annotation.rater == rater)
+        write_table(folder / "redo" / f"{name}.csv", *_mask_table(theirs))
+
+
+def csv_tables(result: "Audit") -> dict[str, CsvTable]:
+    """By the name of its file. A table's rows are made as they are read."""
     grid = result.data.cases[0].grid
     sizes = [*size_columns(grid), *(ratio.name for ratio in result.data.ratios)]
-    header = ["mask", "image", "rater", "structure", *sizes, "lesions"]
-    write_table(folder / "measurements.csv", header, _measurement_rows(result, sizes))
     centre = ["slice", "row", "column"][-grid.dimensions :]
-    header = ["image", "structure", "lesion", *centre, sizes[0], "raters", "found", "dice", "found_by", "missed_by"]
-    write_table(folder / "lesions.csv", header, _lesion_rows(result, centre))
-    _write_masks(folder / "masks.csv", list(result.ranking))
-    suspicious = result.suspicious
-    _write_masks(folder / "redo.csv", suspicious)
-    for rater, name in safe_names(result.redo).items():
-        _write_masks(folder / "redo" / f"{name}.csv", [mask for mask in suspicious if mask.annotation.rater == rater])
+    pair = ["rater_a", "rater_b", "mask_a", "mask_b", *_PAIR_COLUMNS, "added_path_length", "added_path_length_b_to_a"]
+    lesion = ["lesion", *centre, sizes[0], "raters", "found", "dice", "found_by", "missed_by"]
+    return {
+        "masks": _mask_table(result.ranking),
+        "redo": _mask_table(result.suspicious),
+        "images": CsvTable(["image", "structure", *_IMAGE_COLUMNS], _image_rows(result)),
+        "pairs": CsvTable(["image", "structure", *pair], _pair_rows(result)),
+        "measurements": CsvTable(
+            ["mask", "image", "rater", "structure", *sizes, "lesions"], _measurement_rows(result, sizes)
+        ),
+        "lesions": CsvTable(["image", "structure", *lesion], _lesion_rows(result, centre)),
+    }
 
 
 def _document(result: "Audit") -> dict[str, object]:
@@ -141,18 +156,12 @@ def _who(mask: Annotation) -> str:
     return mask.rater or mask.name
 
 
-def _write_masks(path: Path, masks: "list[RankedMask]") -> None:
-    rows = (
-        (
-            mask.annotation.name,
-            mask.case.name,
-            mask.annotation.rater or "",
-            mask.score,
-            mask.kind,
-            mask.reason,
-            mask.structure,
-            mask.dice,
-        )
+def _mask_table(masks: "Iterable[RankedMask]") -> CsvTable:
+    rows: Rows = (
+        [
+            *(mask.annotation.name, mask.case.name, mask.annotation.rater or ""),
+            *(mask.score, mask.kind, mask.reason, mask.structure, mask.dice),
+        ]
         for mask in masks
     )
-    write_table(path, ["mask", "image", "rater", "score", "kind", "reason", "structure", "dice_with_others"], rows)
+    return CsvTable(["mask", "image", "rater", "score", "kind", "reason", "structure", "dice_with_others"], rows)

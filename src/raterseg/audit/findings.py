@@ -38,7 +38,7 @@ def agreement_findings(structures: Structures) -> Iterator[Finding]:
         if agreement.images:
             text = (
                 f"Two masks of the same image agree{where} with a Dice of {agreement.mean_pairwise_dice.told('.3f')}; "
-                f"Fleiss' kappa is {agreement.fleiss_kappa.told('.3f')}, over {counted(agreement.images, 'image')}."
+                f"Fleiss' kappa is {agreement.fleiss_kappa.told('z.3f')}, over {counted(agreement.images, 'image')}."
             )
         else:
             text = f"No image has two masks{where}, so agreement cannot be measured. Have some images drawn twice."
@@ -67,8 +67,8 @@ def detection_findings(structures: Structures) -> Iterator[Finding]:
         lesions, share = notable[name], notable[name].detection_share
         text = (
             f"{share.told('.0%')} of the disagreement{_where(name, structures)} is about whether a lesion is there at "
-            f"all: {lesions.share_found_by_all.value:.0%} of the {counted(lesions.lesions, 'lesion')} were found by "
-            "every rater."
+            f"all: the raters are unanimous on {lesions.share_found_by_all.value:.0%} of the "
+            f"{counted(lesions.lesions, 'lesion')}."
         )
         if not math.isnan(lesions.outline_dice.value):
             text += f" Where two raters found the same one, their Dice is {lesions.outline_dice.told('.3f')}."
@@ -135,7 +135,7 @@ def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Find
             what = column if is_ratio else f"the {in_words(column)[0]}" + f" of the {name}" * (len(structures) > 1)
             text = (
                 f"Between raters, {what} varies by {cv.told('.0%' if cv.value >= 0.01 else '.1%')} of its value, and "
-                f"has an {found.icc_form} of {found.icc.told('.2f')}."
+                f"has an {found.icc_form} of {found.icc.told('z.2f')}."
             )
             biases = {rater: limits.bias for rater, limits in found.raters.items() if limits.bias.excludes(0)}
             if is_ratio and biases and len(found.raters) > 2:

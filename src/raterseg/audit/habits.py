@@ -12,10 +12,12 @@ from raterseg.audit.results import Finding, Habits, StructureAudit
 from raterseg.data.dataset import Dataset
 from raterseg.errors import some
 from raterseg.metrics.intervals import Estimate
+from raterseg.metrics.spread import DIRECTIONS
 from raterseg.metrics.surface import typical_step
 
 _NOTABLE = {"area": math.log(1.05), "jaggedness": math.log(1.03), "presence": 0.05, "dice": 0.05}
 _MOST_MAJOR, _MOST_OF_A_KIND = 5, 2
+_ABOUT_AS_MUCH = 0.8
 _TOWARDS = {"up": "upwards", "down": "downwards", "left": "to the left", "right": "to the right"}
 _EDGES = {"up": "upper", "down": "lower"}
 
@@ -128,6 +130,7 @@ class _Panel:
         everyone = [rater.offset_by_direction[name].value for rater in self.raters]
         is_uneven = abs(offset.value - elsewhere) >= max(self.step, abs(offset.value) / 3)
         if offset.excludes(0) and is_uneven and self._stands_out(offset.value, everyone, self.step):
+            sides = DIRECTIONS[self.dimensions]
             low, high = sorted((abs(offset.low), abs(offset.high)))
             interval = "" if f"{low:.1f}" == f"{high:.1f}" else f" ({low:.1f} to {high:.1f})"
             reach = f"{abs(offset.value):.1f} {self.unit}{interval}"
@@ -137,6 +140,8 @@ class _Panel:
                 text = f"draws {self.thing} {reach} further {towards} than {others}"
             else:
                 text = f"draws the {_EDGES.get(name, name)} edge of {self.thing} {reach} further in than {others}"
+            opposite = habits.offset_by_direction[sides[sides.index(name) ^ 1]]
+            text += ", and about as much on the opposite side" * (opposite.value / offset.value >= _ABOUT_AS_MUCH)
             # As a habit of area would count, but never for more than all of this rater's disagreement.
             size = _NOTABLE["area"] * abs(offset.value - elsewhere) / self.step
             size = min(size, abs(math.log(habits.dice.value or 1)))

@@ -59,19 +59,22 @@ def against_peers(measured: Measurements, reference: int | None) -> Peers:
             is_other = (np.arange(count) != index) & ((raters != raters[:, [index]]) | (raters == UNNAMED))
             peer, row = np.where(can_be_peer & is_other, 1, np.nan), rows[:, index]
             both, with_peers = peer[:, first] * peer[:, second], dice[:, index] * peer
-            number, typical = np.count_nonzero(peer == 1, axis=1), _medians(corrected[rows] * peer)
+            typical = _medians(corrected[rows] * peer)
+            # Peers who copied each other do not show that the image is easy.
+            mutual_surprise = _medians(np.where(pairs["dice"][pair_rows] < 1, surprises[pair_rows], np.nan) * both)
+            spread = _medians(np.abs(corrected[rows] - typical[:, None]) * peer)
             left_out = 2 * areas - with_peers * (areas + areas[:, [index]])
             found[:, row] = Peers(
-                number,
+                np.count_nonzero(peer == 1, axis=1),
                 _medians(with_peers),
                 np.fmax.reduce(with_peers, axis=1),
                 _medians(left_out / ((masks["pixels"] - masks["area"])[row, None] + areas * peer)),
                 _medians(pairs["dice"][pair_rows] * both),
                 _medians(surprise[:, index] * peer),
-                _medians(surprises[pair_rows] * both),
+                mutual_surprise,
                 log_areas[row] - _medians(log_areas[rows] * peer),
                 corrected[row] - typical,
-                np.where(number > 1, _medians(np.abs(corrected[rows] - typical[:, None]) * peer), np.nan),
+                np.where(np.isnan(mutual_surprise), np.nan, spread),
             )
     return Peers(*found)
 

@@ -127,8 +127,8 @@ def _area(peers: Peers, reference: str | None, noun: str) -> _Check:
     beyond = np.abs(log_ratio - log_ratio.clip(np.minimum(usual, 0), np.maximum(usual, 0)))
 
     def reason(row: int) -> str:
-        figures = f"{np.exp(log_ratio[row]):.2f} times the {noun}, where {np.exp(usual[row]):.2f} would be usual"
-        return f"far from {reference or 'the others'}: {figures}"
+        habit = f", where {np.exp(usual[row]):.2f} would be usual" if abs(usual[row]) > _AREA_NOISE / 2 else ""
+        return f"far from {reference or 'the others'}: {np.exp(log_ratio[row]):.2f} times the {noun}{habit}"
 
     return _Check("far", _in_deviations(beyond / leeway, gaps / leeway, "area"), reason)
 

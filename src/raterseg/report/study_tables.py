@@ -125,7 +125,7 @@ def measurement_tables(result: Audit) -> list[Table]:
             _row_name(result, name, measurement_label(column)),
             f"{found.images:,}",
             number(found.mean, decimals(found.mean.value)),
-            with_interval(found.icc, ".2f"),
+            with_interval(found.icc, "z.2f"),
             found.icc_form,
             with_interval(found.coefficient_of_variation, ".1%"),
             _range(found.bland_altman),
