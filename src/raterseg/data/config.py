@@ -207,7 +207,7 @@ def _rater(name: str, section: object) -> RaterConfig:
     return RaterConfig(values, _names("not_drawn", section["not_drawn"]) if "not_drawn" in section else None)
 
 
-def _names(key: str, value: object) -> tuple[str, ...]:
+def _names(key: str, value: Any) -> tuple[str, ...]:
     names = value if isinstance(value, list) else [value]
     if not all(isinstance(name, str) and name.strip() for name in names):
         raise RatersegError(f'{key} is {value!r}. Give names in quotation marks, such as ["GTV", "CTV"].')

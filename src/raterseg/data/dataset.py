@@ -105,6 +105,10 @@ class Dataset:
         return self.cases[0].grid.dimensions if self.cases else 2
 
     @property
+    def is_volumetric(self) -> bool:
+        return self.dimensions == 3
+
+    @property
     def has_images(self) -> bool:
         return all(case.has_image for case in self.cases)
 

@@ -121,9 +121,12 @@ def dataset_from_arrays(
             rows.append(Row(f"image {index}", image, source, name, rater, split, group))
     if not rows:
         raise RatersegError("There are no masks. Give at least one image with a mask.")
-    spacing = _shared_spacing(images, spacing)
     # Arrays come from code, not from a drawing tool that may have swapped black and white.
-    settings = {"structures": dict(structures or {}), "spacing": spacing, "masks": {"invert": False}}
+    settings = {
+        "structures": dict(structures or {}),
+        "spacing": _shared_spacing(images, spacing),
+        "masks": {"invert": False},
+    }
     return assemble(rows, parse_config(settings), None, "refuse", verbose=False)
 
 
@@ -146,7 +149,9 @@ def _shared_spacing(images: Iterable[Array | Image], given: float | Sequence[flo
     return next(iter(found), None)
 
 
-def _drawn_masks(drawn: Mapping[str, Array] | Sequence[Array] | Array, dimensions: int) -> list[tuple[object, str | None, Array]]:
+def _drawn_masks(
+    drawn: Mapping[str, Array] | Sequence[Array] | Array, dimensions: int
+) -> list[tuple[object, str | None, Array]]:
     if isinstance(drawn, Mapping):
         return [(rater, str(rater) or None, mask) for rater, mask in drawn.items() if mask is not None]
     several = [drawn] if isinstance(drawn, np.ndarray) and drawn.ndim == dimensions else list(drawn)

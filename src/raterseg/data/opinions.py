@@ -34,9 +34,8 @@ def check_settings(origin: str, rows: Sequence[Row], structures: Iterable[str], 
     names = dict.fromkeys([*structures, *(row.structure for row in rows if row.structure)])
     # Several manifests may share the file, and one may well lack a rater.
     if lacking := [rater for rater in config.raters if rater not in raters]:
-        warn(
-            f"{CONFIG_NAME} has settings for {some(lacking)}, which are not used. {unknown('rater', lacking[0], raters)}"
-        )
+        choice = unknown("rater", lacking[0], raters)
+        warn(f"{CONFIG_NAME} has settings for {some(lacking)}, which are not used. {choice}")
     asked = [*config.only, *(name for rater in config.raters.values() for name in rater.not_drawn or ())]
     errors = [unknown("structure", name, names) for name in asked if folded(name) not in map(folded, names)]
     if errors:
@@ -47,7 +46,8 @@ def absent_structures(
     raters: Iterable[str | None], reader: MaskReader, value_names: ValueNames, config: DatasetConfig
 ) -> tuple[dict[str | None, frozenset[int]], list[str]]:
     """For each rater, the structures on which their label maps give no opinion."""
-    names, absent, unlisted = reader.structures.names, {}, {}
+    names, absent = reader.structures.names, {}
+    unlisted: dict[str, list[str]] = {}
     for rater in raters:
         lacking = _declared(rater, config)
         if rater and config.of_rater(rater).not_drawn is None and rater in value_names.offered:

@@ -61,10 +61,11 @@ def _read_as(facts: MaskFacts, by_look: bool) -> MaskFacts:
 
 
 def _notes(indexed: list[tuple[Row, Palette]]) -> list[str]:
-    looks = defaultdict(dict[int, str])
+    looks: dict[tuple[str | None, int], dict[int, str]] = defaultdict(dict)
     for row, palette in indexed:
         for index, look in palette.looks.items():
-            looks[row.rater, index].setdefault(look, row.mask_name) if row.structure is None and index else None
+            if row.structure is None and index:
+                looks[row.rater, index].setdefault(look, row.mask_name)
     return [
         f"The palette index {index} has several colours: "
         f"{some(f'{label_text(look)} in {name}' for look, name in found.items())}. The index is read, and not the "

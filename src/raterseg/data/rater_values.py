@@ -130,7 +130,7 @@ def _telling_cases(maps: Surveyed, config: DatasetConfig) -> Iterator[Surveyed]:
     for row, facts in maps:
         cases[row.case_key] += [(row, facts)] if _who(row, facts, config) else []
     drawn_by = [{_who(row, facts, config) for row, facts in case} for case in cases.values()]
-    alone = Counter(who for group in drawn_by if len(group) == 1 for who in group if isinstance(who, int))
+    alone = Counter[Who](who for group in drawn_by if len(group) == 1 for who in group if isinstance(who, int))
     mixed = Counter(who for group in drawn_by if len(group) > 1 for who in group)
     seen: Counter[object] = Counter()
     for case, group in zip(cases.values(), drawn_by, strict=True):

@@ -162,7 +162,8 @@ def _case_rows(manifest: Path, data: Dataset, case: Case, folders: dict[str, str
 
     bare = case.source.case if isinstance(case.source, NoImage) else None
     image = {"image": None if bare else stored(case.source, f"images/{case.name}"), "case": bare}
-    rows, repeats = {}, Counter[str]()
+    rows: dict[tuple[str | None, ...], dict[str, str | None]] = {}
+    repeats = Counter[str]()
     for mask in [piece for whole in case.annotations for piece in whole.pieces]:
         structure = None if mask.structure is None else data.structures.names[mask.structure]
         name = "/".join(["masks", *(folders[part] for part in (mask.rater, structure) if part)])

@@ -36,7 +36,7 @@ def write_provenance(folder: Path, data: Dataset, entries: Mapping[str, Any], ho
 class _Record:
     folder: Path
     data: Dataset
-    _files: dict[Path | None, dict[str, str | None]] = field(default_factory=dict)
+    _files: dict[Path, dict[str, str | None]] = field(default_factory=dict)
     """One export may hold every mask, and is read once."""
 
     def case(self, case: Case, entry: Mapping[str, Any], unused: list[dict[str, Any]]) -> dict[str, Any]:
@@ -69,8 +69,10 @@ class _Record:
         } | ({"values_read_as": values} if values else {})
 
     def _file(self, file: Path | None) -> dict[str, str | None]:
+        if file is None:
+            return {"file": None, "sha256": None}
         if file not in self._files:
-            self._files[file] = {"file": file and path_text(file, self.folder), "sha256": file and _sha256(file)}
+            self._files[file] = {"file": path_text(file, self.folder), "sha256": _sha256(file)}
         return self._files[file]
 
 

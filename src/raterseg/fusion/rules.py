@@ -78,7 +78,7 @@ RULES: dict[str, Callable[[Dataset], Rule]] = {
     "majority": lambda data: Rule(_share, settles_classes=True),
     "mean": lambda data: Rule(_share, soft=True),
     "union": lambda data: Rule(_union),
-    "intersection": lambda data: Rule(lambda drawn: drawn.masks.all(axis=0).astype(np.float32)),
+    "intersection": lambda data: Rule(lambda drawn: np.asarray(drawn.masks.all(axis=0), np.float32)),
     "staple": lambda data: Rule(lambda drawn: staple(drawn.masks, drawn.outside), settles_classes=True),
     "staple-pooled": _pooled_staple,
 }

@@ -98,7 +98,7 @@ class FusedFolder:
             empty_rois=self.format == "rtstruct",
         )
         if not self.format:
-            one = {layout.names[0]: (self.on_label,)}
+            one: dict[str, tuple[int, ...]] = {layout.names[0]: (self.on_label,)}
             config = replace(config, structures=one) if len(layout) == 1 else with_written_labels(config, layout)
         write_config(self.folder / CONFIG_NAME, config)
 
