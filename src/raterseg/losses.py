@@ -61,11 +61,9 @@ def rater_loss(logits: Tensor, masks: Batch | Tensor, *, dice_weight: float = 1.
     """
     logits, batch = _checked(logits, masks, "R")
     named = batch.named()
-    if (named.rater_index >= logits.shape[1]).any():
-        raise RatersegError(
-            f"logits has outputs for {logits.shape[1]} raters, and a mask is by rater number "
-            f"{int(named.rater_index.max())}, counting from 0. Give one output for each rater."
-        )
+    outputs = logits.shape[1]
+    if masks.shape[1] != outputs if isinstance(masks, Tensor) else (named.rater_index >= outputs).any():
+        raise RatersegError(f"logits has outputs for {outputs} raters, unlike the masks. Give one for each rater.")
     chosen = logits[named.image_index, named.rater_index]
     return terms.mean_or_zero(terms.mask_losses(chosen, named.masks, named.annotated, dice_weight))
 
