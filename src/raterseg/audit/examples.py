@@ -85,7 +85,9 @@ def _disagreements(measured: Measurements, structure: int, reference: int | None
     for row in order[np.unique(pairs["case"][order], return_index=True)[1]]:
         kind = "left out" if not odd["area"][row] else "outline" if other["area"][row] else "marked"
         rank = pairs["dice"][row], odd["dice"][row], smallness[row]
-        yield _Disagreement(*rank, structure, pairs["case"][row], odd["mask"][row], other["mask"][row], usual[row], kind)
+        yield _Disagreement(
+            *rank, structure, pairs["case"][row], odd["mask"][row], other["mask"][row], usual[row], kind
+        )
 
 
 def _usual_dice(pairs: Array) -> Floats:
