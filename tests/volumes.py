@@ -2,13 +2,15 @@
 
 import highdicom
 import nibabel
+import nrrd
 import numpy as np
 import pydicom
 import SimpleITK
 from pydicom.sr.codedict import codes
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 from scipy.spatial.transform import Rotation
 
+import raterseg
 from tests.helpers import write_csv
 
 SHAPE = (6, 20, 24)
@@ -106,6 +108,78 @@ def save_segmentation(path, slices, segments, creator="Ann", kind="BINARY"):
         path
     )
     return path
+
+
+def item(**attributes):
+    dataset = pydicom.Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def ring(top, left, bottom, right):
+    """The rows and columns of a contour around the pixels `[top:bottom, left:right]`."""
+    return np.array([[top, left], [top, right], [bottom, right], [bottom, left]]) - 0.5
+
+
+def box(slices, top, left, bottom, right):
+    mask = np.zeros(SHAPE, bool)
+    mask[slices, top:bottom, left:right] = True
+    return mask
+
+
+def structure_set(slices, rois, kind="CLOSED_PLANAR", **tags):
+    """`rois` has each name's contours, as a slice's index and rows and columns. It refers only to the frame."""
+    first, space = slices[0], slices[0].FrameOfReferenceUID
+    steps = np.reshape(first.ImageOrientationPatient, (2, 3))[::-1] * np.array(first.PixelSpacing)[:, None]
+
+    def contour(index, corners):
+        points = (corners @ steps + slices[index].ImagePositionPatient).round(2)
+        return item(ContourGeometricType=kind, NumberOfContourPoints=len(points), ContourData=points.ravel().tolist())
+
+    file = item(SOPClassUID=RTStructureSetStorage, SOPInstanceUID=generate_uid(), Modality="RTSTRUCT")
+    file.StructureSetROISequence = [
+        item(ROINumber=7 + n, ROIName=name, ReferencedFrameOfReferenceUID=space) for n, name in enumerate(rois)
+    ]
+    file.ROIContourSequence = [
+        item(ReferencedROINumber=7 + n, ContourSequence=[contour(*part) for part in parts])
+        for n, parts in reversed(list(enumerate(rois.values())))
+    ]
+    file.update({"PatientID": first.PatientID, **tags})
+    return file
+
+
+def save_dicom(path, file):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(path, implicit_vr=True, enforce_file_format=True)
+    return path
+
+
+def save_slicer(path, layers, segments, start=(0, 0, 0)):
+    """Label maps that begin at `start` on the grid of `oblique()`. `segments` has each name's layer and label."""
+    affine = np.diag([-1, -1, 1, 1]) @ oblique()
+    directions = [[np.nan] * 3] * (len(layers) > 1) + affine[:3, :3].T.tolist()
+    header = {"space": "left-posterior-superior", "kinds": ["list"] * (len(layers) > 1) + ["domain"] * 3}
+    header |= {"space directions": np.array(directions), "space origin": (affine @ [*start[::-1], 1])[:3]}
+    header["Segmentation_MasterRepresentation"] = "Binary labelmap"
+    for number, (name, place) in enumerate(segments.items()):
+        header[f"Segment{number}_Name"] = name
+        header |= {f"Segment{number}_{key}": str(n) for key, n in zip(("Layer", "LabelValue"), place, strict=False)}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    voxels = np.stack(layers, axis=-1) if len(layers) > 1 else layers[0]
+    nrrd.write(str(path), voxels.astype(np.uint8), header, index_order="C")
+    return path
+
+
+def opinions(data, case=0):
+    """The masks of one image of a data set, or of what `scan` finds in a folder, by rater and structure."""
+    data = data if isinstance(data, raterseg.Dataset) else raterseg.scan(data).data
+    masks = zip(data.cases[case].annotations, data.read_masks(data.cases[case]), strict=True)
+    names = data.structures.names
+    return {(mask.rater, name): voxels[k] for mask, voxels in masks for k, name in enumerate(names) if mask.covers(k)}
+
+
+def assert_opinions(data, expected, case=0):
+    np.testing.assert_equal(opinions(data, case), expected)
 
 
 def write_volumes(folder, count, offset=-1000):

@@ -47,7 +47,9 @@ def with_segments(rows: Sequence[Row], config: DatasetConfig) -> tuple[list[Row]
             f"Each file has one segment, and their names differ ({some(names)}), so all are read as one structure. "
             "If they are not, give the manifest a `structure` column."
         )
-    if is_one or (has_plain and len(names) == 1 and len(config.structures) < 2 and config.uses(names[0])):
+    elif is_one := has_plain and len(names) == 1 and len(config.structures) < 2 and config.uses(names[0]):
+        notes.append(f"Some masks do not name their structure, so they are compared with the others' {names[0]}.")
+    if is_one:
         drawn |= {row: [replace(item, structure=None) for item in found] for row, found in chosen.items()}
     return _expanded(rows, files, drawn, config, notes), notes
 
@@ -64,7 +66,10 @@ def _are_label_maps(files: Mapping[Row, Contents], has_plain: bool, config: Data
     if declared := {folded(name): labels for name, labels in config.structures.items()}:
         is_contradicted = any(value not in declared.get(name, [value]) for name, value in pairs)
         return not (is_contradicted or config.only or set(values) <= set(declared))
-    return not any(row.structure for row in slicer) and (has_plain or not named) and len(slicer) == len(files)
+    if any(row.structure for row in slicer) or len(slicer) < len(files):
+        return False
+    is_one_thing = len(set(values.values())) > 1 and all(len(found) < 2 for found in slicer.values())
+    return has_plain or not (named or is_one_thing)
 
 
 def _named(rows: Sequence[Row], files: Mapping[Row, Contents], config: DatasetConfig) -> dict[Row, list[_Drawn]]:

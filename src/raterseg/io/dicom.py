@@ -103,7 +103,7 @@ def opened(path: Path, pixels: bool = True) -> Iterator[Any]:
         raise
     except Exception as error:  # values are parsed on use, and each decoder has its own exceptions
         cause = f"a DICOM file that is damaged or cannot be decoded ({brief(error, last_line=True)})"
-        raise UnreadableError(path, f"{cause}. Export it again, without compression") from error
+        raise UnreadableError(path, f"{cause}. Export it again" + ", without compression" * pixels) from error
 
 
 def frame_count(file: Any) -> int:

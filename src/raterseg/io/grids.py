@@ -71,6 +71,11 @@ class Grid:
         return tuple(np.linalg.norm(self.affine[:-1, :-1], axis=0).tolist())
 
     @property
+    def is_unplaced(self) -> bool:
+        """Whether it has the origin and spacing that an array gets when it is saved without any."""
+        return set(self.spacing) == {1} and not self.affine[:-1, -1].any()
+
+    @property
     def plane(self) -> int:
         """How it is best sliced: 0 axial, 1 coronal or 2 sagittal."""
         if self.dimensions == 2:

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from raterseg.arrays import Array, Floats, Shape
 from raterseg.io.grids import Grid, Orientation
@@ -57,7 +57,7 @@ def locate(grid: Grid, target: Grid) -> Location | None:
 def resample(voxels: Array, grid: Grid, target: Grid) -> Array:
     """Each voxel of `target` takes the nearest of the volume's, and 0 outside it."""
     matrix = np.linalg.solve(grid.affine, target.affine)
-    return ndimage.affine_transform(voxels, matrix, output_shape=target.shape, order=0, mode="grid-constant")
+    return scipy.ndimage.affine_transform(voxels, matrix, output_shape=target.shape, order=0, mode="grid-constant")
 
 
 def with_affine(grid: Grid, affine: Floats) -> Grid:

@@ -18,9 +18,9 @@ _OTHER_AFFINE = (
     "The geometry of {masks} is the image's as ITK reads it (by the qform, or without shear), so the voxels were "
     "taken as they were drawn."
 )
-_NO_POSITION = (
-    "The header of {masks} has no position, and the size is not the image's. The first voxel was put on the image's "
-    "first. Check that nothing was resized."
+_OTHER_SIZE = (
+    "The origin and spacing of {masks} are the image's, and the size is not. The first voxel was put on the image's "
+    "first. Check that nothing was resized or cropped without changing the header."
 )
 
 
@@ -50,6 +50,7 @@ class Placement:
                 return voxels
             if voxels.size == 1 and not voxels.any():  # how Slicer saves nothing
                 return np.zeros(self.grid.shape, voxels.dtype)
+            self._check_array(grid)
             location = self._best_location(grid, location)
         if location and location.fills(self.grid.shape):
             return np.ascontiguousarray(location.orientation.apply(voxels))
@@ -81,6 +82,22 @@ class Placement:
             )
         return placed
 
+    def _check_array(self, grid: Grid) -> None:
+        """An array that was saved with its image's header, or with none, is on the lattice whatever its shape."""
+        shape, wanted = grid.shape, self.grid.shape
+        is_copied = np.allclose(grid.affine, self.grid.affine, atol=1e-3)
+        if shape == wanted or not (is_copied or grid.is_unplaced):
+            return
+        if sorted(shape) == sorted(wanted):
+            raise UnreadableError(
+                self.path,
+                f"is transposed: it has {grid}, and its image {self.grid}. Put its axes in the image's order "
+                "(nibabel's are the reverse of SimpleITK's), and save it with the image's header",
+            )
+        scales = [side / other for side, other in zip(shape, wanted, strict=True) if side != other]
+        if is_copied and (grid.is_unplaced or (len(scales) > 1 and np.ptp(scales[-2:]) < 0.01)):
+            self.remarks.add(_OTHER_SIZE)
+
     def _best_location(self, grid: Grid, direct: Location | None) -> Location | None:
         """For a mask that, by its header, is not simply on the image's grid."""
         others = [locate(grid, other) for other in _other_readings(self.grid)]
@@ -90,13 +107,8 @@ class Placement:
             found = whole or next(filter(None, others), None)
             self.remarks.update([_OTHER_AFFINE] * bool(found))
             return found
-        if grid.affine[:3, 3].any() or grid.spacing != (1, 1, 1):
-            return direct
         # An array saved without geometry is on every lattice of whole millimetres, if only by chance.
-        if sorted(grid.shape) == sorted(self.grid.shape):
-            return None
-        self.remarks.update([_NO_POSITION] * (not self.grid.affine[:3, 3].any()))
-        return direct
+        return None if grid.is_unplaced and grid.shape == self.grid.shape else direct
 
 
 def _volume(voxels: Array, grid: Grid) -> float:

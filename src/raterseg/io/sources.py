@@ -9,6 +9,7 @@ from raterseg.errors import RatersegError
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
+SLICER_SUFFIX = ".seg.nrrd"
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 SUFFIXES = (*PICTURE_SUFFIXES, *VOLUME_SUFFIXES, *DICOM_SUFFIXES)
 
@@ -39,7 +40,7 @@ def file_of(source: Source) -> Path | None:
 
 def split_suffix(name: str) -> tuple[str, str]:
     """`a.b.nii.gz` gives `a.b` and `.nii.gz`. Dots in the name of a DICOM series are no suffix."""
-    size = next((len(suffix) for suffix in SUFFIXES if name.lower().endswith(suffix)), 0)
+    size = next((len(suffix) for suffix in (SLICER_SUFFIX, *SUFFIXES) if name.lower().endswith(suffix)), 0)
     return name[: len(name) - size], name[len(name) - size :]
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import warnings
 
 import highdicom
 import numpy as np
@@ -120,6 +121,26 @@ def test_dciodvfy_finds_no_error(tmp_path, format, names):
     assert {"RTStructureSet", "Segmentation"} & set(lines)
     assert [line for line in lines if line.startswith("Error")] == []
     assert pydicom.dcmread(path).PatientName == "Müller^Zoë"
+
+
+@pytest.mark.parametrize("format", ["rtstruct", "dicom-seg"])
+def test_what_an_anonymiser_left_is_not_copied(tmp_path, format):
+    odd = {"PatientSex": "X", "StudyDate": "2020-01-01", "PatientBirthDate": "00000000", "StudyID": "x" * 30}
+    with warnings.catch_warnings(action="ignore"):
+        save_series(tmp_path / "ct", CT, SliceThickness="", PatientName="ANON1", **odd)
+    with warnings.catch_warnings(action="error"):
+        path, grid = write(tmp_path / "ct", format)
+    file = pydicom.dcmread(path)
+    assert [file.get(name) for name in (*odd, "PatientName")] == ["", "", "", "x" * 16, "ANON1"]
+    assert np.array_equal(read_named_masks(path, grid, list(MASKS)), list(MASKS.values()))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_one_file_with_all_slices_is_a_source_too(tmp_path, format):
+    tags = {"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"], "RescaleSlope": 1, "RescaleIntercept": 0, "Manufacturer": "x"}
+    slices = save_series(tmp_path / "ct", CT, SeriesDate="20200101", SeriesTime="101010", **tags)
+    highdicom.legacy.LegacyConvertedEnhancedCTImage(slices[::-1], "1.2.3", 1, "1.2.4", 1).save_as(tmp_path / "ct.dcm")
+    assert np.array_equal(read_named_masks(*write(tmp_path / "ct.dcm", format), list(MASKS)), list(MASKS.values()))
 
 
 @pytest.mark.parametrize(

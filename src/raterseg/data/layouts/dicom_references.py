@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from raterseg.data.layouts.layout import Columns, Layout
+from raterseg.data.layouts.matching import path_parts
 from raterseg.data.layouts.raters import rater_columns
 from raterseg.data.segment_names import split_name
 from raterseg.errors import some
 from raterseg.io.listing import Listing
+from raterseg.io.sources import SLICER_SUFFIX
 
 _UID = re.compile(r"\d+(\.\d+){4}")
 
@@ -59,11 +61,24 @@ def by_reference(layout: Layout, images: Sequence[Path], masks: Sequence[Path]) 
     return pairs
 
 
+def beside_image(listing: Listing, pairs: Mapping[Path, Path]) -> dict[Path, list[str]]:
+    """What each mask's path says besides its image. A rater's folder counts even if the image is in it."""
+    parts = {path: path_parts(listing, path) for path in (*pairs, *pairs.values())}
+    by_image = defaultdict(list)
+    for mask, image in pairs.items():
+        by_image[image].append(set(parts[mask]))
+    telling = set[str]().union(*(set.union(*found) - set.intersection(*found) for found in by_image.values()))
+    return {
+        mask: [part for part in parts[mask] if part in telling or part not in parts[image]]
+        for mask, image in pairs.items()
+    }
+
+
 def without_structure_sets(layout: Layout, pairs: dict[Path, Path]) -> dict[Path, Path]:
     """Beside plain masks, which are usually made from them and would count twice."""
     headers = layout.listing.headers
     sets = {mask for mask in pairs if mask in headers and headers[mask].is_structure_set}
-    if all(mask in headers or mask.name.lower().endswith(".seg.nrrd") for mask in pairs):
+    if all(mask in headers or mask.name.lower().endswith(SLICER_SUFFIX) for mask in pairs):
         return pairs
     layout.leave_out(sets, "a structure set beside masks in another format; to use both, write a manifest")
     return {mask: image for mask, image in pairs.items() if mask not in sets}

@@ -1,6 +1,6 @@
 """The usual layouts: a folder per rater or per case, a rater in the file's name, or just images and masks."""
 
-from raterseg.data.layouts.dicom_references import by_reference, find_raters, settled_roles, without_structure_sets
+from raterseg.data.layouts.dicom_references import beside_image, by_reference, find_raters, settled_roles, without_structure_sets
 from raterseg.data.layouts.imageless import imageless_layout
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import ImageIndex, path_parts
@@ -21,7 +21,7 @@ def usual_layout(listing: Listing) -> Layout:
     layout.leave_out(images, "an image without a mask")
     layout.leave_out(masks, "a mask without an image")
     pairs = by_reference(layout, images, masks)
-    rests = {mask: beyond(listing, mask, image) for mask, image in pairs.items()}
+    rests = beside_image(listing, pairs)
     matches = by_name(listing, index, [mask for mask in masks if mask not in pairs])
     for mask, match in matches.items():
         pairs[mask] = match.images[0]

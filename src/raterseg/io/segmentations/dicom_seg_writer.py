@@ -18,17 +18,23 @@ def write_dicom_seg(path: Path, result: Result, image: Path, grid: Grid) -> None
     import highdicom
 
     logging.getLogger("highdicom").setLevel(logging.ERROR)  # it remarks on each empty segment
-    masks = np.stack(list(result.masks.values()), axis=-1).view(np.uint8)
     if grid.dimensions == 2:
-        sources, masks = [read_source(image)], masks[None]
+        sources, order = [read_source(image)], [0]
     else:
         slices = sorted_slices(image)
         order = sorted(range(len(slices)), key=lambda index: slices[index].frame)  # as a multi-frame file has them
         sources = [read_source(file) for file in dict.fromkeys(slices[index].path for index in order)]
-        masks = masks if order == sorted(order) else masks[order]
+        for source in sources:
+            source.SliceThickness = source.get("SliceThickness") or round(grid.spacing[0], 4)
+    masks = np.zeros((len(result.masks), len(order), *grid.shape[-2:]), np.uint8)
+    for frames, mask in zip(masks, result.masks.values(), strict=True):
+        planes = mask.reshape(frames.shape)
+        for frame, index in zip(frames, order, strict=True):
+            if planes[index].any():  # empty frames are never touched, and so take no memory
+                frame[:] = planes[index]
     segmentation = highdicom.seg.Segmentation(
         sources,
-        masks,
+        np.moveaxis(masks, 0, -1),
         "BINARY",
         [_description(index, name, result) for index, name in enumerate(result.masks)],
         content_label="SEGMENTATION",

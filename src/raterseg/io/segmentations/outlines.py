@@ -1,7 +1,7 @@
 """From a slice's pixels to contours that any reader fills to the same pixels."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from raterseg.arrays import Floats, Mask
 
@@ -19,7 +19,7 @@ def outlines(mask: Mask) -> list[Floats]:
 
     if not mask.any():
         return []
-    box = ndimage.find_objects(mask.view(np.uint8))[0]
+    box = scipy.ndimage.find_objects(mask.view(np.uint8))[0]
     cells = _with_seams(mask[box])
     _open_holes(cells)
     corner = np.array([side.start for side in box])
@@ -34,8 +34,8 @@ def _with_seams(mask: Mask) -> Mask:
 
 def _open_holes(cells: Mask) -> None:
     """Cut from each hole's first cell, which is on a seam, up to whatever is off above it."""
-    labels, _ = ndimage.label(~cells)
-    for label, (rows, columns) in enumerate(ndimage.find_objects(labels), start=1):
+    labels, _ = scipy.ndimage.label(~cells)
+    for label, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), start=1):
         if top := rows.start:
             column = columns.start + int((labels[top, columns] == label).argmax())
             cells[top - int(cells[:top, column][::-1].argmin()) : top, column] = False

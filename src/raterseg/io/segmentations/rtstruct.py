@@ -99,7 +99,7 @@ def _all_contours(path: Path) -> list[Contour]:
 
 @keeping_last
 def _read_rois(path: Path) -> dict[int, _Roi]:
-    with dicom.opened(path) as file:
+    with dicom.opened(path, pixels=False) as file:
         if "ROIContourSequence" not in file or _is_cut_short(file):
             raise UnreadableError(path, "a structure set that is truncated, or has no contours. Export it again")
         drawn: dict[int, list[Any]] = {}
@@ -131,7 +131,10 @@ def _points(path: Path, name: str, item: Any) -> Floats:
     """In millimetres right, anterior and superior. Read from the bytes, as pydicom makes an object of each number."""
     element = item.get_item(_CONTOUR_DATA)
     text = (element and element.value) or b""
-    numbers = np.array(text.strip(b"\0 ").split(b"\\") if text else [], float)
+    try:
+        numbers = np.array(text.strip(b"\0 ").split(b"\\"), float)
+    except ValueError:
+        numbers = np.empty(0)
     if not len(numbers) or len(numbers) % 3 or not (np.abs(numbers) < _FURTHEST).all():
         raise UnreadableError(path, f"a contour of '{name}' has missing or impossible coordinates. Export it again")
     return numbers.reshape(-1, 3) * [-1, -1, 1]

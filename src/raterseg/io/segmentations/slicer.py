@@ -39,7 +39,7 @@ def list_segments(path: Path, layers: int, fields: Mapping[str, str]) -> tuple[S
 def read_segments(selection: Selection, placement: Placement) -> Array:
     volume, entries = _read_layers(placement.path)
     voxels = np.zeros(volume.grid.shape, np.uint8)
-    for number in selection.numbers if voxels.size > 1 else ():  # a single voxel stands for no data
+    for number in selection.numbers if entries else ():
         entry = entries[number]
         layer = volume.values[entry.layer]
         is_alone = sum(other.layer == entry.layer for other in entries.values()) == 1
@@ -65,8 +65,8 @@ def _entries(path: Path, layers: int, fields: Mapping[str, str]) -> dict[int, _E
 @keeping_last
 def _read_layers(path: Path) -> tuple[Image, dict[int, _Entry]]:
     volume, entries = read_channels(path), _entries(path, *read_fields(path))
-    if volume.values[0].size == 1:
-        return volume, entries
+    if volume.values[0].size == 1 and (volume.grid.is_unplaced or not volume.values.any()):  # how Slicer saves nothing
+        return volume, {}
     if len({(entry.layer, entry.value) for entry in entries.values()}) < len(entries):
         raise UnreadableError(path, "its header gives two segments the same layer and label. Save it again in Slicer")
     if lost := [entry.name for entry in entries.values() if entry.layer >= len(volume.values)]:

@@ -15,6 +15,7 @@ _MAY_BE_BLANK = (
 )
 """Anonymisers remove these, though DICOM asks for them to be kept, if empty."""
 LONGEST_TEXT = 64
+_SHORT_TEXT = 16
 
 
 def read_source(path: Path) -> Any:
@@ -25,7 +26,23 @@ def read_source(path: Path) -> Any:
         file.decode()  # before its texts are copied to a file in another character set
         for name in _MAY_BE_BLANK:
             file.setdefault(name, "")
+        _mend(file)
         return file
+
+
+def _mend(file: Any) -> None:
+    """Anonymisers also leave values that DICOM forbids. The patient's ID and name stay, as they match the files up."""
+    from pydicom.valuerep import DA, TM
+
+    for name, kind in (("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)):
+        try:
+            kind(file.get(name))
+        except ValueError:
+            setattr(file, name, "")
+    for name in ("StudyID", "AccessionNumber"):
+        setattr(file, name, str(file.get(name) or "")[:_SHORT_TEXT])
+    if file.PatientSex not in ("M", "F", "O"):
+        file.PatientSex = ""
 
 
 def new_instance(result: Result) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """The formats that results can be written in, besides plain label maps."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from raterseg.errors import RatersegError, argument, counted, listed, unknown
+from raterseg.errors import RatersegError, argument, brief, counted, listed, unknown
 from raterseg.io.dicom_series import image_file
 from raterseg.io.grids import Grid
 from raterseg.io.segmentations.dicom_seg_writer import write_dicom_seg
@@ -50,7 +51,13 @@ def write_result(stem: Path, format: str, result: Result, image: Source, grid: G
     path = stem.with_name(stem.name + (".dcm" if format in _DICOM_WRITERS else ".seg.nrrd"))
     if format in _DICOM_WRITERS:
         assert isinstance(image, Path)
-        _DICOM_WRITERS[format](path, result, image, grid)
+        try:
+            # The libraries remark on each oddity in what is copied from the image, which is nothing to act on.
+            with warnings.catch_warnings(action="ignore"):
+                _DICOM_WRITERS[format](path, result, image, grid)
+        except (AttributeError, ValueError) as error:  # highdicom's checks of the source images
+            fix = f"Export it again, or give {argument('format', 'seg.nrrd')}"
+            raise UnreadableError(image, f"no DICOM result can be made for it ({brief(error)}). {fix}") from error
     else:
         write_slicer(path, result, image if isinstance(image, Path) else None, grid)
     return path
@@ -64,6 +71,7 @@ def _why_no_source(image: Source) -> str | None:
     except UnreadableError:  # reported when it is read, while the other images go on
         return None
     try:
-        return None if file and read_source(file) else f"{image}: is not DICOM"
+        with warnings.catch_warnings(action="ignore"):
+            return None if file and read_source(file) else f"{image}: is not DICOM"
     except UnreadableError as error:
         return str(error)
