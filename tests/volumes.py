@@ -76,7 +76,7 @@ def dicom_slice(pixels, **tags):
 
 
 def save_series(folder, voxels, positions=None, **tags):
-    """Slices 2 mm apart unless their `positions` are given, under file names and instance numbers in no order. Gives them by position."""
+    """Slices 2 mm apart unless their `positions` are given, under names in no order. Gives them by position."""
     folder.mkdir(parents=True, exist_ok=True)
     shared = {name: generate_uid() for name in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")}
     shared |= {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [0.5, 0.8], "SliceThickness": 2, **tags}

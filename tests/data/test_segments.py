@@ -54,7 +54,9 @@ def by_each(raters, **masks):
 
 def test_slicer_segments_go_by_name_whatever_their_values_layers_and_extents(study):
     save_slicer(study / "ann.seg.nrrd", [LIVER + 2 * TUMOUR], BOTH)
-    save_slicer(study / "bob.seg.nrrd", [(2 * LIVER + TUMOUR)[:, 2:, 7:]], {"Tumour": (0, 1), "Liver": (0, 2)}, (0, 2, 7))
+    save_slicer(
+        study / "bob.seg.nrrd", [(2 * LIVER + TUMOUR)[:, 2:, 7:]], {"Tumour": (0, 1), "Liver": (0, 2)}, (0, 2, 7)
+    )
     save_slicer(study / "cy.seg.nrrd", [TUMOUR, LIVER], {"liver": (1, 1), "tumour": (0, 1)})
     save_slicer(study / "di.seg.nrrd", [LIVER, TUMOUR], {"liver": (), "tumour": ()})  # before version 4.11
     assert_opinions(study, by_each(["ann", "bob", "cy", "di"], liver=LIVER, tumour=TUMOUR))
@@ -109,7 +111,9 @@ def test_beside_a_plain_label_map_a_slicer_file_is_one_too(study):
 def test_a_structure_set_is_compared_with_a_plain_mask_that_a_manifest_lists(tmp_path):
     save_dicom(tmp_path / "rs.dcm", squares(save_series(tmp_path / "ct", CT), GTV=5))
     write_volume(tmp_path / "mask.nii.gz", square(7).astype(np.uint8), read_volume(tmp_path / "ct").grid)
-    write_csv(tmp_path / "manifest.csv", [["image", "mask", "rater"], ["ct", "rs.dcm", "a"], ["ct", "mask.nii.gz", "b"]])
+    write_csv(
+        tmp_path / "manifest.csv", [["image", "mask", "rater"], ["ct", "rs.dcm", "a"], ["ct", "mask.nii.gz", "b"]]
+    )
     with pytest.warns(RatersegWarning, match="compared with the others' GTV"):
         data = raterseg.load_dataset(tmp_path)
     assert_opinions(data, {("a", "foreground"): square(5), ("b", "foreground"): square(7)})
@@ -145,7 +149,7 @@ def test_slicers_own_files_read_as_slicerio_reads_them(real_data):
         theirs = slicerio.read_segmentation(str(folder / f"{rater}.seg.nrrd"))
         layers = theirs["voxels"].reshape(-1, *theirs["voxels"].shape[-3:])
         for segment in theirs["segments"]:
-            assert np.array_equal(found[rater, segment["name"]], layers[segment["layer"]].T == segment["labelValue"])
+            assert np.array_equal(found[rater, segment["name"]], segment["labelValue"] == layers[segment["layer"]].T)
 
 
 @pytest.mark.parametrize("is_one_hot", [False, True])
@@ -237,10 +241,14 @@ def test_spellings_are_pointed_out_and_can_be_mapped(tmp_path):
 def test_a_manifest_picks_structures_and_raters(tmp_path):
     save_dicom(tmp_path / "rs.dcm", squares(save_series(tmp_path / "ct", CT), GTV_ann=4, GTV_bob=5, Heart=9))
     rows = [["ann", "gtv"], ["bob", ""], ["cy", "Hart"]]
-    write_csv(tmp_path / "manifest.csv", [["image", "mask", "rater", "structure"], *(["ct", "rs.dcm", *r] for r in rows)])
+    write_csv(
+        tmp_path / "manifest.csv", [["image", "mask", "rater", "structure"], *(["ct", "rs.dcm", *r] for r in rows)]
+    )
     with pytest.raises(RatersegError, match=r"line 4: .*rs\.dcm: Unknown structure 'Hart'. Did you mean 'Heart'"):
         raterseg.load_dataset(tmp_path)
-    assert_opinions(raterseg.load_dataset(tmp_path, skip_bad=True), {("ann", "gtv"): square(4), ("bob", "gtv"): square(5)})
+    assert_opinions(
+        raterseg.load_dataset(tmp_path, skip_bad=True), {("ann", "gtv"): square(4), ("bob", "gtv"): square(5)}
+    )
 
 
 @pytest.mark.parametrize("told_by", ["folder", "OperatorsName", "StructureSetLabel", "name"])

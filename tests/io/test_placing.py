@@ -123,7 +123,7 @@ def test_a_segmentation_keeps_its_slices_whatever_their_thickness(tmp_path, pose
 
 @pytest.mark.parametrize("rounded", ["both", "segmentation"])
 def test_rounded_positions_are_the_same_slices(tmp_path, rounded):
-    exact = np.outer(range(6), [0, 0, 3.27]) + [-9.04, 4.03, 0.56]
+    exact = np.add(np.outer(range(6), [0, 0, 3.27]), [-9.04, 4.03, 0.56])
     slices = save_series(tmp_path / "ct", CT, exact.round(1) if rounded == "both" else exact, PixelSpacing=[1, 1])
     for item, position in zip(slices, exact.round(1).tolist(), strict=True):
         item.ImagePositionPatient = position

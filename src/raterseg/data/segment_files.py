@@ -19,7 +19,7 @@ from raterseg.io.volumes import is_volume
 def open_segment_files(rows: Sequence[Row]) -> tuple[list[Row], dict[Row, Contents], list[str]]:
     """The rows, with a problem on those that cannot be used; what is in the others' files; and notes."""
     contents_of, header_of = cache(read_contents), cache(image_header)
-    result, files, strays = [], {}, []
+    result, files, strays = [], dict[Row, Contents](), []
     for row in rows:
         try:
             contents = contents_of(row.mask) if isinstance(row.mask, Path) and not row.problem else None

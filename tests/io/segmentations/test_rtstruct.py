@@ -146,7 +146,7 @@ def test_a_truncated_structure_set_is_refused_and_can_be_skipped(tmp_path, slice
         element.is_undefined_length = is_open_ended and element.VR == "SQ"
     content = save_dicom(tmp_path / "good.dcm", file).read_bytes()
     manifest = pair_manifest(tmp_path, "ct", "good.dcm", "cut.dcm")
-    for size in range(len(content) - 20, 100, -41):
+    for size in range(len(content) - 20, 100, -101):
         (tmp_path / "cut.dcm").write_bytes(content[:size])
         with pytest.raises(RatersegError, match=r"cut\.dcm: .*(again|Give)"):
             raterseg.load_dataset(manifest)

@@ -137,7 +137,12 @@ def test_what_an_anonymiser_left_is_not_copied(tmp_path, format):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_one_file_with_all_slices_is_a_source_too(tmp_path, format):
-    tags = {"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"], "RescaleSlope": 1, "RescaleIntercept": 0, "Manufacturer": "x"}
+    tags = {
+        "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
+        "RescaleSlope": 1,
+        "RescaleIntercept": 0,
+        "Manufacturer": "x",
+    }
     slices = save_series(tmp_path / "ct", CT, SeriesDate="20200101", SeriesTime="101010", **tags)
     highdicom.legacy.LegacyConvertedEnhancedCTImage(slices[::-1], "1.2.3", 1, "1.2.4", 1).save_as(tmp_path / "ct.dcm")
     assert np.array_equal(read_named_masks(*write(tmp_path / "ct.dcm", format), list(MASKS)), list(MASKS.values()))

@@ -1,6 +1,12 @@
 """The usual layouts: a folder per rater or per case, a rater in the file's name, or just images and masks."""
 
-from raterseg.data.layouts.dicom_references import beside_image, by_reference, find_raters, settled_roles, without_structure_sets
+from raterseg.data.layouts.dicom_references import (
+    beside_image,
+    by_reference,
+    find_raters,
+    settled_roles,
+    without_structure_sets,
+)
 from raterseg.data.layouts.imageless import imageless_layout
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import ImageIndex, path_parts

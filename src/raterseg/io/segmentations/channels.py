@@ -34,7 +34,7 @@ def filling_channel(path: Path) -> str | None:
 
 def read_segments(selection: Selection, placement: Placement) -> Array:
     masks, grid = _read_masks(placement.path)
-    return placement.place(masks[list(selection.numbers)].any(axis=0).view(np.uint8), grid)
+    return placement.place(masks[list(selection.numbers)].max(axis=0).view(np.uint8), grid)
 
 
 @keeping_last
