@@ -14,12 +14,17 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
 import raterseg
+from raterseg.data.decisions import with_decisions
 from raterseg.review.routes import make_app
 from raterseg.review.session import Session
 from tests.helpers import NESTED, command, disc, noise, write_csv, write_study
 from tests.volumes import ball, save_nifti
 
+PATIENCE = 30_000
+"""In milliseconds, for a busy machine."""
+expect.set_options(timeout=PATIENCE)
 HOSTILE = "<img src=x onerror=alert(1)>"
+PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 ON_SCREEN = """(points) => points.map(([x, y]) => {
   const at = new DOMPoint(x, y).matrixTransform(document.getElementById("viewer").getScreenCTM());
   return [at.x, at.y];
@@ -78,11 +83,8 @@ class Client(TestClient):
         self.act(index, "decision", status="accepted", source=source)
 
     def fill(self, index, source, structure, box, adds=True, **where):
-        left, top, right, bottom = box
-        points = [[left, top], [right, top], [right, bottom], [left, bottom]]
-        self.act(
-            index, "strokes", source=source, structure=structure, shape="lasso", adds=adds, points=points, **where
-        )
+        points = square(*box)
+        self.act(index, "strokes", source=source, structure=structure, shape="lasso", adds=adds, points=points, **where)
 
     def download(self, folder):
         return unpacked(self.get("/api/accepted.zip").content, folder)
@@ -126,6 +128,7 @@ def tab(browser, **options):
     page, complaints = context.new_page(), []
     page.on("pageerror", lambda error: complaints.append(error))
     page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or complaints.append(sent))
+    page.set_default_timeout(PATIENCE)
     try:
         yield page
         assert (complaints, page.locator("img").count()) == ([], 0)
@@ -134,7 +137,7 @@ def tab(browser, **options):
 
 
 def shows(page, name):
-    expect(page.locator("#viewer")).to_have_attribute("data-image", name, timeout=30_000)
+    expect(page.locator("#viewer")).to_have_attribute("data-image", name)
 
 
 def ready(page):
@@ -154,6 +157,16 @@ def drag(page, points):
     for point in others:
         page.mouse.move(*point)
     page.mouse.up()
+
+
+def square(left, top, right, bottom):
+    return [[left, top], [right, top], [right, bottom], [left, bottom]]
+
+
+def saved(study, folder):
+    """The first image's accepted mask, as `fuse` and `train` get it."""
+    data = with_decisions(raterseg.load_dataset(study), folder)
+    return data.read_masks(data.cases[0])[0]
 
 
 def unpacked(content, folder):

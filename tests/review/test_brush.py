@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 from matplotlib.path import Path
-from raterseg.data.crops import Crop
 
+from raterseg.data.crops import Crop
 from raterseg.data.structures import Structures
 from raterseg.io.grids import Grid
 from raterseg.review.brush import brush, changes

@@ -1,20 +1,40 @@
 """Finding, seeing and deciding on images in a browser."""
 
+import base64
+import io
 import json
+import re
 import shutil
 
 import numpy as np
+import PIL.Image
 import pytest
 from playwright.sync_api import expect
 
 import raterseg
-from tests.helpers import TINY, noise, pixels, save, write_csv
-from tests.review.reviewing import HOSTILE, ON_SCREEN, in_thread, introduce, ready, shows, tab, unpacked, write_eyes
+from tests.helpers import TINY, disc, noise, pixels, save, write_csv, write_study
+from tests.review.reviewing import (
+    HOSTILE,
+    ON_SCREEN,
+    PHONE,
+    drag,
+    in_thread,
+    introduce,
+    ready,
+    shows,
+    tab,
+    unpacked,
+    write_eyes,
+)
 
 LATE_RANKS = """async () => {
   const list = new (await import("./list.js")).ImageList({ images: [..."abcd"], marks: {}, words: {} });
   Object.assign(list, { visited: new Set([0]), loadedAhead: 1 }).addRanks([[1, 0.2], [2, 0.3], [3, 0.4]]);
   return list.order;
+}"""
+DISTINCT_PENS = """() => {
+  const lines = [...document.querySelectorAll("#viewer .other")], colour = (line) => line.getAttribute("color");
+  return [lines.map((line) => colour(line) + line.children.length), lines.map(colour)].map((all) => new Set(all).size);
 }"""
 SHORTENED = "async (names) => (await import('./names.js')).shorten(names, 20)"
 
@@ -46,6 +66,14 @@ def twice(page, button):
     button.evaluate(
         "(button) => new Promise((done) => { button.click(); setTimeout(() => done(button.click()), 150); })"
     )
+
+
+def pick(page, keys):
+    """By the question's number."""
+    for number, key in keys.items():
+        expect(page.locator("#hint")).to_contain_text(f"Image {number} of 5")
+        expect(page.locator(".card").first).to_be_enabled()
+        page.keyboard.press(key)
 
 
 def test_a_double_click_or_a_held_key_decides_one_image(page, tmp_path):
@@ -98,6 +126,13 @@ def test_filters_search_and_the_way_back(page, address, tmp_path):
     shows(page, "0")
     page.get_by_role("button", name="Clear").click()
     expect(rows).to_have_count(5)
+    ready(page)
+    show.press("A")  # as with Caps Lock; the drop-down must then let go of the arrows
+    shows(page, "1")
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#verdict")).to_contain_text("Accepted")
+    page.keyboard.press("X")
+    expect(rows).to_have_count(5)
     page.get_by_role("button", name="Exclude bob").click()
     expect(page.get_by_role("button", name="Restore bob")).to_be_visible()
     show.select_option("flagged")
@@ -122,6 +157,59 @@ def test_filters_search_and_the_way_back(page, address, tmp_path):
         (s, n, True) for s in "AB" for n in (1, 0)
     ]
     assert page.evaluate(LATE_RANKS) == [0, 1, 3, 2]
+
+
+def test_a_reason_leads_to_its_structure_and_the_view_pans(page):
+    viewer, lines = page.locator("#viewer"), page.locator("#viewer g")
+    page.locator(".row", has_text="on another object").click()
+    page.get_by_role("button", name="cat, disc: on another object").click()
+    expect(page.locator("#viewer g[data-structure='0']")).to_have_count(4)
+    expect(lines).to_have_count(4)
+    page.get_by_role("button", name="Exclude cat").click()
+    page.get_by_role("checkbox", name="Show cat").uncheck()
+    page.get_by_role("button", name="Only cup").click()
+    expect(viewer).to_have_attribute("viewBox", re.compile(" 24 24$"))
+    expect(page.get_by_label("The structure to edit")).to_have_value("1")
+    before = float(viewer.get_attribute("viewBox").split()[0])
+    drag(page, [[20, 20], [24, 20]])
+    assert float(viewer.get_attribute("viewBox").split()[0]) == pytest.approx(before - 4, abs=0.1)
+    page.get_by_role("button", name="Show all").click()
+    page.keyboard.press("n")
+    expect(page.locator("#viewer .chosen[data-key=fusion-staple]")).to_have_count(2)
+    expect(lines).to_have_count(6)
+
+
+def test_a_phone_shows_long_names_and_no_two_raters_of_an_image_alike(browser, tmp_path):
+    """The first and the eighth rater have the same usual colour."""
+    people = [f"a_rater_with_a_very_long_name_from_the_department_{number}" for number in range(8)]
+    study = write_study(tmp_path / "study", [dict.fromkeys(people, disc(9)), {people[0]: disc(9), people[7]: disc(12)}])
+    long = "a_very_long_name_of_a_study_" * 4
+    for number in range(2):
+        (study / f"images/{number}.png").rename(study / f"images/{long}{number}_left.png")
+    manifest = study / "manifest.csv"
+    manifest.write_text(re.sub(r"images/(\d)", rf"images/{long}\1_left", manifest.read_text()))
+    with in_thread(study, tmp_path / "review") as address, tab(browser, **PHONE) as page:
+        page.goto(f"{address}#0")
+        shows(page, f"{long}0_left")
+        assert page.evaluate(DISTINCT_PENS) == [8, 7]
+        page.locator(".row", has=page.locator("span", has_text="1")).tap()
+        shows(page, f"{long}1_left")
+        assert page.evaluate(DISTINCT_PENS) == [2, 2]
+        assert page.evaluate("[scrollY, document.documentElement.scrollWidth]") == [0, 390]
+
+
+def test_a_channel_is_chosen(browser, tmp_path):
+    study = write_study(tmp_path / "study", [{"ann": disc(9)}])
+    colours = np.stack([noise(seed) for seed in range(3)], axis=-1)
+    save(study / "images/0.png", colours)
+    with in_thread(study, tmp_path / "review") as address, tab(browser) as page:
+        page.goto(address)
+        picture = page.locator("#viewer image")
+        before = picture.get_attribute("href")
+        page.get_by_label("Channel").select_option("Green")
+        expect(picture).not_to_have_attribute("href", before)
+        shown = PIL.Image.open(io.BytesIO(base64.b64decode(picture.get_attribute("href").split(",")[1])))
+    assert np.array_equal(shown.convert("L"), colours[..., 1])
 
 
 def test_the_page_follows_another_tab_and_the_files(page, address, tmp_path):
@@ -164,6 +252,7 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
         expect(contours).to_have_count(4)
         expect(page.locator("#viewer image")).to_have_count(2)
         expect(page.locator("#accept-as")).to_contain_text("as drawn")
+        expect(page.locator("#doubt-legend")).to_be_visible()
         page.get_by_label("Tight to loose").press("ArrowRight")
         ready(page)
         page.keyboard.press("a")
@@ -176,11 +265,14 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
         page.get_by_role("button", name="Find my style").click()
         expect(hint).to_contain_text("Image 1 of 5")
         page.locator(".card").nth(2).dblclick(delay=60)
-        for number, key in ((2, "1"), (3, "u"), (2, "3"), (3, "3"), (4, "2"), (5, "3")):
-            expect(hint).to_contain_text(f"Image {number} of 5")
-            expect(page.locator(".card").first).to_be_enabled()
-            page.keyboard.press(key)
-        page.set_viewport_size({"width": 390, "height": 844})
+        pick(page, {2: "1", 3: "u"})
+        pick(page, {2: "3"})
+        expect(hint).to_contain_text("Image 3 of 5")
+
+    with in_thread(study, folder, model) as address, tab(browser, **PHONE) as page:
+        page.goto(f"{address}#style")
+        assert page.locator(".card svg").first.bounding_box()["width"] > 350
+        pick(page, {3: "3", 4: "2", 5: "3"})
         page.get_by_label("Save this style as").fill("style-1")
         page.get_by_role("button", name="Save").click()
         expect(page.locator("#problem")).to_contain_text("already has an output")
@@ -195,6 +287,18 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
         page.get_by_role("button", name="Start again").click()
         expect(page.locator("#earlier")).to_contain_text("draws as style-3")
         expect(page.locator("#saved")).to_be_empty()
+        expect(page.locator("#undo")).to_be_enabled()
+        page.locator("#undo").tap()
+        for name in ("dr. a/b", "Dr. A/B"):
+            page.get_by_label("Save this style as").fill(name)
+            page.get_by_role("button", name="Save").tap()
+            page.get_by_role("button", name="Replace").tap()
+            expect(page.locator("#saved p")).to_have_text([re.compile(f"“{name}”")])
+        page.get_by_label("Save this style as").fill("spare")
+        page.get_by_role("button", name="Save").tap()
+        page.get_by_role("button", name="Delete spare").tap()
+        page.get_by_role("dialog").get_by_role("button", name="Delete").tap()
+        expect(page.locator("#saved p")).to_have_count(1)
         with page.expect_download() as download:
             page.get_by_role("button", name="Download accepted (2)").click()
         accepted = unpacked(download.value.path().read_bytes(), tmp_path / "accepted")

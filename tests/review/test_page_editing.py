@@ -4,20 +4,22 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-import raterseg
-from raterseg.data.decisions import with_decisions
-from tests.helpers import disc, write_study
+from tests.helpers import disc, pixels, write_study
 from tests.review.reviewing import (
     ON_SCREEN,
+    PHONE,
     as_command,
     drag,
     eye,
     in_thread,
     introduce,
     ready,
+    saved,
     shows,
+    square,
     swept,
     tab,
+    unpacked,
     write_eyes,
     write_volumes,
 )
@@ -28,7 +30,7 @@ INKED = """([x, y]) => {
   const { left, top } = ink.getBoundingClientRect();
   return ink.getContext("2d").getImageData(x - left, y - top, 1, 1).data[3] > 0;
 }"""
-PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
+ALT = 1
 
 
 def accept(page):
@@ -38,18 +40,9 @@ def accept(page):
     expect(page.locator("#download")).to_contain_text("(1)")
 
 
-def saved(study, folder):
-    data = with_decisions(raterseg.load_dataset(study), folder)
-    return data.read_masks(data.cases[0])[0]
-
-
-def set_size(page, pixels):
-    page.locator("#size").fill(f"{np.log2(pixels):.4f}")
-    expect(page.locator("#size-name")).to_have_text(f"{pixels} px")
-
-
-def square(left, top, right, bottom):
-    return [[left, top], [right, top], [right, bottom], [left, bottom]]
+def set_size(page, diameter):
+    page.locator("#size").fill(f"{np.log2(diameter):.4f}")
+    expect(page.locator("#size-name")).to_have_text(f"{diameter} px")
 
 
 def test_mouse_edits_stay_nested_and_survive_a_reload_and_a_killed_server(browser, tmp_path):
@@ -93,6 +86,7 @@ def test_mouse_edits_stay_nested_and_survive_a_reload_and_a_killed_server(browse
 def test_a_finger_draws_two_fingers_zoom_and_a_hand_beside_a_pen_does_nothing(browser, tmp_path):
     study, folder = write_eyes(tmp_path / "study"), tmp_path / "review"
     fingered, penned = [[4.5, 4.5], [14.5, 4.5]], [[20.5, 8.5], [30.5, 8.5]]
+    rubbed = [[24.5, 20.5], [24.5, 28.5]]
     with in_thread(study, folder) as address, tab(browser, **PHONE) as page:
         device = page.context.new_cdp_session(page)
 
@@ -101,9 +95,10 @@ def test_a_finger_draws_two_fingers_zoom_and_a_hand_beside_a_pen_does_nothing(br
                 fingers = [{"x": x, "y": y, "id": n} for n, (x, y) in enumerate(points)]
                 device.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": fingers})
 
-        def pen(kind, point):
+        def pen(kind, point, modifiers=0):
             pressed = {"button": "left", "buttons": int(kind != "Released"), "clickCount": 1, "pointerType": "pen"}
-            device.send("Input.dispatchMouseEvent", {"type": f"mouse{kind}", "x": point[0], "y": point[1], **pressed})
+            where = {"x": point[0], "y": point[1], "modifiers": modifiers}
+            device.send("Input.dispatchMouseEvent", {"type": f"mouse{kind}", **where, **pressed})
 
         page.goto(f"{address}#image=0")
         shows(page, "0")
@@ -120,9 +115,31 @@ def test_a_finger_draws_two_fingers_zoom_and_a_hand_beside_a_pen_does_nothing(br
         pen("Moved", end)
         pen("Released", end)
         touch([palm], [aside])
+        for kind, point in zip(
+            ("Pressed", "Moved", "Released"), page.evaluate(ON_SCREEN, [*rubbed, rubbed[1]]), strict=True
+        ):
+            pen(kind, point, ALT)
         accept(page)
         assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert np.array_equal(saved(study, folder), [(eye() > 0) | swept(fingered, 1.5) | swept(penned, 1.5), disc(6)])
+    drawn = np.array([(eye() > 0) | swept(fingered, 1.5) | swept(penned, 1.5), disc(6)])
+    assert np.array_equal(saved(study, folder), drawn & ~swept(rubbed, 1.5))
+
+
+def test_a_models_loosened_contour_is_corrected(browser, trained, synthetic, tmp_path):
+    model, image = trained("prism")[1], synthetic / "images/000.png"
+    with in_thread(image, tmp_path / "review", model) as address, tab(browser) as page:
+        page.goto(address)
+        shows(page, "000")
+        page.get_by_role("button", name="tight", exact=True).click()
+        page.get_by_label("Tight to loose").fill("2")
+        page.keyboard.press("k")
+        drag(page, square(0, 0, 32, 64))
+        accept(page)
+        expect(page.locator("#verdict")).to_have_text("✓ Accepted: model: tight, loosened by 2, edited · Ada")
+        folder = unpacked(page.request.get(f"{address}api/accepted.zip").body(), tmp_path / "zip")
+    loosened = model.predict(image).probabilities("tight")[0] > 1 / (1 + np.exp(2))
+    assert loosened[:, :32].any()
+    assert np.array_equal(pixels(folder / "masks/000.png") > 0, loosened & (np.arange(64) >= 32))
 
 
 def test_a_large_image_is_shown_and_edited_at_full_resolution(browser, tmp_path):
@@ -160,6 +177,7 @@ def test_a_volume_is_walked_through_windowed_and_edited_in_another_plane(browser
             expect(picture).not_to_have_attribute("href", before)
         page.get_by_role("button", name="Coronal").click()
         expect(name).to_contain_text("of 20")
+        expect(page.locator("#compass")).to_have_text("SLIR")
         page.get_by_label("Slice", exact=True).fill("0")
         expect(name).to_have_text("Slice 1 of 20")
         assert page.url.endswith("#image=0&plane=1&slice=1")
@@ -168,7 +186,7 @@ def test_a_volume_is_walked_through_windowed_and_edited_in_another_plane(browser
         page.mouse.wheel(0, 100)
         expect(name).to_have_text("Slice 2 of 20")
         drag(page, square(1, 0, 9, 9))
-        page.keyboard.press("ArrowDown")
+        page.keyboard.press("ArrowUp")
         expect(name).to_have_text("Slice 3 of 20")
         page.keyboard.press("Control+z")
         expect(name).to_have_text("Slice 2 of 20")

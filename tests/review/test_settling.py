@@ -35,7 +35,7 @@ def decided(study, tmp_path):
 def test_the_audits_worst_case_comes_first_with_its_reason(client):
     index, _, reason = max(client.get("/api/state").json()["ranks"], key=lambda rank: rank[1])
     assert (index, reason[:22]) == (3, "cat: on another object")
-    assert client.details(3)["reasons"][0].startswith("⚠ cat, disc: on another object")
+    assert client.details(3)["reasons"][0]["text"].startswith("⚠ cat, disc: on another object")
 
 
 def test_it_never_loads_torch(study, tmp_path):

@@ -75,4 +75,7 @@ def _announce(session: "Session", address: str) -> None:
     folder = session.store.folder
     terminal.say(f"Reviewing {counted(len(session.images.names), 'image')} at {address}")
     terminal.say(f"Choices are saved in {folder} as you make them. Ctrl-C stops the page.")
-    terminal.say("fuse and train take that folder with --decisions.")
+    if session.model:
+        terminal.say("The page's download is a data set of the accepted masks, which train and personalize read.")
+    else:
+        terminal.say("fuse and train take that folder with --decisions.")

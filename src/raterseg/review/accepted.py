@@ -73,9 +73,7 @@ def _write_image(
     about = {"group": case and case.group, "origin": None, "output": (verdict.variant or CONSENSUS) * is_an_output}
     image = _image_columns(folder, session.images, index)
     return [
-        image | {"mask": file.relative_to(folder).as_posix(), "structure": structure}
-        | about
-        | verdict.columns()
+        image | {"mask": file.relative_to(folder).as_posix(), "structure": structure} | about | verdict.columns()
         for structure, file in files.items()
     ]
 

@@ -6,14 +6,15 @@ from typing import Any
 from raterseg.audit.results import RankedMask
 from raterseg.data.settled import SettledMasks
 from raterseg.review.candidates import BLANK, DRAFT, SAVED, Candidates, NotFoundError
-from raterseg.review.disputes import first_position
+from raterseg.review.disputes import worst_position
 from raterseg.review.outlines import focus
 from raterseg.review.pictures import channels, doubt
-from raterseg.review.planes import NAMES, Plane, planes_of, reduced
+from raterseg.review.planes import NAMES, SIDES, Plane, planes_of, reduced
 from raterseg.review.ranking import furthest
 
 _AIR = -500
 """Only Hounsfield units go this far below zero."""
+_UNFAMILIAR = "⚠ This image is unlike those that the model was trained on, so its contours may be far off."
 _FUSED = {
     "majority": "What more than half of the raters marked",
     "staple": "The raters' masks, each weighted by how well it agrees with the rest",
@@ -27,15 +28,16 @@ def details(candidates: Candidates, audited: Sequence[RankedMask], is_unaccepted
     planes, ways = planes_of(opened.image.grid), channels(opened)
     plane = planes[model.plane if model else opened.image.grid.plane]
     accepted = _accepted_key(candidates)
+    suspected = candidates.names.index(audited[0].structure) if audited else None
     return {
         "pixels": opened.pixels,
         "revision": revision(candidates),
         "planes": [
-            {"name": name, "slices": other.slices, "width": other.size[0], "height": other.size[1]}
-            for name, other in zip(NAMES, planes, strict=False)
+            {"name": name, "sides": sides, "slices": other.slices, "width": other.size[0], "height": other.size[1]}
+            for name, sides, other in zip(NAMES, SIDES, planes, strict=False)
         ],
         "plane": plane.number,
-        "position": first_position(candidates, plane, audited[0].structure if audited else None),
+        "position": worst_position(candidates, plane, suspected),
         "channels": ways,
         "is_ct": any(way["range"][0] < _AIR for way in ways),
         "sources": list(_sources(candidates, audited, accepted == SAVED)),
@@ -52,11 +54,14 @@ def revision(candidates: Candidates) -> str:
     return f"{candidates.draft.revision} {sorted(candidates.excluded)} {saved}"
 
 
-def outlines(candidates: Candidates, plane: Plane, index: int, keys: list[str], uncertainty: bool) -> dict[str, Any]:
+def outlines(
+    candidates: Candidates, plane: Plane, index: int, keys: list[str], hidden: list[int], uncertainty: bool
+) -> dict[str, Any]:
+    """The `hidden` structures are traced too, but left out of the focus."""
     traced = {key: candidates.get(key).outlines(plane, index) for key in keys}
     return {
         "outlines": {key: {structure: line.path for structure, line in lines.items()} for key, lines in traced.items()},
-        "focus": focus([line for lines in traced.values() for line in lines.values()], plane),
+        "focus": focus([line for lines in traced.values() for k, line in lines.items() if k not in hidden], plane),
         "uncertainty": _uncertainty(candidates, plane, index) if uncertainty and candidates.images.model else None,
     }
 
@@ -115,13 +120,17 @@ def _raters(candidates: Candidates, suspicious: set[Any]) -> Iterator[dict[str, 
         }
 
 
-def _reasons(candidates: Candidates, audited: Sequence[RankedMask]) -> Iterator[str]:
+def _reasons(candidates: Candidates, audited: Sequence[RankedMask]) -> Iterator[dict[str, Any]]:
+    """Each with the structure that it is about."""
+    if candidates.images.model and candidates.opened.predicted.is_unfamiliar:
+        yield {"text": _UNFAMILIAR, "structure": None}
     annotations = candidates.case.annotations if candidates.case else ()
     labels = {annotations[index]: opinion.label for opinion in candidates.opinions for index in opinion.masks}
 
-    def subject(mask: RankedMask) -> str:
-        return labels[mask.annotation] + (f", {mask.structure}" if len(candidates.names) > 1 else "")
+    def reason(before: str, mask: RankedMask, after: str) -> dict[str, Any]:
+        subject = labels[mask.annotation] + (f", {mask.structure}" if len(candidates.names) > 1 else "")
+        return {"text": before + subject + after, "structure": candidates.names.index(mask.structure)}
 
-    yield from (f"⚠ {subject(mask)}: {mask.reason}." for mask in audited if mask.kind)
+    yield from (reason("⚠ ", mask, f": {mask.reason}.") for mask in audited if mask.kind)
     if (worst := furthest(audited)) and not audited[0].kind:
-        yield f"No mask is suspicious. Furthest from the others: {subject(worst)}, with a Dice of {worst.dice:.2f}."
+        yield reason("No mask is suspicious. Furthest from the others: ", worst, f", with a Dice of {worst.dice:.2f}.")

@@ -14,20 +14,23 @@ def disputed_areas(candidates: Candidates, plane: Plane, hidden: list[int]) -> A
     return sum((plane.areas(mask) for mask in disputed), np.zeros(plane.slices, int))
 
 
-def first_position(candidates: Candidates, plane: Plane, structure: str | None) -> list[int]:
-    """A slice of each plane. That of `plane` is the most disputed, or the fullest, and the others cross there."""
+def worst_position(candidates: Candidates, plane: Plane, structure: int | None) -> list[int]:
+    """A slice of each plane. That of `plane` is the most disputed, or the fullest, and the others cross there.
+
+    Without a `structure`, all of them count.
+    """
     planes = planes_of(plane.grid)
     if len(planes) == 1:
         return [0]
     disputes = _disputes(candidates)
-    wanted = [pair for number, pair in disputes.items() if candidates.names[number] == structure]
-    pairs = wanted or list(disputes.values())
+    pairs = [pair for number, pair in disputes.items() if structure in (None, number)]
     masks = [mask for mask, _ in pairs if mask.values.size] or [mask for _, mask in pairs if mask.values.size]
     if not masks:
         return [other.slices // 2 for other in planes]
     index = int(np.argmax(sum(plane.areas(mask) for mask in masks)))
     points = np.argwhere(max((plane.cut(mask, index) for mask in masks), key=np.count_nonzero))
-    position = np.median(points, axis=0).astype(int).tolist()
+    # A point of the mask itself: the middle of a pair of organs, or of a rim, lies in neither.
+    position: list[int] = points[np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()].tolist()
     position.insert(plane.number, index)
     return position
 

@@ -67,7 +67,9 @@ class Draft:
         flips = {k: _flipped([m[k] for m in (before, masks) if k in m], self._shape) for k in {*before, *masks}}
         self._add(Step("change", self._packed(flips), tuple(self._names[k] for k in sorted(masks)), origins, edited))
 
-    def edit(self, flips: Mapping[int, Crop], taken: tuple[Origin, ...] = (), at: tuple[int, int] | None = None) -> None:
+    def edit(
+        self, flips: Mapping[int, Crop], taken: tuple[Origin, ...] = (), at: tuple[int, int] | None = None
+    ) -> None:
         """One that changes nothing is no step."""
         assert self.last
         if any(mask.values.any() or structure not in self.masks for structure, mask in flips.items()):

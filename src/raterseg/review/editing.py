@@ -35,7 +35,9 @@ def draw(candidates: Candidates, key: str, structure: int, stroke: Stroke, plane
     where, draft = stroke.pixels(plane, index), _started(candidates, key)
     if where.values.size:
         wanted = Crop(where.values & stroke.adds, where.box, where.shape)
-        draft.edit(changes(draft.masks, candidates.images.structures, structure, wanted, where), at=(plane.number, index))
+        draft.edit(
+            changes(draft.masks, candidates.images.structures, structure, wanted, where), at=(plane.number, index)
+        )
 
 
 def take(candidates: Candidates, key: str, structure: int, other: str) -> None:

@@ -9,6 +9,8 @@ from raterseg.data.crops import Box, Crop
 from raterseg.io.grids import Grid
 
 NAMES = ("Axial", "Coronal", "Sagittal")
+SIDES = ("ALPR", "SLIR", "SPIA")
+"""Of the patient, at each plane's top, right, bottom and left."""
 LONGEST_SIDE = 1280
 """Of a picture that is sent to the page."""
 

@@ -72,6 +72,10 @@ class Predicted:
         return self._prediction.is_empty
 
     @property
+    def is_unfamiliar(self) -> bool:
+        return False
+
+    @property
     def most_disputed_slice(self) -> int:
         return self._prediction.most_disputed_slice
 

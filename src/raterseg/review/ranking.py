@@ -27,6 +27,7 @@ class Rank:
     score: float | None
     """None if the image cannot be read."""
     is_empty: bool = False
+    is_unfamiliar: bool = False
     reason: str = ""
 
 
@@ -82,7 +83,7 @@ class Ranking:
                 return
             self.ranks.append(rank := self._predicted_rank(index))
             with suppress(RatersegError):  # the file only saves time
-                append_line(file, "\n" + json.dumps([*key, [rank.score, rank.is_empty]]))
+                append_line(file, "\n" + json.dumps([*key, [rank.score, rank.is_empty, rank.is_unfamiliar]]))
 
     def _audited_rank(self, index: int) -> Rank:
         if not (masks := self.audited.get(index)):
@@ -98,7 +99,7 @@ class Ranking:
         except (RatersegError, MemoryError, RuntimeError) as error:
             warn(f"{self._images.names[index]} is left unranked: {brief(error)}")
             return Rank(index, None, True)
-        return Rank(index, round(predicted.disagreement, 4), predicted.is_empty)
+        return Rank(index, round(predicted.disagreement, 4), predicted.is_empty, predicted.is_unfamiliar)
 
 
 def furthest(masks: Sequence[RankedMask]) -> RankedMask | None:

@@ -30,7 +30,7 @@ class Styles:
             if (asked and not more) or len(ranks) < min(_RANKED_BEFORE_ASKING, len(self._images.names)):
                 return
             # Where the consensus finds nothing, variants differ on whether there is anything, not on how to draw it.
-            ranks = sorted(ranks, key=lambda rank: (rank.is_empty, -(rank.score or 0), rank.index))
+            ranks = sorted(ranks, key=lambda rank: (rank.is_unfamiliar, rank.is_empty, -(rank.score or 0), rank.index))
             names = [self._images.names[rank.index] for rank in ranks if rank.score is not None]
             questions = (*asked, *[name for name in names if name not in asked][:_QUESTIONS])
             (self._step if asked else self._store.keep)(questions=questions)

@@ -4,7 +4,7 @@ import { writeAddress } from "./address.js";
 import { NoAnswer, action, request, showProblem } from "./api.js";
 import { Choice, DRAFT } from "./choice.js";
 import { Display } from "./display.js";
-import { byId, element, rebuild } from "./dom.js";
+import { byId, rebuild } from "./dom.js";
 import { Editor } from "./editor.js";
 import { Hover } from "./hover.js";
 import { Layers } from "./layers.js";
@@ -13,6 +13,7 @@ import { coalesced } from "./pacing.js";
 import { Pens } from "./pens.js";
 import { Planes } from "./planes.js";
 import { Scene } from "./scene.js";
+import { Structures } from "./structures.js";
 import { Verdict } from "./verdict.js";
 import { Viewer } from "./viewer.js";
 
@@ -35,6 +36,7 @@ export class Browse {
     this.scene = new Scene(this.viewer, this.choice, pens);
     this.planes = new Planes(this.scene, show);
     this.layers = new Layers(review, this.choice, pens, { onChange: show, onExclude: (...given) => this.verdict.exclude(...given) });
+    this.structures = new Structures(review.structures, this.choice, { onChange: show, onLookAt: (structure) => this.lookAt(structure) });
     this.editor = new Editor(review, this.scene, this.choice, {
       onChange: show,
       onBusy: () => this.drawControls(),
@@ -124,18 +126,18 @@ export class Browse {
     const isEdited = !isNew && details.draft && details.draft.revision !== before.draft?.revision;
     this.details = details;
     this.choice.sources = details.sources;
-    for (const source of details.sources) this.scene.pens.colour(source); // in the panel's order
+    this.scene.pens.open(details.sources);
     if (isEdited) this.choice.choose(DRAFT);
     else if (isNew || (details.chosen && details.chosen !== before.chosen) || !this.choice.source) this.choice.open(details, isNew);
     if (isNew || Number.isInteger(this.asked.slice)) this.planes.open(details, this.asked.index === index ? this.asked : {});
     this.asked = {};
     this.display.open(details);
-    rebuild(byId("reasons"), [index, details.reasons], () => details.reasons.map((reason) => element("li", {}, reason)));
+    this.structures.drawReasons(details.reasons);
   }
 
   view({ index, pixels, revision }) {
     const { planes, choice } = this;
-    const what = { wanted: choice.wanted(), chosen: choice.fullKey, uncertainty: byId("uncertainty").checked };
+    const what = { wanted: choice.wanted(), chosen: choice.fullKey, hidden: [...choice.hiddenStructures], uncertainty: byId("uncertainty").checked };
     return { index, pixels, revision, plane: planes.plane, slice: planes.slice, display: this.display.parameters(), ...what };
   }
 
@@ -152,6 +154,7 @@ export class Browse {
     if (this.tap) this.hover.show(this.tap);
     this.tap = null;
     byId("failure").hidden = true;
+    byId("doubt-legend").hidden = !view.doubt;
     byId("viewer").classList.remove("waiting");
     byId("viewer").dataset.image = this.review.images[view.index];
     if (this.list.visited.size && !byId("browse").hidden) writeAddress(this.review.images[view.index], this.planes.isVolume && view);
@@ -183,6 +186,7 @@ export class Browse {
 
   drawControls() {
     this.layers.draw();
+    this.structures.draw();
     this.display.draw();
     this.verdict.draw();
     this.editor.drawControls(this.details, (source) => this.layers.fullLabel(source));
@@ -194,6 +198,15 @@ export class Browse {
     if (!view) return;
     this.viewer.look(contours ? view.focus : view.box);
     return this.planes.draw(view, contours);
+  }
+
+  // Goes to where the contours of a structure differ most, and makes it the one to edit.
+  async lookAt(structure) {
+    const index = this.list.current;
+    byId("structure").value = structure;
+    await this.planes.aimAtWorst(index, structure);
+    await this.show();
+    if (index === this.list.current) await this.follow(true);
   }
 
   onLook() {

@@ -64,6 +64,10 @@ export class Choice {
     this.isRevealed = false;
   }
 
+  hideStructures(structures) {
+    Object.assign(this, { hiddenStructures: new Set(structures), isRevealed: false, isBare: false });
+  }
+
   // Whether all that Accept would save is on show.
   get isInFullView() {
     return Boolean(this.source) && !this.isBare && (this.isRevealed || (this.isShown(this.source) && !this.hiddenStructures.size));

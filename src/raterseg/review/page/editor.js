@@ -89,6 +89,8 @@ export class Editor {
   begin(event) {
     const view = this.listener.settledView();
     if (!view) return;
+    // Nothing is edited unseen: this press only brings the contour back.
+    if (this.choice.source && !this.isEditedOnShow) return action(() => this.use(this.name))();
     const { shape, adds } = TOOLS[this.name];
     const isFlipped = Boolean(event.buttons & PEN_ERASER) || event.altKey;
     const [{ plane, slice }, { structure }] = [view, this];

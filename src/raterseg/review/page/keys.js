@@ -26,7 +26,7 @@ export function browseKey(browse, event) {
   const { planes, viewer, editor } = browse;
   const [across, down] = ARROWS[key] ?? [];
   if (key in ARROWS && event.shiftKey) return () => viewer.pan(across / 8, down / 8);
-  if (down && planes.isVolume) return () => planes.toSlice(planes.slice + down);
+  if (down && planes.isVolume) return () => planes.toSlice(planes.slice - down);
   if (key in ARROWS) return () => browse.step(across + down);
   if (key in CONTROLS) return once(click(CONTROLS[key]));
   if (/^[c1-9]$/.test(key)) return once(() => browse.layers.toggleNumber(Number(key) || 0));
@@ -38,6 +38,7 @@ export function browseKey(browse, event) {
     "]": () => editor.resize(BRUSH_STEP),
     "/": () => byId("search").focus(),
     p: once(() => planes.isVolume && planes.toPlane((planes.plane + 1) % planes.planes.length)),
+    n: once(() => browse.layers.chooseNext(event.shiftKey ? -1 : 1)),
     s: once(() => editor.nextStructure()),
   }[key];
 }

@@ -1,15 +1,15 @@
-// The panel of contours and structures: a box shows or hides, and a name chooses.
+// The panel of contours: a box shows or hides, and a name chooses.
 
 import { action } from "./api.js";
 import { byId, element, rebuild } from "./dom.js";
 import { shorten } from "./names.js";
-import { dashesOf, swatch } from "./pens.js";
+import { swatch } from "./pens.js";
 
 const PANELS = { model: "outputs", rater: "raters", fusion: "fusions", blank: "fusions", draft: "yours", saved: "yours" };
 const OPTION_LETTERS = 22;
 
 export class Layers {
-  // `listener` has onChange() and onExclude(masks, excluded).
+  // `listener` has onChange() and onExclude(event, masks, excluded).
   constructor(review, choice, pens, listener) {
     Object.assign(this, { review, choice, pens, listener });
     const change = (work) => action(() => {
@@ -25,11 +25,6 @@ export class Layers {
       choice.choose(choice.key);
       choice.looseness = byId("looseness").valueAsNumber;
     });
-    byId("structures-part").hidden = review.structures.length < 2;
-    byId("structures").append(...review.structures.map((name, structure) => {
-      const box = element("input", { type: "checkbox", checked: true, onchange: change(() => choice.toggleStructure(structure)) });
-      return element("label", {}, box, swatch({ dashes: dashesOf(structure) }), element("span", {}, name));
-    }));
   }
 
   // The sources that the number keys show and hide, from 0.
@@ -43,12 +38,17 @@ export class Layers {
     return source && this.change(() => this.choice.toggle(source))();
   }
 
+  chooseNext(step) {
+    const { sources, source } = this.choice;
+    return source && this.change(() => this.choice.choose(sources.at((sources.indexOf(source) + step) % sources.length).key))();
+  }
+
   draw() {
     const { choice } = this;
     for (const id of new Set(Object.values(PANELS))) {
       const isListed = (source) => !["rater", "fusion"].includes(source.kind) || choice.showsRaters || source.key === choice.key;
       const sources = choice.sources.filter((source) => PANELS[source.kind] === id && isListed(source));
-      const content = sources.map((source) => [source.key, source.label, source.masks?.map(({ structure }) => structure)]);
+      const content = sources.map((source) => [source.key, source.label, this.pens.of(source), source.masks?.map(({ structure }) => structure)]);
       rebuild(byId(id), content, () => sources.map((source) => this.row(source)));
       sources.forEach((source, place) => this.update(byId(id).children[place], source));
       byId(`${id}-part`).hidden = !choice.sources.some(({ kind }) => PANELS[kind] === id);
@@ -77,7 +77,7 @@ export class Layers {
     const row = element("div", { className: "source" }, box, name);
     if (source.kind === "rater") {
       const onclick = (event) => this.listener.onExclude(event, this.excludable(now()), !this.isExcluded(now()));
-      row.append(element("button", { className: "exclude", onclick }));
+      row.append(element("button", { className: "minor exclude", onclick }));
     }
     if (number >= 0 && number < 10) row.append(element("kbd", {}, number ? String(number) : "C"));
     row.dataset.key = key;

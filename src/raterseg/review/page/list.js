@@ -24,8 +24,8 @@ function sign(mark, flagged) {
 
 export class ImageList {
   constructor(review, onChoose) {
-    Object.assign(this, { review, onChoose, scores: new Map(), reasons: new Map(), current: 0, highest: 0.01 });
-    this.rowHeight = review.method ? 34 : 46;
+    Object.assign(this, { review, onChoose, scores: new Map(), reasons: new Map(), unfamiliar: new Set(), current: 0, highest: 0.01 });
+    this.rowHeight = review.method ? 38 : 46;
     this.order = review.images.map((_, index) => index);
     this.labels = shorten(review.images, LETTERS);
     this.visited = new Set();
@@ -39,10 +39,8 @@ export class ImageList {
         this.draw();
       });
     }
-    byId("search").addEventListener("keydown", ({ key, target }) => {
-      if (key !== "Enter" || !this.shown().length) return;
-      onChoose(this.shown()[0]);
-      target.blur();
+    byId("search").addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && this.shown().length) this.pick(this.shown()[0], event);
     });
     new ResizeObserver(() => this.draw()).observe(byId("list"));
   }
@@ -50,15 +48,17 @@ export class ImageList {
   // What the person has been through keeps its place, so that new ranks never make them skip or repeat an image.
   // So does the image after it, which is loaded ahead. An audit's ranks come all at once, and order everything.
   addRanks(ranks) {
-    for (const [index, score, reason] of ranks) {
+    for (const [index, score, reason, isUnfamiliar] of ranks) {
+      this.unfamiliar[isUnfamiliar ? "add" : "delete"](index);
       this.scores.set(index, score);
-      this.reasons.set(index, reason);
+      this.reasons.set(index, isUnfamiliar ? "⚠ unfamiliar to the model" : reason);
       this.highest = Math.max(this.highest, score);
     }
     const isWhole = ranks.length === this.order.length;
     const stays = (index) => !isWhole && (this.visited.has(index) || (this.visited.size && index === this.loadedAhead));
     const score = (index) => this.scores.get(index) ?? -1;
-    const rest = this.order.filter((index) => !stays(index)).sort((a, b) => score(b) - score(a) || a - b).values();
+    const worstFirst = (a, b) => this.unfamiliar.has(b) - this.unfamiliar.has(a) || score(b) - score(a) || a - b;
+    const rest = this.order.filter((index) => !stays(index)).sort(worstFirst).values();
     this.order = this.order.map((index) => (stays(index) ? index : rest.next().value));
     this.draw();
   }
@@ -107,6 +107,14 @@ export class ImageList {
     byId("next").disabled = this.neighbour(1) === undefined;
   }
 
+  // The keys are the image's again, and on a narrow screen the image comes back into view.
+  pick(index, event) {
+    event.preventDefault();
+    document.activeElement.blur();
+    scrollTo({ top: 0 });
+    this.onChoose(index);
+  }
+
   row(index, place) {
     const [name, score, reason] = [this.review.images[index], this.scores.get(index), this.reasons.get(index)];
     const [symbol, className, title] = sign(this.review.marks[index], this.review.words.flagged);
@@ -119,10 +127,10 @@ export class ImageList {
       element("span", {}, this.labels[index]),
       bar,
       element("small", {}, score === null ? "error" : (score?.toFixed(this.review.method ? 2 : 1) ?? "…")),
-      ...(reason ? [element("em", {}, reason)] : []),
+      ...(reason ? [element("em", { className: this.unfamiliar.has(index) ? "unfamiliar" : "" }, reason)] : []),
     );
     // Not on click: a redraw between the press and the release would lose it.
-    row.addEventListener("mousedown", () => this.onChoose(index));
+    row.addEventListener("mousedown", (event) => event.button || this.pick(index, event));
     Object.assign(row.style, { top: `${place * this.rowHeight}px`, height: `${this.rowHeight}px` });
     return row;
   }

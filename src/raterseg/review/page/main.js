@@ -19,6 +19,7 @@ class Page {
   constructor(review) {
     const mode = review.method ? "model" : "data";
     this.review = Object.assign(review, { marks: {}, words: WORDS[mode] });
+    document.body.dataset.mode = mode;
     for (const part of document.querySelectorAll("[data-only]")) part.hidden = part.dataset.only !== mode;
     byId("filter").querySelector("[value=flagged]").textContent = review.method ? "Flagged" : "Second opinion";
     byId("command").textContent = review.command;
@@ -69,6 +70,8 @@ class Page {
     const work = byId("style").hidden ? browseKey(this.browse, event) : styleKey(event);
     if (!work) return;
     event.preventDefault();
+    // A shortcut ends the use of a drop-down or slider, so that ← after A goes back, and does not change the filter.
+    if (event.target.matches("select, input[type=range]")) event.target.blur();
     this.browse.stay();
     action(work)();
   }

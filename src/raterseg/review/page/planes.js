@@ -30,7 +30,7 @@ export class Planes {
       this.plane = asked.plane;
       this.position[this.plane] = clamp(asked.slice, 0, planes[this.plane].slices - 1);
     }
-    byId("slices").hidden = byId("sides").hidden = !this.isVolume;
+    byId("slices").hidden = byId("sides").hidden = byId("compass").hidden = !this.isVolume;
   }
 
   toSlice(slice) {
@@ -55,6 +55,13 @@ export class Planes {
     this.position[plane] = slice;
   }
 
+  async aimAtWorst(index, structure) {
+    const { planes, plane } = this;
+    if (!this.isVolume) return;
+    const { position } = await request(`images/${index}/worst?${query({ plane, structure })}`);
+    if (planes === this.planes) this.position = position;
+  }
+
   toPlane(plane) {
     this.plane = this.preferred = plane;
     return this.onChange();
@@ -74,13 +81,14 @@ export class Planes {
   // After the main view, which does not wait for it.
   async draw(view, isClose) {
     if (!this.isVolume) return;
-    const [turn, { slices }] = [++this.turn, this.planes[view.plane]];
+    const [turn, { slices, sides: letters }] = [++this.turn, this.planes[view.plane]];
     Object.assign(byId("slice"), { max: slices - 1, value: this.slice });
     byId("slice-name").textContent = `Slice ${view.slice + 1} of ${slices}`;
     byId("plane").value = view.plane;
+    rebuild(byId("compass"), letters, () => [...letters].map((letter) => element("span", {}, letter)));
     const others = [...this.planes.keys()].filter((plane) => plane !== view.plane);
     const [{ disputed }, ...sides] = await Promise.all([
-      request(`images/${view.index}/disputed?${query({ plane: view.plane, hidden: [...this.scene.choice.hiddenStructures] })}`),
+      request(`images/${view.index}/disputed?${query({ plane: view.plane, hidden: view.hidden })}`),
       ...others.map((plane) => Scene.fetch({ ...view, plane, slice: this.position[plane], uncertainty: false })),
     ]);
     if (turn !== this.turn) return;

@@ -13,13 +13,13 @@ export class Scene {
     this.probe = document.createElement("canvas").getContext("2d");
   }
 
-  // A `view` has index, pixels, plane, slice, display, wanted and uncertainty.
+  // A `view` has index, pixels, plane, slice, display, wanted, hidden and uncertainty.
   static async fetch(view) {
-    const { index, pixels, plane, slice, display, wanted, uncertainty } = view;
+    const { index, pixels, plane, slice, display, wanted, hidden, uncertainty } = view;
     const source = wanted.map(([key]) => key);
     const [shown, traced] = await Promise.all([
       fetchPicture(index, pixels, { plane, slice, ...display }),
-      request(`images/${index}/outlines?${query({ plane, slice, source, uncertainty })}`),
+      request(`images/${index}/outlines?${query({ plane, slice, source, hidden, uncertainty })}`),
     ]);
     return { ...view, ...shown, ...traced, doubt: traced.uncertainty };
   }

@@ -15,7 +15,7 @@ from raterseg.review.accepted import write_accepted
 from raterseg.review.candidates import NotFoundError
 from raterseg.review.deciding import marks
 from raterseg.review.details import details, outlines
-from raterseg.review.disputes import disputed_areas
+from raterseg.review.disputes import disputed_areas, worst_position
 from raterseg.review.images import Opened
 from raterseg.review.pictures import picture
 from raterseg.review.planes import Plane, planes_of
@@ -23,6 +23,7 @@ from raterseg.review.routes.scripts import overview
 from raterseg.review.session import Session
 
 Slice = Annotated[int, Query(alias="slice")]
+Hidden = Annotated[list[int] | None, Query()]
 Coordinate = Annotated[int, Field(ge=-(10**7), le=10**7)]
 
 
@@ -68,18 +69,26 @@ def add_routes(app: FastAPI, session: Session) -> None:
         plane: int = 0,
         at: Slice = 0,
         source: Annotated[list[str] | None, Query(max_length=1000)] = None,
+        hidden: Hidden = None,
         uncertainty: bool = False,
     ) -> Response:
         with in_front():
             found = session.candidates(index)
-            return JSONResponse(outlines(found, find_plane(found.opened, plane, at), at, source or [], uncertainty))
+            shown = find_plane(found.opened, plane, at)
+            return JSONResponse(outlines(found, shown, at, source or [], hidden or [], uncertainty))
 
     @app.get("/api/images/{index}/disputed")
-    def disputed(index: int, plane: int = 0, hidden: Annotated[list[int] | None, Query()] = None) -> Response:
+    def disputed(index: int, plane: int = 0, hidden: Hidden = None) -> Response:
         with in_front():
             found = session.candidates(index)
             areas = disputed_areas(found, find_plane(found.opened, plane, 0), hidden or [])
             return JSONResponse({"disputed": areas.tolist()})
+
+    @app.get("/api/images/{index}/worst")
+    def worst(index: int, structure: int, plane: int = 0) -> Response:
+        with in_front():
+            found = session.candidates(index)
+            return JSONResponse({"position": worst_position(found, find_plane(found.opened, plane, 0), structure)})
 
     @app.get("/api/accepted.zip")
     def download() -> Response:
@@ -112,7 +121,7 @@ def _state(session: Session, ranked: int, known: str) -> dict[str, Any]:
     return {
         "id": session.id,
         "run": session.run,
-        "ranks": [[rank.index, rank.score, rank.reason] for rank in session.ranking.ranks[ranked:]],
+        "ranks": [[rank.index, rank.score, rank.reason, rank.is_unfamiliar] for rank in session.ranking.ranks[ranked:]],
         "revision": revision,
         "changes": None if revision == known else changes,
     }
