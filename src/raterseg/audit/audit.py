@@ -71,7 +71,7 @@ def audit_dataset(
         dataset,
         reference,
         tuple(columns),
-        tuple(sorted(found, key=lambda finding: finding.minor)),
+        tuple(sorted(found, key=findings.importance)),
         structures,
         tuple(ranking),
         tuple(examples(dataset, ranking, measurements, reference)),

@@ -29,6 +29,11 @@ _KINDS = {
 Structures = Mapping[str, StructureAudit]
 
 
+def importance(finding: Finding) -> tuple[bool, bool]:
+    """A key to sort by: the main findings, then the minor ones, and last those that only repeat a table's row."""
+    return finding.minor, finding.minor and finding.kind in ("agreement", "empty", "measurement")
+
+
 def agreement_findings(structures: Structures) -> Iterator[Finding]:
     is_minor = len(structures) > _MOST_ALIKE
     if is_minor:
