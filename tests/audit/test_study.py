@@ -187,7 +187,7 @@ def test_a_conflict_of_two_masks_is_flagged_without_a_yardstick():
     result = audit([{"a": disc(12, (30, 24), SHAPE), "b": disc(12, (30, 36), SHAPE)}])
     assert [(mask.kind, round(mask.dice, 1)) for mask in result.suspicious] == [("conflict", 0.4)] * 2
     assert len(result.examples) == 1
-    assert texts(result, "redo") == ["Masks for each rater to check or redo: a 1 of 1, b 1 of 1."]
+    assert texts(result, "redo") == ["Masks for each rater to check or redo: a (1 of 1), b (1 of 1)."]
 
 
 def test_a_habit_is_neither_a_conflict_nor_a_mask_to_look_at():

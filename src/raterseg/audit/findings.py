@@ -123,7 +123,7 @@ def suspect_findings(ranking: Sequence[RankedMask], redo: Mapping[str, int]) -> 
     text = f"Worth a second look: {kinds.total():,} of {counted(len(ranking), 'mask')} ({listing})."
     yield Finding("suspicious", f"{text} Start with {ranking[0].annotation.name}.")
     drawn = Counter(mask.annotation.rater for mask in ranking)
-    if counts := [f"{rater} {count:,} of {drawn[rater]:,}" for rater, count in Counter(redo).most_common() if count]:
+    if counts := [f"{rater} ({count:,} of {drawn[rater]:,})" for rater, count in Counter(redo).most_common() if count]:
         spared = [rater for rater, count in redo.items() if not count]
         none = f"; none for {some(spared, 6)}" if spared else ""
         yield Finding("redo", f"Masks for each rater to check or redo: {some(counts, 12)}{none}.")

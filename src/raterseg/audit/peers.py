@@ -96,7 +96,8 @@ def median(values: Floats) -> float:
 
 def _area_habits(log_areas: Floats, masks: Array) -> Floats:
     """The effect of each mask's rater on the log area, fitted in turn with the effect of each image."""
-    cases, is_drawn, habits = masks["case"], ~np.isnan(log_areas), np.zeros(len(masks))
+    cases, is_drawn = masks["case"], ~np.isnan(log_areas)
+    habits: Floats = np.zeros(len(masks))
     drawn = np.bincount(cases, is_drawn)
     for _ in range(_HABIT_ROUNDS):
         sizes = np.bincount(cases, np.where(is_drawn, log_areas - habits, 0)) / np.where(drawn > 1, drawn, np.nan)

@@ -135,7 +135,7 @@ def bounding_box(mask: Mask) -> tuple[slice, ...]:
     box: list[slice] = []
     for axis in range(mask.ndim):
         others = tuple(other for other in range(mask.ndim) if other != axis)
-        [used] = mask[tuple(box)].any(axis=others).nonzero()
+        [used] = np.nonzero(mask[tuple(box)].any(axis=others))
         if not len(used):
             return (slice(0, 0),) * mask.ndim
         box.append(slice(used[0], used[-1] + 1))
