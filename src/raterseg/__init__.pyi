@@ -5,6 +5,7 @@ from .audit.audit import audit_dataset as audit_dataset
 from .audit.results import Audit as Audit
 from .comparison.compare import compare as compare
 from .comparison.results import Comparison as Comparison
+from .comparison.splits import export_splits as export_splits
 from .data.dataset import Dataset as Dataset
 from .data.items import AnnotatedImage as AnnotatedImage
 from .data.load import dataset_from_arrays as dataset_from_arrays

@@ -7,8 +7,8 @@ from scipy import stats
 
 import raterseg
 from raterseg.comparison import compare as comparing
-from raterseg.comparison.folds import shared_splits
 from raterseg.comparison.scores import RunScores
+from raterseg.comparison.splits import shared_splits
 from raterseg.comparison.summary import method_scores
 from raterseg.report.markdown import markdown
 from raterseg.report.table import Table

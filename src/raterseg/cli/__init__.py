@@ -32,6 +32,7 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     compare.compare,
+    compare.splits,
     train.personalize,
     review.review,
     predict.export,

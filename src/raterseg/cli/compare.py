@@ -1,4 +1,4 @@
-"""`compare`."""
+"""`raterseg compare` and `raterseg splits`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,9 +8,12 @@ from typer import Option
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.errors import listed
+from raterseg.cli.evaluate import label_values
+from raterseg.errors import RatersegError, listed
 from raterseg.model.allocator import keep_freed_memory
 from raterseg.settings import SHARED, takes
+
+Folds = Annotated[int | None, Option(help="Cross-validate on the images outside the test split.")]
 
 
 @takes(SHARED, arg.as_option)
@@ -18,10 +21,19 @@ def compare(
     data: arg.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder, or one to go on in.")],
     methods: Annotated[
-        list[str], Option(metavar="LIST", help="Such as prism,tab,tab:ablation=diagonal,styleseg:styles=2. Repeatable.")
-    ],
+        list[str] | None,
+        Option(metavar="LIST", help="Such as prism,tab,tab:ablation=diagonal,styleseg:styles=2. Repeatable."),
+    ] = None,
+    predictions: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=FOLDER", help="A row for another tool's masks. Repeatable; a name again adds a seed."),
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        Option(metavar="NAME:STRUCTURE=VALUES", help="A structure's values in that row's masks. Repeatable."),
+    ] = None,
     seeds: Annotated[int, Option(min=1, help="Runs per method, or per fold.")] = 1,
-    folds: Annotated[int | None, Option(help="Cross-validate on the images outside the test split.")] = None,
+    folds: Folds = None,
     styles: Annotated[
         str | None, Option(metavar="LIST", help="Such as 2,3,4: a row for each, for the methods that discover styles.")
     ] = None,
@@ -34,6 +46,7 @@ def compare(
     by: arg.By = None,
     samples: arg.ScoredSamples = 0,
     steps: Annotated[int | None, Option(help="Optimiser steps, per member of an ensemble. By default 500.")] = None,
+    minutes: Annotated[float | None, Option(help="The time for each run, in place of equal steps.")] = None,
     *,
     device: arg.Device = "auto",
     skip_bad: arg.SkipBad = False,
@@ -45,6 +58,8 @@ def compare(
     """Train several methods alike, and tabulate their scores. Run it again to go on, or to add methods."""
     from raterseg.report import comparison_tables as tables
 
+    folders = _by_row(predictions, "=", "--predictions", "nnunet=masks/")
+    values = _by_row(labels, ":", "--labels", "nnunet:disc=1,2")
     dataset, *others = (
         arg.open_data(path, skip_bad, invert_masks, resize_masks, quiet) for path in (data, *(test_on or ()))
     )
@@ -52,7 +67,9 @@ def compare(
     result = raterseg.compare(
         dataset,
         output,
-        methods=methods,
+        methods=methods or (),
+        predictions={name: [Path(text).expanduser() for text in texts] for name, texts in folders.items()},
+        labels={name: label_values(texts) for name, texts in values.items()},
         seeds=seeds,
         folds=folds,
         styles=[part.strip() for part in (styles or "").split(",") if part.strip()],
@@ -61,6 +78,7 @@ def compare(
         by=by or (),
         samples=samples,
         steps=steps,
+        minutes=minutes,
         device=device,
         verbose=not quiet,
         **asked,
@@ -71,3 +89,37 @@ def compare(
     if result.failures:
         causes = [f"{run}: {cause}" for run, cause in result.failures.items()]
         raise listed("Some runs failed. The report has the others.", causes, "The same command tries them again.")
+
+
+def splits(
+    data: arg.Data,
+    output: arg.Output,
+    folds: Folds = None,
+    nnunet: Annotated[
+        bool, Option("--nnunet", help="Also write the images and labels as an nnU-Net data set.")
+    ] = False,
+    fusion: Annotated[str, Option(metavar="RULE", help="The rule of fuse that makes nnU-Net's labels.")] = "majority",
+    skip_bad: arg.SkipBad = False,
+    invert_masks: arg.InvertMasks = False,
+    resize_masks: arg.ResizeMasks = False,
+    quiet: arg.Quiet = False,
+) -> None:
+    """Write the splits or folds that compare uses, to train another tool on the same images."""
+    dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet)
+    path = raterseg.export_splits(dataset, output, folds=folds, nnunet=nnunet, fusion=fusion, verbose=not quiet)
+    terminal.say(f"Splits: {path}")
+    if nnunet:
+        which = (
+            f"folds 0 to {folds - 1} with --npz" if folds else "fold 0, and predict imagesTs with --save_probabilities"
+        )
+        terminal.say(f"nnU-Net data set: {output}. Train {which}.")
+
+
+def _by_row(texts: list[str] | None, separator: str, flag: str, example: str) -> dict[str, list[str]]:
+    rows: dict[str, list[str]] = {}
+    for text in texts or ():
+        name, _, rest = text.partition(separator)
+        if not (name.strip() and rest):
+            raise RatersegError(f"{flag} is '{text}'. Start it with the row's name, as in {flag} {example}")
+        rows.setdefault(name.strip(), []).append(rest)
+    return rows

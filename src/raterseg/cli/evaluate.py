@@ -1,5 +1,6 @@
 """`raterseg evaluate`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +20,15 @@ def evaluate(
         list[Path], Argument(metavar="[MODEL] DATA", help="A model, unless --predictions is given, and a data set.")
     ],
     output: arg.Output,
-    predictions: Annotated[Path | None, Option(metavar="DIR", help="Score these masks in place of a model.")] = None,
+    predictions: Annotated[
+        Path | None, Option(metavar="DIR", help="Score these masks, and their probabilities, in place of a model.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        Option(
+            metavar="STRUCTURE=VALUES", help="A structure's values in the predictions, such as disc=1,2. Repeatable."
+        ),
+    ] = None,
     split: Annotated[
         str | None,
         Option(help="train, val, test or all. By default test, or all of a data set that the model never saw."),
@@ -39,11 +48,14 @@ def evaluate(
         raise RatersegError("Give MODEL and DATA, or DATA alone with --predictions DIR.")
     if predictions and (samples or spread != 1):
         raise RatersegError("--samples and --spread need a model, so they cannot go with --predictions. Drop them.")
+    if labels and not predictions:
+        raise RatersegError("--labels describes the masks of --predictions, and a model needs none. Drop it.")
+    values = label_values(labels or ())
     check_output_folder(output)
     dataset = arg.open_data(paths[-1], skip_bad, invert_masks, resize_masks, quiet)
     if predictions:
         result = raterseg.evaluate_predictions(
-            predictions, dataset, split=split, by=by or (), tolerance=tolerance, verbose=not quiet
+            predictions, dataset, split=split, by=by or (), tolerance=tolerance, labels=values, verbose=not quiet
         )
     else:
         keep_freed_memory()
@@ -55,3 +67,14 @@ def evaluate(
     page = raterseg.write_report(result, output)
     terminal.show_evaluation(result)
     terminal.say(f"\nReport: {page}")
+
+
+def label_values(texts: Iterable[str]) -> dict[str, str]:
+    """What `--labels` gave, by structure. One that is named twice has the values of both."""
+    values: dict[str, list[str]] = {}
+    for text in texts:
+        structure, _, given = text.rpartition("=")
+        if not structure.strip():
+            raise RatersegError(f"--labels is '{text}'. Give a structure and its values, as in disc=1,2.")
+        values.setdefault(structure.strip(), []).append(given)
+    return {structure: ",".join(given) for structure, given in values.items()}

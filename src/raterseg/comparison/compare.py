@@ -1,10 +1,12 @@
 """`compare`: several methods on the same splits, encoder, input, augmentation and steps."""
 
+import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain, product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,15 +14,19 @@ from typing import Any
 from raterseg.comparison.entries import Entry, parse_entries
 from raterseg.comparison.examples import side_by_side
 from raterseg.comparison.folder import data_digest, open_folder, run_folder, short_digest
-from raterseg.comparison.folds import shared_splits
-from raterseg.comparison.results import Comparison, MethodCost
-from raterseg.comparison.scores import RunScores
-from raterseg.comparison.summary import method_scores
+from raterseg.comparison.others import open_others
+from raterseg.comparison.results import CROSS_VALIDATION, MAIN_TEST, Comparison, MethodCost, MethodScores
+from raterseg.comparison.scores import SCORES_FORMAT, RunScores
+from raterseg.comparison.splits import shared_splits, write_splits
+from raterseg.comparison.summary import paired_scores
 from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.matching import match_structures
 from raterseg.errors import RatersegError, StoppedError, argument, brief, listed, unknown
-from raterseg.evaluation.evaluate import evaluate
+from raterseg.evaluation.coding import Labels
+from raterseg.evaluation.evaluate import Predictions, evaluate, evaluate_source
+from raterseg.evaluation.model_source import ModelSource
+from raterseg.evaluation.outputs import OutputSource
 from raterseg.io.output import sole_writer
 from raterseg.methods.registry import find_method
 from raterseg.model.device import choose_device
@@ -30,7 +36,6 @@ from raterseg.settings import SHARED, Settings, takes
 from raterseg.training.train import train
 
 _DEFAULT_STEPS = 500
-_TEST_SPLIT = "test"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +50,24 @@ class _Run:
         return f"{self.entry.label}, seed {self.seed}" + ("" if self.fold is None else f", fold {self.fold + 1}")
 
 
+@dataclass(frozen=True)
+class _Scored:
+    """A run that was trained here, or one whose predictions were given."""
+
+    label: str
+    seed: int
+    fold: int | None
+    tests: dict[str, RunScores]
+
+
 @takes(SHARED)
 def compare(
     data: DataLike,
     output: str | os.PathLike[str],
     *,
-    methods: Sequence[str],
+    methods: Sequence[str] = (),
+    predictions: Mapping[str, Predictions | Sequence[Predictions]] | None = None,
+    labels: Mapping[str, Labels] | None = None,
     seeds: int = 1,
     folds: int | None = None,
     styles: Sequence[int | str] = (),
@@ -58,39 +75,111 @@ def compare(
     test_on: Sequence[DataLike] = (),
     by: Sequence[str] = (),
     samples: int = 0,
+    minutes: float | None = None,
     device: str = "auto",
     verbose: bool = True,
     **asked: Any,
 ) -> Comparison:
-    """Train and score each of `methods` in `output`, skipping the runs that are already there.
+    """Train several methods on the same splits, score them beside other tools' predictions, and test the differences.
 
-    A run that fails is listed in `.failures`, and the others go on. `write_report` makes the tables and the page.
+    Runs that are already in `output` are not done again. A run that fails is listed in `.failures`, and the others
+    go on.
+
+    Args:
+        data: The data set, or its path.
+        output: A new folder, or that of a comparison to go on with.
+        methods: The methods to train, each with any settings after colons, such as `"prism:styles=3"`.
+        predictions: Further rows, by name: a folder or a dict of arrays as `evaluate_predictions` takes them, or a
+            list of those with one for each seed.
+        labels: For a row of `predictions`, each structure's values in its masks, such as `{"other": {"cup": 2}}`.
+        seeds: The number of runs of each method, or of each method and fold.
+        folds: The number of folds for cross-validation on the images outside the test split.
+        styles: Numbers of styles. Each method that discovers styles gets a row for each.
+        reference: The row that the differences are taken from. By default the first.
+        test_on: Further data sets, on all of which each trained run is scored too.
+        by: The columns that group masks in the style tables.
+        samples: How many of each model's samples to score as well.
+        minutes: The time for each run, to compare methods at equal time in place of equal steps.
+        device: auto, cpu, cuda, cuda:N or mps.
+        verbose: Whether to show progress.
+
+    Returns:
+        The figures. `write_report` makes the page and the tables, and `to_frame` a data frame.
+
+    Example:
+        >>> import raterseg
+        >>> others = {"other": "other-tool"}
+        >>> result = raterseg.compare("study", "comparison", methods=["naive"], predictions=others, verbose=False)
+        >>> list(result.tests["test"]["foreground"])
+        ['naive', 'other']
     """
-    common = Settings(**asked)
-    if not (common.steps or common.epochs):
+    common = Settings(minutes=minutes, **asked)
+    if not (common.steps or common.epochs or common.minutes):
         common = replace(common, steps=_DEFAULT_STEPS)
     if seeds < 1 or samples < 0:
         raise RatersegError(f"{argument('seeds')} must be 1 or more, and {argument('samples')} 0 or more.")
     entries = parse_entries([methods] if isinstance(methods, str) else methods, styles, common, seeds)
-    reference = _reference(reference, entries)
+    rows = [*(entry.label for entry in entries), *(predictions or ())]
+    if not rows:
+        raise RatersegError(f"There is nothing to compare. Name some, as in {argument('methods', 'prism,mv-unet')}.")
+    if test_on and not entries:
+        raise RatersegError(
+            f"{argument('test_on')} scores the models that are trained here. Add {argument('methods')}."
+        )
+    reference = _reference(reference, rows)
     choose_device(device)
     dataset, folder = as_dataset(data, verbose), Path(output)
     columns, splits = dataset.columns(by), shared_splits(dataset, folds)
+    by_fold = dict(zip(range(folds) if folds else [None], splits, strict=True))
     further = _further_tests(dataset, test_on, verbose)
+    others = open_others(predictions or {}, labels or {}, dataset, rows[: len(entries)])
     settings = common.given() | ({"folds": folds} if folds else {})
 
     # Seed by seed, so that a comparison cut short has every method.
     runs = [
         _Run(entry, seed, fold, split, run_folder(folder, entry.trained_as, seed, fold))
-        for seed in range(max(entry.seeds for entry in entries))
-        for fold, split in zip(range(folds) if folds else [None], splits, strict=True)
+        for seed in range(max((entry.seeds for entry in entries), default=0))
+        for fold, split in by_fold.items()
         for entry in entries
         if seed < entry.seeds
     ]
     with sole_writer(folder):
         open_folder(folder, dataset, settings)
-        scored, failures = _run_all(runs, lambda run: _scores(run, further, columns, samples, device), verbose)
-    return _summarised(dataset, settings, reference, entries, scored, failures, device)
+        write_splits(folder, dataset, splits)
+        # These come first, so that a missing file shows now and not after hours of training.
+        given = list(_score_others(others, by_fold, columns, verbose))
+        trained, failures = _run_all(runs, lambda run: _scores(run, further, columns, samples, device), verbose)
+    if not trained and not given:
+        raise listed("Every run failed.", [f"{run}: {cause}" for run, cause in failures.items()])
+
+    scored = [*(_Scored(run.entry.label, run.seed, run.fold, tests) for run, tests in trained.items()), *given]
+    costs = _costs(entries, trained) | {
+        label: MethodCost(
+            len(sources) * len(splits),
+            math.nan,
+            None,
+            None,
+            tuple(source.label for source in sources),
+            any(source.is_hard for source in sources),
+        )
+        for label, sources in others.items()
+    }
+    fold, split = scored[0].fold, CROSS_VALIDATION if folds else "test"
+    shown = chain(_first_models(trained, fold, device), ((label, sources[0]) for label, sources in others.items()))
+    examples = tuple(side_by_side(by_fold[fold].subset("test"), shown))
+    tests, masks = _tests(scored, list(costs), reference), _mask_rows(scored, split)
+    return Comparison(dataset.origin, settings, reference, costs, tests, failures, masks, examples, split)
+
+
+def _score_others(
+    others: dict[str, list[OutputSource]], by_fold: dict[int | None, Dataset], by: list[str], verbose: bool
+) -> Iterator[_Scored]:
+    """Their scores are never stored, since their files may change."""
+    for label, sources in others.items():
+        console(verbose).print(printable(f"Scoring the predictions of {label}"))
+        for (seed, source), (fold, data) in product(enumerate(sources), by_fold.items()):
+            result = evaluate_source(source, data, "test", by, None, verbose)
+            yield _Scored(label, seed, fold, {MAIN_TEST: RunScores.of(result, 0)})
 
 
 def _run_all(
@@ -108,18 +197,16 @@ def _run_all(
                 str(error) if isinstance(error, RatersegError) else f"{type(error).__name__}: {brief(error)}"
             )
             console(verbose).print(printable(f"  Failed: {failures[str(run)]}"))
-    if not scored:
-        raise listed("Every run failed.", [f"{run}: {cause}" for run, cause in failures.items()])
     return scored, failures
 
 
-def _reference(asked: str | None, entries: list[Entry]) -> str:
+def _reference(asked: str | None, labels: list[str]) -> str:
     if asked is None:
-        return entries[0].label
-    for entry in entries:
-        if sorted(entry.label.split(":")) == sorted(asked.split(":")):
-            return entry.label
-    raise unknown("reference", asked, [entry.label for entry in entries])
+        return labels[0]
+    for label in labels:
+        if sorted(label.split(":")) == sorted(asked.split(":")):
+            return label
+    raise unknown("reference", asked, labels)
 
 
 def _further_tests(data: Dataset, others: Sequence[DataLike], verbose: bool) -> dict[str, Dataset]:
@@ -141,7 +228,7 @@ def _scores(run: _Run, further: dict[str, Dataset], by: list[str], samples: int,
         return trained.with_spread(run.entry.spread)
 
     scores = {}
-    for name, data in {_TEST_SPLIT: run.data, **further}.items():
+    for name, data in {MAIN_TEST: run.data, **further}.items():
         columns = [column for column in by if column in data.known_columns]
         values = [[case.describe(mask, columns) for mask in case.annotations] for case in data.cases]
         path = (
@@ -149,58 +236,53 @@ def _scores(run: _Run, further: dict[str, Dataset], by: list[str], samples: int,
         )
         if not path.is_file():
             result = evaluate(model(), data, split="test" if data is run.data else None, by=columns, samples=samples)
-            RunScores.of(result, sum(weight.numel() for weight in model().network.parameters())).write(path)
-        scores[name] = RunScores.read(path)
+            parameters = sum(weight.numel() for weight in model().network.parameters())
+            SCORES_FORMAT.write(path, RunScores.of(result, parameters), indent=None)
+        scores[name] = SCORES_FORMAT.read(path)
     return scores
 
 
-def _summarised(
-    data: Dataset,
-    settings: dict[str, Any],
-    reference: str,
-    entries: list[Entry],
-    scored: dict[_Run, dict[str, RunScores]],
-    failures: dict[str, str],
-    device: str,
-) -> Comparison:
-    by_label = {entry.label: runs for entry in entries if (runs := [run for run in scored if run.entry is entry])}
-    first = next(iter(scored))
+def _costs(entries: list[Entry], trained: dict[_Run, dict[str, RunScores]]) -> dict[str, MethodCost]:
+    costs = {}
+    for entry in entries:
+        if runs := [run for run in trained if run.entry is entry]:
+            scores = [trained[run][MAIN_TEST] for run in runs]
+            caveat = find_method(str(entry.settings.method)).caveat(runs[0].data.subset("train"))
+            costs[entry.label] = MethodCost(
+                len(runs), fmean(run.seconds for run in scores), scores[0].parameters, caveat
+            )
+    return costs
 
-    def by_seed(label: str, test: str) -> dict[int, list[RunScores]]:
-        seeds = defaultdict(list)
-        for run in by_label.get(label, ()):
-            seeds[run.seed].append(scored[run][test])
-        return seeds
 
-    def cost(runs: list[_Run]) -> MethodCost:
-        scores = [scored[run][_TEST_SPLIT] for run in runs]
-        caveat = find_method(str(runs[0].entry.settings.method)).caveat(runs[0].data.subset("train"))
-        return MethodCost(len(scores), fmean(run.seconds for run in scores), scores[0].parameters, caveat)
+def _first_models(runs: Iterable[_Run], fold: int | None, device: str) -> Iterator[tuple[str, OutputSource]]:
+    """Each method's first run on this fold, one in memory at a time. Models may have been deleted to save space."""
+    first: dict[str, _Run] = {}
+    for run in runs:
+        if run.fold == fold and (run.folder / "model").is_dir():
+            first.setdefault(run.entry.label, run)
+    for label, run in first.items():
+        model = load_model(run.folder / "model", device=device).with_spread(run.entry.spread)
+        yield label, ModelSource(model, run.data, 0)
 
-    def models() -> Iterator[tuple[str, Model]]:
-        for label, (run, *_) in by_label.items():
-            if run.fold == first.fold and (run.folder / "model").is_dir():  # models may be deleted to save space
-                yield label, load_model(run.folder / "model", device=device).with_spread(run.entry.spread)
 
-    tests = {
-        test: {
-            structure: {row: method_scores(by_seed(row, test), by_seed(reference, test), structure) for row in by_label}
-            for structure in scores.measures
-        }
-        for test, scores in scored[first].items()
-    }
-    masks = [
-        {
-            "method": run.entry.label,
-            "seed": run.seed,
-            "fold": "" if run.fold is None else run.fold + 1,
-            "test": test,
-            **row,
-        }
-        for run, by_test in scored.items()
-        for test, scores in by_test.items()
+def _tests(scored: list[_Scored], labels: list[str], reference: str) -> dict[str, dict[str, dict[str, MethodScores]]]:
+    tests = {}
+    for test in scored[0].tests:
+        runs = [run for run in scored if test in run.tests]
+        by_seed: dict[str, dict[int, list[RunScores]]] = {label: defaultdict(list) for label in labels}
+        for run in runs:
+            by_seed[run.label][run.seed].append(run.tests[test])
+        rows = {label: seeds for label, seeds in by_seed.items() if seeds}
+        structures = dict.fromkeys(name for run in runs for name in run.tests[test].measures)
+        tests[test] = {name: paired_scores(rows, reference, name) for name in structures}
+    return tests
+
+
+def _mask_rows(scored: list[_Scored], split: str) -> list[dict[str, Any]]:
+    return [
+        {"method": run.label, "seed": run.seed, "fold": "" if run.fold is None else run.fold + 1}
+        | {"test": split if test == MAIN_TEST else test, **row}
+        for run in scored
+        for test, scores in run.tests.items()
         for row in scores.masks
     ]
-    costs = {label: cost(runs) for label, runs in by_label.items()}
-    examples = tuple(side_by_side(first.data.subset("test"), models()))
-    return Comparison(data.origin, settings, reference, costs, tests, failures, masks, examples)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from raterseg.errors import RatersegError, argument, unknown
+from raterseg.errors import RatersegError, unknown
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import find_method
 from raterseg.settings import Settings
@@ -35,8 +35,6 @@ class Entry:
 
 def parse_entries(methods: Sequence[str], styles: Sequence[int | str], common: Settings, seeds: int) -> list[Entry]:
     texts = [part.strip() for text in methods for part in text.split(",") if part.strip()]
-    if not texts:
-        raise RatersegError(f"There is nothing to compare. Name some, as in {argument('methods', 'prism,mv-unet')}.")
     entries = (entry for text in texts for entry in _entries(text, styles, common, seeds))
     return list({entry.label: entry for entry in entries}.values())
 
@@ -57,7 +55,9 @@ def _entry(method: str, given: dict[str, str], common: Settings, seeds: int) -> 
     row: _RowOptions = parse_options(_RowOptions, {key: given[key] for key in given if key not in options})
     if row.names not in ("known", "hidden"):
         raise unknown("value of names", row.names, ["known", "hidden"])
-    asked: dict[str, Any] = {"styles": row.styles or None} | ({"steps": row.steps, "epochs": None} if row.steps else {})
+    asked: dict[str, Any] = {"styles": row.styles or None} | (
+        {"steps": row.steps, "epochs": None, "minutes": None} if row.steps else {}
+    )
     settings = replace(
         common,
         method=method,

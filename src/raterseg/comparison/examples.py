@@ -8,23 +8,28 @@ import numpy as np
 from raterseg.arrays import Mask
 from raterseg.comparison.results import SideBySide
 from raterseg.data.dataset import Case, Dataset
-from raterseg.data.views import MOST_OUTLINES, make_view
+from raterseg.data.outputs import CONSENSUS
+from raterseg.data.views import MOST_OUTLINES, background, make_view
+from raterseg.evaluation.outputs import OutputSource
 from raterseg.metrics.agreement import mean_pairwise_dice
-from raterseg.model.model import Model
 
 DRAWN = "drawn masks"
 _EXAMPLES, _CANDIDATES = 3, 24
 
 
-def side_by_side(data: Dataset, models: Iterable[tuple[str, Model]]) -> Iterator[SideBySide]:
+def side_by_side(data: Dataset, sources: Iterable[tuple[str, OutputSource]]) -> Iterator[SideBySide]:
     """The images are picked by the raters' disagreement, never by a method's results."""
     chosen = _disputed(data)[: 1 if data.dimensions == 3 else _EXAMPLES]
-    images = [data.read_image(case) for case, _ in chosen]
+    images = [background(data, case) for case, _ in chosen]
     panels = [{DRAWN: list(data.labelled_masks(case, k).values())[:MOST_OUTLINES]} for case, k in chosen]
-    for label, model in models:
-        for (_, structure), panel, prediction in zip(chosen, panels, model.predictor.predict_all(images), strict=True):
-            outputs = model.card.outputs[: 1 + MOST_OUTLINES]
-            panel[label] = [(output.name, prediction.masks(output)[structure]) for output in outputs]
+    shown = data.with_cases(case for case, _ in chosen)
+    for label, source in sources:
+        names = (CONSENSUS, *source.variants[:MOST_OUTLINES])
+        for (_, structure), panel, outputs in zip(chosen, panels, source.outputs(shown), strict=True):
+            if structure in source.structures:
+                panel[label] = list(
+                    zip(names, outputs.masks[:, source.structures.index(structure)].copy(), strict=False)
+                )
     for (case, structure), image, panel in zip(chosen, images, panels, strict=True):
         view = make_view(image, [mask for masks in panel.values() for mask in masks], pictures=len(panel))
         outlines = iter(view.outlines)

@@ -13,6 +13,7 @@ from raterseg.io.resuming import check_same_run
 from raterseg.io.stored import StoredFormat
 
 RECORD_NAME = "comparison.json"
+_RUNS = "runs"
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,11 @@ _FORMAT = StoredFormat(_Record)
 
 
 def open_folder(folder: Path, data: Dataset, common: dict[str, Any]) -> None:
-    """Start a comparison, or check that the one which is there trained alike."""
+    """Start a comparison, or check that the one which is there trained alike. Until one trains, anything may change."""
     if not (folder / RECORD_NAME).is_file():
         remove_leftovers(folder)
         check_output_folder(folder)
+    if not (folder / _RUNS).exists():
         _FORMAT.write(folder / RECORD_NAME, _Record({"data": data_digest(data), **common}))
     stored = _FORMAT.read(folder / RECORD_NAME).common
     changes = ["the images, masks, raters or splits have changed"] * (stored.pop("data", None) != data_digest(data))
@@ -41,7 +43,7 @@ def run_folder(folder: Path, trained_as: str, seed: int, fold: int | None) -> Pa
     plain = trained_as.replace(":", " ").replace("=", "-").replace(" ", "_")
     safe = safe_names([plain])[plain]
     name = safe if safe == plain else f"{safe}-{short_digest(trained_as)}"
-    return folder / "runs" / name / (f"seed-{seed}" + ("" if fold is None else f"-fold-{fold + 1}"))
+    return folder / _RUNS / name / (f"seed-{seed}" + ("" if fold is None else f"-fold-{fold + 1}"))
 
 
 def data_digest(data: Dataset) -> str:

@@ -1,15 +1,23 @@
 """The result of a comparison. Its fields are the keys of `metrics.json`."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raterseg.data.views import View
+from raterseg.io.frames import data_frame
 from raterseg.io.output import write_json
 from raterseg.io.tables import write_records
 from raterseg.metrics.intervals import Estimate
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 FORMAT_VERSION = 1
+MAIN_TEST = "test"
+"""The key of the scores on the comparison's own data set, with folds too."""
+CROSS_VALIDATION = "cross-validation"
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,12 @@ class Figure:
     """The standard deviation of `by_seed`."""
     difference: Estimate
     """From the reference method, image by image."""
+    p_value: float = math.nan
+    """Of the paired t-test of that difference, over images or their groups."""
+    p_holm: float = math.nan
+    """`p_value` after Holm's correction for the number of methods that are tested against the reference."""
+    p_seeds: float = math.nan
+    """Of Welch's t-test between the two methods' `by_seed`, corrected alike. NaN unless both have several seeds."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +61,12 @@ class MethodScores:
 class MethodCost:
     runs: int
     seconds: float
-    parameters: int
+    parameters: int | None
+    """None for predictions that were given, whose `seconds` are NaN."""
     caveat: str | None
+    predictions: tuple[str, ...] = ()
+    """Where each run's predictions came from, if it was not trained here."""
+    hard_masks: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +88,37 @@ class Comparison:
     failures: dict[str, str]
     masks: list[dict[str, Any]] = field(repr=False)
     examples: tuple[SideBySide, ...] = field(repr=False)
+    split: str = "test"
+    """What `tests["test"]` was scored on: `test`, or `cross-validation` for the images that the folds held out."""
+
+    def to_frame(self, table: str = "masks") -> "DataFrame":
+        """One of the report's CSV files as a pandas data frame.
+
+        Args:
+            table: `masks` for a row per run and mask, or `table` for a row per method and measure.
+
+        Returns:
+            The rows and columns of the file of that name, without its rounding.
+
+        Example:
+            >>> import raterseg
+            >>> result = raterseg.compare("study", "comparison", predictions={"other": "other-tool"}, verbose=False)
+            >>> result.to_frame("table")["method"].unique().tolist()
+            ['other']
+        """
+        return data_frame({"masks": self.masks, "table": self._figure_rows()}, table)
+
+    def _figure_rows(self) -> list[dict[str, object]]:
+        return [
+            {"test": self.split if test == MAIN_TEST else test, "structure": structure, "method": label}
+            | {"measure": measure, **_cells(figure)}
+            | {key: getattr(self.methods[label], key) for key in ("runs", "seconds", "parameters")}
+            | {key: getattr(figure, key) for key in ("p_value", "p_holm", "p_seeds")}
+            for test, structures in self.tests.items()
+            for structure, rows in structures.items()
+            for label, scores in rows.items()
+            for measure, figure in scores.measures.items()
+        ]
 
     def write_data(self, folder: Path) -> None:
         """`metrics.json`, `table.csv` with a row per figure, and `masks.csv` with a row per run and mask."""
@@ -77,24 +126,16 @@ class Comparison:
             test: {name: {label: asdict(scores) for label, scores in rows.items()} for name, rows in structures.items()}
             for test, structures in self.tests.items()
         }
-        plain = {name: getattr(self, name) for name in ("data", "settings", "reference", "failures")}
+        plain = {name: getattr(self, name) for name in ("data", "split", "settings", "reference", "failures")}
         methods = {label: asdict(cost) for label, cost in self.methods.items()}
         write_json(
             folder / "metrics.json", {"format_version": FORMAT_VERSION, **plain, "methods": methods, "tests": tests}
         )
-        figures = [
-            {"test": test, "structure": structure, "method": label, "measure": measure, **_cells(figure)}
-            | {key: methods[label][key] for key in ("runs", "seconds", "parameters")}
-            for test, structures in self.tests.items()
-            for structure, rows in structures.items()
-            for label, scores in rows.items()
-            for measure, figure in scores.measures.items()
-        ]
-        write_records(folder / "table.csv", figures)
+        write_records(folder / "table.csv", self._figure_rows())
         write_records(folder / "masks.csv", self.masks)
 
 
-def _cells(figure: Figure) -> dict[str, float]:
+def _cells(figure: Figure) -> dict[str, object]:
     mean, difference = figure.mean, figure.difference
     return {
         "mean": mean.value,

@@ -3,18 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PlainSerializer
 
 from raterseg.evaluation.results import Evaluation, StyleGroup, StyleScores
 from raterseg.evaluation.scoring import ImageScore, MaskScore
 from raterseg.evaluation.style_summary import summarise_styles
-from raterseg.io.output import write_json
 from raterseg.io.stored import StoredFormat
 from raterseg.metrics.styles import RANKS, style_ranks
 
@@ -25,13 +23,25 @@ Key = tuple[str, str, str]
 Series = dict[Key, float]
 
 
+def _keyed(rows: list[list[Any]]) -> dict[tuple[Any, ...], Any]:
+    return {tuple(row[:-1]): row[-1] for row in rows}
+
+
+def _as_rows(series: Series) -> list[tuple[str, str, str, float]]:
+    return [(*key, value) for key, value in series.items()]
+
+
+def _undefined_as_nan(group: dict[str, Any]) -> dict[str, Any]:
+    return group | {key: math.nan for key in ("dice_asss_from_validation", "as2") if group.get(key, 0) is None}
+
+
 @dataclass(frozen=True)
 class RunScores:
     seconds: float
     parameters: int
-    measures: dict[str, dict[str, Series]]
-    """By structure and measure."""
-    groups: dict[str, list[StyleGroup]]
+    measures: dict[str, dict[str, Annotated[Series, BeforeValidator(_keyed), PlainSerializer(_as_rows)]]]
+    """By structure and measure. JSON has no such keys, so the file holds a row for each."""
+    groups: dict[str, list[Annotated[StyleGroup, BeforeValidator(_undefined_as_nan)]]]
     masks: list[dict[str, Any]]
 
     @classmethod
@@ -44,40 +54,11 @@ class RunScores:
             measures[name] = _series(images, result, styles)
             has_styles = any(mask.output == 0 for image in images for mask in image.masks)
             groups[name] = list(_groups(styles, result.by)) if styles and has_styles else []
-        return cls(result.history[-1].seconds, parameters, measures, groups, result.mask_rows())
-
-    def write(self, path: Path) -> None:
-        measures = {
-            structure: {name: [(*key, value) for key, value in series.items()] for name, series in by_name.items()}
-            for structure, by_name in self.measures.items()
-        }
-        groups = {structure: [asdict(group) for group in found] for structure, found in self.groups.items()}
-        write_json(path, {"format_version": 1, **vars(self), "measures": measures, "groups": groups}, None)
-
-    @classmethod
-    def read(cls, path: Path) -> "RunScores":
-        stored = _FORMAT.read(path)
-        measures = {
-            structure: {name: {row[:3]: row[3] for row in rows} for name, rows in by_name.items()}
-            for structure, by_name in stored.measures.items()
-        }
-        return cls(stored.seconds, stored.parameters, measures, stored.groups, stored.masks)
+        seconds = result.history[-1].seconds if result.history else math.nan
+        return cls(seconds, parameters, measures, groups, result.mask_rows())
 
 
-def _undefined_as_nan(group: dict[str, Any]) -> dict[str, Any]:
-    return group | {key: math.nan for key in ("dice_asss_from_validation", "as2") if group.get(key, 0) is None}
-
-
-@dataclass(frozen=True)
-class _Stored:
-    seconds: float
-    parameters: int
-    measures: dict[str, dict[str, list[tuple[str, str, str, float]]]]
-    groups: dict[str, list[Annotated[StyleGroup, BeforeValidator(_undefined_as_nan)]]]
-    masks: list[dict[str, Any]]
-
-
-_FORMAT = StoredFormat(_Stored, fix="Delete it, and the run is scored again.")
+SCORES_FORMAT = StoredFormat(RunScores, fix="Delete it, and the run is scored again.")
 
 
 def _groups(styles: StyleScores, by: tuple[str, ...]) -> Iterator[StyleGroup]:

@@ -3,15 +3,31 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from statistics import fmean, stdev
 
 from raterseg.comparison.results import Figure, GroupFigures, MethodScores
 from raterseg.comparison.scores import Key, RunScores, Series
+from raterseg.comparison.significance import holm, paired_p_value, seeds_p_value
 from raterseg.evaluation.results import StyleGroup
 from raterseg.metrics.intervals import Estimate, estimate_mean
 
 RunsBySeed = Mapping[int, list[RunScores]]
 """A seed has one run per fold."""
+
+
+def paired_scores(runs: Mapping[str, RunsBySeed], reference: str, structure: str) -> dict[str, MethodScores]:
+    """Each method's figures. The tests of one measure are corrected together, for the number of methods."""
+    rows = {label: method_scores(seeds, runs.get(reference, {}), structure) for label, seeds in runs.items()}
+    for measure in {name for row in rows.values() for name in row.measures}:
+        figures = {label: row.measures[measure] for label, row in rows.items() if measure in row.measures}
+        if baseline := figures.pop(reference, None):
+            rows[reference].measures[measure] = replace(baseline, p_value=math.nan)
+            over_images = holm({label: figure.p_value for label, figure in figures.items()})
+            over_seeds = holm({label: seeds_p_value(each.by_seed, baseline.by_seed) for label, each in figures.items()})
+            for label, figure in figures.items():
+                rows[label].measures[measure] = replace(figure, p_holm=over_images[label], p_seeds=over_seeds[label])
+    return rows
 
 
 def method_scores(runs: RunsBySeed, reference: RunsBySeed, structure: str) -> MethodScores:
@@ -21,8 +37,9 @@ def method_scores(runs: RunsBySeed, reference: RunsBySeed, structure: str) -> Me
         seeds = _by_seed(runs, structure, measure)
         merged, other = _merged(seeds), _merged(_by_seed(reference, structure, measure))
         values = tuple(_estimate(series).value for series in seeds)
-        difference = _estimate({key: merged[key] - other[key] for key in merged if key in other})
-        figures[measure] = Figure(_estimate(merged), values, stdev(values) if len(values) > 1 else math.nan, difference)
+        deviation = stdev(values) if len(values) > 1 else math.nan
+        gaps = {key: merged[key] - other[key] for key in merged if key in other}
+        figures[measure] = Figure(_estimate(merged), values, deviation, _estimate(gaps), paired_p_value(gaps))
     groups = defaultdict(list)
     for run in every_run:
         for group in run.groups.get(structure, ()):

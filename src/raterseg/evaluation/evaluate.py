@@ -1,18 +1,21 @@
 """`evaluate`: scores at the images' own resolution."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
+from raterseg.arrays import Array
 from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.manifest import split_name
 from raterseg.data.splits import SPLITS, check_splits
 from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.evaluation.array_source import ArraySource, by_image
+from raterseg.evaluation.coding import Labels
 from raterseg.evaluation.examples import worst_examples
-from raterseg.evaluation.folder_source import FolderSource
+from raterseg.evaluation.folder_source import FolderSource, UnusableProbabilitiesError
 from raterseg.evaluation.measuring import Measured, measure_case
 from raterseg.evaluation.model_source import ModelSource, is_own_data, seen_in, with_saved_split
 from raterseg.evaluation.outputs import OutputSource
@@ -26,6 +29,9 @@ from raterseg.progress import tracked
 if TYPE_CHECKING:
     from raterseg.model.model import Model
 
+Predictions = str | os.PathLike[str] | Mapping[str, Any]
+"""A folder, or arrays by image name."""
+
 
 def evaluate(
     model: "Model",
@@ -37,10 +43,26 @@ def evaluate(
     tolerance: float | None = None,
     verbose: bool = False,
 ) -> Evaluation:
-    """Score a model on the test split of its own data set, or on all of another.
+    """Score a model against every rater's masks, at the images' own resolution.
 
-    `split` is train, val, test or all. `by` names the columns that group masks in the style tables.
-    `samples` adds the GED of that many samples. `tolerance` is for surface Dice, by default two pixels.
+    Args:
+        model: From `train` or `load_model`.
+        data: The data set with the raters' masks, or its path.
+        split: train, val, test or all. By default the test split of the model's own data set, or all of another.
+        by: The columns that group masks in the style tables.
+        samples: How many of the model's samples to score as well, by their GED.
+        tolerance: For surface Dice, in pixels or millimetres. By default two pixels.
+        verbose: Whether to show progress.
+
+    Returns:
+        The scores. `write_report` makes a page of them, and `to_frame` a data frame.
+
+    Example:
+        >>> import raterseg
+        >>> result = raterseg.evaluate(raterseg.load_model("model"), "DATA")
+        >>> dice = result.structures["foreground"].per_rater_dice
+        >>> dice.low <= dice.value <= dice.high
+        True
     """
     dataset = as_dataset(data, verbose).spelt_like(model.variants)
     model.check_suits(dataset)
@@ -61,20 +83,64 @@ def evaluate(
 
 
 def evaluate_predictions(
-    folder: str | os.PathLike[str],
+    folder: Predictions | Sequence[Any] | Array,
     data: DataLike,
     *,
     split: str | None = None,
     by: Sequence[str] = (),
     tolerance: float | None = None,
+    labels: Labels | None = None,
     verbose: bool = False,
 ) -> Evaluation:
-    """Score the masks in a folder on the test split, or on all images if there is none. See `evaluate`."""
+    """Score another tool's predictions against every rater's masks.
+
+    Args:
+        folder: A folder with a mask for each image, whose probabilities are read too if `predict` or nnU-Net saved
+            them. Or arrays or tensors: a dict by image name, or a list in the order of the images that are scored.
+            Each is a label map `[*spatial]`, masks or probabilities `[K, *spatial]`, a softmax with a channel for each
+            label value, or a dict of these by output, such as `{"consensus": ..., "ann": ...}`.
+        data: The data set with the raters' masks, or its path.
+        split: train, val, test or all. By default the test split, or all images if there is none.
+        by: The columns that group masks in the style tables.
+        tolerance: For surface Dice, in pixels or millimetres. By default two pixels.
+        labels: Each structure's values in the predictions, where they are not those of the raters' masks, such as
+            `{"disc": [1, 2], "cup": 2}`.
+        verbose: Whether to show progress.
+
+    Returns:
+        The scores. `write_report` makes a page of them, and `to_frame` a data frame.
+
+    Example:
+        >>> import numpy as np, raterseg
+        >>> square = np.pad(np.ones((8, 8), np.uint8), 12)
+        >>> data = raterseg.dataset_from_arrays([200 * square], [{"ann": square}])
+        >>> raterseg.evaluate_predictions([0.8 * square], data).structures["foreground"].per_rater_dice.value
+        1.0
+    """
     dataset = as_dataset(data, verbose)
-    source = FolderSource(Path(folder), dataset)
-    dataset = dataset.spelt_like(source.variants)
-    scored, split = _select(dataset, split or ("test" if dataset.subset("test").cases else "all"))
-    return _evaluate(source, dataset, scored, split, by, tolerance, verbose)
+    split = split or ("test" if any(case.split == "test" for case in dataset.cases) else "all")
+    if not isinstance(folder, str | os.PathLike | Mapping):
+        folder = by_image(list(folder), dataset, _select(dataset, split)[0])
+    return evaluate_source(open_predictions(folder, dataset, labels), dataset, split, by, tolerance, verbose)
+
+
+def open_predictions(predictions: Predictions, data: Dataset, labels: Labels | None) -> OutputSource:
+    if isinstance(predictions, Mapping):
+        return ArraySource(predictions, data, labels)
+    return FolderSource(Path(predictions), data, labels)
+
+
+def evaluate_source(
+    source: OutputSource, data: Dataset, split: str, by: Sequence[str], tolerance: float | None, verbose: bool
+) -> Evaluation:
+    dataset = data.spelt_like(source.variants)
+    scored, split = _select(dataset, split)
+    try:
+        return _evaluate(source, dataset, scored, split, by, tolerance, verbose)
+    except UnusableProbabilitiesError as error:
+        warn(f"{error} So no probabilities are used, and only the masks are scored.")
+        cast(FolderSource, source).ignore_probabilities()
+        return _evaluate(source, dataset, scored, split, by, tolerance, verbose)
 
 
 def _select(data: Dataset, split: str) -> tuple[Dataset, str]:
@@ -83,8 +149,8 @@ def _select(data: Dataset, split: str) -> tuple[Dataset, str]:
     if (name := split_name(split)) is None:
         raise unknown("split", split, [*SPLITS, "all"])
     check_splits(data)
-    if not data.subset(name).cases:
-        others = [other for other in SPLITS if data.subset(other).cases]
+    others = [other for other in SPLITS if any(case.split == other for case in data.cases)]
+    if name not in others:
         choices = ", ".join([*others, "all"])
         raise RatersegError(
             f"{data.origin}: no image is in the {name} split. Choose with {argument('split')}: {choices}."
@@ -136,6 +202,7 @@ def _evaluate(
         examples=tuple(worst_examples(source, scored, details)),
         history=(),
         measured=measured,
+        hard_masks=source.is_hard,
     )
 
 

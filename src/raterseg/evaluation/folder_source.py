@@ -1,34 +1,56 @@
-"""Masks in a folder, as `predict`, `fuse` or another tool wrote them."""
+"""Masks and probabilities in a folder, as `predict`, `fuse` or another tool wrote them."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Mask
+from raterseg.arrays import Array, Floats, Mask
 from raterseg.data.dataset import Case, Dataset, natural_order
-from raterseg.data.masks import MaskReader
+from raterseg.data.masks import MaskReader, size_text
 from raterseg.data.matching import match_structures
-from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, RESERVED
-from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, argument, counted, listed, some, warn
-from raterseg.evaluation.outputs import Outputs
+from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, PROBABILITIES, RESERVED
+from raterseg.errors import RatersegError, counted, listed, some, warn
+from raterseg.evaluation import nnunet
+from raterseg.evaluation.array_files import read_array
+from raterseg.evaluation.coding import Coding, CodingError, Labels, as_channels
+from raterseg.evaluation.file_index import FileIndex, is_array_file
+from raterseg.evaluation.outputs import Outputs, given_outputs
+from raterseg.io import antialiasing
 from raterseg.io.formats import on_grid
-from raterseg.io.listing import list_folder
-from raterseg.io.names import folded, safe_names
-from raterseg.io.sources import UnreadableError, split_suffix
+from raterseg.io.labels import read_labels
+from raterseg.io.names import safe_names
+from raterseg.io.placing import Placement
+from raterseg.io.segmentations.predictions import read_named_masks
+from raterseg.io.segmentations.reading import read_contents
+from raterseg.io.sources import VOLUME_SUFFIXES, UnreadableError
+from raterseg.io.volume_files import read_grid
+
+_MOST_APART, _FEW_PIXELS = 0.05, 10
+"""Probabilities belong to a mask if they give it back, but for this share of its pixels or this few."""
+
+
+class UnusableProbabilitiesError(RatersegError):
+    """The masks can still be scored without them."""
+
+
+@dataclass(frozen=True)
+class _Output:
+    layers: list[FileIndex]
+    """One for label maps, or one for each structure."""
+    probabilities: FileIndex
 
 
 class FolderSource:
     """`DIR/<stem>.png` alone, or `DIR/consensus/<stem>.png` with `DIR/<variant>/<stem>.png`."""
 
-    def __init__(self, folder: Path, data: Dataset) -> None:
+    def __init__(self, folder: Path, data: Dataset, labels: Labels | None = None) -> None:
         if not folder.is_dir():
             raise RatersegError(f"{folder}: no such folder. Give the folder that holds the predicted masks.")
-        self.label = str(folder)
-        self._all_names = {folded(case.name) for case in data.cases}
-        structures, names = _read_index(folder, data)
+        self.label, self.is_hard, self._reads_probabilities = str(folder), True, True
+        self._coding, names = _read_description(folder, data, labels)
+        structures = self._coding.structures
         pairs = match_structures(data, structures.names)
         self.structures, self._channels = list(pairs), list(pairs.values())
         self._reader = MaskReader.for_outputs(structures)
@@ -36,99 +58,136 @@ class FolderSource:
 
         subfolders = [entry.name for entry in folder.iterdir() if entry.is_dir() and entry.name not in RESERVED]
         self._has_consensus = (folder / CONSENSUS).is_dir()
-        is_flat = not self._has_consensus and (self._is_layered(folder) or self._is_one_output(folder, data))
-        variants = [] if is_flat else natural_order(name for name in subfolders if list_folder(folder / name).pictures)
+        is_flat = not self._has_consensus and (self._is_layered(folder) or _is_one_output(folder, data))
+        variants = natural_order(
+            name for name in subfolders if not is_flat and not FileIndex(folder / name, data).is_empty
+        )
         self._has_consensus |= not variants
         first = [folder / CONSENSUS if (folder / CONSENSUS).is_dir() else folder] if self._has_consensus else []
-        self._indexes = [self._index_output(output) for output in (*first, *(folder / name for name in variants))]
+        self._outputs = [self._index(output, data) for output in (*first, *(folder / name for name in variants))]
         self.variants = tuple(names.get(name, name) for name in variants)
         if not self._has_consensus:
             warn(f"{folder} has no '{CONSENSUS}' folder, so the mean of {some(variants)} stands in for it.")
 
     def has(self, data: Dataset) -> bool:
-        return all(len(index.find(case)) == 1 for output in self._indexes for index in output for case in data.cases)
+        return not self._not_found(data)
+
+    def ignore_probabilities(self) -> None:
+        self.is_hard, self._reads_probabilities = True, False
 
     def outputs(self, data: Dataset) -> Iterator[Outputs]:
-        problems = [
-            f"{index.folder}: {'several files match' if found else 'nothing matches'} the image {case.name}"
-            for output in self._indexes
-            for index in output
-            for case in data.cases
-            if len(found := index.find(case)) != 1
-        ]
-        if problems:
+        if problems := self._not_found(data):
             raise listed(
                 f"{counted(len(problems), 'prediction')} cannot be found.",
                 problems,
-                f"Name each mask as its image is named (an empty mask too), or pick images with {argument('split')}.",
+                "Name each mask as its image is named. Every image that is scored needs one, an empty one too.",
             )
+        expects_probabilities = self._reads_probabilities and any(
+            output.probabilities.arrays(case) for output in self._outputs for case in data.cases
+        )
         for case in data.cases:
-            masks = np.stack([self._read(output, case) for output in self._indexes])[:, self._channels]
-            if self._has_consensus:
-                yield Outputs(masks, masks.__getitem__)
-            else:
-                mean = masks.mean(axis=0)
-                yield Outputs(np.concatenate([mean[None] > 0.5, masks]), [mean, *masks].__getitem__)
+            read = [self._read(output, case, expects_probabilities) for output in self._outputs]
+            self.is_hard &= all(probabilities is None for _, probabilities in read)
+            yield given_outputs(read, self._channels, self._has_consensus)
+        self._coding.warn_of_ignored_values()
+
+    def _not_found(self, data: Dataset) -> list[str]:
+        return [
+            f"{index.folder}: {'several files match' if found else 'nothing matches'} the image {case.name}"
+            for output in self._outputs
+            for index in output.layers
+            for case in data.cases
+            if len(found := index.find(case)) != 1
+        ]
 
     def _is_layered(self, output: Path) -> bool:
         return len(self._layers) > 1 and all((output / layer).is_dir() for layer in self._layers)
 
-    def _is_one_output(self, folder: Path, data: Dataset) -> bool:
-        """Whether its subfolders, if any, mirror the images' own rather than name variants."""
-        index = _Index(folder, self._all_names)
-        return max(len(index.find(case)) for case in data.cases) <= 1
-
-    def _index_output(self, output: Path) -> list["_Index"]:
+    def _index(self, output: Path, data: Dataset) -> _Output:
         folders = [output / layer for layer in self._layers] if self._is_layered(output) else [output]
-        if len(folders) < len(self._layers) and not self._reader.structures.labels:
-            raise RatersegError(f"{output}: needs a folder of masks for each structure: {some(self._layers, 6)}.")
-        return [_Index(folder, self._all_names) for folder in folders]
+        layers, apart = [FileIndex(folder, data) for folder in folders], output.parent / PROBABILITIES / output.name
+        if apart.is_dir():  # where `predict` puts them
+            return _Output(layers, FileIndex(apart, data))
+        return _Output(layers, layers[0] if len(layers) == 1 else FileIndex(output, data))
 
-    def _read(self, output: list["_Index"], case: Case) -> Mask:
-        paths = (index.find(case)[0] for index in output)
-        sources = [on_grid(path, case.grid) for path in paths]
+    def _read(self, output: _Output, case: Case, expects_probabilities: bool) -> tuple[Mask, Floats | None]:
+        paths = [index.find(case)[0] for index in output.layers]
+        if len(paths) == 1 and is_array_file(paths[0]):
+            try:
+                return self._coding.read(read_array(paths[0]), case.shape)
+            except CodingError as error:
+                raise RatersegError(f"{paths[0]}: {error}.") from error
+        if len(paths) == 1:
+            masks = self._read_masks(paths[0], None, case)
+        else:
+            masks = np.stack([self._read_masks(path, number, case)[number] for number, path in enumerate(paths)])
+        return masks, self._read_probabilities(output, case, paths[0], masks) if expects_probabilities else None
+
+    def _read_masks(self, path: Path, structure: int | None, case: Case) -> Mask:
+        structures = self._coding.structures
+        if structure is None and (named := read_named_masks(path, case.grid, structures.names)) is not None:
+            return named
+        if structure is None and len(structures) > 1 and not structures.labels:
+            raise RatersegError(
+                f"{path.parent}: needs a folder of masks for each structure: {some(self._layers, 6)}. "
+                f"Or are its files label maps? {self._coding.hint}."
+            )
         try:
-            if len(sources) == 1:
-                return self._reader.read_checked(sources[0], None, case.shape)
-            return np.stack([self._reader.read_checked(source, k, case.shape)[k] for k, source in enumerate(sources)])
+            if structure is not None or not self._coding.is_declared:
+                return self._reader.read_checked(on_grid(path, case.grid), structure, case.shape)
+            image = read_labels(on_grid(path, case.grid), known=structures.all_labels)
+            if image.labels.shape != case.shape:
+                raise UnreadableError(
+                    path, f"is {size_text(image.labels.shape)} but its image is {size_text(case.shape)}"
+                )
         except UnreadableError as error:
-            raise RatersegError(f"{error}. Write predictions at the image's size, in the masks' values.") from error
+            has_other_values = error.cause.startswith("has the value")
+            fix = (
+                self._coding.hint if has_other_values else "Write predictions at the image's size, in the masks' values"
+            )
+            raise RatersegError(f"{error}. {fix}.") from error
+        labels = antialiasing.snap(image.labels, structures.all_labels, True) if image.lossy else image.labels
+        return self._coding.from_label_map(labels)
+
+    def _read_probabilities(self, output: _Output, case: Case, mask_file: Path, masks: Mask) -> Floats:
+        if len(paths := output.probabilities.arrays(case)) != 1:
+            problem = "several files hold probabilities" if paths else "other images have probabilities, but none are"
+            raise UnusableProbabilitiesError(f"{output.probabilities.folder}: {problem} for {case.name}.")
+        try:
+            decided, probabilities = self._coding.from_probabilities(_placed(read_array(paths[0]), mask_file, case))
+        except UnreadableError as error:
+            raise UnusableProbabilitiesError(f"{error}.") from error
+        except CodingError as error:
+            raise UnusableProbabilitiesError(f"{paths[0]}: {error}.") from error
+        # An array says nothing of its axes or channels, so only the mask can show that they were understood.
+        if np.count_nonzero(decided != masks) > max(_MOST_APART * np.count_nonzero(decided | masks), _FEW_PIXELS):
+            raise UnusableProbabilitiesError(
+                f"{paths[0]}: does not give the mask in {mask_file.name}. Its axes or channels are in another order, "
+                "or the mask was changed afterwards."
+            )
+        return probabilities
 
 
-class _Index:
-    """The pictures of a folder, by the image that each belongs to."""
-
-    def __init__(self, folder: Path, image_names: set[str]) -> None:
-        self.folder = folder
-        self._exact: dict[str, list[Path]] = defaultdict(list)
-        self._loose: dict[str, list[Path]] = defaultdict(list)
-        endings: dict[str, list[str]] = defaultdict(list)
-        for name in image_names:
-            for ending in _endings(name):
-                endings[ending].append(name)
-        for path in list_folder(folder).pictures:
-            stem = folded(split_suffix(path.relative_to(folder).as_posix())[0])
-            # The predictions may have been made from a folder above the images' shared one, or below it.
-            if stem in image_names:
-                self._exact[stem].append(path)
-            elif above := next((ending for ending in _endings(stem) if ending in image_names), None):
-                self._loose[above].append(path)
-            elif len(endings.get(stem, ())) == 1:
-                self._loose[endings[stem][0]].append(path)
-
-    def find(self, case: Case) -> list[Path]:
-        return self._exact.get(folded(case.name)) or self._loose.get(folded(case.name), [])
+def _placed(values: Array, mask_file: Path, case: Case) -> Array:
+    """`[C, *spatial]` on the image's grid. Probabilities lie as the voxels of the mask file that they come with."""
+    if case.grid.dimensions == 2 or not mask_file.name.lower().endswith(VOLUME_SUFFIXES) or read_contents(mask_file):
+        return as_channels(values, case.shape)
+    grid, placement = read_grid(mask_file), Placement(mask_file, case.grid, False, False, set())
+    return np.stack([placement.place(channel, grid) for channel in as_channels(values, grid.shape)])
 
 
-def _endings(name: str) -> list[str]:
-    parts = name.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+def _is_one_output(folder: Path, data: Dataset) -> bool:
+    """Whether its subfolders, if any, mirror the images' own rather than name variants."""
+    index = FileIndex(folder, data)
+    return max(len(index.find(case)) for case in data.cases) <= 1
 
 
-def _read_index(folder: Path, data: Dataset) -> tuple[Structures, dict[str, str]]:
-    """The structures and each subfolder's variant, where raterseg wrote the folder."""
-    path = folder / INDEX_NAME
-    if not path.exists():
-        return data.structures, {}
-    index = INDEX_FORMAT.read(path)
-    return index.structures, index.variants
+def _read_description(folder: Path, data: Dataset, labels: Labels | None) -> tuple[Coding, dict[str, str]]:
+    """What the values stand for, and each subfolder's variant where raterseg wrote the folder."""
+    index = INDEX_FORMAT.read(folder / INDEX_NAME) if (folder / INDEX_NAME).exists() else None
+    variants = index.variants if index else {}
+    if labels:
+        return Coding.asked(labels, data.structures), variants
+    if index:
+        return Coding(index.structures), variants
+    return nnunet.read_coding(folder, data.structures) or Coding(data.structures), variants

@@ -22,7 +22,7 @@ class ModelSource:
     def __init__(self, model: "Model", data: Dataset, samples: int) -> None:
         self._model, self._samples = model, samples
         pairs = match_structures(data, model.structures)
-        self.label, self.variants = model.method, model.variants
+        self.label, self.variants, self.is_hard = model.method, model.variants, False
         self.structures, self._channels = list(pairs), list(pairs.values())
 
     def has(self, data: Dataset) -> bool:

@@ -1,8 +1,10 @@
 """What is scored: a model's outputs, or masks that another tool wrote."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+
+import numpy as np
 
 from raterseg.arrays import Floats, Mask
 from raterseg.data.dataset import Annotation, Dataset
@@ -30,11 +32,23 @@ class OutputSource(Protocol):
     variants: tuple[str, ...]
     structures: list[int]
     """Those of the data set's structures that are scored."""
+    is_hard: bool
+    """Whether none of the outputs so far came with probabilities."""
 
     def has(self, data: Dataset) -> bool:
         """Whether there are outputs for all these images."""
 
     def outputs(self, data: Dataset) -> Iterator[Outputs]: ...
+
+
+def given_outputs(read: Sequence[tuple[Mask, Floats | None]], channels: list[int], has_consensus: bool) -> Outputs:
+    """From each output's masks and probabilities. Without a consensus among them, their mean stands in for it."""
+    masks = np.stack([mask[channels] for mask, _ in read])
+    shares = [mask if given is None else given[channels] for mask, (_, given) in zip(masks, read, strict=True)]
+    if has_consensus:
+        return Outputs(masks, shares.__getitem__)
+    mean = np.mean(shares, axis=0)
+    return Outputs(np.concatenate([mean[None] > 0.5, masks]), [mean, *shares].__getitem__)
 
 
 def output_of(mask: Annotation, source: OutputSource) -> int:

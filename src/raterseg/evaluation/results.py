@@ -1,17 +1,23 @@
 """The result of an evaluation. Its fields are the keys of `metrics.json`."""
 
+import math
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from raterseg.data.outputs import CONSENSUS
 from raterseg.data.views import View
 from raterseg.evaluation.measuring import Measured, MeasurementScores, measurement_rows
 from raterseg.evaluation.rater_range import RaterRange
 from raterseg.evaluation.scoring import ImageScore
+from raterseg.io.frames import data_frame
 from raterseg.io.output import write_json
 from raterseg.io.tables import write_records
 from raterseg.metrics.intervals import Estimate
 from raterseg.model.history import LogEntry
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT_VERSION = 1
 _MASK_COLUMNS = ("soft_dice", "dice", "consensus_dice", "hd95", "surface_dice", "peer_dice", "area", "predicted_area")
@@ -134,15 +140,44 @@ class Evaluation:
     """By structure and column."""
     model_folder: str | None = None
     range_caveat: str | None = None
-    """Why the model's measurements have no range."""
+    """Why the ranges of the model's measurements are missing, or cannot be trusted."""
+    hard_masks: bool = False
+    """Whether the predictions came without probabilities, so that the soft measures took them as 0 and 1."""
+
+    def to_frame(self, table: str = "masks") -> "DataFrame":
+        """One of the report's CSV files as a pandas data frame.
+
+        Args:
+            table: `masks` for each mask's scores, `measurements` for its sizes, or `table` for the overall figures.
+
+        Returns:
+            The rows and columns of the file of that name, without its rounding.
+
+        Example:
+            >>> import numpy as np, raterseg
+            >>> square = np.pad(np.ones((8, 8), np.uint8), 12)
+            >>> data = raterseg.dataset_from_arrays([200 * square], [{"ann": square}])
+            >>> raterseg.evaluate_predictions([square], data).to_frame()["dice"].tolist()
+            [1.0]
+        """
+        return data_frame(self._tables(), table)
 
     def write_data(self, folder: Path) -> None:
-        """`metrics.json`, `masks.csv` and `measurements.csv`."""
+        """`metrics.json`, and a CSV file for each table of `to_frame`."""
         plain = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
         structures = {name: asdict(scores) for name, scores in self.structures.items()}
         write_json(folder / "metrics.json", {"format_version": FORMAT_VERSION, **plain, "structures": structures})
-        write_records(folder / "masks.csv", self.mask_rows())
-        write_records(folder / "measurements.csv", measurement_rows(self.measured))
+        for name, rows in self._tables().items():
+            write_records(folder / f"{name}.csv", rows)
+
+    def _tables(self) -> dict[str, list[dict[str, object]]]:
+        overall: list[dict[str, object]] = [
+            {"structure": structure, "measure": measure, "mean": figure.value, "low": figure.low, "high": figure.high}
+            for structure, scores in self.structures.items()
+            for measure, figure in vars(scores).items()
+            if isinstance(figure, Estimate) and not math.isnan(figure.value)
+        ]
+        return {"masks": self.mask_rows(), "measurements": measurement_rows(self.measured), "table": overall}
 
     def mask_rows(self) -> list[dict[str, object]]:
         rows: dict[object, dict[str, object]] = {}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from raterseg.comparison.results import Comparison, Figure, GroupFigures, MethodScores
+from raterseg.comparison.results import CROSS_VALIDATION, MAIN_TEST, Comparison, Figure, GroupFigures, MethodScores
 from raterseg.errors import counted, some
 from raterseg.report.glossary import explained
 from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth_showing
@@ -31,13 +31,20 @@ _AS_SETS = {
 }
 _PAIRED = ("average", "per_rater_dice", "personal_dice", "mean_voting", "consensus_dice", "best", "worst", "ged")
 _TITLES = _AGAINST_RATERS | _AS_SETS
-_SPREAD_NOTE = "Means over seeds, ± their standard deviation."
+_TESTED = ("personal_dice", "mean_voting", "ged")
+_LEVEL = 0.05
 
 
 def headline(result: Comparison) -> str:
-    runs = counted(sum(cost.runs for cost in result.methods.values()), "run")
-    settings = ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in result.settings.items())
-    return f"{counted(len(result.methods), 'method')} on {result.data}: {runs} with {settings}"
+    runs = sum(cost.runs for cost in result.methods.values() if not cost.predictions)
+    settings = ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in result.settings.items() if key != "folds")
+    scored = (
+        f"in {result.settings['folds']}-fold cross-validation on"
+        if result.split == CROSS_VALIDATION
+        else "on the test split of"
+    )
+    trained = f": {counted(runs, 'run')} with {settings}" if runs else ""
+    return f"{counted(len(result.methods), 'method')} {scored} {result.data}{trained}"
 
 
 def findings(result: Comparison) -> Iterator[str]:
@@ -46,56 +53,117 @@ def findings(result: Comparison) -> Iterator[str]:
     for label, cost in result.methods.items():
         if cost.caveat:
             yield f"{label} is degenerate here: {cost.caveat}."
+    if hard := _hard(result):
+        yield (
+            f"There are only hard masks for {some(hard, 6)}. Average, Mean Voting and ECE take them as probabilities "
+            "of 0 and 1, so compare those rows by the other measures."
+        )
+    seeds = []
     for where, rows in _blocks(result):
-        for measure in ("personal_dice", "mean_voting", "ged"):
+        for measure in _tested(result):
             figures = {label: row.measures[measure] for label, row in rows.items() if measure in row.measures}
             if len(figures) > 1:
+                seeds += [label for label, figure in figures.items() if len(figure.by_seed) < 2]
                 yield _verdict(f"{_TITLES[measure]}{where}", figures, result.reference, -1 if measure == "ged" else 1)
+    if seeds:
+        yield (
+            f"There is only one seed of {some(dict.fromkeys(seeds), 6)}. Another seed could change the order, so "
+            "nothing is concluded about those methods. Run three or more seeds of each."
+        )
 
 
 def tables(result: Comparison, in_full: bool = True) -> list[Table]:
     found = []
     for where, rows in _blocks(result):
         personal = "Personal Dice is with the rater's own output, or else with the style picked on validation masks."
-        found.append(_figures(f"Against the raters{where}", rows, _AGAINST_RATERS, f"{_SPREAD_NOTE} {personal}"))
-        wide = "Any wide spread raises the best output, so read it with the worst. Lower GED is better."
-        found.append(_figures(f"The outputs as a set{where}", rows, _AS_SETS, f"{_SPREAD_NOTE} {wide}"))
+        found.append(_figures(f"Against the raters{where}", rows, _AGAINST_RATERS, personal))
+        wide = (
+            "Best, Mean, Median and Worst are of the outputs' Dice with each mask. Any wide spread raises the best, "
+            "so read it with the worst."
+        )
+        found.append(_figures(f"The outputs as a set{where}", rows, _AS_SETS, wide))
         if in_full:
-            found += [_differences(where, rows, result.reference), *_groups(where, rows)]
+            found += [
+                _differences(where, rows, result.reference),
+                _p_values(where, rows, result),
+                *_groups(where, rows),
+            ]
     costs = [
-        [
-            label,
-            str(cost.runs),
-            f"{cost.seconds:,.0f}",
-            f"{cost.parameters / 1e6:.2f}",
-            f"{cost.parameters / 250e3:.1f}",
-        ]
+        [label, str(cost.runs), f"{cost.seconds:,.0f}", f"{count / 1e6:.2f}", f"{count / 250e3:.1f}"]
         for label, cost in result.methods.items()
+        if (count := cost.parameters) is not None
     ]
     header = ["Method", "Runs", "Training, s", "Parameters, M", "Size, MB"]
-    return worth_showing([*found, Table("Time and size", header, costs, "Per run, with all members of an ensemble.")])
+    found.append(Table("Time and size", header, costs, "Per run, with all members of an ensemble."))
+    given = [
+        [label, "hard masks" if cost.hard_masks else "probabilities", str(len(cost.predictions))]
+        for label, cost in result.methods.items()
+        if cost.predictions
+    ]
+    note = "They were scored as given. Nothing here can tell whether their tool was trained on the scored images."
+    note += "".join(
+        f"\n{label}: {', '.join(cost.predictions)}" for label, cost in result.methods.items() if cost.predictions
+    )
+    return worth_showing([*found, Table("Other tools' predictions", ["Method", "Given as", "Seeds"], given, note)])
+
+
+def _hard(result: Comparison) -> list[str]:
+    return [label for label, cost in result.methods.items() if cost.hard_masks]
+
+
+def _tested(result: Comparison) -> list[str]:
+    """The measures that get a verdict. A soft one would be unfair to hard masks."""
+    return ["consensus_dice" if name == "mean_voting" and _hard(result) else name for name in _TESTED]
 
 
 def _blocks(result: Comparison) -> Iterator[tuple[str, dict[str, MethodScores]]]:
     for test, structures in result.tests.items():
+        is_named = len(result.tests) > 1 or result.split == CROSS_VALIDATION
         for structure, rows in structures.items():
-            names = [test] * (len(result.tests) > 1) + [structure] * (len(structures) > 1)
+            names = [result.split if test == MAIN_TEST else test] * is_named + [structure] * (len(structures) > 1)
             yield f" ({', '.join(names)})" if names else "", rows
 
 
 def _verdict(subject: str, figures: dict[str, Figure], reference: str, sign: int) -> str:
     leader = max(figures, key=lambda label: sign * figures[label].mean.value)
     sentence = f"{subject}: {leader} leads with {figures[leader].mean.value:.3f}."
-    clear = {
-        label: sign * figure.difference.value for label, figure in figures.items() if figure.difference.excludes(0)
-    }
-    for word, labels in (
-        ("Clearly better than", [label for label, gain in clear.items() if gain > 0]),
-        ("Clearly worse than", [label for label, gain in clear.items() if gain < 0]),
-        ("Not told apart from", [label for label in figures if label not in (*clear, reference)]),
-    ):
-        sentence += f" {word} {reference}: {some(labels, 6)}." if labels and reference in figures else ""
-    return sentence
+    standings: dict[str, list[str]] = {}
+    for label, figure in figures.items():
+        if label != reference and reference in figures:
+            standings.setdefault(_standing(figure, sign, reference), []).append(label)
+    return " ".join([sentence, *(f"{standing}: {some(labels, 6)}." for standing, labels in standings.items())])
+
+
+def _standing(figure: Figure, sign: int, reference: str) -> str:
+    """A difference is clear only if neither the choice of images nor that of seeds explains it."""
+    is_ahead = sign * figure.difference.value > 0
+    if not figure.p_holm < _LEVEL:
+        return f"Not told apart from {reference}"
+    if figure.p_seeds < _LEVEL:
+        return f"Clearly {'better' if is_ahead else 'worse'} than {reference}"
+    return f"{'Ahead of' if is_ahead else 'Behind'} {reference} in these runs, which may be down to the seeds"
+
+
+def _p_values(where: str, rows: dict[str, MethodScores], result: Comparison) -> Table:
+    def cell(figure: Figure | None, name: str) -> str:
+        p = getattr(figure, name) if figure else math.nan
+        return "<0.001" if p < 0.001 else number(p)
+
+    columns = [
+        (measure, name, over)
+        for measure in _tested(result)
+        for name, over in (("p_holm", "images"), ("p_seeds", "seeds"))
+    ]
+    cells = [
+        [label, *(cell(row.measures.get(measure), name) for measure, name, _ in columns)] for label, row in rows.items()
+    ]
+    note = (
+        "Two-sided p-values, with Holm's correction for the number of methods in a column. Over images: the paired "
+        "t-test, in which a group of images counts once. Over seeds: Welch's t-test between the two methods' runs. "
+        f"A difference is called clear only where both are below {_LEVEL}."
+    )
+    header = ["Method", *(f"{_TITLES[measure]}, over {over}" for measure, _, over in columns)]
+    return Table(f"Tests against {result.reference}{where}", header, cells, note)
 
 
 def _figures(title: str, rows: dict[str, MethodScores], measures: dict[str, str], note: str) -> Table:
@@ -106,7 +174,8 @@ def _figures(title: str, rows: dict[str, MethodScores], measures: dict[str, str]
 
     cells = [[label, *(cell(row.measures.get(name)) for name in measures)] for label, row in rows.items()]
     shown = (label for name, label in measures.items() if any(name in row.measures for row in rows.values()))
-    return Table(title, ["Method", *measures.values()], cells, note + explained(shown))
+    spread = "Means over seeds, ± their standard deviation. " * any("±" in text for row in cells for text in row[1:])
+    return Table(title, ["Method", *measures.values()], cells, spread + note + explained(shown))
 
 
 def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> Table:
@@ -114,14 +183,14 @@ def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> T
         [
             label,
             *(
-                with_interval(row.measures[name].difference, "+.3f") if name in row.measures else UNDEFINED
+                with_interval(row.measures[name].difference, "+z.3f") if name in row.measures else UNDEFINED
                 for name in _PAIRED
             ),
         ]
         for label, row in rows.items()
         if label != reference
     ]
-    note = "Paired by test image, with 95% intervals. They cover the choice of images, not that of seeds."
+    note = "Paired by image, with 95% intervals. They cover the choice of images, not that of seeds."
     return Table(f"Differences from {reference}{where}", ["Method", *map(_TITLES.__getitem__, _PAIRED)], cells, note)
 
 

@@ -25,6 +25,11 @@ def headline(result: Evaluation) -> str:
 def findings(result: Evaluation) -> Iterator[str]:
     if result.trained_on:
         yield f"The model was trained on {result.trained_on:,} of these images, so the scores flatter it."
+    if result.hard_masks:
+        yield (
+            "The predictions are hard masks, without probabilities. So Average, Mean Voting, the Brier score and the "
+            "calibration error take them as 0 and 1, and cannot be compared with a model's. The other measures can."
+        )
     for name, scores in result.structures.items():
         where = f" on the {name}" if len(result.structures) > 1 else ""
         personal = [rater for rater in scores.raters if rater.own_output]

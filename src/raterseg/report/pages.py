@@ -18,6 +18,7 @@ from raterseg.io.names import safe_names
 from raterseg.io.output import check_output_folder, sole_writer, write_text
 from raterseg.report import comparison_tables, evaluation_tables, figures
 from raterseg.report.audit_page import audit_part, figure_files
+from raterseg.report.latex import LATEX_NAME, latex
 from raterseg.report.markdown import markdown
 from raterseg.report.palette import Palette
 
@@ -41,6 +42,7 @@ def write_report(result: Audit | Evaluation | Comparison, output: str | os.PathL
         result.write_data(folder)
         if isinstance(result, Comparison):
             return _write_comparison(folder, result)
+        write_text(folder / LATEX_NAME, latex(evaluation_tables.tables(result)))
         return _write_page(folder, "Evaluation", evaluation=_evaluation_part(result))
 
 
@@ -67,6 +69,7 @@ def _write_comparison(folder: Path, result: Comparison) -> Path:
     title, headline = "Comparison of methods", comparison_tables.headline(result)
     findings, tables = list(comparison_tables.findings(result)), comparison_tables.tables(result)
     write_text(folder / "report.md", markdown(title, headline, findings, tables))
+    write_text(folder / LATEX_NAME, latex(tables))
     panels = list(result.examples[0].views.items())
     write_contours(folder / "contours.png", panels, min(len(panels), _PANELS_ACROSS))
     palette = Palette(outline.label for _, view in panels for outline in view.outlines)

@@ -1,0 +1,137 @@
+"""Other tools' rows, the tests between rows, and the tables for a paper."""
+
+import json
+import math
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+import raterseg
+from raterseg import RatersegError
+from raterseg.comparison.significance import holm, paired_p_value
+from raterseg.report import comparison_tables
+from raterseg.report.latex import latex
+from raterseg.report.table import Table
+from tests.helpers import TINY, disc, grey, read_csv, save, write_study
+
+RADII = np.linspace(8, 14, 8)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    cases = [{"a": disc(radius), "b": disc(radius + 1)} for radius in RADII] + [{"a": disc()}] * 4
+    return raterseg.load_dataset(write_study(tmp_path_factory.mktemp("in"), cases, split=["test"] * 8 + ["train"] * 4))
+
+
+def runs(*errors):
+    return [{str(index): disc(radius + error) for index, radius in enumerate(RADII)} for error in errors]
+
+
+def test_holm_s_correction_is_that_of_statsmodels():
+    rng = np.random.default_rng(0)
+    for count in range(1, 9):
+        p_values = (rng.uniform(size=count) ** 3).round(2)
+        found = holm({**dict(enumerate(p_values)), "untested": math.nan})
+        assert math.isnan(found.pop("untested"))
+        assert list(found.values()) == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+def test_the_paired_test_counts_a_patient_once_and_is_of_the_mean_over_raters():
+    gaps = np.random.default_rng(0).normal(0.2, 1, (10, 3, 2))
+    series = {(f"{p}-{i}", str(p), str(r)): gap for (p, i, r), gap in np.ndenumerate(gaps)}
+    assert paired_p_value(series) == pytest.approx(stats.ttest_1samp(gaps.mean(axis=(1, 2)), 0).pvalue)
+    balanced = {(str(n), str(n), "often"): 1.0 for n in range(9)} | {("0", "0", "once"): -1.0}
+    assert paired_p_value(balanced) == pytest.approx(1)
+    assert paired_p_value(dict.fromkeys(series, 0.0)) == 1
+    assert math.isnan(paired_p_value({("a", "one patient", ""): 1, ("b", "one patient", ""): 2}))
+
+
+def test_only_images_and_seeds_together_make_a_difference_clear(study, tmp_path):
+    given = {
+        "base": runs(3, 3.1, 3.2),
+        "steady": runs(0.3, 0.5, 0.7),
+        "once": runs(0.5),
+        "erratic": runs(0.5, 4),
+        "alike": runs(3.2, 3, 3.1),
+    }
+    result = raterseg.compare(study, tmp_path, predictions=given, verbose=False)
+    findings = list(comparison_tables.findings(result))
+    assert "Clearly better than base: steady. Ahead of base in these runs" in findings[1]
+    assert "down to the seeds: once, erratic. Not told apart from base: alike." in findings[1]
+    assert "only one seed of once." in findings[-1]
+
+    dice = result.to_frame().pivot_table("dice", "image", "method")
+    table = result.to_frame("table").query("measure == 'per_rater_dice'").set_index("method").drop("base")
+    expected = [*(stats.ttest_rel(dice[name], dice["base"]).pvalue for name in table.index[:-1]), 1]
+    assert table["p_value"].tolist() == pytest.approx(expected)
+    assert table["p_holm"].tolist() == pytest.approx(multipletests(expected, method="holm")[1])
+    seeds = result.to_frame().pivot_table("dice", "seed", "method")
+    welch = stats.ttest_ind(seeds["steady"], seeds["base"], equal_var=False).pvalue
+    assert table["p_seeds"]["steady"] == pytest.approx(3 * welch)
+
+
+def test_a_folder_is_paired_with_a_trained_method_and_read_anew_each_time(cli, study, tmp_path):
+    def write(error):
+        for name, mask in runs(error)[0].items():
+            save(tmp_path / f"tool/{name}.png", mask * np.uint8(7))
+
+    write(5)
+    flags = "--predictions", f"my_tool={tmp_path / 'tool'}", "--labels", "my_tool:foreground=7"
+    done = cli("compare", study.location, "-o", tmp_path / "out", *flags)
+    assert (done.code, "only hard masks for my_tool" in done.out) == (0, True)
+    write(0)
+    given = {"predictions": {"my_tool": tmp_path / "tool"}, "labels": {"my_tool": {"foreground": 7}}}
+    result = raterseg.compare(study, tmp_path / "out", methods=["naive"], reference="my_tool", steps=2, **given, **TINY)
+    raterseg.write_report(result, tmp_path / "out")
+    alone = raterseg.evaluate_predictions(runs(0)[0], study).structures["foreground"].per_rater_dice
+    ours, theirs = (row.measures["per_rater_dice"] for row in result.tests["test"]["foreground"].values())
+    assert (theirs.mean.value, ours.difference.value) == pytest.approx((alone.value, ours.mean.value - alone.value))
+    assert list(result.examples[0].views) == ["drawn masks", "naive", "my_tool"]
+    assert "Clearly" not in (tmp_path / "out/report.md").read_text()
+    assert r"my\_tool & " in (tmp_path / "out/tables.tex").read_text()
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["methods"]["my_tool"]["seconds"] is None
+
+
+def test_slips_in_the_predictions_show_before_any_training(cli, study, tmp_path):
+    folder = save(tmp_path / "tool/0.png", grey(disc())).parent
+    for predictions, message in (
+        ({"tool": folder}, "7 predictions cannot be found"),
+        ({"naive": folder}, "empty or taken"),
+        ({"tool": [folder, folder / "../tool"]}, "given twice"),
+        ({"tool": [disc()] * 8}, "a dict of arrays by image name"),
+    ):
+        with pytest.raises(RatersegError, match=message):
+            raterseg.compare(study, tmp_path / "out", methods=["naive"], predictions=predictions, **TINY)
+    assert not (tmp_path / "out/runs").exists()
+    assert "row's name" in cli("compare", study.location, "-o", tmp_path / "out", "--predictions", folder).err
+    assert "nothing to compare" in cli("compare", study.location, "-o", tmp_path / "out").err
+
+
+def test_folds_are_called_cross_validation(study, tmp_path):
+    arrays = {str(index): disc(9) for index in range(8, 12)}
+    result = raterseg.compare(study, tmp_path, predictions={"tool": arrays}, folds=2, verbose=False)
+    page = raterseg.write_report(result, tmp_path).read_text()
+    assert {row["test"] for name in ("table", "masks") for row in read_csv(tmp_path / f"{name}.csv")} == {result.split}
+    assert (result.split, list(result.tests)) == ("cross-validation", ["test"])
+    assert "2-fold cross-validation" in page
+    assert "test split" not in page
+    assert sorted(result.to_frame()["image"]) == sorted(arrays)
+
+
+def test_names_stay_text_in_latex(tmp_path):
+    names = ["[a]_b & 5% #1", r"*\input{x} $y^2$ ~<|>", "Zoë--x\n\nz"]
+    text = latex([Table("t_1", ["AS²", "a|b"], [[name, "-0.1 ± 0.2"] for name in names], "95%\n\nof")])
+    assert r"{[}a]\_b \& 5\% \#1 & $-$0.1 $\pm$ 0.2 \\" in text
+    assert r"{*}\textbackslash{}input\{x\} \$y\textasciicircum{}2\$" in text
+    if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
+        pytest.skip("pdflatex or pdftotext is not on PATH.")
+    document = (
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}" + f"\n{text}" + r"\end{document}"
+    )
+    (tmp_path / "paper.tex").write_text(document, encoding="utf-8")
+    subprocess.run(["pdflatex", "-interaction=batchmode", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert r"\input{x}" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, encoding="utf-8")
