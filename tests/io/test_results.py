@@ -73,3 +73,10 @@ def test_a_folder_of_fused_masks_is_scanned_by_its_manifest(study):
     assert [(case.source, len(case.annotations)) for case in data.cases] == [
         (study / f"images/{n}.png", 1) for n in "12"
     ]
+
+
+def test_the_masks_beside_our_coco_file_are_not_its_images(study):
+    raterseg.fuse(raterseg.scan(study).data, study / "out", coco=True)
+    assert [case.has_image for case in raterseg.scan(study / "out/coco.json").data.cases] == [False, False]
+    data = raterseg.scan(study / "out/coco.json", images=study).data
+    assert [case.source for case in data.cases] == [study / f"images/{n}.png" for n in "12"]

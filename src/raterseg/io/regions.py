@@ -107,7 +107,7 @@ class Bitmap:
         picture = self._opened()
         if picture.has_transparency_data:
             return _within(shape, np.asarray(picture.convert("RGBA"))[..., 3] > 127, self.top, self.left)
-        return _within(shape, np.atleast_3d(np.asarray(picture)).any(axis=2), self.top, self.left)
+        return _within(shape, np.atleast_3d(np.asarray(picture)).max(axis=2) > 0, self.top, self.left)
 
     def _opened(self) -> PIL.Image.Image:
         try:
@@ -120,10 +120,6 @@ def _within(shape: Shape, mask: Mask, top: int, left: int) -> Patch:
     row, column = max(top, 0), max(left, 0)
     mask = mask[row - top :, column - left :][: max(shape[0] - row, 0), : max(shape[1] - column, 0)]
     return (slice(row, row + mask.shape[0]), slice(column, column + mask.shape[1])), mask
-
-
-def run_lengths(flat: Mask) -> Array:
-    return np.diff(np.flatnonzero(np.diff(flat, prepend=False)), prepend=0, append=len(flat))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,13 @@ def mark_as_results(folder: Path) -> None:
     write_json(folder / _MARKER, {"format_version": 1})
 
 
+def is_results_folder(folder: Path) -> bool:
+    try:
+        return holds_results(folder, {path.name for path in folder.iterdir()})
+    except OSError:
+        return False
+
+
 def holds_results(folder: Path, names: Collection[str]) -> bool:
     """`names` are those of the files and folders in it."""
     if _MARKER in names or PROGRESS_FOLDER in names:

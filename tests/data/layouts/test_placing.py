@@ -1,5 +1,7 @@
 """Which image, rater and split the marks of an export belong to."""
 
+import base64
+
 import pytest
 
 import raterseg
@@ -40,7 +42,7 @@ def test_another_picture_under_a_numbered_name_stays_another_image(tmp_path):
 def test_a_renamed_image_without_its_own_file_goes_by_its_raters_or_its_tasks_folder(tmp_path):
     write_images(tmp_path / "one", "eye.png")
     write_cvat(tmp_path / "one/a.xml", TWO_TASKS, cvat_project(("a", "ann"), ("b", "bob")))
-    with pytest.warns(RatersegWarning, match="each by another rater"):
+    with pytest.warns(RatersegWarning, match="no rater has two"):
         assert areas(tmp_path / "one") == {("eye.png", "ann", "lesion"): 100, ("eye.png", "bob", "lesion"): 400}
     write_cvat(tmp_path / "one/a.xml", TWO_TASKS, cvat_project(("a", "ann"), ("b", "ann")))
     assert areas(tmp_path / "one") == {("eye.png", "ann", "lesion"): 100}
@@ -100,9 +102,10 @@ def test_replica_jobs_are_raters_and_their_merge_is_none(tmp_path):
         meta = f"<job><assignee><username>{assignee}</username></assignee></job>"
         write_cvat(tmp_path / f"job_{number}.xml", [cvat_image(f"{n}.png", 10, source=source) for n in names], meta)
     task = write_cvat(tmp_path / "task.xml", [cvat_image("a.png", 0)], "<task><id>1</id></task>")
+    write_cvat(tmp_path / "parent.xml", [cvat_image("a.png", 0)], "<job><assignee/></job>")
     result = raterseg.scan(tmp_path)
     assert (result.data.raters, len(result.data.annotations)) == (["ann", "bob"], 6)
-    assert set(result.unplaced) == {"job_3.xml", "task.xml"}
+    assert set(result.unplaced) == {"job_3.xml", "task.xml", "parent.xml"}
     with pytest.raises(RatersegError, match="replica jobs"):
         raterseg.scan(task)
     with pytest.warns(RatersegWarning, match="merge of several raters"):
@@ -170,7 +173,7 @@ def test_an_image_that_was_uploaded_once_for_each_rater(tmp_path):
     write_images(tmp_path, "scan.png")
     tasks = [studio_task(f"/data/upload/1/{n}a2b3c4d-scan.png", [studio_region(10)], first_user=n) for n in (1, 2)]
     write_json(tmp_path / "export.json", tasks)
-    with pytest.warns(RatersegWarning, match="each by another rater"):
+    with pytest.warns(RatersegWarning, match="no rater has two"):
         assert raterseg.scan(tmp_path).data.raters == ["user-1", "user-2"]
 
 
@@ -218,5 +221,84 @@ def test_each_image_of_a_list_has_its_own_regions(tmp_path):
 def test_exports_without_their_images(tmp_path):
     write_cvat(tmp_path / "a.xml", TWO_TASKS, cvat_project(("a", "ann"), ("b", "bob")))
     expected = {("eye", "ann", "lesion"): 100, ("eye", "bob", "lesion"): 400}
-    with pytest.warns(RatersegWarning, match="each by another rater"):
+    with pytest.warns(RatersegWarning, match="no rater has two"):
         assert areas(tmp_path) == areas(tmp_path, tmp_path / "a.xml", images="none") == expected
+
+
+def test_cvat_numbers_a_name_twice_where_the_first_number_is_taken(tmp_path):
+    write_images(tmp_path, "a.png", "a_1_1.png", seed=1)
+    write_images(tmp_path, "a_1.png", seed=2)
+    images = [
+        cvat_image("a.png", 5, task_id=1),
+        cvat_image("a_1.png", 6, task_id=1),
+        cvat_image("a_1_1.png", 7, task_id=2),
+    ]
+    write_cvat(tmp_path / "annotations.xml", images, cvat_project(("a", "ann"), ("b", "bob")))
+    assert areas(tmp_path) == {
+        ("a.png", "ann", "lesion"): 25,
+        ("a.png", "bob", "lesion"): 49,
+        ("a_1.png", "ann", "lesion"): 36,
+    }
+
+
+@pytest.mark.parametrize(
+    ("image", "exports"),
+    [
+        ("patient1/images/1.png", {"patient1/a.json": "1.png", "patient2/a.json": "1.png"}),
+        ("train/1.png", {"train/a.json": "1.png", "test/a.json": "1.png"}),
+        ("train2017/1.png", {"instances_train2017.json": "1.png", "instances_val2017.json": "1.png"}),
+        ("site1/1.png", {"ann.json": "site1/1.png", "bob.json": "site2/1.png"}),
+    ],
+)
+def test_an_export_whose_image_is_missing_does_not_take_another_exports(tmp_path, image, exports):
+    write_images(tmp_path, image)
+    for (path, name), side in zip(exports.items(), (10, 20), strict=True):
+        write_coco(tmp_path / path, {name: {"lesion": side}})
+    result = raterseg.scan(tmp_path)
+    assert list(areas_in(result.data, tmp_path).values()) == [100]
+    assert any("not found" in reason for reason in result.unplaced.values())
+
+
+def test_two_exports_folders_show_that_one_file_cannot_be_both_their_images(tmp_path):
+    write_images(tmp_path, "1.png")
+    for rater, folder in (("ann", "patient1"), ("bob", "patient2")):
+        write_coco(tmp_path / f"{rater}.json", {f"{folder}/1.png": {"lesion": 10}})
+    with pytest.raises(RatersegError, match="nothing tells whose it is"):
+        raterseg.scan(tmp_path)
+
+
+def test_an_exports_split_picks_among_namesakes_but_may_list_images_of_another_folder(tmp_path):
+    write_images(tmp_path, "train/1.png", "val/1.png", "train/2.png")
+    write_coco(tmp_path / "train.json", {"1.png": {"lesion": 10}})
+    write_coco(tmp_path / "val.json", {"1.png": {"lesion": 20}, "2.png": {"lesion": 30}})
+    data = raterseg.scan(tmp_path).data
+    assert {case.name: (case.split, data.read_masks(case).sum()) for case in data.cases} == {
+        "train/1": ("train", 100),
+        "val/1": ("val", 400),
+        "train/2": ("val", 900),
+    }
+
+
+def test_a_mask_does_not_stand_in_for_its_missing_image(tmp_path):
+    write_images(tmp_path, "images/a.png")
+    save(tmp_path / "masks/b.png", grey(disc(shape=(40, 40))))
+    write_coco(tmp_path / "coco.json", {"a.png": {"lesion": 10}, "b.png": {"lesion": 20}})
+    assert areas(tmp_path) == {("images/a.png", None, "lesion"): 100}
+
+
+def test_a_task_that_nobody_annotated_keeps_its_image(tmp_path):
+    write_images(tmp_path, "north/1.png", "b.png")
+    tasks = [
+        studio_task("/data/local-files/?d=north/1.png"),
+        studio_task("/data/local-files/?d=south/1.png", [studio_region(10)]),
+        studio_task("b.png", [studio_region(20)]),
+    ]
+    write_json(tmp_path / "export.json", tasks)
+    assert areas(tmp_path) == {("b.png", "user-1", "lesion"): 400}
+
+
+def test_an_image_in_cloud_storage_behind_label_studios_proxy(tmp_path):
+    write_images(tmp_path, "a.png", "b.png")
+    address = f"/tasks/5/resolve/?fileuri={base64.urlsafe_b64encode(b's3://bucket/b.png').decode()}"
+    write_json(tmp_path / "export.json", [studio_task(address, [studio_region(10)])])
+    assert areas(tmp_path) == {("b.png", "user-1", "lesion"): 100}

@@ -124,9 +124,7 @@ def test_qubiq_in_2d_nifti(tmp_path):
         2, abs=0.2
     )
     raterseg.fuse(data, tmp_path / ".out")
-    assert np.array_equal(
-        nibabel.load(tmp_path / ".out/task02/Training/case01/image.nii.gz").get_fdata(), grey(disc(6))
-    )
+    assert np.array_equal(nibabel.load(tmp_path / ".out/task02/Training/case01/image.nii.gz").get_fdata(), disc(6))
     write_qubiq(tmp_path / "kidney")
     with pytest.raises(RatersegError, match=r"several of QUBIQ's sets \(kidney, prostate\)"):
         raterseg.scan(tmp_path)

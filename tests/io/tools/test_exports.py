@@ -194,7 +194,7 @@ def test_only_a_box_is_no_empty_mask(folder):
     [
         (lambda path: write_coco(path, [{"size": SHAPE, "counts": [5, 5]}]), "do not add up"),
         (lambda path: write_coco(path, [{"size": SHAPE, "counts": "55"}]), "do not add up"),
-        (lambda path: write_coco(path, [[[1, 2, 3]]]), "COCO export cannot be read"),
+        (lambda path: write_coco(path, [[[1, 2, 3]]]), "an odd number of coordinates"),
         (lambda path: write_coco(path, [[[0] * 6]], image_id=9), "not under 'images'"),
         (lambda path: path.write_text('{"annotations": [{'), "cannot be read"),
         (lambda path: path.write_text('{"shapes": []}'), "not an export that raterseg knows"),

@@ -22,6 +22,7 @@ Halves = dict[Name, tuple[str, str]]
 """One way to cut the names into a rater and a structure."""
 _FEWEST_COMBINATIONS = 0.6
 """Of all that the halves allow. Below it, the names are no table of raters and structures."""
+_GLUED_RATER = re.compile(r"(?<=[^\W_])(obs|rater|reader|annotator|expert)[^\W_]+$", re.IGNORECASE)
 _IMAGES_COMPARED = 4
 _SAME_THING = 0.5
 """The Dice from which two masks may well be of one structure."""
@@ -71,6 +72,8 @@ def _cuts(names: list[Name]) -> Iterator[Halves]:
         spans = {name: found for name in names if len(found := token_spans(name[-1])) > count}
         yield {n: (n[-1][at[-count][0] :], n[-1][: at[-count - 1][1]]) for n, at in spans.items()}
         yield {n: (n[-1][: at[count - 1][1]], n[-1][at[count][0] :]) for n, at in spans.items()}
+    joins = {name: _GLUED_RATER.search(name[-1]) for name in names}
+    yield {name: (found[0], name[-1][: found.start()]) for name, found in joins.items() if found}
 
 
 def _is_crossed(halves: Halves, names: int) -> bool:
@@ -116,18 +119,17 @@ def _structures_only(names: list[Name]) -> dict[Name, Columns] | None:
 
 def _columns(names: list[Name], halves: Halves, parts_used: int) -> dict[Name, Columns]:
     raters, structures = (first_spellings(pair[half] for pair in halves.values()) for half in (0, 1))
-    return {
-        name: {"rater": raters[halves[name][0]], "structure": structures[halves[name][1]]}
-        | ({"folder": "/".join(name[:-parts_used])} if name[:-parts_used] else {})
-        if name in halves
-        else {"structure": name[-1]}
-        for name in names
-    }
+    columns: dict[Name, Columns] = {name: {"structure": name[-1]} for name in names}
+    for name, (rater, structure) in halves.items():
+        columns[name] = {"rater": raters[rater], "structure": structures[structure]}
+        if folders := name[:-parts_used]:
+            columns[name]["folder"] = "/".join(folders)
+    return columns
 
 
 def _mean_overlap(names: dict[Path, Name], images: dict[Path, Path], halves: Halves) -> float:
     """Of one rater's masks of two structures, on a few images. NaN if none can be compared."""
-    groups = defaultdict(dict[str, Path])
+    groups: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
     for mask, name in names.items():
         if name in halves:
             groups[images[mask], halves[name][0]][halves[name][1]] = mask
@@ -154,4 +156,5 @@ def _advice(listing: Listing, names: dict[Path, Name], images: dict[Path, Path],
         if "{case}" not in pattern:
             pattern = re.sub(rf"(?<![^\W_]|{{){re.escape(text)}(?![^\W_])", f"{{{field}}}", pattern, count=1)
     example = pattern if "{case}" in pattern else "masks/{rater}/{structure}/{case}.png"
-    return f"run `raterseg scan` with a pattern such as --pattern '{example}'"
+    pieces = ", or with {piece} for a number that counts the pieces of one mask" * structure.isdecimal()
+    return f"run `raterseg scan` with a pattern such as --pattern '{example}'{pieces}"

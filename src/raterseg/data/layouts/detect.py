@@ -7,17 +7,18 @@ from pathlib import Path
 
 from raterseg.data.config import CONFIG_NAME, read_config
 from raterseg.data.layouts import pieces, published, riga
+from raterseg.data.layouts.converted import labelme_folders, voc_folders
+from raterseg.data.layouts.copies import with_copies_joined
 from raterseg.data.layouts.export_files import export_patterns_layout, exports_in_folder, given_exports
-from raterseg.data.layouts.labelme_folders import labelme_folders
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.pattern_syntax import Pattern
 from raterseg.data.layouts.patterns import NO_IMAGES, pattern_layout
 from raterseg.data.layouts.usual import usual_layout
-from raterseg.data.manifest import MANIFEST_NAME, read_manifest
+from raterseg.data.manifest import MANIFEST_NAME, open_manifest
 from raterseg.errors import RatersegError, argument, listed
 from raterseg.io.listing import Listing, list_folder
 from raterseg.io.names import PathFinder
-from raterseg.io.results import holds_results
+from raterseg.io.results import is_results_folder
 from raterseg.io.sources import SUFFIXES
 from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
@@ -51,10 +52,12 @@ def find_layout(
         declared = read_config(settings)
         layout.config = replace(declared, structures=declared.structures or layout.config.structures)
         layout.tables.add(settings)
+    if not layout.rows and layout.broken:
+        raise listed(f"{layout.root}: no mask can be used.", layout.broken)
     if not layout.rows:
         raise listed(
             f"{layout.root}: no mask could be matched to an image.",
-            layout.broken + [f"{name}: {reason}" for name, reason in layout.unplaced.items()],
+            [f"{name}: {reason}" for name, reason in layout.unplaced.items()],
             "Say where they are: raterseg scan FOLDER --pattern 'labels/{rater}/{case}.png' "
             "--images 'images/{case}.png' -o manifest.csv",
         )
@@ -74,7 +77,7 @@ def _folder(root: Path, patterns: Sequence[str], images: str | None, skip_unmark
         return export_patterns_layout(listing, patterns, images, skip_unmarked)
     if patterns:
         return pattern_layout(listing, patterns, images)
-    if (root / MANIFEST_NAME).is_file() and holds_results(root, [path.name for path in root.iterdir()]):
+    if (root / MANIFEST_NAME).is_file() and is_results_folder(root):
         return _results_layout(listing)
     return (
         next(filter(None, (recognise(listing) for recognise in _PUBLISHED)), None)
@@ -90,18 +93,16 @@ def _mask_files(listing: Listing) -> Layout:
         raise RatersegError(
             f"{listing.root}: holds no images. Give a folder with {', '.join(SUFFIXES)} files.{archives}{results}"
         )
-    return (
-        pieces.label_studio_regions(listing)
-        or pieces.kits(listing)
-        or labelme_folders(listing)
-        or usual_layout(listing)
-    )
+    if layout := pieces.label_studio_regions(listing) or pieces.kits(listing) or labelme_folders(listing):
+        return layout
+    return with_copies_joined(voc_folders(listing) or usual_layout(listing))
 
 
 def _results_layout(listing: Listing) -> Layout:
     """Its manifest says where the images are, which nothing else in the folder does."""
     manifest = listing.root / MANIFEST_NAME
-    layout = Layout(listing, f"raterseg's own results, by their {MANIFEST_NAME}", read_manifest(manifest))
+    table = open_manifest(manifest)
+    layout = Layout(listing, f"raterseg's own results, by their {MANIFEST_NAME}", table.rows, broken=table.broken)
     layout.tables.add(manifest)
     layout.leave_out([*listing.pictures, *listing.others], "part of the results, and not in the manifest")
     return layout

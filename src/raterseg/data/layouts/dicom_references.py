@@ -8,7 +8,7 @@ from pathlib import Path
 
 from raterseg.data.layouts.layout import Columns, Layout
 from raterseg.data.layouts.matching import path_parts
-from raterseg.data.layouts.raters import rater_columns
+from raterseg.data.layouts.raters import rater_columns, telling_parts
 from raterseg.data.segment_names import split_name
 from raterseg.errors import some
 from raterseg.io.listing import Listing
@@ -64,13 +64,31 @@ def by_reference(layout: Layout, images: Sequence[Path], masks: Sequence[Path]) 
 def beside_image(listing: Listing, pairs: Mapping[Path, Path]) -> dict[Path, list[str]]:
     """What each mask's path says besides its image. A rater's folder counts even if the image is in it."""
     parts = {path: path_parts(listing, path) for path in (*pairs, *pairs.values())}
-    by_image = defaultdict(list)
-    for mask, image in pairs.items():
-        by_image[image].append(set(parts[mask]))
-    telling = set[str]().union(*(set.union(*found) - set.intersection(*found) for found in by_image.values()))
+    telling = telling_parts((image, parts[mask]) for mask, image in pairs.items())
     return {
         mask: [part for part in parts[mask] if part in telling or part not in parts[image]]
         for mask, image in pairs.items()
+    }
+
+
+def of_other_patients(listing: Listing, pairs: Mapping[Path, Path]) -> set[Path]:
+    """The masks whose headers name another patient than their image's do, however well their paths agree."""
+    patients = {path: header.patient for path, header in listing.headers.items()}
+    return {mask for mask, image in pairs.items() if _differ(patients.get(mask, ""), patients.get(image, ""))}
+
+
+def cases_by_header(listing: Listing, masks: Sequence[Path]) -> dict[Path, str]:
+    """For files without images: a case is a patient's frame of reference. Empty unless each file names its patient."""
+    if not (drawn_files(listing).issuperset(masks) and all(listing.headers[mask].patient for mask in masks)):
+        return {}
+    spaces: dict[str, dict[frozenset[str], list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for mask in masks:
+        spaces[listing.headers[mask].patient][listing.headers[mask].drawn_on.frames_of_reference].append(mask)
+    return {
+        mask: patient + f"-{number}" * (len(found) > 1)
+        for patient, found in spaces.items()
+        for number, files in enumerate(found.values(), start=1)
+        for mask in files
     }
 
 
@@ -100,6 +118,12 @@ def find_raters(listing: Listing, rests: dict[Path, list[str]], pairs: dict[Path
     titles = {mask: headers[mask].title if mask in headers else "" for mask in pairs}
     if _tell_apart(titles, pairs) and not _tell_apart({m: "/".join(rest) for m, rest in readable.items()}, pairs):
         return _columns(titles)
+    # Exported files have serial numbers for names, so folders go first.
+    folders = {mask: [part for part in rest if part in mask.parent.parts] for mask, rest in readable.items()}
+    is_enough = _tell_apart({mask: "/".join(rest) for mask, rest in folders.items()}, pairs)
+    readable = folders if is_enough else readable
+    if telling := telling_parts((image, readable[mask]) for mask, image in pairs.items()):
+        readable = {mask: [part for part in rest if part in telling] for mask, rest in readable.items()}
     return rater_columns(listing, readable, pairs)
 
 

@@ -13,7 +13,9 @@ from raterseg.data.layouts.tools import add_drawings, tools_layout
 from raterseg.data.layouts.words import MASK_WORDS, split_in, words
 from raterseg.errors import RatersegError, argument, counted, listed
 from raterseg.io.listing import Listing, list_folder
+from raterseg.io.results import is_results_folder
 from raterseg.io.sources import file_of
+from raterseg.io.tools.coco import COCO_NAME
 from raterseg.io.tools.exports import EXPORT_SUFFIXES, KNOWN_EXPORTS, Export, read_export
 
 Broken = dict[Path, str]
@@ -24,7 +26,7 @@ def given_exports(paths: list[Path], images: str | None, skip_unmarked: bool) ->
     exports, broken = _read(paths, must_be_exports=True)
     home = Path(os.path.commonpath([path.parent for path in paths]))
     root = home.parent if home.name.lower() == "annotations" else home
-    if images == NO_IMAGES:
+    if images == NO_IMAGES or (not images and any(map(_is_result, exports))):
         return _with_broken(Listing(root), exports, broken, skip_unmarked, imageless=True)
     root = Path(os.path.normpath(Path(images).absolute())) if images else root
     if not root.is_dir():
@@ -49,6 +51,7 @@ def exports_in_folder(
         return layout
     sources = _converted_to_coco(listing, exports)
     kept = [export for export in exports if export.path not in sources]
+    imageless |= any(map(_is_result, exports))
     layout = _with_broken(
         Listing(listing.root) if imageless else listing, kept, broken, skip_unmarked, imageless or not listing.pictures
     )
@@ -63,7 +66,7 @@ def export_patterns_layout(
     layout.leave_out(candidates := _candidates(listing), "does not fit the pattern")
     pairs = {path: (image, columns) for path, image, columns in pattern_pairs(layout, candidates, patterns, images)}
     exports, broken = _read(list(pairs), must_be_exports=True)
-    placed = []
+    placed: list[Placed] = []
     for export in exports:
         image, columns = pairs[export.path]
         if not export.is_per_image and len({drawing.image for drawing in export.drawings}) > 1:
@@ -74,13 +77,20 @@ def export_patterns_layout(
         placed += [
             Placed(export, drawing, file_of(image) or export.path, {"rater": drawing.rater, **columns})
             for drawing in export.drawings
+            if drawing.is_opinion
         ]
+        layout.broken += export.problems
     layout.tables |= {export.path for export in exports}
     if placed:
         join_copies(layout, ImageFinder(layout, listing.pictures), placed)
         add_drawings(layout, placed, skip_unmarked)
     _note(layout, broken)
     return layout
+
+
+def _is_result(export: Export) -> bool:
+    """The files beside raterseg's own COCO file have its images' names, but are masks."""
+    return export.path.name == COCO_NAME and any(map(is_results_folder, export.path.parents[:2]))
 
 
 def _candidates(listing: Listing) -> list[Path]:

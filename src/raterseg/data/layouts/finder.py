@@ -9,7 +9,7 @@ from pathlib import Path
 from raterseg.data.layouts.files import FileIndex, folders_and_name, is_upload
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.roles import sure_masks
-from raterseg.data.layouts.words import are_apart, is_rater_like, without_numbers
+from raterseg.data.layouts.words import MASK_WORDS, are_apart, is_rater_like, split_in, without_numbers, words
 from raterseg.io.names import folded
 from raterseg.io.tools.drawing import Drawing
 from raterseg.io.tools.exports import Export
@@ -29,9 +29,22 @@ class ImageFinder:
         if len(found) > 1:
             if text not in self._rivals:
                 self._rivals[text] = self._by_folder(found)
-            hints = (folded(drawing.task or ""), folded(drawing.rater or ""), *export.path.parents, "/")
+            hints: list[Path | str] = [
+                folded(drawing.task or ""),
+                folded(drawing.rater or ""),
+                *export.path.parents,
+                "/",
+            ]
             found = next(filter(None, map(self._rivals[text].get, hints)))
-        return [path for path in found if is_upload(address) or not self._is_elsewhere(address, path, listed)]
+            if len(found) > 1 and (split := split_in([drawing.subset]) or split_in([export.path.stem])):
+                found = [path for path in found if split_in(self._above(path)) == split] or found
+        return [
+            path
+            for path in found
+            if (is_upload(address) or not self._is_elsewhere(address, path, listed))
+            and not self._is_anothers(export, drawing, path, listed)
+            and not self._is_mask(export, path)
+        ]
 
     def checksum(self, path: Path) -> str:
         if path not in self.checksums:
@@ -46,6 +59,25 @@ class ImageFinder:
     def masks(self) -> set[Path]:
         return sure_masks(self._layout.listing)
 
+    def _above(self, path: Path) -> tuple[str, ...]:
+        return tuple(self._layout.listing.relative(path).split("/")[:-1])
+
+    def _is_anothers(self, export: Export, drawing: Drawing, path: Path, listed: Collection[str]) -> bool:
+        """Whether the file lies with another patient or split than the export does, or in another of its subsets."""
+        above = self._above(path)
+        if not above or not export.path.is_relative_to(self._layout.root):
+            return False
+        if are_apart((drawing.subset,), above[-1:]) and folded(above[-1]) in listed:
+            return True
+        home, written = self._above(export.path), tuple(folders_and_name(drawing.image)[0])
+        return are_apart(home, above) and not are_apart(home, written)
+
+    def _is_mask(self, export: Export, path: Path) -> bool:
+        """A mask often has the name of its image, and must not stand in for one that is missing."""
+        if not any(map(_holds_masks, self._above(path)[-2:])) or path.parent == export.path.parent:
+            return False
+        return path in self.masks
+
     def _by_folder(self, found: list[Path]) -> dict[Path | str, list[Path]]:
         """Files of one name, by the path and the name of each folder that they are in. `/` has them all."""
         found = [path for path in found if path not in self.masks] or found
@@ -55,7 +87,7 @@ class ImageFinder:
         inside: dict[Path | str, list[Path]] = defaultdict(list)
         for path in found:
             names = map(folded, self._layout.listing.relative(path).split("/")[:-1])
-            for folder in {*path.parents, *names, "/"}:
+            for folder in set[Path | str]([*path.parents, *names, "/"]):
                 inside[folder].append(path)
         return dict(inside)
 
@@ -72,3 +104,7 @@ class ImageFinder:
             or (folder.parent, wanted) in self._folders
             or (found in listed and found not in map(folded, folders_and_name(address)[0]))
         )
+
+
+def _holds_masks(folder: str) -> bool:
+    return not MASK_WORDS.isdisjoint(words(folder))

@@ -1,16 +1,16 @@
 """A folder with masks and no images, where the paths alone must tell the case from the rater and the structure."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from raterseg.data.layouts.dicom_references import cases_by_header, find_raters
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import loosely, path_parts
 from raterseg.data.layouts.pairing import SEPARATORS
-from raterseg.data.layouts.raters import rater_columns
 from raterseg.data.layouts.words import (
     PLAIN_WORDS,
+    is_filler,
     is_rater_like,
     is_structure_like,
     patient_in,
@@ -21,6 +21,7 @@ from raterseg.data.layouts.words import (
 from raterseg.data.manifest import NoImage
 from raterseg.errors import RatersegError
 from raterseg.io.listing import Listing
+from raterseg.io.sources import split_suffix
 
 Reading = tuple[list[str], list[str]]
 """The parts of a path that name its case, and the others."""
@@ -34,24 +35,49 @@ def imageless_layout(listing: Listing, masks: Sequence[Path]) -> Layout:
     if not any(case for case, _ in readings.values()):
         readings = {mask: _by_elimination(found) for mask, found in parts.items()}
     readings = {mask: reading for mask, reading in readings.items() if reading[0]}
-    splits = {mask: split_in(parts[mask][:-1]) for mask in readings}
+    splits = {mask: split_in(parts[mask][:-1]) for mask in masks}
     cases = case_images(listing, {mask: [splits[mask], *case] for mask, (case, _) in readings.items()})
-    pairs = {mask: image.path for mask, image in cases.items()}
+    groups = {mask: patient_in(case[:-1], case[-1]) for mask, (case, _) in readings.items()}
     rests = {mask: [part for part in rest if not split_in([part])] for mask, (_, rest) in readings.items()}
-    is_shared = max(Counter(pairs.values()).values(), default=0) > 1
-    if not is_shared or len({part for rest in rests.values() for part in rest if _is_numbered(part)}) > 1:
+    in_headers = cases_by_header(listing, masks)
+    if in_headers and not (_are_clear(cases, rests) and _fit_headers(listing, masks, cases)):
+        images = {name: NoImage(listing.root, name) for name in in_headers.values()}
+        cases = {mask: images[name] for mask, name in in_headers.items()}
+        groups, rests = {mask: listing.headers[mask].patient for mask in masks}, parts
+    elif not _are_clear(cases, rests):
         raise RatersegError(
             f"{listing.root}: holds masks and no images, and paths such as {listing.relative(masks[0])} do not tell "
             "the case from the rater. Give the folder that has the images too, or run `raterseg scan` with a pattern "
-            "such as --pattern '{rater}/{case}.png'."
+            f"such as --pattern '{_example(listing, masks[0])}'."
         )
-    layout, columns = Layout(listing, "masks without images"), rater_columns(listing, rests, pairs)
+    pairs = {mask: image.path for mask, image in cases.items()}
+    layout, columns = Layout(listing, "masks without images"), find_raters(listing, rests, pairs)
     layout.leave_out(masks, "its path names no case")
     for mask in sorted(pairs, key=lambda mask: (pairs[mask], mask)):
-        *folders, name = readings[mask][0]
-        layout.add(cases[mask], mask, {"split": splits[mask], "group": patient_in(folders, name), **columns[mask]})
+        layout.add(cases[mask], mask, {"split": splits[mask], "group": groups[mask], **columns[mask]})
     layout.give_example()
     return layout
+
+
+def _are_clear(cases: dict[Path, NoImage], rests: dict[Path, list[str]]) -> bool:
+    """Whether some case has several masks, and no other numbers are left that could be the cases'."""
+    numbered = {part for rest in rests.values() for part in rest if _is_numbered(part)}
+    return len(set(cases.values())) < len(cases) and len(numbered) <= 1
+
+
+def _fit_headers(listing: Listing, masks: Sequence[Path], cases: dict[Path, NoImage]) -> bool:
+    """Whether every file has a case, and no case has two patients' files."""
+    patients = {(image, listing.headers[mask].patient) for mask, image in cases.items()}
+    return len(cases) == len(masks) and len(patients) == len(set(cases.values()))
+
+
+def _example(listing: Listing, mask: Path) -> str:
+    """A pattern that fits the path, for the user to correct."""
+    folders = path_parts(listing, mask)[:-1]
+    named = [index for index, folder in enumerate(folders) if not (is_filler(folder) or split_in([folder]))]
+    fields = dict(zip(named, ("{rater}", "{group}"), strict=False))
+    parts = [fields.get(index, "*") for index in range(len(folders))]
+    return "/".join([*parts, "{case}" if fields else "{case}_{rater}"]) + split_suffix(mask.name)[1]
 
 
 def case_images(listing: Listing, cases: dict[Path, list[str | None]]) -> dict[Path, NoImage]:

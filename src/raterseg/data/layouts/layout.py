@@ -54,7 +54,7 @@ class Layout:
         image_file, mask_file = (self.listing.relative(file_of(source) or self.root) for source in (image, mask))
         attributes = {column: value or "" for column, value in values.items() if column not in _COLUMNS}
         rater, split, group, structure, piece = (values.get(column) or None for column in _COLUMNS)
-        where = f"case {split_suffix(image_file)[0]}"
+        where = f"case {self.root.name if image_file == '.' else split_suffix(image_file)[0]}"
         row = Row(where, image, mask, name or mask_file, rater, split, group, structure, attributes, piece=piece)
         self.rows.append(row)
 

@@ -7,14 +7,15 @@ from itertools import combinations, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from raterseg.data.layouts.words import PLAIN_WORDS, are_apart, tokens, words
+from raterseg.data.layouts.words import PLAIN_WORDS, are_apart, is_filler, tokens
 from raterseg.data.manifest import split_name
 from raterseg.io.listing import Listing
 from raterseg.io.sources import split_suffix
 from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
 Name = tuple[str, ...]
-_FILLERS = PLAIN_WORDS | {"data", "tr", "ts", "ground"}
+_SERIES = re.compile(r"(\.tiff?) - [^/]*$", re.IGNORECASE)
+"""QuPath calls an image after its file and its series in that file."""
 
 
 class Match(NamedTuple):
@@ -39,8 +40,10 @@ class Match(NamedTuple):
 
 def path_parts(listing: Listing, path: Path) -> list[str]:
     """Without the suffix. An export may have its image's too, as `slide.tif.geojson` has."""
-    is_export = path.suffix.lower() in EXPORT_SUFFIXES
-    return split_suffix(listing.relative(path.with_suffix("") if is_export else path))[0].split("/")
+    text = listing.relative(path)
+    if text.lower().endswith(EXPORT_SUFFIXES):
+        text = _SERIES.sub(r"\1", text.rpartition(".")[0])
+    return split_suffix(text)[0].split("/")
 
 
 class ImageIndex:
@@ -51,7 +54,7 @@ class ImageIndex:
         self._above = {image: tuple(names[:-1]) for image, names in parts.items()}
         common = set.intersection(*(set(map(tokens, names)) for names in parts.values())) if len(images) > 1 else set()
         telling = {
-            image: [part for part in names if tokens(part) not in common and not _is_filler(part)]
+            image: [part for part in names if tokens(part) not in common and not is_filler(part)]
             for image, names in parts.items()
         }
         self.folders = {image: names[:-1] for image, names in telling.items()}
@@ -119,10 +122,6 @@ def loosely(name: Name) -> Name:
 def _shared_length(names: set[Name]) -> int:
     """How many tokens all these names begin with, if there are several."""
     return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*names, strict=False))) * (len(names) > 1)
-
-
-def _is_filler(part: str) -> bool:
-    return not any(letter.isdigit() for letter in part) and part.isascii() and words(part) <= _FILLERS
 
 
 def _folder_key(folder: str) -> Name:

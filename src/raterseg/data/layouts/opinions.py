@@ -17,13 +17,14 @@ _REPLICAS = "The raters' own masks are in the replica jobs: export each of those
 
 
 def without_parent_jobs(layout: Layout, exports: Sequence[Export]) -> list[Export]:
-    """CVAT leaves replica jobs out of their task's export, which is blank until they are merged into it."""
-    has_jobs = any(export.is_job and not export.is_merged and _is_marked(export) for export in exports)
+    """The exports of replica jobs' task and parent job are blank until the replicas are merged into them."""
+    jobs = [export for export in exports if export.is_job and not export.is_merged and _is_marked(export)]
+    are_assigned = all(map(_is_assigned, jobs))
     kept = []
     for export in exports:
-        is_blank = export.tool == "CVAT" and not export.is_job and not _is_marked(export)
-        if has_jobs and (export.is_merged or is_blank):
-            reason = "CVAT's merge of replica jobs, not a rater's" if export.is_merged else "a task without marks"
+        may_be_parent = not export.is_job or (are_assigned and not _is_assigned(export))
+        if jobs and (export.is_merged or (export.tool == "CVAT" and may_be_parent and not _is_marked(export))):
+            reason = "CVAT's merge of replica jobs, not a rater's" if export.is_merged else "has no marks at all"
             layout.leave_out([export.path], reason)
             continue
         if export.is_merged:
@@ -40,7 +41,8 @@ def opinions(placed: Sequence[Placed], skip_unmarked: bool) -> Iterator[tuple[Pl
     spellings = first_spellings(
         item.columns.get("structure") or label for item in placed for label, _ in item.drawing.regions if label
     )
-    labels, not_offered = dict.fromkeys(spellings.values()), defaultdict(dict[str, None])
+    labels = dict.fromkeys(spellings.values())
+    not_offered: dict[Path, dict[str, None]] = defaultdict(dict)
     for item in _usable(placed, skip_unmarked):
         drawing, only = item.drawing, item.columns.get("structure")
         used = {folded(only or label) for label, _ in drawing.regions if label}
@@ -66,6 +68,10 @@ def _regions(drawing: Drawing, label: str | None) -> Regions:
 
 def _is_marked(export: Export) -> bool:
     return any(drawing.regions or drawing.skipped for drawing in export.drawings)
+
+
+def _is_assigned(export: Export) -> bool:
+    return any(drawing.rater for drawing in export.drawings)
 
 
 def _check_outlines(placed: Sequence[Placed]) -> None:

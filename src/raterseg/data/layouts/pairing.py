@@ -1,13 +1,32 @@
 """Which image each mask belongs to, and what else its path says."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from raterseg.data.layouts.matching import ImageIndex, Match, path_parts
-from raterseg.data.layouts.words import are_apart, patient_in, split_in, token_spans, tokens, without_numbers
-from raterseg.errors import RatersegError, some
+from raterseg.data.layouts.words import (
+    MASK_WORDS,
+    are_apart,
+    are_siblings,
+    is_filler,
+    is_rater_like,
+    patient_in,
+    split_in,
+    token_spans,
+    tokens,
+    without_numbers,
+    words,
+)
+from raterseg.errors import RatersegError, some, warn
+from raterseg.io.grids import Grid
+from raterseg.io.lattices import locate
 from raterseg.io.listing import Listing
+from raterseg.io.names import folded
+from raterseg.io.sources import VOLUME_SUFFIXES, UnreadableError
+from raterseg.io.volume_files import read_grid
+from raterseg.io.volumes import read_volume
 
 SEPARATORS = " _-.,()[]"
 
@@ -59,16 +78,80 @@ def _consistent(listing: Listing, matches: dict[Path, Match]) -> dict[Path, Matc
 
 def by_folder(listing: Listing, images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, Path]:
     """Each mask goes with the only image in the nearest folder that has any."""
-    below = defaultdict(list)
-    for image in images:
-        for folder in image.parents:
-            below[folder].append(image)
+    below = _images_below(images)
     nearest = {mask: next((below[folder] for folder in mask.parents if folder in below), []) for mask in masks}
     return {
         mask: found[0]
         for mask, found in nearest.items()
         if len(found) == 1 and not are_apart(*(tuple(path_parts(listing, path)[:-1]) for path in (mask, found[0])))
     }
+
+
+def by_grid(listing: Listing, images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, Path]:
+    """Slicer's files do not name their image. Of the nearest ones, it is the only one whose voxels they lie on."""
+    grids, below, pairs = cache(_grid), _images_below(images), {}
+    for mask in masks:
+        grid, (*folders, name) = grids(mask), path_parts(listing, mask)
+        nearest = next((below[folder] for folder in mask.parents if folder in below), [])
+        found = [image for image in nearest if grid and _lies_on(grid, grids(image))]
+        if len(found) == 1:
+            *above, image_name = path_parts(listing, found[0])
+            if not (are_apart(tuple(folders), tuple(above)) or are_siblings(name, image_name)):
+                pairs[mask] = found[0]
+    return pairs
+
+
+def _grid(path: Path) -> Grid | None:
+    try:
+        return read_grid(path) if path.name.lower().endswith(VOLUME_SUFFIXES) else read_volume(path).grid
+    except UnreadableError:
+        return None
+
+
+def _lies_on(grid: Grid, target: Grid | None) -> bool:
+    return bool(target and (location := locate(grid, target)) and location.overlap(target.shape))
+
+
+def _images_below(images: Sequence[Path]) -> dict[Path, list[Path]]:
+    below = defaultdict(list)
+    for image in images:
+        for folder in image.parents:
+            below[folder].append(image)
+    return below
+
+
+def strays(listing: Listing, pairs: Mapping[Path, Path], raters: Collection[str | None] = ()) -> set[Path]:
+    """The masks in a folder whose images are all missing, and that found a namesake in the folder beside it.
+
+    If `masks/north` goes with `images/north`, then `masks/south` needs `images/south`, and is no rater's folder.
+    """
+    by_folders = defaultdict(list)
+    for mask, image in pairs.items():
+        by_folders[listing.relative(mask).rpartition("/")[0], listing.relative(image).rpartition("/")[0]].append(mask)
+    paths = {key: (key[0].split("/"), key[1].split("/")) for key in by_folders}
+    homes = defaultdict(set)
+    for of_mask, of_image in paths.values():
+        for depth, folder in enumerate(of_mask):
+            if folder in of_image and not (is_filler(folder) or is_rater_like(folder) or split_in([folder])):
+                homes[*of_mask[:depth]].add(folder)
+    found, doubtful = set(), {}
+    for key, (of_mask, of_image) in paths.items():
+        for depth, folder in enumerate(of_mask):
+            beside = homes.get(tuple(of_mask[:depth]), set())
+            home = next((name for name in of_image if name in beside and name not in of_mask), None)
+            if not home or folder in raters or is_filler(folder) or is_rater_like(folder) or words(folder) & MASK_WORDS:
+                continue
+            masks = [mask for mask in by_folders[key] if folded(home) not in folded(mask.name) or home.isdecimal()]
+            if are_siblings(folder, home) or of_image[: of_image.index(home)] != of_mask[:depth]:
+                found.update(masks)
+            elif masks:
+                doubtful["/".join(of_mask[: depth + 1])] = home
+    if doubtful:
+        warn(
+            f"The folder {some(doubtful)} has no images, so its masks were taken for another rater's masks of those in "
+            f"{some(dict.fromkeys(doubtful.values()))}. If they are of other images, add those or move the folder away."
+        )
+    return found
 
 
 def beyond(listing: Listing, mask: Path, image: Path) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from raterseg.data.layouts.imageless import case_images
 from raterseg.data.layouts.layout import Columns, Layout
 from raterseg.data.layouts.matching import ImageIndex, path_parts
-from raterseg.data.layouts.pairing import image_columns
+from raterseg.data.layouts.pairing import image_columns, strays
 from raterseg.data.layouts.pattern_syntax import Fields, Pattern
 from raterseg.data.layouts.pieces import piece_fields, settle_pieces
 from raterseg.data.layouts.roles import find_masks, sure_masks
@@ -45,7 +45,11 @@ def pattern_pairs(layout: Layout, files: list[Path], mask_patterns: Sequence[str
         return list(_with_images(listing, readings, _Spelt(listing, Pattern(images), readings)))
     finder = _Guessed(listing, readings)
     pairs = list(_with_images(listing, readings, finder))
-    return pairs if pairs or finder.has_images else _without_images(listing, readings)
+    if not (pairs or finder.has_images):
+        return _without_images(listing, readings)
+    raters = {columns.get("rater") for _, _, columns in pairs}
+    unwanted = strays(listing, {mask: image for mask, image, _ in pairs if isinstance(image, Path)}, raters)
+    return [pair for pair in pairs if pair[0] not in unwanted]
 
 
 def _likeliest_first(mask: Path, options: list[Fields]) -> list[Fields]:

@@ -8,10 +8,10 @@ from raterseg.data.layouts.files import folders_and_name
 from raterseg.data.layouts.finder import ImageFinder
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import ImageIndex, Match, path_parts
-from raterseg.data.layouts.pairing import beside_name, beyond, by_folder, by_name
+from raterseg.data.layouts.pairing import beside_name, beyond, by_folder, by_name, strays
 from raterseg.data.layouts.placing import Placed, join_copies
-from raterseg.data.layouts.raters import rater_columns
-from raterseg.data.layouts.words import without_numbers
+from raterseg.data.layouts.raters import rater_columns, telling_parts
+from raterseg.data.layouts.words import is_filler, without_numbers
 from raterseg.errors import RatersegError
 from raterseg.io.listing import Listing
 from raterseg.io.names import PathFinder
@@ -23,9 +23,12 @@ def place_per_image(layout: Layout, finder: ImageFinder, exports: Sequence[Expor
     listing = layout.listing
     images = [path for path in listing.pictures if path not in finder.masks]
     by_file_name = _by_file_name(listing, images, exports)
+    found = {export.path: _image(finder, export, by_file_name.get(export.path), imageless) for export in exports}
+    on_disk = set(images)
+    unwanted = strays(listing, {path: image for path, image in found.items() if image in on_disk})
     placed = []
     for export in exports:
-        if image := _image(finder, export, by_file_name.get(export.path), imageless):
+        if (image := found[export.path]) and export.path not in unwanted:
             placed.append(Placed(export, export.drawings[0], image))
         else:
             layout.tables.discard(export.path)
@@ -84,15 +87,13 @@ def _name_raters(
     listing: Listing, placed: list[Placed], rests: dict[Path, list[str]], copies: list[list[Path]]
 ) -> None:
     """A folder that holds a copy of another's image is a rater's, and no part of the image's name."""
-    of_raters = set[str]()
-    for paths in copies:
-        folders = [set(path_parts(listing, path)[:-1]) for path in paths]
-        of_raters |= set.union(*folders) - set.intersection(*folders)
+    of_raters = telling_parts((item.image, path_parts(listing, item.export.path)[:-1]) for item in placed)
+    of_raters |= telling_parts((paths[0], path_parts(listing, path)[:-1]) for paths in copies for path in paths)
     # Where all files of an image have one name, that is the image's, whatever its own file is called.
     names_images = len({(item.image, item.export.path.name) for item in placed}) == len({item.image for item in placed})
     for path, rest in rests.items():
         *folders_above, name = path_parts(listing, path)
-        rest[:0] = [part for part in folders_above if part in of_raters and part not in rest]
+        rest[:0] = [part for part in folders_above if part in of_raters and part not in rest and not is_filler(part)]
         if names_images and rest[1:] and rest[-1] == name:
             rest.pop()
     columns = rater_columns(listing, rests, {item.export.path: item.image for item in placed})

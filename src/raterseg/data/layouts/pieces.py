@@ -120,7 +120,8 @@ def _complete(layout: Layout, rows: list[Row]) -> list[Row]:
 
 def _with_unused_labels(rows: list[Row]) -> list[Row]:
     """An annotation without a file for a label has none of it, if the person uses that label at all."""
-    labels, annotations = defaultdict(dict[str | None, None]), defaultdict(list)
+    labels: dict[str | None, dict[str | None, None]] = defaultdict(dict)
+    annotations = defaultdict(list)
     for row in rows:
         labels[row.rater][row.structure] = None
         annotations[file_of(row.image), row.rater, _fields(row)["whole"]].append(row)

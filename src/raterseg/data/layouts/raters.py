@@ -1,6 +1,7 @@
 """Raters, and sometimes structures, from what differs between the masks' paths."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from raterseg.data.layouts.crossed import Name, raters_and_structures
@@ -31,6 +32,14 @@ def rater_columns(listing: Listing, rests: dict[Path, list[str]], pairs: dict[Pa
         name: {"rater": name[-1], **({"folder": "/".join(name[:-1])} if name[:-1] else {})} for name in respelt.values()
     }
     return {mask: columns[named[mask]] if mask in named else {} for mask in names}
+
+
+def telling_parts(paths: Iterable[tuple[Path, Sequence[str]]]) -> set[str]:
+    """From each mask's image and the parts of its path: those that differ within an image, and so name no case."""
+    by_image = defaultdict(list)
+    for image, parts in paths:
+        by_image[image].append(set(parts))
+    return set[str]().union(*(set.union(*found) - set.intersection(*found) for found in by_image.values()))
 
 
 def _distinguishing_parts(rests: dict[Path, list[str]]) -> dict[Path, Name]:

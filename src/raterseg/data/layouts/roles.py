@@ -12,7 +12,8 @@ from raterseg.data.layouts.words import IMAGE_WORDS, MASK_WORDS, RATER_WORDS, is
 from raterseg.io.listing import Listing
 from raterseg.io.pictures import read_picture
 from raterseg.io.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, split_suffix
-from raterseg.io.volumes import is_volume, read_volume
+from raterseg.io.volume_files import read_channels
+from raterseg.io.volumes import is_volume
 
 _FILES_TRIED = 3
 _FEW_VALUES = 32
@@ -48,7 +49,7 @@ def said_to_be_masks(listing: Listing, paths: Sequence[Path]) -> dict[Path, bool
         return False if by_folder is None and is_bare else by_folder
 
     return {
-        path: _is_slicer(path) or said(names, split_suffix(path.name)[0].lower() in IMAGE_WORDS)
+        path: is_slicer(path) or said(names, split_suffix(path.name)[0].lower() in IMAGE_WORDS)
         for path, names in parts.items()
     }
 
@@ -88,19 +89,19 @@ def _family(listing: Listing, path: Path) -> str:
     return without_numbers(listing.relative(path))
 
 
-def _is_slicer(path: Path) -> bool:
+def is_slicer(path: Path) -> bool:
     return path.name.lower().endswith(_SLICER_SUFFIX)
 
 
 def _values(path: Path) -> Array:
-    return read_volume(path).values if is_volume(path) else read_picture(path).pixels
+    return read_channels(path).values if is_volume(path) else read_picture(path).pixels
 
 
 def _looks_like_mask(listing: Listing, path: Path) -> bool | None:
     """None for a broken file, which is then reported as what its family is."""
     if path in listing.headers:
         return not listing.headers[path].is_image
-    if _is_slicer(path):
+    if is_slicer(path):
         return True
     try:
         pixels = _values(path)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from raterseg.arrays import Shape
 from raterseg.data.layouts.authors import name_authors
 from raterseg.data.layouts.files import folders_and_name, is_upload, without_upload_prefix
@@ -18,7 +20,7 @@ from raterseg.data.manifest import NoImage
 from raterseg.errors import RatersegError, counted, listed, some
 from raterseg.io.listing import Listing
 from raterseg.io.pictures import read_picture
-from raterseg.io.regions import Painted
+from raterseg.io.regions import Painted, Polygon
 from raterseg.io.sources import Source, UnreadableError, split_suffix
 from raterseg.io.tools.exports import Export
 from raterseg.io.tools.labelme import EmbeddedImage
@@ -32,6 +34,7 @@ def tools_layout(
     The `unread` exports count in naming the raters, so that the others' names do not change once those are mended.
     """
     layout = Layout(listing, "")
+    layout.broken += [problem for export in exports for problem in export.problems]
     exports = without_parent_jobs(layout, exports)
     layout.tables |= {export.path for export in exports}
     layout.leave_out(listing.pictures, "no export has a mask for it")
@@ -55,13 +58,17 @@ def tools_layout(
 def add_drawings(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) -> None:
     """A row for each label that each drawing has an opinion on."""
     listing, images = layout.listing, _sources(layout, placed)
-    shapes = {item.image: item.drawing.shape for item in placed if item.drawing.shape}
+    shapes: dict[Path, Shape | None] = {item.image: item.drawing.shape for item in placed if item.drawing.shape}
+    for item in placed:
+        if item.image not in shapes:
+            shapes[item.image] = _shape(layout, item, images[item.image])
+    beyond = {item for item in placed if _lies_beyond(layout, item, shapes[item.image])}
+    if layout.broken and not any(item.drawing.regions for item in placed):
+        return
     seen: Counter[str] = Counter()
     for item, label, regions in opinions(placed, skip_unmarked):
         image, where = images[item.image], listing.relative(item.image)
-        if item.image not in shapes:
-            shapes[item.image] = _shape(layout, item, image)
-        if shape := item.drawing.shape or shapes[item.image]:
+        if (shape := item.drawing.shape or shapes[item.image]) and item not in beyond:
             name = "#".join(filter(None, [listing.relative(item.export.path), where, item.drawing.rater, label]))
             seen[name] += 1
             values = {**item.columns, "structure": label}
@@ -79,7 +86,7 @@ def _sources(layout: Layout, placed: Sequence[Placed]) -> dict[Path, Source]:
     for item in sorted(placed, key=lambda item: not item.drawing.checksum):
         if item.image in sources:
             continue
-        if item.image in files or item.image.is_file():
+        if item.image in files or (item.export.is_per_image and item.image.is_file()):
             sources[item.image] = item.image
         elif item.drawing.checksum:
             sources[item.image] = EmbeddedImage(item.image, item.export.path)
@@ -100,16 +107,31 @@ def _shape(layout: Layout, item: Placed, image: Source) -> Shape | None:
         return None
 
 
+def _lies_beyond(layout: Layout, item: Placed, shape: Shape | None) -> bool:
+    """QuPath's files give no size, so only the outlines can show that they were drawn on a larger image."""
+    if item.export.tool != "QuPath" or not shape:
+        return False
+    outlines = (region.points for _, region in item.drawing.regions if isinstance(region, Polygon))
+    if is_beyond := any(
+        (points.min(axis=0) + points.max(axis=0) > 2 * np.array(shape[::-1])).any() for points in outlines
+    ):
+        layout.broken.append(
+            f"{item.export.path}: has outlines beyond {item.image.name}, which is {shape[1]}×{shape[0]}. "
+            "Give the image that they were drawn on, whole and at full resolution"
+        )
+    return is_beyond
+
+
 def _named_images(listing: Listing, exports: Sequence[Export]) -> list[Path]:
     """Where the images would be. The folders of another machine say nothing, unless they tell two entries apart."""
     paths = []
     for export in exports:
-        entries = {(drawing.subset, drawing.image): drawing for drawing in export.drawings}
+        entries = {(drawing.subset, drawing.image): drawing for drawing in export.drawings if drawing.image}
         uses = Counter(folders_and_name(address)[1] for _, address in entries)
         for (subset, address), drawing in entries.items():
             folders, name = folders_and_name(address)
             is_foreign = is_upload(address) or (uses[name] == 1 and (address.startswith("/") or ":" in address))
-            if not (drawing.original and entries[subset, drawing.original].rater != drawing.rater):
+            if all(entries[subset, original].rater == drawing.rater for original in drawing.originals):
                 folders = [subset] * bool(split_in([subset])) + folders * (not is_foreign)
                 paths.append(listing.root.joinpath(*folders, without_upload_prefix(name)))
     return list(dict.fromkeys(paths))
@@ -118,7 +140,9 @@ def _named_images(listing: Listing, exports: Sequence[Export]) -> list[Path]:
 def _nothing_placed(layout: Layout, exports: Sequence[Export]) -> RatersegError:
     if layout.broken:
         return listed(f"{layout.root}: no export can be used.", layout.broken)
-    names = [drawing.image or export.path.stem for export in exports for drawing in export.drawings]
+    names = [
+        drawing.image or export.path.stem for export in exports for drawing in export.drawings if drawing.is_opinion
+    ]
     wanted = some(dict.fromkeys(names)) or "none are annotated"
     return RatersegError(
         f"{exports[0].path}: its images ({wanted}) are not in {layout.root}. "

@@ -4,14 +4,15 @@ from raterseg.data.layouts.dicom_references import (
     beside_image,
     by_reference,
     find_raters,
+    of_other_patients,
     settled_roles,
     without_structure_sets,
 )
 from raterseg.data.layouts.imageless import imageless_layout
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import ImageIndex, path_parts
-from raterseg.data.layouts.pairing import beside_name, beyond, by_folder, by_name, image_columns
-from raterseg.data.layouts.roles import find_masks
+from raterseg.data.layouts.pairing import beside_name, beyond, by_folder, by_grid, by_name, image_columns, strays
+from raterseg.data.layouts.roles import find_masks, is_slicer
 from raterseg.io.listing import Listing
 
 
@@ -29,12 +30,18 @@ def usual_layout(listing: Listing) -> Layout:
     pairs = by_reference(layout, images, masks)
     rests = beside_image(listing, pairs)
     matches = by_name(listing, index, [mask for mask in masks if mask not in pairs])
-    for mask, match in matches.items():
-        pairs[mask] = match.images[0]
-        rests[mask] = beside_name(path_parts(listing, mask), match, index)
-    if not pairs:
-        pairs = by_folder(listing, images, masks)
-        rests = {mask: beyond(listing, mask, image) for mask, image in pairs.items()}
+    guessed = {mask: match.images[0] for mask, match in matches.items()}
+    if not (pairs or guessed):
+        guessed = by_folder(listing, images, masks)
+    if not any(map(is_slicer, matches)):
+        guessed |= by_grid(listing, images, [mask for mask in masks if is_slicer(mask) and mask not in guessed])
+    unwanted = strays(listing, guessed) | of_other_patients(listing, guessed)
+    for mask, image in guessed.items():
+        if mask not in unwanted:
+            pairs[mask], match = image, matches.get(mask)
+            rests[mask] = (
+                beside_name(path_parts(listing, mask), match, index) if match else beyond(listing, mask, image)
+            )
 
     pairs = without_structure_sets(layout, pairs)
     raters = find_raters(listing, {mask: rests[mask] for mask in pairs}, pairs)

@@ -16,6 +16,8 @@ MASK_WORDS = frozenset(
 )
 RATER_WORDS = frozenset({"rater", "annotator", "reader", "observer", "expert"})
 PLAIN_WORDS = IMAGE_WORDS | MASK_WORDS
+_FILLERS = PLAIN_WORDS | {"data", "tr", "ts", "ground"}
+_WORK_WORDS = frozenset({"job", "task", "round", "session", "repeat", "pass", "attempt", "version", "v", "ann", "team"})
 # These two are only ever hints: a name that is not here is judged by its masks, or asked about.
 _PEOPLE = """
     obs dr doc doctor physician clinician radiologist oncologist radiographer pathologist ophthalmologist resident
@@ -81,6 +83,19 @@ def are_apart(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     ]
     same_words = {word for word, _ in patients[0]} & {word for word, _ in patients[1]}
     return (len(splits) == 2 and None not in splits) or (bool(same_words) and patients[0].isdisjoint(patients[1]))
+
+
+def are_siblings(first: str, second: str) -> bool:
+    """Whether two folders differ only in their numbers, as `site1` and `site2` do, and are no raters' or tools'."""
+    if first == second or without_numbers(first) != without_numbers(second):
+        return False
+    return not (is_rater_like(first) or words(first) & _WORK_WORDS or is_filler(re.sub(r"\d", "", first) or "0"))
+
+
+@lru_cache(_NAMES_REMEMBERED)
+def is_filler(part: str) -> bool:
+    """As `images` and `labelsTr` are, which name no case and no rater."""
+    return not any(letter.isdigit() for letter in part) and part.isascii() and words(part) <= _FILLERS
 
 
 def is_rater_like(name: str) -> bool:

@@ -1,12 +1,12 @@
 """COCO JSON, read and written: polygons, and run lengths both plain and compressed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from raterseg.arrays import Mask
 from raterseg.io.output import write_json
@@ -32,22 +32,24 @@ def read_coco(document: dict[str, Any], file_stem: str = "") -> list[Drawing]:
     subset = file_stem.removeprefix(_SUBSET_PREFIX) if file_stem.startswith(_SUBSET_PREFIX) else ""
     on_image = defaultdict(list)
     for annotation in document["annotations"]:
-        on_image[str(annotation["image_id"])].append(annotation)
-    if len({str(image["id"]) for image in document["images"]}) < len(document["images"]):
-        raise ValueError("two of its images have one id, so their annotations cannot be told apart")
+        on_image[str(annotation.get("image_id"))].append(annotation)
+    uses = Counter(str(image["id"]) for image in document["images"])
     drawings: list[Drawing] = []
     for image in document["images"]:
-        name = str(image["file_name"])
-        shape = (int(image["height"]), int(image["width"])) if image.get("height") else None
-        by_rater: dict[str | None, Drawing] = {}
+        name, by_rater = str(image["file_name"]), defaultdict(list)
         for annotation in on_image.pop(str(image["id"]), ()):
-            rater = _rater(annotation) or _rater(image)
-            if rater not in by_rater:
-                by_rater[rater] = Drawing(name, shape, rater, offered=offered, subset=subset)
-            _add(by_rater[rater], _label(annotation, labels), annotation.get("segmentation"))
-        drawings += by_rater.values() or [Drawing(name, shape, _rater(image), offered=offered, subset=subset)]
-    if on_image:
-        raise ValueError(f"an annotation is for the image {next(iter(on_image))}, which is not under 'images'")
+            by_rater[_rater(annotation) or _rater(image)].append(annotation)
+        for rater, annotations in by_rater.items() or [(_rater(image), [])]:
+            drawings.append(drawing := Drawing(name, None, rater, offered=offered, subset=subset))
+            with drawing.rejected_if_damaged():
+                if uses[str(image["id"])] > 1:
+                    raise ValueError("another image has the same id, so their annotations cannot be told apart")
+                drawing.shape = (int(image["height"]), int(image["width"])) if image.get("height") else None
+                for annotation in annotations:
+                    _add(drawing, _label(annotation, labels), annotation.get("segmentation"))
+    for number in on_image:
+        drawings.append(Drawing("", None))
+        drawings[-1].reject(f"an annotation is for the image {number}, which is not under 'images'")
     if any("occluded" in _attributes(annotation) for annotation in document["annotations"][:1]):  # CVAT wrote it
         note_renamed(drawings)
     return drawings
@@ -57,8 +59,8 @@ def coco_objects(masks: Mask) -> dict[str, Any]:
     """An image's size and objects, each as one polygon that fills back to the same pixels."""
     (height, width), annotations = masks.shape[1:], []
     for category, mask in enumerate(masks, start=1):
-        objects = ndimage.label(mask, np.ones((3, 3)))[0]
-        for number, (rows, columns) in enumerate(ndimage.find_objects(objects), start=1):
+        objects = scipy.ndimage.label(mask, np.ones((3, 3)))[0]
+        for number, (rows, columns) in enumerate(scipy.ndimage.find_objects(objects), start=1):
             inside = objects[rows, columns] == number
             annotations.append(
                 {
@@ -104,7 +106,8 @@ def _label(annotation: dict[str, Any], labels: dict[str, str]) -> str:
 def _rater(item: dict[str, Any]) -> str | None:
     """COCO has no field for it, so these are the ones that tools add."""
     fields = {**_attributes(item), **item}
-    return next((name_of(fields[key]) for key in _RATER_KEYS if fields.get(key) not in (None, "")), None)
+    names = (fields[key] for key in _RATER_KEYS if fields.get(key) is not None)
+    return next((name_of(name) for name in names if str(name).strip()), None)
 
 
 def _add(drawing: Drawing, label: str, segmentation: Any) -> None:
@@ -114,11 +117,13 @@ def _add(drawing: Drawing, label: str, segmentation: Any) -> None:
         counts, (height, width) = segmentation["counts"], map(int, segmentation["size"])
         drawing.shape = drawing.shape or (height, width)
         if drawing.shape != (height, width):
-            raise ValueError(f"a mask of {drawing.image} is {width}×{height}, which is not the image's size")
+            raise ValueError(f"a mask is {width}×{height}, which is not the image's size")
         lengths = _decompressed(counts) if isinstance(counts, str) else counts
         drawing.regions.append((label, Runs(np.array(lengths, np.int64), (height, width), by_columns=True)))
     else:
         for ring in segmentation if isinstance(segmentation[0], list) else [segmentation]:
+            if len(ring) % 2:
+                raise ValueError("a polygon has an odd number of coordinates")
             drawing.add_polygon(label, np.array(ring, float).reshape(-1, 2))
 
 

@@ -1,7 +1,6 @@
 """The XML of "CVAT for images 1.1", for a job, a task or a project."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
@@ -12,7 +11,7 @@ from raterseg.io.tools.drawing import Drawing, Skipped, name_of
 
 _ERASER = "background"
 _NO_OUTLINES = ("box", "polyline", "points", "cuboid", "skeleton")
-_NUMBERED = re.compile(r"(?P<stem>.+)_(?P<number>\d+)(?P<suffix>\.[^./]+)")
+_NUMBERED = re.compile(r"_[1-9]\d*(?=\.[^./]+$)")
 
 
 def is_cvat(root: Element) -> bool:
@@ -38,11 +37,13 @@ def read_cvat(root: Element) -> list[Drawing]:
     drawings = []
     for image in root.findall("image"):
         assignee, task, subset = about.get(image.get("task_id"), unknown)
-        drawing = Drawing(image.attrib["name"], (int(image.attrib["height"]), int(image.attrib["width"])), assignee)
-        drawing.offered, drawing.subset = offered, image.get("subset") or subset or ""
+        drawing = Drawing(image.attrib["name"], None, assignee, offered=offered)
+        drawing.subset = image.get("subset") or subset or ""
         drawing.task = task or (f"task-{image.get('task_id')}" if image.get("task_id") else None)
-        for mark in sorted(image, key=lambda mark: int(mark.get("z_order", 0))):
-            _add(drawing, mark)
+        with drawing.rejected_if_damaged():
+            drawing.shape = int(image.attrib["height"]), int(image.attrib["width"])
+            for mark in sorted(image, key=lambda mark: int(mark.get("z_order", 0))):
+                _add(drawing, mark)
         drawings.append(drawing)
     if len({(drawing.task, drawing.rater) for drawing in drawings}) > 1:
         note_renamed(drawings)
@@ -50,21 +51,22 @@ def read_cvat(root: Element) -> list[Drawing]:
 
 
 def note_renamed(drawings: Iterable[Drawing]) -> None:
-    """In a project, the second `a.png` of a subset is exported as `a_1.png`, and the third as `a_2.png`.
+    """In a project, the second `a.png` of a subset is exported as `a_1.png`, or as `a_1_1.png` if that is taken.
 
-    So is an image that was called `a_1.png` all along, so only the files can tell.
+    An image may have had such a name all along, so only the files can tell.
     """
-    uses: Counter[tuple[str, str]] = Counter()
-    originals: dict[tuple[str, str], str | None] = {}
+    tasks: dict[tuple[str, str], str | None] = {}
     for drawing in drawings:
-        if (key := (drawing.subset, drawing.image)) not in originals:
-            match = _NUMBERED.fullmatch(drawing.image)
-            name = match["stem"] + match["suffix"] if match else drawing.image
-            is_next = match and match["number"] == str(uses[drawing.subset, name] or "")
-            originals[key] = name if is_next else None
-            uses[drawing.subset, originals[key] or drawing.image] += 1
-            uses[key] = 1 if is_next else uses[key]
-        drawing.original = originals[key]
+        shorter = _NUMBERED.sub("", drawing.image)
+        earlier = [name for name in (shorter, _NUMBERED.sub("", shorter)) if (drawing.subset, name) in tasks]
+        if shorter != drawing.image:
+            # One task never has a name twice. COCO does not tell the tasks.
+            drawing.originals = [
+                name
+                for name in dict.fromkeys(earlier)
+                if not drawing.task or tasks[drawing.subset, name] != drawing.task
+            ]
+        tasks.setdefault((drawing.subset, drawing.image), drawing.task)
 
 
 def _assignee(unit: Element) -> str | None:

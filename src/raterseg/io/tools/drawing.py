@@ -1,10 +1,19 @@
 """What all tools' exports are read into."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from raterseg.arrays import Floats, Shape
 from raterseg.io.regions import Polygon, Region
+
+DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError, SyntaxError)
+"""What reading raises where a document is not as its tool writes it."""
+
+
+def cause_of(error: Exception) -> str:
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
 
 
 def name_of(value: object) -> str:
@@ -42,10 +51,24 @@ class Drawing:
     subset: str = ""
     """The part of the project, which is also the folder that the tool exports the image to."""
     task: str | None = None
-    original: str | None = None
-    """The image's name before the tool renamed it, if it may have."""
+    originals: Sequence[str] = ()
+    """The names that the image may have had before the tool renamed it, the likeliest first."""
     checksum: str | None = None
     """Of the image's file, if the export has a copy of it."""
+    is_opinion: bool = True
+    """False for an entry that nobody finished or that is damaged. It still keeps others' marks off its image."""
+    damage: str | None = None
+
+    def reject(self, cause: str) -> None:
+        self.is_opinion, self.damage, self.regions, self.skipped = False, self.damage or cause, [], []
+
+    @contextmanager
+    def rejected_if_damaged(self) -> Iterator[None]:
+        """So that one bad mark costs one person's work on one image, and not the whole export."""
+        try:
+            yield
+        except DAMAGE as error:
+            self.reject(cause_of(error))
 
     def add_polygon(self, label: str | None, points: Floats, holes: tuple[Floats, ...] = ()) -> None:
         if len(points) < 3:

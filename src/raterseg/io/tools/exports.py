@@ -10,14 +10,14 @@ from defusedxml import ElementTree
 from raterseg.errors import RatersegError
 from raterseg.io.text import read_text
 from raterseg.io.tools import coco, cvat, label_studio, labelme, qupath
-from raterseg.io.tools.drawing import Drawing
+from raterseg.io.tools.drawing import DAMAGE, Drawing, cause_of
 
 EXPORT_SUFFIXES = (".json", ".xml", ".geojson")
 KNOWN_EXPORTS = (
     "COCO JSON, 'CVAT for images' XML, Label Studio's full JSON (not JSON-MIN), LabelMe JSON or QuPath GeoJSON"
 )
-_TELLTALE = re.compile(r'"(annotations|completions|shapes|geometry|features)"\s*:|<annotations')
-_DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError, SyntaxError)
+_TELLTALE = re.compile(r'"(annotations|completions|shapes|geometry|features|file_name)"\s*:|<annotations')
+_FIX = "Mend it, or export it again"
 
 
 class Export(NamedTuple):
@@ -32,6 +32,16 @@ class Export(NamedTuple):
     @property
     def is_per_image(self) -> bool:
         return self.tool in ("LabelMe", "QuPath")
+
+    @property
+    def problems(self) -> list[str]:
+        """What is wrong with each of its drawings that is damaged."""
+        return [
+            f"{self.path}: the marks{f' by {drawing.rater}' * bool(drawing.rater)} on {drawing.image or 'one image'} "
+            f"cannot be read: {drawing.damage}. {_FIX}"
+            for drawing in self.drawings
+            if drawing.damage
+        ]
 
 
 def read_export(path: Path) -> Export | None:
@@ -56,9 +66,6 @@ def read_export(path: Path) -> Export | None:
             return Export(path, tool := "LabelMe", labelme.read_labelme(document))
         if qupath.is_geojson(document):
             return Export(path, tool := "QuPath", qupath.read_geojson(document))
-    except _DAMAGE as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise RatersegError(
-            f"{path}: this {tool} export cannot be read: {cause}. Mend it, or export it again."
-        ) from error
+    except DAMAGE as error:
+        raise RatersegError(f"{path}: this {tool} export cannot be read: {cause_of(error)}. {_FIX}.") from error
     return None

@@ -1,7 +1,9 @@
 """Label Studio's full JSON export: its tasks, who annotated them, and which image each region is on."""
 
+import base64
 import re
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,6 +13,8 @@ from raterseg.io.tools.drawing import Drawing, name_of
 from raterseg.io.tools.label_studio_regions import add_region, is_region
 
 Json = dict[str, Any]
+_PROXIED = re.compile(r"/(?:resolve|presign)/\?fileuri=([^&]+)")
+"""How the server stands in for a file in cloud storage."""
 
 
 def is_label_studio(document: Any) -> bool:
@@ -22,20 +26,29 @@ def is_label_studio(document: Any) -> bool:
 
 def read_label_studio(document: Any) -> list[Drawing]:
     """Cancelled annotations, drafts and a model's predictions are no masks."""
-    done = [
-        (task, annotation, _regions(annotation))
-        for task in (document if isinstance(document, list) else [document])
-        for annotation in task.get("annotations") or task.get("completions") or ()
-        if not (annotation.get("was_cancelled") or annotation.get("skipped"))
-    ]
-    tags = list(dict.fromkeys(region.get("to_name") for _, _, regions in done for region in regions))
-    targets: dict[tuple[str, ...], dict[str | None, str]] = {}
-    drawings = []
-    for task, annotation, regions in done:
+    drawings, done = [], []
+    for task in document if isinstance(document, list) else [document]:
+        annotations = task.get("annotations") or task.get("completions") or ()
+        finished = [item for item in annotations if not (item.get("was_cancelled") or item.get("skipped"))]
         images = _images(task)
+        if not finished:
+            drawings += [Drawing(name, None, is_opinion=False) for names in images.values() for name in names if name]
+        for annotation in finished:
+            stand_in = Drawing(next(iter(images.values()), [""])[0], None)
+            with stand_in.rejected_if_damaged():
+                stand_in.rater = _rater(annotation.get("completed_by"))
+                if not images:
+                    raise ValueError(f"the task {task.get('id')} names no image file")
+                done.append((task, images, _regions(annotation), stand_in))
+            drawings += [] if stand_in.is_opinion else [stand_in]
+    tags = list(dict.fromkeys(region.get("to_name") for _, _, regions, _ in done for region in regions)) or [None]
+    targets: dict[tuple[str, ...], dict[str | None, str]] = {}
+    for task, images, regions, stand_in in done:
         if (keys := tuple(images)) not in targets:
-            targets[keys] = _targets(tags or [None], keys)
-        drawings += _drawings(task, images, targets[keys], regions, _rater(annotation.get("completed_by")))
+            targets[keys] = _targets(tags, keys)
+        with stand_in.rejected_if_damaged():
+            drawings += _drawings(task, images, targets[keys], regions, stand_in.rater)
+        drawings += [] if stand_in.is_opinion else [stand_in]
     return drawings
 
 
@@ -77,14 +90,15 @@ def _images(task: Json) -> dict[str, list[str]]:
             images[key] = addresses
     if not images and (upload := _address(task.get("file_upload"))):
         images["image"] = [upload]
-    if not images:
-        raise ValueError(f"the task {task.get('id')} names no image file")
     return images
 
 
 def _address(text: object) -> str:
     if not isinstance(text, str):
         return ""
+    if proxied := _PROXIED.search(text):
+        with suppress(ValueError):
+            text = base64.urlsafe_b64decode(unquote(proxied[1])).decode()
     # Local storage uses ?d=path. Split before unquoting, as a name may have an escaped ? or & in it.
     options = (unquote(text.partition("?")[0]), unquote(re.sub(r".*[?&]d=|&.*", "", text)), text.rpartition("?d=")[2])
     return next((address for address in options if address.lower().endswith(SUFFIXES)), "")

@@ -28,7 +28,7 @@ def add_region(drawing: Drawing, result: Json) -> None:
     shape = int(result.get("original_height") or 0), int(result.get("original_width") or 0)
     if min(shape) > 1:  # an image that the editor had not loaded yet has the size 1
         if drawing.shape not in (None, shape):
-            raise ValueError(f"the regions on {drawing.image} give different sizes for it")
+            raise ValueError("its regions give different sizes for the image")
         drawing.shape = shape
     region = _region(value, drawing.shape)
     labels = next((names for key, names in value.items() if key.endswith("labels") and names), None)
@@ -79,7 +79,7 @@ class _Ellipse:
     degrees: float
 
     def fill(self, shape: Shape) -> Patch:
-        x, y, across, down = _in_pixels(self.centre_and_radii, shape).ravel()
+        x, y, across, down = _in_pixels(self.centre_and_radii, shape).ravel().tolist()
         return Polygon.ellipse(x, y, across, down, self.degrees).fill(shape)
 
 

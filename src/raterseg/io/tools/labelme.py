@@ -53,7 +53,7 @@ def _add(drawing: Drawing, shape: dict[str, Any]) -> None:
         (x, y), radius = points[0], math.dist(points[0], points[1])
         drawing.regions.append((label, Polygon.ellipse(x, y, radius, radius, 0)))
     elif kind == "mask":
-        left, top = (round(value) for value in points[0].tolist())
+        left, top = map(int, points[0])
         drawing.regions.append((label, Bitmap(base64.b64decode(shape["mask"]), top, left)))
     else:
         drawing.skipped.append(Skipped(str(kind), label, is_outline=kind not in _NO_OUTLINES))

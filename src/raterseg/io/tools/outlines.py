@@ -1,7 +1,7 @@
 """A connected object as one polygon, for tools that know no holes."""
 
 import numpy as np
-from skimage.measure import find_contours
+import skimage
 
 from raterseg.arrays import Floats, Mask
 
@@ -11,7 +11,7 @@ Point = tuple[float, ...]
 def outline(inside: Mask) -> Floats:
     """`[n, 2]` of x and y. Each hole is reached by a cut without width, straight up from its top to the next edge."""
     padded = np.pad(inside, 1)
-    outer, *holes = (ring[:-1] for ring in find_contours(padded, 0.5, fully_connected="high"))
+    outer, *holes = (ring[:-1] for ring in skimage.measure.find_contours(padded, 0.5, fully_connected="high"))
     ring = _joined(outer, dict(_cut(padded, hole) for hole in holes)) if holes else outer
     return _corners(ring[:, ::-1]) - 0.5
 

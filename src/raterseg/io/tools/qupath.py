@@ -35,13 +35,13 @@ def _add_all(drawing: Drawing, items: list[Json]) -> None:
             _add_all(drawing, item["features"])
             continue
         properties = item.get("properties") or {}
-        kind = properties.get("objectType") or properties.get("object_type") or item.get("id")
+        kind = next(filter(None, map(properties.get, ("objectType", "object_type", "type"))), item.get("id"))
         geometry = item["geometry"] if item["type"] == "Feature" else item
         if kind in _COMPUTED:
             drawing.skipped.append(Skipped(_COMPUTED[kind], _label(properties)))
         elif geometry:  # the root of a hierarchy has none
             _add(drawing, _label(properties), geometry)
-        _add_all(drawing, properties.get("childObjects") or [])
+        _add_all(drawing, properties.get("childObjects") or properties.get("children") or [])
 
 
 def _label(properties: Json) -> str:

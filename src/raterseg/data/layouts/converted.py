@@ -1,5 +1,6 @@
-"""What LabelMe's converter makes of each JSON file: a folder with `label.png`, `img.png` and `label_viz.png`."""
+"""The folders of masks that tools write, where some of the pictures are neither images nor anyone's masks."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +8,33 @@ from pathlib import Path
 from raterseg.data.layouts.finder import ImageFinder
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import path_parts
-from raterseg.data.layouts.raters import rater_columns
+from raterseg.data.layouts.raters import rater_columns, telling_parts
 from raterseg.data.layouts.usual import usual_layout
 from raterseg.data.layouts.words import split_in
 from raterseg.io.listing import Listing
 
+_VOC_CLASSES = ("SegmentationClass", "SegmentationClassPNG")
+_VOC_OTHERS = re.compile(r"Segmentation(Object(PNG)?|(Class|Object)Visualization)")
+
+
+def voc_folders(listing: Listing) -> Layout | None:
+    """Pascal VOC's layout, as CVAT and LabelMe write it, has each mask again by instance and as a preview."""
+    others = {
+        folder
+        for parent in {path.parent for path in listing.pictures if "Segmentation" in str(path)}
+        for folder in (parent, *parent.parents)
+        if _VOC_OTHERS.fullmatch(folder.name) and any(folder.with_name(name).is_dir() for name in _VOC_CLASSES)
+    }
+    unused = {path for path in listing.pictures if others and not others.isdisjoint(path.parents)}
+    if not 0 < len(unused) < len(listing.pictures):
+        return None
+    layout = usual_layout(replace(listing, pictures=[path for path in listing.pictures if path not in unused]))
+    layout.leave_out(unused, "the mask in SegmentationClass again, by instance or as a preview")
+    return layout
+
 
 def labelme_folders(listing: Listing) -> Layout | None:
+    """LabelMe's converter makes a folder of each JSON file, with `label.png`, `img.png` and `label_viz.png`."""
     pictures = set(listing.pictures)
     previews = [path for path in listing.pictures if path.name == "label_viz.png"]
     folders = [path.parent for path in previews if {path.with_name("label.png"), path.with_name("img.png")} <= pictures]
@@ -37,10 +58,7 @@ def _on_copies(listing: Listing, folders: list[Path]) -> Layout:
     for folder in folders:
         cases[finder.checksum(folder / "img.png")].append(folder)
     parts = {folder: path_parts(listing, folder / "label.png")[:-1] for folder in folders}
-    of_raters = set[str]()
-    for same in cases.values():
-        found = [set(parts[folder]) for folder in same]
-        of_raters |= set.union(*found) - set.intersection(*found)
+    of_raters = telling_parts((same[0], parts[folder]) for same in cases.values() for folder in same)
     pairs = {folder / "label.png": same[0] / "img.png" for same in cases.values() for folder in same}
     rests = {mask: [part for part in parts[mask.parent] if part in of_raters] for mask in pairs}
     columns = rater_columns(listing, rests, pairs)
