@@ -191,6 +191,7 @@ def test_structure_sets_without_their_series_are_filled_in_millimetres(tmp_path)
         ("Reader 2-GTV", None, ("GTV", "Reader 2")),
         ("expert_L_Parotid", None, ("L_Parotid", "expert")),
         ("GTV (Dr. Ng)", None, ("GTV", "Dr. Ng")),
+        ("Observer 2", None, ("foreground", "Observer 2")),
         ("GTV_ann", None, ("GTV", "ann")),
         *((name, None, (name, None)) for name in ("GTV_2", "Lung_L", "Bowel_obstruction", "Chest_Drain", "PTV_high")),
         ("GTV-1vis-3", "{structure}-{rater}", ("GTV-1vis", "3")),
@@ -200,7 +201,7 @@ def test_structure_sets_without_their_series_are_filled_in_millimetres(tmp_path)
     ],
 )
 def test_a_name_splits_into_structure_and_rater(name, pattern, expected):
-    assert split_name(name, pattern, frozenset(["ann", "2", "L"])) == expected
+    assert split_name(name, pattern, frozenset(["ann", "2", "L", "lung"])) == expected
 
 
 def test_observers_in_the_names_of_one_file_are_raters_also_in_the_written_manifest(tmp_path):
@@ -280,6 +281,20 @@ def test_series_in_one_frame_of_reference_are_told_apart_or_not_guessed(tmp_path
     result = raterseg.scan(tmp_path)
     assert [case.name for case in result.data.cases] == ["pet"]
     assert "fits each of ct, pet" in result.unplaced["b.dcm"]
+
+
+@pytest.mark.parametrize("size", [0, 260, -60])
+@pytest.mark.parametrize("is_seg", [False, True])
+def test_a_raters_broken_file_in_a_folder_is_not_passed_over(tmp_path, size, is_seg):
+    slices = save_series(tmp_path / "ct", CT)
+    for rater in ("ann", "bob", "cy"):
+        path = save_dicom(tmp_path / f"RS_{rater}.dcm", squares(slices, GTV=5))
+    if is_seg:
+        save_segmentation(path, slices, {"GTV": square(5)})
+    path.write_bytes(path.read_bytes()[:size])
+    with pytest.raises(RatersegError, match=r"(?s)RS_cy\.dcm: .*skip_bad=True"):
+        raterseg.load_dataset(tmp_path)
+    assert_opinions(raterseg.load_dataset(tmp_path, skip_bad=True), by_each(["ann", "bob"], GTV=square(5)))
 
 
 def test_an_outline_never_lands_on_another_patient(tmp_path):

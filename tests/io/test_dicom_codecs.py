@@ -24,6 +24,8 @@ def lossless(pixels, **options):
         (uid.JPEGExtended12Bit, RAMP, lambda a: imagecodecs.jpeg8_encode(a, level=100, bitspersample=12), 4),
         (uid.JPEGLosslessSV1, SIGNED, lambda a: lossless(a.view(np.uint16) & 4095, bitspersample=12), 0),
         (uid.JPEGLosslessSV1, COLOUR, lambda a: lossless(a, colorspace="RGB", outcolorspace="RGB"), 0),
+        (uid.JPEGLossless, RAMP, lambda a: lossless(a, predictor=6, bitspersample=12), 0),
+        (uid.HTJ2KLosslessRPCL, COLOUR, lambda a: imagecodecs.htj2k_encode(a, reversible=True), 0),
         (uid.JPEGLSLossless, SIGNED, lambda a: imagecodecs.jpegls_encode(a.view(np.uint16) & 4095), 0),
         (uid.JPEGLSLossless, COLOUR, imagecodecs.jpegls_encode, 0),
         (uid.HTJ2KLossless, RAMP, lambda a: imagecodecs.htj2k_encode(a, reversible=True), 0),

@@ -57,9 +57,10 @@ def _pattern_forms(pattern: str) -> list[re.Pattern[str]]:
 @lru_cache(1)
 def _usual_forms(raters: frozenset[str]) -> list[re.Pattern[str]]:
     # `GTV_2` and `Lung_L` are structures, even if a rater is called 2 or L.
-    known = sorted((rater for rater in raters if not (rater.isdecimal() or is_side(rater))), key=len, reverse=True)
-    rater = "|".join([*map(re.escape, known), _NUMBERED, _DOCTOR])
+    known = (rater for rater in raters if not (rater.isdecimal() or is_side(rater) or is_structure_like(rater)))
+    rater = "|".join([*map(re.escape, sorted(known, key=len, reverse=True)), _NUMBERED, _DOCTOR])
     forms = (
+        rf"(?P<rater>{_PERSON}(?:{_GAP}*\d+|{_GAP}*[a-z])?)",
         rf"(?P<structure>.+?)[\s_.(\[-]+(?P<rater>{rater})[)\]]?",
         rf"(?P<rater>{rater})[\s_.:-]+(?P<structure>.+)",
     )

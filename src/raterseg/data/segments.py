@@ -11,7 +11,7 @@ from raterseg.data.layouts.words import structure_words, without_numbers
 from raterseg.data.manifest import Row
 from raterseg.data.segment_files import on_its_image, open_segment_files
 from raterseg.data.segment_names import likely_pattern, split_name
-from raterseg.errors import RatersegError, counted, some, unknown
+from raterseg.errors import RatersegError, some, unknown
 from raterseg.io.names import first_spellings, folded
 from raterseg.io.segmentations.channels import filling_channel
 from raterseg.io.segmentations.segment import Contents, Segment, Selection
@@ -38,7 +38,6 @@ def with_segments(rows: Sequence[Row], config: DatasetConfig) -> tuple[list[Row]
         return rows, notes
     drawn = _named(rows, files, config)
     notes += _drop_background(drawn, files, config)
-    notes += _name_notes(drawn, config)
     chosen = {row: found for row, found in drawn.items() if not row.structure}
     names = list(dict.fromkeys(str(item.structure) for found in chosen.values() for item in found))
     is_one = len(names) > 1 and _are_arbitrary(names, chosen, files, config)
@@ -49,6 +48,7 @@ def with_segments(rows: Sequence[Row], config: DatasetConfig) -> tuple[list[Row]
         )
     elif is_one := has_plain and len(names) == 1 and len(config.structures) < 2 and config.uses(names[0]):
         notes.append(f"Some masks do not name their structure, so they are compared with the others' {names[0]}.")
+    notes += _name_notes(drawn, config, may_guess=not is_one)
     if is_one:
         drawn |= {row: [replace(item, structure=None) for item in found] for row, found in chosen.items()}
     return _expanded(rows, files, drawn, config, notes), notes
@@ -103,7 +103,7 @@ def _drop_background(drawn: dict[Row, list[_Drawn]], files: Mapping[Row, Content
     return notes
 
 
-def _name_notes(drawn: Mapping[Row, list[_Drawn]], config: DatasetConfig) -> list[str]:
+def _name_notes(drawn: Mapping[Row, list[_Drawn]], config: DatasetConfig, may_guess: bool) -> list[str]:
     if config.segment_names:
         if "{rater}" in config.segment_names and not any(item.rater for found in drawn.values() for item in found):
             names = dict.fromkeys(item.segment.name for found in drawn.values() for item in found)
@@ -118,9 +118,11 @@ def _name_notes(drawn: Mapping[Row, list[_Drawn]], config: DatasetConfig) -> lis
             f"Raters were found in the structures' names: {item.segment.name} is read as {item.structure} by "
             f"{item.rater}. If not, put {setting_text('segment_names', '{structure}')} under [masks] in {CONFIG_NAME}."
         ]
-    files = Counter(row.case_key for row in free)
-    alone = (found for row, found in free.items() if files[row.case_key] == 1)
-    guesses = (likely_pattern(dict.fromkeys(item.segment.name for item in found)) for found in alone)
+    by_image: dict[object, Counter[str]] = defaultdict(Counter)
+    for row, found in free.items() if may_guess else ():
+        by_image[row.case_key].update(dict.fromkeys((str(item.structure) for item in found), 1))
+    # A name that two files of an image have is no rater's.
+    guesses = (likely_pattern(name for name in names if names[name] == 1) for names in by_image.values())
     if guess := next(filter(None, guesses), None):
         return [
             f"{some(guess[1])} are read as different structures. If they are one, by several raters, put "
@@ -182,13 +184,10 @@ def _expanded(
                 selection = Selection(contents.kind, tuple(segment.number for segment in segments))
                 result.append(on_its_image(replace(row, structure=structure, rater=rater, segment=selection), contents))
     if blank:
-        note = (
-            f"Nothing is drawn in {counted(len(blank), 'structure')} ({some(blank)}), so the rater has no vote there. "
-            f"If it means that there is none, put `empty_rois = true` under [masks] in {CONFIG_NAME}."
-        )
+        fix = f"If it means that there is none, put `empty_rois = true` under [masks] in {CONFIG_NAME}."
         if not result:
-            raise RatersegError(note)
-        notes.append(note)
+            raise RatersegError(f"There is no mask, as nothing is drawn ({some(blank)}). Give files with contours. {fix}")
+        notes.append(f"Not drawn, so its rater has no vote there: {some(blank)}. {fix}")
     return result
 
 

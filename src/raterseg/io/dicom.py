@@ -18,6 +18,8 @@ SIGNATURE = slice(128, 132)
 _BARE_START = re.compile(rb"\x02\0[\0\1]\0|\x08\0[\0\5\x08\x12\x16]\0")
 """The first tag of a file without a preamble, as some planning systems write their structure sets."""
 _PLANNING = ("RTDOSE", "RTIMAGE")
+_LISTS = {"1.2.840.10008.5.1.4.1.1.481.3": "StructureSetROISequence", "1.2.840.10008.5.1.4.1.1.66.4": "SegmentSequence"}
+"""What a structure set and a segmentation cannot be without, by their classes."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ def is_dicom(path: Path) -> bool:
 
 def read_header(path: Path) -> Header:
     with opened(path, pixels=False) as file:
+        kind = file.get("SOPClassUID") or file.file_meta.get("MediaStorageSOPClassUID")
+        if kind in _LISTS and _LISTS[kind] not in file:
+            raise UnreadableError(path, "is truncated, or lacks its list of structures. Export it again")
         segments = {
             int(item.SegmentNumber): str(item.get("SegmentLabel") or f"segment-{item.SegmentNumber}").strip()
             for item in file.get("SegmentSequence", ())

@@ -20,7 +20,7 @@ _JPEG_2000 = (uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K, uid.JPEG2000L
 
 def decoded_pixels(file: Any) -> Array:
     syntax = file.file_meta.TransferSyntaxUID
-    if not is_available(syntax) or (syntax == uid.JPEGExtended12Bit and file.BitsStored == 8):
+    if not is_available(syntax) or (syntax == uid.JPEGExtended12Bit and file.BitsAllocated == 8):
         return file.pixel_array
     return _decoder(syntax).as_array(file, as_rgb=True, correct_unused_bits=True)[0]
 

@@ -11,10 +11,12 @@ from raterseg.data.layouts.matching import path_parts
 from raterseg.data.layouts.raters import rater_columns, telling_parts
 from raterseg.data.segment_names import split_name
 from raterseg.errors import some
+from raterseg.io.dicom import is_dicom, read_header
 from raterseg.io.listing import Listing
-from raterseg.io.sources import SLICER_SUFFIX
+from raterseg.io.sources import DICOM_SUFFIXES, SLICER_SUFFIX, UnreadableError
 
 _UID = re.compile(r"\d+(\.\d+){4}")
+_KIND = re.compile(r"^(rs|rtss|rtstruct)[\W_]+|[\W_]+(rs|rtss|rtstruct)$", re.IGNORECASE)
 
 
 def drawn_files(listing: Listing) -> set[Path]:
@@ -28,6 +30,14 @@ def settled_roles(layout: Layout) -> dict[Path, bool | None]:
     headers = {path: listing.headers[path] for path in listing.pictures if drawn and path in listing.headers}
     roles = {path: path in drawn or (False if header.is_image else None) for path, header in headers.items()}
     layout.leave_out((path for path, role in roles.items() if role is None), "a dose or another part of a plan")
+    for path in listing.pictures if drawn else ():
+        if path not in listing.headers and (path.name.lower().endswith(DICOM_SUFFIXES) or is_dicom(path)):
+            try:
+                read_header(path)
+            except UnreadableError as error:  # it may well be a rater's
+                roles[path] = None
+                layout.broken.append(str(error))
+                layout.leave_out([path], error.cause)
     return roles
 
 
@@ -114,7 +124,7 @@ def find_raters(listing: Listing, rests: dict[Path, list[str]], pairs: dict[Path
         return {mask: {} for mask in pairs}
     if _tell_apart(creators, pairs):
         return _columns(creators)
-    readable = {mask: [part for part in rest if not _UID.search(part)] for mask, rest in rests.items()}
+    readable = {mask: [_KIND.sub("", part) for part in rest if not _UID.search(part)] for mask, rest in rests.items()}
     titles = {mask: headers[mask].title if mask in headers else "" for mask in pairs}
     if _tell_apart(titles, pairs) and not _tell_apart({m: "/".join(rest) for m, rest in readable.items()}, pairs):
         return _columns(titles)
