@@ -186,7 +186,9 @@ def _expanded(
     if blank:
         fix = f"If it means that there is none, put `empty_rois = true` under [masks] in {CONFIG_NAME}."
         if not result:
-            raise RatersegError(f"There is no mask, as nothing is drawn ({some(blank)}). Give files with contours. {fix}")
+            raise RatersegError(
+                f"There is no mask, as nothing is drawn ({some(blank)}). Give files with contours. {fix}"
+            )
         notes.append(f"Not drawn, so its rater has no vote there: {some(blank)}. {fix}")
     return result
 
