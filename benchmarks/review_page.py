@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
@@ -36,15 +36,19 @@ NEXT_IMAGE = """() => new Promise((done) => {
   document.getElementById("next").click();
   look();
 })"""
-WATCH_STROKES = """() => {
-  window.seen = { inked: [], gaps: [], saved: [] };
-  addEventListener("pointermove", (event) => {
-    const { left, top } = ink.getBoundingClientRect(), inked = performance.now() - start;
-    if (event.buttons) seen.inked.push(inked);
-    seen.last = [event.clientX - left, event.clientY - top];
+TIME_STROKES = """() => {
+  window.seen = { painted: [], gaps: [], saved: [] };
+  let frame;
+  // A message that is posted in a frame's callback arrives once that frame has been painted.
+  const afterPaint = (work) => requestAnimationFrame(() => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = work;
+    port2.postMessage(0);
   });
-  let start, frame;
-  addEventListener("pointermove", () => (start = performance.now()), true);
+  addEventListener("pointermove", ({ buttons }) => {
+    const start = performance.now();
+    if (buttons) afterPaint(() => seen.painted.push(performance.now() - start));
+  }, true);
   addEventListener("pointerdown", () => {
     const tick = (now, before) => {
       if (before) seen.gaps.push(now - before);
@@ -60,7 +64,14 @@ WATCH_STROKES = """() => {
     look();
   });
 }"""
-IS_INKED = "() => ink.getContext('2d').getImageData(...seen.last, 1, 1).data[3] > 0"
+WATCH_INK = """() => {
+  window.inked = [];
+  addEventListener("pointermove", ({ buttons, clientX, clientY }) => {
+    const { left, top } = ink.getBoundingClientRect();
+    const isInked = () => ink.getContext("2d").getImageData(clientX - left, clientY - top, 1, 1).data[3] > 0;
+    if (buttons && !isInked()) requestAnimationFrame(() => inked.push(isInked()));
+  }, true);
+}"""
 
 
 @contextmanager
@@ -101,33 +112,44 @@ def write_large(folder: Path, side: int) -> None:
     (folder / "dataset.toml").write_text("[structures]\ndisc = [128, 255]\ncup = [255]\n")
 
 
+def paint(page: Page, angles: Iterable[float], steps: int) -> None:
+    """Rays out of the masks, each saved before the next."""
+    box = page.locator("#viewer").bounding_box()
+    centre = np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+    for angle in angles:
+        reach, count = box["height"] / 2 * np.array([np.cos(angle), np.sin(angle)]), page.evaluate("seen.saved.length")
+        page.mouse.move(*(centre + 0.45 * reach))
+        page.mouse.down()
+        page.mouse.move(*(centre + 0.95 * reach), steps=steps)
+        page.mouse.up()
+        page.wait_for_function(f"() => seen.saved.length > {count}", timeout=120_000)
+
+
 def stroke(side: int) -> None:
+    angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)
     with tempfile.TemporaryDirectory() as scratch:
         write_large(Path(scratch), side)
         with opened(scratch, "-o", Path(scratch, "review")) as page:
             expect(page.locator("#progress")).to_contain_text("decided", timeout=120_000)
             page.keyboard.press("b")
             page.wait_for_timeout(3000)
-            page.evaluate(WATCH_STROKES)
-            box = page.locator("#viewer").bounding_box()
-            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-            for number, angle in enumerate(np.linspace(0, 6, 10), start=1):
-                page.mouse.move(x + 100 * np.cos(angle), y + 100 * np.sin(angle))
-                page.mouse.down()
-                page.mouse.move(x + 220 * np.cos(angle), y + 220 * np.sin(angle), steps=40)
-                if number == 10 and not page.evaluate(IS_INKED):  # only once, as reading a canvas back slows it
-                    raise SystemExit("The stroke did not show while it was drawn.")
-                page.mouse.up()
-                page.wait_for_function(f"() => seen.saved.length === {number}", timeout=60_000)
+            page.evaluate(TIME_STROKES)
+            paint(page, angles[::2], 40)
             seen = page.evaluate("seen")
+            page.evaluate(WATCH_INK)  # apart from the timing, as reading a canvas back slows it
+            paint(page, angles[1::2], 8)
+            inked = page.evaluate("inked")
     what = {
-        "inked": "From a move to its ink",
+        "painted": "From a move until its frame is painted",
         "gaps": "Between frames while drawing",
-        "saved": "Until saved and outlined",
+        "saved": "From lifting until saved and outlined",
     }
     for key, text in what.items():
         median, high = np.percentile(seen[key], [50, 95])
         print(f"{text}: median {median:.1f} ms, 95th percentile {high:.1f} ms, of {len(seen[key])}")
+    print(f"Of {len(inked)} moves onto a blank pixel, {sum(inked)} had inked it in the very next frame.")
+    if not (inked and all(inked)):
+        raise SystemExit("A stroke did not show within a frame.")
 
 
 def speed(model: Path, data: raterseg.Dataset, count: int) -> None:

@@ -1,6 +1,7 @@
 """A review without a model, through its routes, and what `--decisions` makes of it."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.decisions import with_decisions
+from raterseg.io.journal import file_stamp
 from tests.helpers import TINY, contents, disc, grey, noise, pixels, read_csv, save, write_csv, write_study
 from tests.review.reviewing import client_of, eye, write_eyes
 
@@ -178,8 +180,11 @@ def test_a_review_moves_with_its_data(study, tmp_path):
     with pytest.raises(RatersegError, match="the images' folder was"), client_of(other, tmp_path / "review"):
         pass
     shutil.rmtree(study)
+    os.utime(other / "images/0.png", (1e9, 1e9))
     with client_of(other, tmp_path / "review") as client:
         assert client.marks()["0"]["status"] == "accepted"
+    stored = json.loads((tmp_path / "review/review.json").read_text())
+    assert stored["verdicts"]["0"]["stamp"] == file_stamp(other / "images/0.png")
 
 
 def test_wrong_and_damaged_folders_are_explained(client, cli, study, tmp_path):

@@ -40,7 +40,7 @@ class Session:
         self.edited: dict[int, int] = {}
         """The revision of each draft that has changed in this run, for other tabs to notice."""
         work = (self._predict_all, self.images.find_masks) if model else (self.ranking.by_audit,)
-        self.workers = [threading.Thread(target=target, daemon=True) for target in work]
+        self.workers = [threading.Thread(target=target, daemon=True) for target in (*work, self._restamp)]
 
     def __enter__(self) -> "Session":
         self.store.lock()
@@ -75,6 +75,18 @@ class Session:
                 key = f"output-{self.model.variants.index(verdict.variant)}"
                 verdict = accepted(self.store, self.candidates(index), key)
             self.store.keep(verdicts=self.store.choices.verdicts | {name: verdict})
+
+    def _restamp(self) -> None:
+        """Note the accepted images that were only copied or touched, or every start would read them all again."""
+        images, touched = self.images, {}
+        for name, verdict in self.store.choices.verdicts.items():
+            if (index := images.indices.get(name)) is not None and verdict.masks:
+                stamp = images.stamp(index)
+                if stamp != verdict.stamp and images.checksum(index) == verdict.pixels:
+                    touched[name, verdict] = replace(verdict, stamp=stamp)
+        with self.store.changing, suppress(RatersegError):  # it only saves time
+            verdicts = self.store.choices.verdicts
+            self.store.keep(verdicts={name: touched.get((name, verdict), verdict) for name, verdict in verdicts.items()})
 
     def _predict_all(self) -> None:
         for name in self.images.indices.keys() & self.store.choices.verdicts:
