@@ -1,4 +1,4 @@
-"""The public names and flags as they are now. Run as a module, it pins new ones and rewrites `docs/commands.md`."""
+"""The public names and flags as they are now. Run as a module, it pins new ones and rewrites the reference pages."""
 
 import dataclasses
 import inspect
@@ -10,32 +10,37 @@ import typer
 import raterseg
 from raterseg.cli import app
 from raterseg.methods.registry import METHODS
+from tests.public import members, parameters, public_names
+from tests.python_reference import PAGE, python_reference
 
 REFERENCE = Path(__file__).parents[1] / "docs/commands.md"
 PINNED = Path(__file__).with_name("public_surface.txt")
 COMMANDS = typer.main.get_command(app).commands
-_MEMBERS = {
-    "Dataset": "raters subset",
-    "Model": "method structures variants is_volumetric predict classify_style with_spread describe save",
-    "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample",
-}
 _RESULTS = ("Audit", "Comparison", "Evaluation", "Scan")
 _INTERNAL = ("Dataset",)
 
 
 def surface():
     for name, command in COMMANDS.items():
-        yield " ".join(["raterseg", name, *(own.name for own in command.params if own.param_type_name == "argument")])
-        for option in (own for own in command.params if own.param_type_name == "option"):
+        yield " ".join(
+            [
+                "raterseg",
+                name,
+                *(parameter.name for parameter in command.params if parameter.param_type_name == "argument"),
+            ]
+        )
+        for option in (parameter for parameter in command.params if parameter.param_type_name == "option"):
             yield from (f"raterseg {name} {flag}" for flag in option.opts + option.secondary_opts)
     for name, method in METHODS.items():
         yield f"--method {name}"
         yield from (f"--method {name} --option {key}" for key in vars(method.options_type()))
-    for name in raterseg.__all__:
-        public = getattr(raterseg, name)
+    for name, public in public_names():
         yield from _described(name, public)
-        for member in _MEMBERS.get(name, "").split():
-            yield from _described(f"{name}.{member}", getattr(public, member))
+        if inspect.isclass(public):
+            if "Args:" in (public.__doc__ or ""):  # users make one themselves
+                yield from _described(name, public.__init__)
+            for key, member in members(public).items():
+                yield from _described(f"{name}.{key}", member)
     seen = set()
     for name in _RESULTS:
         yield from _attributes(getattr(raterseg, name), seen)
@@ -59,9 +64,9 @@ def _described(name, public):
     if not inspect.isfunction(public):
         yield name
         return
-    parameters = [own for own in inspect.signature(public).parameters.values() if own.name != "self"]
-    yield f"{name}({', '.join(own.name for own in parameters if own.kind != own.KEYWORD_ONLY)})"
-    yield from (f"{name}({own.name}=)" for own in parameters if own.kind == own.KEYWORD_ONLY and own.name[0] != "_")
+    given = parameters(public)
+    yield f"{name}({', '.join(each.name for each in given if each.kind != each.KEYWORD_ONLY)})"
+    yield from (f"{name}({each.name}=)" for each in given if each.kind == each.KEYWORD_ONLY)
 
 
 def reference():
@@ -73,17 +78,22 @@ def reference():
     ]
     for name, command in COMMANDS.items():
         lines += ["", f"## {name}", "", command.help, "", "| | |", "|---|---|"]
-        for own in command.params:
-            is_argument = own.param_type_name == "argument"
-            spelt = own.metavar if is_argument else ", ".join(own.opts + own.secondary_opts)
-            value = "" if is_argument or own.is_flag else f" {own.metavar or own.name.upper()}"
-            default = "" if own.default in (None, ()) or getattr(own, "is_flag", True) else f" Default: {own.default}."
+        for parameter in command.params:
+            is_argument = parameter.param_type_name == "argument"
+            spelt = parameter.metavar if is_argument else ", ".join(parameter.opts + parameter.secondary_opts)
+            value = "" if is_argument or parameter.is_flag else f" {parameter.metavar or parameter.name.upper()}"
+            default = (
+                ""
+                if parameter.default in (None, ()) or getattr(parameter, "is_flag", True)
+                else f" Default: {parameter.default}."
+            )
             cell = f"{spelt}{value}".replace("|", "\\|")
-            lines.append(f"| `{cell}` | {own.help}{default} |")
+            lines.append(f"| `{cell}` | {parameter.help}{default} |")
     return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":
     REFERENCE.write_text(reference())
+    PAGE.write_text(python_reference())
     pinned = PINNED.read_text().splitlines()
     PINNED.write_text("\n".join(dict.fromkeys([*pinned, *surface()])) + "\n")

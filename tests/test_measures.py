@@ -106,7 +106,7 @@ def test_pooled_staple_with_absent_raters_gives_what_fuse_writes(tmp_path):
     drawn = [dict(zip(raters, stack, strict=True)) for raters, stack in zip(("abc", "dba", "cda"), stacks, strict=True)]
     data = raterseg.dataset_from_arrays([noise(seed, (40, 56)) for seed in range(3)], drawn)
     raterseg.fuse(data, tmp_path, method="staple-pooled")
-    written = [pixels(path) > 0 for path in sorted(tmp_path.glob("masks/*.png"))]
+    written = [pixels(path) > 0 for path in sorted(tmp_path.glob("*.png"))]
     assert np.array_equal(written, np.array(consensus.pooled_staple(drawn).probabilities) > 0.5)
 
 

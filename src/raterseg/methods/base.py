@@ -251,10 +251,12 @@ class UNetMethod(Method):
     Args:
         task: Pass on what your `__init__` was given.
         options: Likewise.
-        unet: Likewise. It becomes `self.unet`, which turns images into features `[B, unet.spec.widths[0], h, w]`
-            at a half or a quarter of their size.
+        unet: Likewise.
         maps: How many maps the head gives. By default there is one for each structure.
         start: The logit at which the maps start, or one for each map.
+
+    Attributes:
+        unet: A module from images to features `[B, unet.spec.widths[0], h, w]`, at a half or a quarter of their size.
     """
 
     def __init__(

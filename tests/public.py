@@ -1,0 +1,46 @@
+"""What is public in Python. `surface.py` pins it, and `python_reference.py` describes it."""
+
+import dataclasses
+import inspect
+
+import raterseg
+
+_MEMBERS = {
+    "Batch": "images masks image_index rater_index annotated to named mean_masks random_masks",
+    "Dataset": "raters subset",
+    "Image": "values spacing affine from_array",
+    "Logits": "consensus variants single",
+    "Method": "task options outputs options_type forward loss sample recipes slow_parameters fast_parameters",
+    "Model": "method structures variants is_volumetric predict classify_style with_spread describe save",
+    "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample",
+    "Recipe": "encoder batch_size encoder_lr lr weight_decay",
+    "Task": "structures raters styles variants",
+    "TorchDataset": "raters structures",
+    "UNetMethod": "unet maps",
+}
+"""For classes that also have members for internal use. In the others, all without an underscore are public."""
+
+
+def public_names():
+    """Each module, class and function, with its name below `raterseg`."""
+    for name in raterseg.__all__:
+        yield name, (public := getattr(raterseg, name))
+        if inspect.ismodule(public):
+            yield from ((f"{name}.{inner}", getattr(public, inner)) for inner in public.__all__)
+
+
+def members(kind):
+    """A class's public members by name: the function, property or default, or None for a plain attribute."""
+    if kind.__name__ in _MEMBERS:
+        names = _MEMBERS[kind.__name__].split()
+    else:
+        fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+        hidden = {field.name for field in fields if not field.repr}
+        names = [name for name in (*(field.name for field in fields), *vars(kind)) if name not in hidden]
+    found = {name: getattr(kind, name, None) for name in names if not name.startswith("_")}
+    return {name: getattr(member, "__func__", member) for name, member in found.items()}
+
+
+def parameters(function):
+    given = inspect.signature(function).parameters.values()
+    return [each for each in given if each.name not in ("self", "cls") and not each.name.startswith("_")]
