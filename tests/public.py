@@ -19,6 +19,7 @@ _MEMBERS = {
     "UNetMethod": "unet maps",
 }
 """For classes that also have members for internal use. In the others, all without an underscore are public."""
+_FOR_REPORTS = {"write_data", "mask_rows"}
 
 
 def public_names():
@@ -35,7 +36,7 @@ def members(kind):
         names = _MEMBERS[kind.__name__].split()
     else:
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-        hidden = {field.name for field in fields if not field.repr}
+        hidden = _FOR_REPORTS | {field.name for field in fields if not field.repr}
         names = [name for name in (*(field.name for field in fields), *vars(kind)) if name not in hidden]
     found = {name: getattr(kind, name, None) for name in names if not name.startswith("_")}
     return {name: getattr(member, "__func__", member) for name, member in found.items()}

@@ -115,9 +115,9 @@ def test_a_broken_or_doubled_plug_in_is_named(install):
 
 
 @pytest.mark.parametrize("name", ["lab_methods", "lab_methods:Plain", "lab_methods.Plain"])
-def test_loading_imports_nothing_that_a_model_names(name, install, trained, tmp_path):
+def test_loading_imports_nothing_that_a_model_names(name, install, study, tmp_path):
     install("lab_methods")
-    trained("prism")[1].save(tmp_path / "model")
+    raterseg.train(study, tmp_path / "model", method="naive", steps=1, **TINY)
     card = tmp_path / "model/model.json"
     card.write_text(json.dumps(json.loads(card.read_text()) | {"method": name}))
     with pytest.raises(RatersegError, match="not registered here"):
