@@ -79,7 +79,7 @@ def python_reference():
     blocks = ["# Python", sections(raterseg.__doc__)[""].partition("\n\n")[2]]
     index = {
         f"[{topic}](#{_anchor(topic)})": ", ".join(
-            f"[`{name}`](#{_anchor(f'raterseg.{name}')})" for name, public in names if not inspect.ismodule(public)
+            f"[`{name}`](#{_anchor(_heading(name, public))})" for name, public in names if not inspect.ismodule(public)
         )
         for topic, names in by_topic.items()
     }
@@ -105,7 +105,7 @@ def _described(name, public, level):
     if inspect.ismodule(public):
         return [said[""]]
     is_called = inspect.isfunction(public) or "Args" in said
-    blocks = [f"{level} raterseg.{name}", _signature(name, public) if is_called else "", said[""]]
+    blocks = [f"{level} {_heading(name, public)}", _signature(name, public) if is_called else "", said[""]]
     if is_called:
         blocks.append(_table("Argument | Meaning", {f"`{key}`": text for key, text in arguments(public).items()}))
     if inspect.isclass(public):
@@ -117,6 +117,11 @@ def _described(name, public, level):
         if inspect.isfunction(member):
             blocks += _described(f"{name}.{key}", member, "####")
     return blocks
+
+
+def _heading(name, public):
+    """`scan` and `Scan` would otherwise share an anchor."""
+    return f"class {name}" if inspect.isclass(public) else name
 
 
 def _signature(name, function):

@@ -13,8 +13,8 @@ from tests.helpers import TINY
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def consensus_dice(report):
-    return json.loads((report / "metrics.json").read_text())["structures"]["foreground"]["consensus_dice"]["value"]
+def mean_voting(report):
+    return json.loads((report / "metrics.json").read_text())["structures"]["foreground"]["mean_voting"]["value"]
 
 
 def test_the_new_method_learns_the_raters_levels(synthetic, tmp_path, monkeypatch, capsys):
@@ -27,7 +27,7 @@ def test_the_new_method_learns_the_raters_levels(synthetic, tmp_path, monkeypatc
 
 def test_the_monai_loop_learns_pictures(synthetic, tmp_path):
     runpy.run_path(EXAMPLES / "monai_loop.py")["main"](raterseg.load_dataset(synthetic), tmp_path, epochs=8)
-    assert consensus_dice(tmp_path) > 0.75
+    assert mean_voting(tmp_path) > 0.75
 
 
 def test_the_monai_loop_learns_volumes(tmp_path):
@@ -38,4 +38,4 @@ def test_the_monai_loop_learns_volumes(tmp_path):
         masks.append({"tight": distance < 4.5, "loose": distance < 5.5, "even": distance < 5})
     data = raterseg.dataset_from_arrays(images, masks, splits=["train"] * 4 + ["test"] * 2)
     runpy.run_path(EXAMPLES / "monai_loop.py")["main"](data, tmp_path, epochs=25, patch=16)
-    assert consensus_dice(tmp_path) > 0.75
+    assert mean_voting(tmp_path) > 0.75

@@ -52,7 +52,10 @@ def test_raters_keep_their_numbers_in_a_split(ragged):
 
 
 def test_random_transforms_move_image_and_masks_alike(ragged):
-    steps = [transforms.RandAffined(BOTH, prob=1, rotate_range=0.5, translate_range=4), transforms.RandSpatialCropSamplesd(BOTH, 40, 3)]
+    steps = [
+        transforms.RandAffined(BOTH, prob=1, rotate_range=0.5, translate_range=4),
+        transforms.RandSpatialCropSamplesd(BOTH, 40, 3),
+    ]
     batch = collate([TorchDataset(ragged, transforms.Compose(steps).set_random_state(0))[0]])
     assert batch.image_index.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
     assert batch.masks[::3, 0].any()

@@ -1,7 +1,7 @@
 """Segmentation from several raters: their consensus, each one's style, and the uncertainty.
 
-The names here, with the arguments and attributes that their descriptions give, are the public interface. The rest of the
-package may change. Each name is imported on first use, so work without a model never waits for torch.
+The names here, with the arguments and attributes that their descriptions give, are the public interface. The rest of
+the package may change. Each name is imported on first use, so work without a model never waits for torch.
 
 ```python
 import raterseg

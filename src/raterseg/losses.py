@@ -142,5 +142,5 @@ def _from_dense(masks: Tensor) -> Batch:
     if ((masks < 0) | (masks > 1)).any():
         raise RatersegError("masks has values outside 0 to 1. Give each structure a channel, as in `labels == 255`.")
     present = annotated.any(dim=2)
-    no_images = masks.new_empty(len(masks), 0)
-    return Batch(no_images, masks[present].nan_to_num(), *present.nonzero().unbind(1), annotated[present].float())
+    no_images, (image_index, rater_index) = masks.new_empty(len(masks), 0), present.nonzero().unbind(1)
+    return Batch(no_images, masks[present].nan_to_num(), image_index, rater_index, annotated[present].float())
