@@ -94,6 +94,7 @@ def test_a_declared_ratio_has_the_icc_of_its_column(tmp_path):
     a, b, c = cups.pivot(index="image", columns="rater", values="vcdr").to_numpy().T
     assert found["raters"]["c"]["bias"]["value"] == pytest.approx(np.mean(c - (a + b) / 2), 1e-4)
     paper = (tmp_path / "out/paper.md").read_text()
+    assert f"ICC(2,1) of vcdr & -- & {expected:.2f} (" in (tmp_path / "out/tables.tex").read_text()
     assert f"| ICC(2,1) of vcdr | - | {expected:.2f} (" in paper
     assert "On 6 images, 3 raters outlined 2 structures (disc, cup)" in paper
 
@@ -280,3 +281,13 @@ def test_large_omissions_do_not_crowd_out_a_small_lone_mark():
     cases += [[NOTHING] * 3 + [disc(radius, shape=SHAPE)] for radius in (3, 4)]
     told = [example.disagreement for example in audit(cases).examples]
     assert told.count("only 1 of the 4 masks marks something here") == 2
+
+
+def test_a_data_frame_is_the_file_of_its_name(tmp_path):
+    result = audit([*drawings({"a": 1, "b": 1.1}, 3), {"a": disc(5, shape=SHAPE)}])
+    result.write_data(tmp_path)
+    for name in ("masks", "redo", "images", "pairs", "measurements", "lesions"):
+        frame, stored = result.to_frame(name), pd.read_csv(tmp_path / f"{name}.csv")
+        assert (list(frame), len(frame)) == (list(stored), len(stored))
+        numbers = list(stored.select_dtypes("number"))
+        assert frame[numbers].to_numpy(float) == pytest.approx(stored[numbers].to_numpy(float), 1e-5, nan_ok=True)

@@ -44,6 +44,9 @@ class CsvTable(NamedTuple):
     header: list[str]
     rows: Rows
 
+    def records(self) -> Iterator[dict[str, object]]:
+        return (dict(zip(self.header, row, strict=True)) for row in self.rows)
+
 
 def write_audit(result: "Audit", folder: Path) -> None:
     write_json(folder / "audit.json", _document(result))

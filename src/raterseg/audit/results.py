@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from raterseg.audit.files import write_audit
+from raterseg.audit.files import csv_tables, write_audit
 from raterseg.audit.maps import SpreadMap
 from raterseg.audit.ratings import MeasurementAgreement, Ratings
 from raterseg.audit.records import Measurements
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.views import View
+from raterseg.io.frames import data_frame
 from raterseg.io.output import sole_writer
 from raterseg.metrics.intervals import Estimate
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -183,6 +188,26 @@ class Audit:
     @property
     def suspicious(self) -> list[RankedMask]:
         return [mask for mask in self.ranking if mask.kind]
+
+    def to_frame(self, table: str = "masks") -> "DataFrame":
+        """One of the audit's CSV files as a pandas data frame.
+
+        Args:
+            table: `masks`, `redo`, `images`, `pairs`, `measurements` or `lesions`.
+
+        Returns:
+            The rows and columns of the file of that name, without its rounding.
+
+        Example:
+            >>> import numpy as np, raterseg
+            >>> rows = np.indices((20, 20))[0]
+            >>> data = raterseg.dataset_from_arrays([rows], [{"ann": rows < 8, "bob": rows < 10}])
+            >>> raterseg.audit_dataset(data).to_frame("pairs")["jaccard"].tolist()
+            [0.8]
+        """
+        tables = csv_tables(self)
+        frame = data_frame({name: each.records() for name, each in tables.items()}, table)
+        return frame.reindex(columns=tables[table.removesuffix(".csv")].header)  # which a table without rows would lack
 
     def write_data(self, folder: Path) -> None:
         """`audit.json` and the CSV files."""

@@ -1,6 +1,6 @@
 """Results as pandas data frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from raterseg.errors import RatersegError, unknown
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def data_frame(tables: Mapping[str, Sequence[Mapping[str, object]]], name: str) -> "DataFrame":
+def data_frame(tables: Mapping[str, Iterable[Mapping[str, object]]], name: str) -> "DataFrame":
     """The table of that name. What is blank in a CSV file is a missing value."""
     if (key := name.removesuffix(".csv")) not in tables:
         raise unknown("table", name, tables)

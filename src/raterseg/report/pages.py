@@ -57,6 +57,7 @@ def _write_audit(folder: Path, result: Audit) -> Path:
     part, macros = audit_part(result), _templates().get_template("figures.html").module
     if tables := part["paper_tables"]:
         write_text(folder / "paper.md", markdown("Observer study", part["methods"], (), tables))
+        write_text(folder / LATEX_NAME, latex(tables))
     drawn = {name: getattr(macros, macro)(figure) for name, macro, figure in figure_files(part)}
     for name, file in safe_names(drawn).items():
         write_text(folder / "figures" / f"{file}.svg", _NOT_IN_XML.sub(" ", drawn[name]))
