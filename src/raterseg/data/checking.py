@@ -59,7 +59,7 @@ class FileCheck:
     channel_counts: dict[int, str] = field(default_factory=dict)
     """For each number of unnamed channels that mask files have, one such file."""
     _channel_names: dict[str, str] = field(default_factory=dict)
-    _legends: dict[Path, Legend] = field(default_factory=dict)
+    _legends: dict[str, Legend] = field(default_factory=dict)
     _remarks: dict[str, dict[str, None]] = field(default_factory=dict)
     _packed_bytes: int = 0
 
@@ -107,8 +107,9 @@ class FileCheck:
         """The names of a label picture's values, where the tool that wrote it lists them."""
         if row.structure or not isinstance(row.mask, Path):
             return {}
-        if (folder := row.mask.parent) not in self._legends:
-            self._legends[folder] = find_legend(folder)
+        # As text, since a Path for each row would add a tenth to the time for small pictures.
+        if (folder := str(row.mask).rpartition(os.sep)[0]) not in self._legends:
+            self._legends[folder] = find_legend(row.mask.parent)
         return self._legends[folder]
 
     def _image(self, rows: list[Row]) -> ImageFacts | None:

@@ -86,7 +86,8 @@ def with_chosen_structures(reader: MaskReader, config: DatasetConfig) -> MaskRea
 
 def shared_on_label(masks: Surveyed, reader: MaskReader) -> int:
     """The label for inside that results are written with: the masks' own if they have just one, and else 255."""
-    if reader.soft or any(row.segment is not None or facts.lossy for row, facts in masks):
+    # A DICOM segmentation's bits and a JPEG's greys are no values to keep.
+    if reader.soft or any((row.segment and row.segment.kind == "dicom-seg") or facts.lossy for row, facts in masks):
         return 255
     used = {label for _, facts in masks for label in facts.classes} - set(reader.structures.background)
     if len(reader.structures) > 1:

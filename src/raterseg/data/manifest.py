@@ -14,7 +14,6 @@ from raterseg.io.names import PathFinder, folded
 from raterseg.io.segmentations.segment import Selection
 from raterseg.io.sources import SUFFIXES, Derived, Source, UnreadableError, file_of
 from raterseg.io.tables import Table, read_table, write_table
-from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
 MANIFEST_NAME = "manifest.csv"
 _COLUMNS = {
@@ -32,6 +31,7 @@ _SPLITS = {
     "test": ("test", "testing"),
 }
 SPLITS = tuple(_SPLITS)
+_SPLIT_NAMES = {spelling: name for name, spellings in _SPLITS.items() for spelling in spellings}
 
 
 class NoImage(Derived):
@@ -78,6 +78,8 @@ def find_manifest(location: Path) -> Path | None:
         return manifest if manifest.is_file() else None
     if not location.exists():
         raise RatersegError(f"{location}: no such file or folder. Give a folder of images and masks, or a manifest.")
+    from raterseg.io.tools.exports import EXPORT_SUFFIXES  # with every tool's reader, which a manifest does not need
+
     return None if location.suffix.lower() in EXPORT_SUFFIXES else location
 
 
@@ -190,7 +192,7 @@ def column_name(heading: str) -> str:
 
 
 def split_name(text: str) -> str | None:
-    return next((name for name, spellings in _SPLITS.items() if text.strip().lower() in spellings), None)
+    return _SPLIT_NAMES.get(text.strip().lower())
 
 
 def _squeezed(text: str) -> str:

@@ -90,7 +90,7 @@ def _swallowed_rows(cells: list[str], delimiter: str, columns: int) -> bool:
 
 
 def _cells(raw: list[str]) -> list[str]:
-    cells = [cell.translate(_INVISIBLE).replace("\xa0", " ").strip() for cell in raw]
+    cells = [(cell if cell.isascii() else cell.translate(_INVISIBLE).replace("\xa0", " ")).strip() for cell in raw]
     return [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in cells]
 
 
