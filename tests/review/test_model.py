@@ -112,6 +112,14 @@ def test_starting_again_and_more_images_can_be_undone(client):
     assert [style(client, "undo") for _ in range(4)] == [more, picked, first, first]
 
 
+def test_a_question_whose_image_has_become_unreadable_is_passed_over(client, study):
+    first, *others = style(client, "questions")["questions"]
+    before = client.get("/api/state").json()["revision"]
+    (study / f"images/00{first['index']}.png").write_bytes(b"broken")
+    assert client.get(f"/api/images/{first['index']}/details").status_code == 400
+    assert client.get(f"/api/state?revision={before}").json()["changes"]["style"]["questions"] == others
+
+
 def test_styles_with_names_alike_are_saved_replaced_and_deleted(client, tmp_path):
     index, models = style(client, "questions")["questions"][0]["index"], tmp_path / "review/models"
     style(client, "pick", index=index, output=3)

@@ -15,6 +15,7 @@ from raterseg.data.decisions import with_decisions
 from raterseg.io.journal import file_stamp
 from tests.helpers import TINY, contents, disc, grey, noise, pixels, read_csv, save, write_csv, write_study
 from tests.review.reviewing import client_of, eye, write_eyes
+from tests.volumes import ball, save_segmentation, save_series
 
 pytestmark = pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
 
@@ -35,8 +36,8 @@ def decided(study, tmp_path):
 
 
 def test_the_audits_worst_case_comes_first_with_its_reason(client):
-    index, _, reason = max(client.get("/api/state").json()["ranks"], key=lambda rank: rank[1])
-    assert (index, reason[:22]) == (3, "cat: on another object")
+    index, _, reason, _ = max(client.get("/api/state").json()["ranks"], key=lambda rank: rank[1])
+    assert (index, reason[:24]) == (3, "⚠ cat: on another object")
     assert client.details(3)["reasons"][0]["text"].startswith("⚠ cat, disc: on another object")
 
 
@@ -171,6 +172,19 @@ def test_decisions_follow_renamed_files_and_are_dropped_for_changed_ones(client,
         data = decided(study, tmp_path)
     assert {case.name: len(case.annotations) for case in data.cases} == {"zero": 1, "1": 3, "2": 3, "3": 3}
     assert all(any(f"{what} that have changed" in str(w.message) for w in warnings) for what in ("images", "masks"))
+
+
+def test_a_slice_overwritten_in_an_accepted_series_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr("raterseg.review.images._SERIES_SECONDS", 1e-9)
+    slices = save_series(tmp_path / "ct", 100 * ball().astype(np.uint16))
+    save_segmentation(tmp_path / "seg.dcm", slices, {"organ": ball()})
+    manifest = write_csv(tmp_path / "manifest.csv", [["image", "mask"], ["ct", "seg.dcm"]])
+    with client_of(manifest, tmp_path / "review") as client:
+        client.accept(0, "rater-0")
+        assert client.marks()["0"]["status"] == "accepted"
+        slices[2].PixelData = bytes(len(slices[2].PixelData))
+        slices[2].save_as(tmp_path / f"ct/IM{slices[2].InstanceNumber}", enforce_file_format=True)
+        assert client.marks()["0"]["status"] == "changed"
 
 
 def test_a_review_moves_with_its_data(study, tmp_path):

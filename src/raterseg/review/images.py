@@ -1,5 +1,6 @@
 """The images under review: with a model, those that it was started on, and without one, a data set's."""
 
+import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -13,6 +14,7 @@ from raterseg.data.load import load_dataset
 from raterseg.data.manifest import find_manifest
 from raterseg.data.matching import match_structures
 from raterseg.errors import RatersegError, warn
+from raterseg.io.digest import digest
 from raterseg.io.image import Image
 from raterseg.io.journal import file_stamp
 from raterseg.io.listing import list_folder
@@ -20,6 +22,8 @@ from raterseg.io.sources import UnreadableError, file_of
 from raterseg.review.predictor import Predicted, ReviewedModel
 
 _REMEMBERED = 48
+_SERIES_SECONDS = 5
+"""The files of a DICOM series are too many to look at for every request."""
 Value = TypeVar("Value")
 
 
@@ -76,10 +80,23 @@ class Images:
         return self._cases.get(index)
 
     def stamp(self, index: int) -> str:
-        return file_stamp(path) if (path := self.paths[index]) else "no file"
+        if not (path := self.paths[index]):
+            return "no file"
+        return _series_stamp(path, time.monotonic() // _SERIES_SECONDS) if path.is_dir() else file_stamp(path)
 
     def open(self, index: int) -> Opened:
-        return self._open(index, self.stamp(index))
+        stamp = self.stamp(index)
+        try:
+            opened = self._open(index, stamp)
+        except UnreadableError:
+            self._checksums[index] = stamp, None
+            raise
+        self._checksums[index] = stamp, opened.pixels
+        return opened
+
+    def has_failed(self, index: int) -> bool:
+        """Whether it could not be read when that was last tried, and has not changed since."""
+        return self._checksums.get(index) == (self.stamp(index), None)
 
     def checksum(self, index: int) -> str | None:
         """Of the image as it is now. None if it cannot be read."""
@@ -141,3 +158,9 @@ class ModelImages(Images):
         if location.is_dir() and not find_manifest(location):
             return len(list_folder(location.resolve(), series=self.model.is_volumetric).pictures) > len(self._files)
         return not (location.is_file() and self._files == [location])
+
+
+@lru_cache(4096)
+def _series_stamp(folder: Path, _period: float) -> str:
+    """A slice that is overwritten leaves its folder's own time as it was."""
+    return digest(sorted((file.name, file_stamp(file)) for file in folder.glob("*")))

@@ -89,9 +89,11 @@ class Ranking:
         if not (masks := self.audited.get(index)):
             return Rank(index, None)
         worst, lowest = masks[0], furthest(masks)
-        reason = worst.reason or (f"lowest Dice with the others: {lowest.dice:.2f}" if lowest else "")
-        who = worst.annotation.rater if worst.reason else None
-        return Rank(index, round(worst.score, 4), reason=f"{who}: {reason}" if who else reason)
+        if worst.reason:
+            reason = "⚠ " + ": ".join(filter(None, (worst.annotation.rater, worst.reason)))
+        else:
+            reason = f"lowest Dice with the others: {lowest.dice:.2f}" if lowest else ""
+        return Rank(index, round(worst.score, 4), reason=reason)
 
     def _predicted_rank(self, index: int) -> Rank:
         try:

@@ -86,7 +86,9 @@ class Session:
                     touched[name, verdict] = replace(verdict, stamp=stamp)
         with self.store.changing, suppress(RatersegError):  # it only saves time
             verdicts = self.store.choices.verdicts
-            self.store.keep(verdicts={name: touched.get((name, verdict), verdict) for name, verdict in verdicts.items()})
+            self.store.keep(
+                verdicts={name: touched.get((name, verdict), verdict) for name, verdict in verdicts.items()}
+            )
 
     def _predict_all(self) -> None:
         for name in self.images.indices.keys() & self.store.choices.verdicts:

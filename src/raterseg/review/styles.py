@@ -108,7 +108,9 @@ class Styles:
             shutil.rmtree(self._models / choices.folders[name], ignore_errors=True)
 
     def _questions(self) -> list[str]:
-        return [name for name in self._store.choices.questions if name in self._images.indices]
+        """An image that can no longer be read is passed over, or there would be no way past it."""
+        indices, questions = self._images.indices, self._store.choices.questions
+        return [name for name in questions if name in indices and not self._images.has_failed(indices[name])]
 
     def _command(self, name: str, folder: str) -> str:
         words = ["raterseg", "predict", str(self._models / folder), "IMAGES", "-o", "masks", "--as", name]

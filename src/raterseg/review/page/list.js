@@ -127,7 +127,7 @@ export class ImageList {
       element("span", {}, this.labels[index]),
       bar,
       element("small", {}, score === null ? "error" : (score?.toFixed(this.review.method ? 2 : 1) ?? "…")),
-      ...(reason ? [element("em", { className: this.unfamiliar.has(index) ? "unfamiliar" : "" }, reason)] : []),
+      ...(reason ? [element("em", { className: reason.startsWith("⚠") ? "warning" : "" }, reason)] : []),
     );
     // Not on click: a redraw between the press and the release would lose it.
     row.addEventListener("mousedown", (event) => event.button || this.pick(index, event));

@@ -11,6 +11,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from pydantic import Field, FiniteFloat
 from starlette.background import BackgroundTask
 
+from raterseg.io.digest import digest
 from raterseg.review.accepted import write_accepted
 from raterseg.review.candidates import NotFoundError
 from raterseg.review.deciding import marks
@@ -114,10 +115,10 @@ def _state(session: Session, ranked: int, known: str) -> dict[str, Any]:
     for index, edits in list(session.edited.items()):
         marked.setdefault(index, {})["edits"] = edits
     changed = [index for index, mark in marked.items() if mark.get("status") == "changed"]
-    revision = f"{session.run}-{count}-{has_masks}-{hash(tuple(changed))}"
-    changes = {"marks": marked, "reviewer": choices.reviewer, "has_masks": has_masks}
+    changes: dict[str, Any] = {"marks": marked, "reviewer": choices.reviewer, "has_masks": has_masks}
     if session.styles:
         changes["style"] = session.styles.state() | {"can_undo": bool(choices.earlier or choices.picks)}
+    revision = digest([session.run, count, has_masks, changed, changes.get("style")])
     return {
         "id": session.id,
         "run": session.run,
