@@ -70,7 +70,8 @@ def _write_image(
             layers = [mask.whole() * np.uint8(255) if k == structure else None for k in range(len(layout))]
             files |= write_layers(folder / "masks", name, layers, layout, grid)
     is_an_output = verdict.key.startswith("output-")
-    about = {"group": case and case.group, "origin": None, "output": (verdict.variant or CONSENSUS) * is_an_output}
+    output = (verdict.variant or CONSENSUS) * is_an_output
+    about = {"group": case.group if case else None, "origin": None, "output": output}
     image = _image_columns(folder, session.images, index)
     return [
         image | {"mask": file.relative_to(folder).as_posix(), "structure": structure} | about | verdict.columns()

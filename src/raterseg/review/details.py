@@ -102,7 +102,8 @@ def _sources(candidates: Candidates, audited: Sequence[RankedMask], with_saved: 
 
 
 def _raters(candidates: Candidates, suspicious: set[Any]) -> Iterator[dict[str, Any]]:
-    annotations, pairs = candidates.case.annotations if candidates.case else (), candidates.images.pairs
+    annotations = candidates.case.annotations if candidates.case else ()
+    pairs: dict[int | None, int | None] = dict([*candidates.images.pairs.items(), (None, None)])
     for number, opinion in enumerate(candidates.opinions):
         masks = {index: annotations[index] for index in opinion.masks}
         yield {
@@ -113,9 +114,9 @@ def _raters(candidates: Candidates, suspicious: set[Any]) -> Iterator[dict[str, 
             "who": opinion.who,
             "is_suspicious": not suspicious.isdisjoint(masks.values()),
             "masks": [
-                {"number": index, "structure": pairs.get(mask.structure), "excluded": index in candidates.excluded}
+                {"number": index, "structure": pairs[mask.structure], "excluded": index in candidates.excluded}
                 for index, mask in masks.items()
-                if mask.structure is None or mask.structure in pairs
+                if mask.structure in pairs
             ],
         }
 

@@ -45,7 +45,7 @@ def _disputes(candidates: Candidates) -> dict[int, tuple[Crop, Crop]]:
         for structure in {structure for masks in opinions for structure in masks}:
             crops = [masks[structure] for masks in opinions if structure in masks]
             box = box_around(crops, shape)
-            votes = sum((crop.within(box) for crop in crops), np.uint16(0))
+            votes = sum((crop.within(box) for crop in crops), np.zeros((), np.uint16))
             disputed, drawn = (votes > 0) & (votes < len(crops)), votes > 0
             found[structure] = Crop(disputed, box, shape).tight(), Crop(drawn, box, shape).tight()
         return found
