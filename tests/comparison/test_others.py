@@ -13,6 +13,7 @@ from statsmodels.stats.multitest import multipletests
 import raterseg
 from raterseg import RatersegError
 from raterseg.comparison.significance import holm, paired_p_value
+from raterseg.methods.naive import Naive
 from raterseg.report import comparison_tables
 from raterseg.report.latex import latex
 from raterseg.report.table import Table
@@ -135,3 +136,15 @@ def test_names_stay_text_in_latex(tmp_path):
     (tmp_path / "paper.tex").write_text(document, encoding="utf-8")
     subprocess.run(["pdflatex", "-interaction=batchmode", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
     assert r"\input{x}" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, encoding="utf-8")
+
+
+def test_a_class_from_outside_is_compared_and_its_earlier_runs_are_pointed_out(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("raterseg.methods.registry._outside", {})
+
+    class MyNaive(Naive):
+        pass
+
+    assert list(raterseg.compare(study, tmp_path, methods=[MyNaive], steps=1, **TINY).methods) == ["my-naive"]
+    with pytest.warns(raterseg.RatersegWarning, match="my-naive are used again"):
+        again = raterseg.compare(study, tmp_path, methods=["my-naive"], steps=1, **TINY)
+    assert list(again.examples[0].views) == ["drawn masks", "my-naive"]

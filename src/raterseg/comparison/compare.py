@@ -22,13 +22,14 @@ from raterseg.comparison.summary import paired_scores
 from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.matching import match_structures
-from raterseg.errors import RatersegError, StoppedError, argument, brief, listed, unknown
+from raterseg.errors import RatersegError, StoppedError, argument, brief, listed, some, unknown, warn
 from raterseg.evaluation.coding import Labels
 from raterseg.evaluation.evaluate import Predictions, evaluate, evaluate_source
 from raterseg.evaluation.model_source import ModelSource
 from raterseg.evaluation.outputs import OutputSource
 from raterseg.io.output import sole_writer
-from raterseg.methods.registry import find_method
+from raterseg.methods.base import Method
+from raterseg.methods.registry import METHODS, find_method, method_name
 from raterseg.model.device import choose_device
 from raterseg.model.model import Model, load_model
 from raterseg.progress import console, printable
@@ -65,7 +66,7 @@ def compare(
     data: DataLike,
     output: str | os.PathLike[str],
     *,
-    methods: Sequence[str] = (),
+    methods: Sequence[str | type[Method]] = (),
     predictions: Mapping[str, Predictions | Sequence[Predictions]] | None = None,
     labels: Mapping[str, Labels] | None = None,
     seeds: int = 1,
@@ -88,7 +89,8 @@ def compare(
     Args:
         data: The data set, or its path.
         output: A new folder, or that of a comparison to go on with.
-        methods: The methods to train, each with any settings after colons, such as `"prism:styles=3"`.
+        methods: The methods to train: names, each with any settings after colons as in `"prism:styles=3"`, or your own
+            subclasses of `Method`.
         predictions: Further rows, by name: a folder or a dict of arrays as `evaluate_predictions` takes them, or a
             list of those with one for each seed.
         labels: For a row of `predictions`, each structure's values in its masks, such as `{"other": {"cup": 2}}`.
@@ -118,7 +120,8 @@ def compare(
         common = replace(common, steps=_DEFAULT_STEPS)
     if seeds < 1 or samples < 0:
         raise RatersegError(f"{argument('seeds')} must be 1 or more, and {argument('samples')} 0 or more.")
-    entries = parse_entries([methods] if isinstance(methods, str) else methods, styles, common, seeds)
+    names = [method_name(method) for method in ([methods] if isinstance(methods, str | type) else methods)]
+    entries = parse_entries(names, styles, common, seeds)
     rows = [*(entry.label for entry in entries), *(predictions or ())]
     if not rows:
         raise RatersegError(f"There is nothing to compare. Name some, as in {argument('methods', 'prism,mv-unet')}.")
@@ -146,6 +149,7 @@ def compare(
     with sole_writer(folder):
         open_folder(folder, dataset, settings)
         write_splits(folder, dataset, splits)
+        _warn_of_earlier_code(runs)
         # These come first, so that a missing file shows now and not after hours of training.
         given = list(_score_others(others, by_fold, columns, verbose))
         trained, failures = _run_all(runs, lambda run: _scores(run, further, columns, samples, device), verbose)
@@ -169,6 +173,13 @@ def compare(
     examples = tuple(side_by_side(by_fold[fold].subset("test"), shown))
     tests, masks = _tests(scored, list(costs), reference), _mask_rows(scored, split)
     return Comparison(dataset.origin, settings, reference, costs, tests, failures, masks, examples, split)
+
+
+def _warn_of_earlier_code(runs: list[_Run]) -> None:
+    """Runs are kept by their method's name, and a method from outside may have been edited since."""
+    kept = {run.folder.parent for run in runs if run.entry.settings.method not in METHODS and run.folder.exists()}
+    if kept:
+        warn(f"The runs in {some(sorted(kept))} are used again. If their method's code has changed, delete them first.")
 
 
 def _score_others(

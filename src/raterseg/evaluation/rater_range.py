@@ -41,7 +41,7 @@ def rater_range(images: Sequence[ImageScore]) -> RaterRange | None:
     pairs = [(image, mask) for image in images for mask in image.masks if not math.isnan(mask.peer_dice)]
     if not pairs:
         return None
-    by_rater, is_within = defaultdict(list), defaultdict(bool)
+    by_rater, is_within = defaultdict(list), defaultdict[ImageScore, bool](bool)
     for image, mask in pairs:
         is_within[image] |= mask.consensus_peer_dice >= mask.peer_dice - 1e-12
         if mask.annotation.rater:
