@@ -195,9 +195,10 @@ def test_single_segments_with_arbitrary_labels_are_one_structure(tmp_path):
         assert np.array_equal(only_masks(tmp_path)[:, 0], [ball(5), ball(6)])
 
 
-def test_a_segmentation_on_a_finer_grid_is_resampled_on_request(tmp_path):
+@pytest.mark.parametrize("thickness", [2, 0.7, 3])
+def test_a_segmentation_on_a_finer_grid_is_resampled_on_request(tmp_path, thickness):
     save_series(tmp_path / "ct", CT)
-    fine = save_series(tmp_path / "fine", CT.repeat(2, axis=1), PixelSpacing=[0.25, 0.8])
+    fine = save_series(tmp_path / "fine", CT.repeat(2, axis=1), PixelSpacing=[0.25, 0.8], SliceThickness=thickness)
     save_segmentation(tmp_path / "seg.dcm", fine, {"lesion": ball().repeat(2, axis=1)})
     with pytest.raises(RatersegError, match="resize_masks=True"):
         only_masks(pair_manifest(tmp_path, "ct", "seg.dcm"))
