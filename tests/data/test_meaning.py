@@ -263,6 +263,12 @@ def test_values_that_are_swapped_on_one_image_are_pointed_out(tmp_path):
         raterseg.load_dataset(write_study(tmp_path, cases))
 
 
+def test_black_on_a_transparent_background_is_a_class_beside_another_colour_too(tmp_path):
+    colours = np.array([BLACK, BLACK, RED], np.uint8)[two(1, 2)]
+    names = saved(tmp_path, np.dstack([colours, two(255, 255)]), np.dstack([colours, two(255, 0)]))
+    assert np.array_equal(load_masks(tmp_path, names)[1], [[LEFT, RIGHT], [LEFT, NOTHING]])
+
+
 def test_a_faintly_painted_class_is_kept(tmp_path):
     colours = np.array([BLACK, RED, GREEN], np.uint8)[two(1, 2)]
     masks = load_masks(tmp_path, saved(tmp_path, np.dstack([colours, two(255, 100)])))[1]

@@ -6,6 +6,7 @@ import warnings
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
@@ -232,3 +233,26 @@ def test_the_advice_on_another_size_follows_the_proportions(tmp_path, shape, cau
         raterseg.load_dataset(manifest)
     advice = str(refusal.value).replace(str(tmp_path), "")
     assert next(word for word in ("transposed", "stretches", "resample") if word in advice) == cause
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "cause"),
+    [
+        ("photograph.jpg", "", "not plain white on black"),
+        ("listed/mask.png", "", "its list of names cannot be read"),
+        ("channels.tif", "", "is for 'channel-1'"),
+        ("classes.png", "[masks]\ninvert = true", "has several values"),
+        ("nul\0.png", "", "NUL character"),
+    ],
+)
+def test_skip_bad_leaves_out_the_odd_mask_and_keeps_the_many(tmp_path, name, config, cause):
+    manifest = study(tmp_path, [], [(LEFT,)] * 3, config)
+    save(tmp_path / "photograph.jpg", noise(0, (48, 48, 3)))
+    save(tmp_path / "classes.png", BOTH)
+    save(tmp_path / "listed/mask.png", BOTH).with_name("label_names.txt").write_bytes(b"PK\x03\x04")
+    tifffile.imwrite(tmp_path / "channels.tif", grey(np.stack([LEFT, RIGHT])))
+    manifest.write_text(f"{manifest.read_text()}image.png,{name}\n")
+    with pytest.raises(RatersegError, match=f"(?s)line 5.*{cause}.*skip_bad"):
+        raterseg.load_dataset(manifest)
+    with pytest.warns(RatersegWarning, match="Skipped"):
+        assert len(raterseg.load_dataset(manifest, skip_bad=True).annotations) == 3

@@ -18,7 +18,7 @@ from raterseg.data.pieces import disjoint_repeats
 from raterseg.data.problems import Problems
 from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed, survey_image, survey_labels, survey_mask
 from raterseg.data.swaps import Swap, find_swaps
-from raterseg.errors import counted, some
+from raterseg.errors import RatersegError, counted, some
 from raterseg.io.digest import digest
 from raterseg.io.formats import load_image
 from raterseg.io.grids import Grid
@@ -109,7 +109,10 @@ class FileCheck:
             return {}
         # As text, since a Path for each row would add a tenth to the time for small pictures.
         if (folder := str(row.mask).rpartition(os.sep)[0]) not in self._legends:
-            self._legends[folder] = find_legend(row.mask.parent)
+            try:
+                self._legends[folder] = find_legend(row.mask.parent)
+            except RatersegError as error:
+                raise UnreadableError(row.mask, f"its list of names cannot be read: {error}".rstrip(".")) from error
         return self._legends[folder]
 
     def _image(self, rows: list[Row]) -> ImageFacts | None:

@@ -99,6 +99,10 @@ def shared_on_label(masks: Surveyed, reader: MaskReader) -> int:
 
 def _from_column(origin: str, maps: Surveyed, layers: Surveyed, not_binary: list[Row]) -> Structures:
     declare = f"declare each structure's values under [structures] in {CONFIG_NAME}."
+    if len(maps) > len({(row.case_key, row.mask_name) for row, _ in layers}):
+        heading = f"{origin}: most masks name no structure, so those that do cannot be compared with them."
+        problems = {row: f"is for '{row.structure}'" for row, _ in layers}
+        raise UnusableMasksError(heading, problems, f"Save all masks alike, or {declare}")
     if maps:
         heading = f"{origin}: the structure is blank for {counted(len(maps), 'mask')}, though other rows name one."
         raise UnusableMasksError(heading, {row: "names no structure" for row, _ in maps}, f"Fill it in, or {declare}")
@@ -133,6 +137,10 @@ def default_name(label: int) -> str:
 
 def _check_labels(origin: str, masks: Surveyed, structures: Structures, config: DatasetConfig) -> None:
     if config.invert:
+        several = {row: "has several values" for row, facts in masks if not facts.on_off}
+        if 0 < 2 * len(several) < len(masks):
+            heading = f"{origin}: `invert` is for masks that are just on and off, as most of these are."
+            raise UnusableMasksError(heading, several, "Save the others so too.")
         raise RatersegError(
             f"{origin}: `invert` is for masks that are just on and off, and these have several values. "
             f"Name the background's value instead: `background = [255]` under [masks] in {CONFIG_NAME}."

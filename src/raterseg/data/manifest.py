@@ -133,7 +133,9 @@ def open_manifest(path: Path) -> Manifest:
         rater, group, structure, piece = (
             values.pop(key, "") or None for key in ("rater", "group", "structure", "piece")
         )
-        if image is None:
+        if "\0" in name + mask:
+            problems.append(f"line {line}: a path holds an invisible NUL character. Type it again")
+        elif image is None:
             problems.append(
                 f"line {line}: no image is given. Fill it in, name a `case` that has none, or delete the row"
             )

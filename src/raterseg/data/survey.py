@@ -14,7 +14,7 @@ from raterseg.io import antialiasing
 from raterseg.io.digest import pixel_digest
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
-from raterseg.io.labels import LabelImage, Palette, distinct, read_labels
+from raterseg.io.labels import LabelImage, Palette, distinct, read_labels, to_rgb
 from raterseg.io.sources import Source, UnreadableError
 
 _MOST_BLENDED = 0.4
@@ -128,6 +128,9 @@ def _classes(
 def _lossy_is_on_off(image: LabelImage) -> bool:
     if image.labels.any() and not antialiasing.switched_on(image).any():
         return False  # cutting at mid-range would wipe out whatever is there
+    brightness = to_rgb(image.labels[::4, ::4]).max(axis=-1)
+    if np.mean((brightness > 64) & (brightness < 190)) > _MOST_BLENDED:
+        return False  # a photograph may have no flat area to judge it by
     colours = antialiasing.plateau_colours(image.labels)
     lit = colours[~antialiasing.near_any(colours, [0])]
     if not len(lit):

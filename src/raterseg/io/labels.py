@@ -191,8 +191,12 @@ def _transparent_labels(source: Source, picture: Picture, white: int) -> Array:
         areas = faint & is_flat(colours) & is_flat(alpha)
         for colour in set(distinct(colours[areas])) - {0, *distinct(colours[visible])}:
             visible |= (colours == colour) & (alpha > alpha[colours == colour].max() / 2)
-    if distinct(colours[visible]) in ([0], [white]):
+    painted = distinct(colours[visible])
+    if painted in ([0], [white]):
         return visible * np.array(white, colours.dtype)
+    black = visible & (colours == 0)
+    if 0 in painted and white not in painted and visible.mean() < 0.5 and (black & is_flat(black)).any():
+        return np.where(black, white, colours * visible)  # as in the files where black is the only class
     return colours * visible
 
 
