@@ -14,7 +14,7 @@ from raterseg.data import checking
 from raterseg.data.crops import Crop
 from raterseg.io.digest import pixel_digest
 from tests.helpers import disc, grey, noise, pixels, read_csv, save, write_csv, write_study
-from tests.volumes import ball, pair_manifest, save_nifti
+from tests.volumes import save_nifti
 
 LEFT, RIGHT = disc(8, (20, 12)), disc(6, (24, 34))
 BOTH = (LEFT + 2 * RIGHT).astype(np.uint8)
@@ -213,14 +213,6 @@ def test_left_and_right_that_one_rater_swapped_are_pointed_out(tmp_path):
     rows = [["p", save_nifti(tmp_path / f"{who}-{side}.nii", mask).name, who, side] for who, side, mask in drawn]
     with pytest.warns(RatersegWarning, match=r"swapped \(left, right in ann-left\.nii and bob-left\.nii\)"):
         raterseg.load_dataset(write_csv(tmp_path / "manifest.csv", [["case", "mask", "rater", "structure"], *rows]))
-
-
-def test_a_transposed_volume_is_named_as_such(tmp_path):
-    save_nifti(tmp_path / "image.nii", noise(0, ball().shape), np.eye(4))
-    save_nifti(tmp_path / "mask.nii", ball().T, np.eye(4))
-    with pytest.raises(RatersegError, match="it is transposed") as refusal:
-        raterseg.load_dataset(pair_manifest(tmp_path, "image.nii", "mask.nii"))
-    assert "resize" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

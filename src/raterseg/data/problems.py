@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from raterseg.arrays import Shape
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.conventions import check_polarity
@@ -13,16 +11,11 @@ from raterseg.data.manifest import NoImage, Row
 from raterseg.data.masks import size_text
 from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed
 from raterseg.errors import RatersegError, argument, counted, listed, some, warn
-from raterseg.io.grids import Grid
 from raterseg.io.sources import UnreadableError, file_of
 from raterseg.io.volumes import GridError
 
 _MISMATCHES_SHOWN = 8
 _TRANSPOSE = "A transposed mask has its rows and columns swapped. Swap them back (`mask.T`), and save it again."
-_TRANSPOSE_VOLUME = (
-    "A transposed volume has its axes in another order, and its header does not say so. That happens when an array "
-    "from SimpleITK is saved with nibabel, or the reverse. Transpose the array, and save it with its image's header."
-)
 _STRETCHING = "That stretches a mask with other proportions. One that was cropped needs its margins back instead."
 
 
@@ -54,10 +47,6 @@ class Problems:
             self.broken.append(f"{row.where}: {_mask_name(row)}: {error.cause}")
             return
         self.mismatches.append(f"{_about(row)} has {error.found}, but {_image_name(row)} has {image.grid}")
-        if _is_transposed_volume(error.found, image.grid):
-            self.mismatches[-1] += ": it is transposed"
-            self._fixes[_TRANSPOSE_VOLUME] = None
-            return
         self._suggest_resizing()
         if error.found.shape == image.grid.shape:
             self._suggest("If the mask's header is wrong and its voxels line up,", "ignore_geometry = true", "masks")
@@ -137,13 +126,6 @@ class Problems:
 
 def _same_proportions(first: Shape, second: Shape) -> bool:
     return abs(first[0] * second[1] / second[0] - first[1]) <= 1 + 0.02 * first[1]
-
-
-def _is_transposed_volume(mask: Grid, image: Grid) -> bool:
-    """Whether it has its image's sides in another order, under the same header or none."""
-    has_no_geometry = mask.spacing == (1, 1, 1) and not mask.affine[:3, 3].any()
-    is_reordered = mask.shape != image.shape and sorted(mask.shape) == sorted(image.shape)
-    return is_reordered and (has_no_geometry or np.allclose(mask.affine, image.affine, atol=1e-3))
 
 
 def _image_name(row: Row) -> str:
