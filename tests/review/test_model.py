@@ -75,6 +75,16 @@ def test_only_what_started_from_the_model_is_model_labelled(client, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
+def test_decisions_made_beside_a_model_apply_to_its_data_set(client, model, study, tmp_path):
+    client.accept(0, "output-4")
+    client.act(1, "exclusions", masks=[0], excluded=True)
+    data = raterseg.load_dataset(study)
+    decided = with_decisions(data, tmp_path / "review")
+    assert np.array_equal(decided.read_masks(decided.cases[0]), [model.predict(data.cases[0].source).variants["tight"]])
+    assert [mask.name for mask in decided.cases[1].annotations] == [mask.name for mask in data.cases[1].annotations[1:]]
+
+
+@pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
 def test_a_review_of_format_1_gains_its_masks(model, study, tmp_path):
     folder, data = tmp_path / "review", raterseg.load_dataset(study)
     verdicts = {case.name: {"status": "accepted", "variant": "tight", "pixels": case.digest} for case in data.cases[:2]}
@@ -109,7 +119,14 @@ def test_starting_again_and_more_images_can_be_undone(client):
     picked = style(client, "pick", index=first["questions"][0]["index"], output=3)
     more = style(client, "questions", more=True)
     assert (len(more["questions"]), style(client, "restart")["picks"]) == (7, 0)
-    assert [style(client, "undo") for _ in range(4)] == [more, picked, first, first]
+    assert [style(client, "back") for _ in range(4)] == [more, picked, first, first]
+
+
+def test_undo_takes_back_a_pick_and_leaves_the_questions(client):
+    style(client, "pick", index=style(client, "questions")["questions"][0]["index"], output=3)
+    style(client, "questions", more=True)
+    undone = style(client, "undo")
+    assert (undone["picks"], len(undone["questions"])) == (0, 7)
 
 
 def test_a_question_whose_image_has_become_unreadable_is_passed_over(client, study):

@@ -47,8 +47,12 @@ class Styles:
     def start_again(self) -> None:
         self._step(picks=())
 
-    def undo(self) -> None:
-        """The last pick, "More images" or "Start again". Before those that are remembered, picks go one by one."""
+    def undo_pick(self) -> None:
+        with self._store.changing:
+            self._step(picks=self._store.choices.picks[:-1])
+
+    def go_back(self) -> None:
+        """Undo the last pick, "More images" or "Start again". Before the steps that are kept, picks go one by one."""
         with self._store.changing:
             choices = self._store.choices
             *earlier, last = choices.earlier or [Answers(choices.questions, choices.picks[:-1])]

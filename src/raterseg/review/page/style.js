@@ -15,7 +15,7 @@ export class FindStyle {
     Object.assign(this, { review, sync, turn: 0 });
     this.gate = new Gate(() => this.drawGate());
     this.saved = new SavedStyles(review, (what, body) => this.send(what, body), onSaved);
-    byId("undo").onclick = this.sending("undo");
+    byId("undo").onclick = this.sending("back");
     byId("restart").onclick = this.sending("restart");
     byId("more").onclick = this.sending("questions", { more: true });
     byId("style-retry").onclick = action(() => this.open());

@@ -29,7 +29,12 @@ def add_routes(app: FastAPI, session: Session) -> None:
 
     @app.post("/api/style/undo")
     def undo() -> dict[str, Any]:
-        styles.undo()
+        styles.undo_pick()
+        return styles.state()
+
+    @app.post("/api/style/back")
+    def go_back() -> dict[str, Any]:
+        styles.go_back()
         return styles.state()
 
     @app.post("/api/style/restart")
