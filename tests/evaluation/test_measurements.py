@@ -54,4 +54,4 @@ def test_coverage_and_the_fixed_margin_that_matches_it():
     rows = [Measured(case, case.annotations[0], drawn, 0, given, np.nan, not drawn) for drawn, given in ranges.items()]
     found = measurement_scores(rows)
     assert (found.coverage.value, found.coverage_where_drawn.value) == pytest.approx((1 / 2, 2 / 3))
-    assert (found.width.value, found.fixed_margin_width) == (18.5 / 4, 4)
+    assert (found.width.value, found.fixed_margin_width) == (18.5 / 4, (3 + 3 * 4) / 4)  # ±2, which ends at 0

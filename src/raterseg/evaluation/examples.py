@@ -31,13 +31,14 @@ def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[
                 ((CONSENSUS, *source.variants)[number], outputs.masks[number, source.structures.index(image.structure)])
                 for number in relevant[:MOST_OUTLINES]
             ]
-            view = make_view(background(data, case), drawn + predicted)
+            # A volume is cut where the last mask differs most from the others, which should be the consensus.
+            view = make_view(background(data, case), drawn + predicted[::-1])
             examples[image] = Example(
                 case.name,
                 data.structures.names[image.structure],
                 _mean_dice(image),
                 replace(view, outlines=view.outlines[: len(drawn)]),
-                replace(view, outlines=view.outlines[len(drawn) :]),
+                replace(view, outlines=view.outlines[len(drawn) :][::-1]),
                 image.mean_pairwise_dice,
             )
     return (examples[image] for image in worst)

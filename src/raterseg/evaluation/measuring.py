@@ -51,7 +51,7 @@ class MeasurementScores:
     coverage_where_drawn: Estimate
     width: Estimate
     fixed_margin_width: float
-    """Of the narrowest range, the same for all images, that has that coverage around the prediction."""
+    """The mean width with the smallest margin, the same around every prediction, that has that coverage."""
 
 
 def measure_case(
@@ -89,7 +89,9 @@ def measurement_scores(rows: Sequence[Measured]) -> MeasurementScores | None:
     errors = np.array([row.consensus.value - row.drawn for row in known])
     covered = np.array([row.is_covered for row in known])
     has_range = ~np.isnan(covered)
-    margins = np.append(0, np.sort(np.abs(errors[has_range])))
+    margin = np.append(0, np.sort(np.abs(errors[has_range])))[int(np.nansum(covered))]
+    # No size is negative. The model's range ends at 0, so it is only fair that the margin does too.
+    fixed = margin + np.minimum(margin, np.array([row.consensus.value for row in known])[has_range])
     return MeasurementScores(
         len(known),
         fmean(row.drawn for row in known),
@@ -100,7 +102,7 @@ def measurement_scores(rows: Sequence[Measured]) -> MeasurementScores | None:
         coverage=estimate_mean(covered, units),
         coverage_where_drawn=estimate_mean(covered, units, weights=[not row.is_empty for row in known]),
         width=estimate_mean([row.consensus.high - row.consensus.low for row in known], units),
-        fixed_margin_width=float(2 * margins[int(np.nansum(covered))]) if has_range.any() else math.nan,
+        fixed_margin_width=float(fixed.mean()) if has_range.any() else math.nan,
     )
 
 

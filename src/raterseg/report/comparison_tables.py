@@ -199,7 +199,7 @@ def _groups(where: str, rows: dict[str, MethodScores]) -> Iterator[Table]:
     for label, scores in rows.items():
         if len(scores.groups) > 1:
             cells = [_group_row(name, group) for name, group in scores.groups.items()]
-            yield Table(f"Styles of {label}{where}", header, cells, "Means over the runs. Small groups inflate AS².")
+            yield Table(f"Styles of {label}{where}", header, cells, "Means over the runs." + explained(header))
 
 
 def _group_row(name: str, group: GroupFigures) -> list[str]:

@@ -30,6 +30,8 @@ def findings(result: Evaluation) -> Iterator[str]:
             "The predictions are hard masks, without probabilities. So Average, Mean Voting, the Brier score and the "
             "calibration error take them as 0 and 1, and cannot be compared with a model's. The other measures can."
         )
+    if result.range_caveat:
+        yield result.range_caveat
     for name, scores in result.structures.items():
         where = f" on the {name}" if len(result.structures) > 1 else ""
         personal = [rater for rater in scores.raters if rater.own_output]
@@ -55,10 +57,12 @@ def findings(result: Evaluation) -> Iterator[str]:
             )
         if empty := [shape.style for shape in (styles.consistency if styles else ()) if shape.empty_share == 1]:
             yield f"Always empty{where}: {', '.join(empty)}. That lifts the best style on empty masks."
-        if scores.missed or scores.spurious:
+        mismatches = [f"empty for {counted(scores.missed, 'drawn mask')}"] * bool(scores.missed)
+        mismatches += [f"not empty for {counted(scores.spurious, 'empty mask')}"] * bool(scores.spurious)
+        if mismatches:
             yield (
-                f"The output{where} is empty for {counted(scores.missed, 'drawn mask')}, and not empty for "
-                f"{counted(scores.spurious, 'empty mask')}. Each counts as Dice 0, at the image's diagonal."
+                f"The output{where} is {', and '.join(mismatches)}. Each counts as a Dice of 0, and as an HD95 of the "
+                "image's diagonal."
             )
     yield from range_tables.measurement_findings(result)
 
@@ -152,10 +156,8 @@ def _styles(styles: StyleScores, suffix: str, grouping: str) -> Iterator[Table]:
         for group in styles.groups
     ]
     header = [grouping, "Masks", "Dice_IASS", "Dice_ASSS", "J", "ASSS (val)", "J (val)", "AS²"]
-    note = (
-        "J is the one style that suits a group best; J (val) is picked on validation masks. Small groups inflate AS²."
-    )
-    yield Table(f"Style by group{suffix}", header, rows, note)
+    note = "J is the one style that suits a group best; J (val) is picked on validation masks."
+    yield Table(f"Style by group{suffix}", header, rows, note + explained(header))
 
     for column, groups in styles.by_attribute.items():
         rows = [

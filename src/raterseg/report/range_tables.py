@@ -32,7 +32,7 @@ def measurement_findings(result: Evaluation) -> Iterator[str]:
     shown = list(_measurements(result, in_full=False))
     ratios = [entry for entry in shown if not in_words(entry[1])[1]]
     for structure, column, scores in ratios or (shown if len(result.structures) <= MOST_IN_FULL else ()):
-        (name, unit), spec = in_words(column), decimals(scores.absolute_error.value)
+        (name, unit), spec = in_words(column), _precision(scores)
         what = f"the {name}" + f" of the {structure}" * (len(result.structures) > 1) if unit else name
         text = (
             f"For {what}, the consensus is off by {f'{scores.absolute_error.value:{spec}} {unit}'.strip()} on average"
@@ -40,10 +40,12 @@ def measurement_findings(result: Evaluation) -> Iterator[str]:
         peers = scores.raters_absolute_error.value
         text += "." if math.isnan(peers) else f", and one rater differs from another by {peers:{spec}}."
         if not math.isnan(scores.coverage.value):
-            text += f" The 90% range holds {scores.coverage.told('.0%')} of the raters' values."
+            text += (
+                f" The 90% range holds {scores.coverage.told('.0%')} of the raters' values. It is "
+                f"{scores.width.value:{spec}} wide on average, and one fixed margin that holds as many is "
+                f"{scores.fixed_margin_width:{spec}} wide."
+            )
         yield text
-    if result.range_caveat:
-        yield result.range_caveat
 
 
 def range_table(result: Evaluation) -> Table:
@@ -69,7 +71,7 @@ def range_table(result: Evaluation) -> Table:
 def measurement_tables(result: Evaluation) -> list[Table]:
     errors, ranges = [], []
     for structure, column, scores in _measurements(result, len(result.structures) <= MOST_IN_FULL):
-        label, spec = _prefix(result, structure) + measurement_label(column), decimals(scores.drawn)
+        label, spec = _prefix(result, structure) + measurement_label(column), _precision(scores)
         means = (number(value, spec) for value in (scores.drawn, scores.predicted))
         gaps = (number(value, spec) for value in (scores.absolute_error, scores.raters_absolute_error))
         errors.append([label, *means, with_interval(scores.bias, f"+{spec}"), *gaps])
@@ -102,6 +104,11 @@ def _measurements(result: Evaluation, in_full: bool) -> Iterator[tuple[str, str,
         for rank, (column, found) in enumerate(scores.measurements.items()):
             if in_full or rank == 0 or not in_words(column)[1]:
                 yield structure, column, found
+
+
+def _precision(scores: MeasurementScores) -> str:
+    """Three digits of the measurement, and at least two of its error."""
+    return decimals(min(scores.drawn, 10 * scores.absolute_error.value) or scores.drawn)
 
 
 def _prefix(result: Evaluation, structure: str) -> str:
