@@ -21,6 +21,7 @@ class ImageFinder:
         folders = {folder for parent in {path.parent for path in images} for folder in (parent, *parent.parents)}
         self._folders = {(folder.parent, folded(folder.name)) for folder in folders}
         self._rivals: dict[str, dict[Path | str, list[Path]]] = {}
+        self._folders_above: dict[Path, tuple[str, ...]] = {}
         self.checksums: dict[Path, str] = {}
 
     def find(self, export: Export, drawing: Drawing, address: str, listed: Collection[str] = ()) -> list[Path]:
@@ -60,17 +61,19 @@ class ImageFinder:
         return sure_masks(self._layout.listing)
 
     def _above(self, path: Path) -> tuple[str, ...]:
-        return tuple(self._layout.listing.relative(path).split("/")[:-1])
+        if path not in self._folders_above:
+            self._folders_above[path] = tuple(self._layout.listing.relative(path).split("/")[:-1])
+        return self._folders_above[path]
 
     def _is_anothers(self, export: Export, drawing: Drawing, path: Path, listed: Collection[str]) -> bool:
         """Whether the file lies with another patient or split than the export does, or in another of its subsets."""
         above = self._above(path)
-        if not above or not export.path.is_relative_to(self._layout.root):
+        if not above or ".." in self._above(export.path):
             return False
         if are_apart((drawing.subset,), above[-1:]) and folded(above[-1]) in listed:
             return True
-        home, written = self._above(export.path), tuple(folders_and_name(drawing.image)[0])
-        return are_apart(home, above) and not are_apart(home, written)
+        home = self._above(export.path)
+        return are_apart(home, above) and not are_apart(home, tuple(folders_and_name(drawing.image)[0]))
 
     def _is_mask(self, export: Export, path: Path) -> bool:
         """A mask often has the name of its image, and must not stand in for one that is missing."""

@@ -30,10 +30,10 @@ def matching(listing: Listing, expression: str) -> dict[Path, Fields]:
 
 def pairs(layout: Layout, images: str, masks: str) -> Iterator[tuple[Path, Path, Fields]]:
     """Each image and mask with the same `case`, and the mask's other fields."""
-    by_case = defaultdict(list)
-    for image, fields in matching(layout.listing, images).items():
+    fitting, by_case = matching(layout.listing, masks), defaultdict(list)
+    for image, fields in matching(layout.listing, images).items() if fitting else ():
         by_case[folded(fields["case"])].append(image)
-    for mask, fields in matching(layout.listing, masks).items():
+    for mask, fields in fitting.items():
         found = by_case[folded(fields.pop("case"))]
         if len(found) == 1:
             yield found[0], mask, fields

@@ -29,10 +29,11 @@ _CROP = 1.8
 
 
 def prepared_riga(listing: Listing) -> Layout | None:
+    tables = [path for path in listing.others if _TABLE.fullmatch(path.name)]
+    if not tables:
+        return None
     layout, index = Layout(listing, "RIGA, prepared"), FileIndex(listing.pictures)
-    for path in listing.others:
-        if not _TABLE.fullmatch(path.name):
-            continue
+    for path in tables:
         layout.tables.add(path)
         table = read_table(path, lambda cells: set(cells) >= _COLUMNS, "imgName, maskName and rater", legacy="gbk")
         for _, cells in table.rows:
@@ -46,7 +47,7 @@ def prepared_riga(listing: Listing) -> Layout | None:
         # The disc is every value above 0. The first is the one that results are written in.
         disc = dict.fromkeys([_usual_disc_value(layout.rows[0].mask), *range(1, _CUP + 1)])
         layout.config = DatasetConfig({"disc": tuple(disc), "cup": (_CUP,)})
-    return layout if layout.tables else None
+    return layout
 
 
 def original_riga(listing: Listing) -> Layout | None:

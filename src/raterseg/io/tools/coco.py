@@ -122,9 +122,7 @@ def _add(drawing: Drawing, label: str, segmentation: Any) -> None:
         drawing.regions.append((label, Runs(np.array(lengths, np.int64), (height, width), by_columns=True)))
     else:
         for ring in segmentation if isinstance(segmentation[0], list) else [segmentation]:
-            if len(ring) % 2:
-                raise ValueError("a polygon has an odd number of coordinates")
-            drawing.add_polygon(label, np.array(ring, float).reshape(-1, 2))
+            drawing.add_polygon(label, np.array(ring, float))
 
 
 def _decompressed(text: str) -> list[int]:

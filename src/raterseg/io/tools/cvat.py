@@ -77,8 +77,7 @@ def _add(drawing: Drawing, mark: Element) -> None:
     name = name_of(mark.get("label", "foreground"))
     label = None if name.lower() == _ERASER else name
     if mark.tag == "polygon":
-        pairs = [point.split(",") for point in mark.attrib["points"].split(";") if point.strip()]
-        drawing.add_polygon(label, np.array(pairs, float).reshape(-1, 2))
+        drawing.add_polygon(label, np.array(mark.attrib["points"].replace(";", " ").replace(",", " ").split(), float))
     elif mark.tag == "ellipse":
         x, y, across, down = (float(mark.attrib[name]) for name in ("cx", "cy", "rx", "ry"))
         drawing.regions.append((label, Polygon.ellipse(x, y, across, down, float(mark.get("rotation", 0)))))

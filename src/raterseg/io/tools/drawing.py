@@ -71,7 +71,10 @@ class Drawing:
             self.reject(cause_of(error))
 
     def add_polygon(self, label: str | None, points: Floats, holes: tuple[Floats, ...] = ()) -> None:
-        if len(points) < 3:
+        """The points are x and y in turn, in any shape."""
+        if points.size % 2:
+            raise ValueError("a polygon has an odd number of coordinates")
+        if len(points := points.reshape(-1, 2)) < 3:
             self.skipped.append(Skipped("polygon with fewer than three points", label))
         else:
             self.regions.append((label, Polygon(points, holes)))
