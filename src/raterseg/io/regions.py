@@ -131,6 +131,8 @@ class Painted(Derived):
     regions: tuple[tuple[Region, bool], ...]
 
     def render(self) -> Array:
+        if min(self.shape) < 1:
+            raise UnreadableError(self.path, f"gives its image the size {self.shape[1]}×{self.shape[0]}. Correct that")
         check_pixels(self.path, self.shape)
         mask = np.zeros(self.shape, bool)
         for region, is_inside in self.regions:

@@ -19,11 +19,12 @@ from tests.exports import (
 )
 
 
-def coco(change):
+def coco(annotation=None, image=None):
     def write(folder):
         path = write_coco(folder / "export.json", {"a.png": {"lesion": 10}, "b.png": {"lesion": 20}})
         document = json.loads(path.read_text())
-        document["annotations"].append(document["annotations"][1] | change)
+        document["annotations"].append(document["annotations"][1] | (annotation or {}))
+        document["images"][1] |= image or {}
         write_json(path, document)
 
     return write
@@ -48,6 +49,8 @@ def qupath_of_a_larger_image(folder):
     [
         (coco({"category_id": 7}), "on b.png cannot be read: .*category 7"),
         (coco({"segmentation": {"size": [40, 40], "counts": [3]}}), "on b.png .*do not add up"),
+        (coco(image={"file_name": None}), "has no 'file_name'"),
+        (coco(image={"height": -5}), "the size 40×-5"),
         (cvat('<ellipse label="lesion" cx="1"/>'), "on b.png .*'cy' is missing"),
         (cvat('<polygon label="lesion" points="1,1;2,nan;3,1"/>'), "on b.png .*no number"),
         (studio("b.png", studio_region(kind="brush", value={"rle": [0, 1]})), "by user-1 on b.png .*cut short"),

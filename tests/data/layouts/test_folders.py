@@ -141,3 +141,10 @@ def test_structure_sets_without_images_are_cases_by_their_patients(two_patients,
         "id1": ["obsA", "obsB"],
         "id2": ["obsA", "obsB"],
     }
+
+
+def test_people_who_are_each_user_1_of_their_own_label_studio(tmp_path):
+    write_masks(tmp_path, "ann/task-1-annotation-1-by-1-tag-Tumor-0.png")
+    for piece, side in enumerate((5, 20)):
+        write_masks(tmp_path, f"bob/task-1-annotation-1-by-1-tag-Tumor-{piece}.png", side=side)
+    assert areas(tmp_path) == {("task-1", "ann", "Tumor"): 100, ("task-1", "bob", "Tumor"): 400}

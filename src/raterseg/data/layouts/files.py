@@ -1,5 +1,6 @@
 """Finding a file by a path that was written elsewhere: in a table, on a server or in another tool."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -52,6 +53,11 @@ def likeness(text: str, path: Path) -> tuple[int, int, bool, bool]:
     same = [folded(wanted) == folded(found) for wanted, found in pairs]
     has_suffix = folded(path.name).endswith(folded(split_suffix(name)[1]))
     return [*same, False].index(False), sum(same), has_suffix, path.name == name
+
+
+def is_file(path: Path) -> bool:
+    """False too for a name that this system cannot have, where `Path.is_file` raises."""
+    return os.path.isfile(path)  # noqa: PTH113
 
 
 def is_upload(text: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from raterseg.data.layouts.files import folders_and_name
+from raterseg.data.layouts.files import folders_and_name, is_file
 from raterseg.data.layouts.finder import ImageFinder
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import ImageIndex, Match, path_parts
@@ -63,7 +63,7 @@ def _image(finder: ImageFinder, export: Export, by_file_name: Path | None, is_im
     if not drawing.image:
         return by_file_name
     written = PathFinder(folder).find(drawing.image)
-    found = [written] if written.is_file() else finder.find(export, drawing, written.as_posix())
+    found = [written] if is_file(written) else finder.find(export, drawing, written.as_posix())
     options = list(dict.fromkeys(filter(None, [*found[:1] * (len(found) == 1), by_file_name])))
     if options:
         same = (path for path in options if len(options) > 1 and finder.checksum(path) == drawing.checksum)

@@ -11,6 +11,7 @@ from raterseg.arrays import Array
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.matching import ImageIndex, path_parts
 from raterseg.data.layouts.pairing import image_columns
+from raterseg.data.layouts.raters import telling_parts
 from raterseg.data.layouts.words import split_in
 from raterseg.data.manifest import NoImage, Row
 from raterseg.io.listing import Listing
@@ -43,9 +44,9 @@ def label_studio_regions(listing: Listing) -> Layout | None:
     has_images = any(images.values())
     layout = Layout(listing, "Label Studio's PNG for each region" + ", without images" * (not has_images))
     layout.leave_out(listing.pictures, "not named after a task, as task-7.png is. The JSON export names its images")
+    raters = _region_raters(listing, regions)
     for path, fields in regions.items():
-        rater = f"user-{fields['rater']}" if fields["rater"].isdecimal() else fields["rater"]
-        values = {"rater": rater, "structure": fields["structure"], "piece": fields["piece"]}
+        values = {"rater": raters[path], "structure": fields["structure"], "piece": fields["piece"]}
         if not has_images:
             layout.add(NoImage(listing.root, f"task-{fields['task']}"), path, values)
         elif len(images[path]) == 1:
@@ -54,6 +55,18 @@ def label_studio_regions(listing: Listing) -> Layout | None:
             layout.leave_out([path], f"{'several images are' if images[path] else 'no image is'} named after its task")
     settle_pieces(layout)
     return layout
+
+
+def _region_raters(listing: Listing, regions: dict[Path, dict[str, str]]) -> dict[Path, str]:
+    """People who each run their own Label Studio are all its user 1, and only their folders tell them apart."""
+    users = {path: "user-" * fields["rater"].isdecimal() + fields["rater"] for path, fields in regions.items()}
+    folders = {path: path_parts(listing, path)[:-1] for path in regions}
+    telling = telling_parts(((fields["task"], users[path]), folders[path]) for path, fields in regions.items())
+    if telling <= {fields["structure"] for fields in regions.values()}:
+        return users
+    is_one_user = len(set(users.values())) == 1
+    names = {path: [part for part in folders[path] if part in telling] for path in regions}
+    return {path: "/".join(parts if parts and is_one_user else [*parts, users[path]]) for path, parts in names.items()}
 
 
 def kits(listing: Listing) -> Layout | None:

@@ -34,7 +34,7 @@ def rater_columns(listing: Listing, rests: dict[Path, list[str]], pairs: dict[Pa
     return {mask: columns[named[mask]] if mask in named else {} for mask in names}
 
 
-def telling_parts(paths: Iterable[tuple[Path, Sequence[str]]]) -> set[str]:
+def telling_parts(paths: Iterable[tuple[object, Sequence[str]]]) -> set[str]:
     """From each mask's image and the parts of its path: those that differ within an image, and so name no case."""
     by_image = defaultdict(list)
     for image, parts in paths:

@@ -9,7 +9,7 @@ import numpy as np
 
 from raterseg.arrays import Shape
 from raterseg.data.layouts.authors import name_authors
-from raterseg.data.layouts.files import folders_and_name, is_upload, without_upload_prefix
+from raterseg.data.layouts.files import folders_and_name, is_file, is_upload, without_upload_prefix
 from raterseg.data.layouts.finder import ImageFinder
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.opinions import opinions, without_parent_jobs
@@ -86,7 +86,7 @@ def _sources(layout: Layout, placed: Sequence[Placed]) -> dict[Path, Source]:
     for item in sorted(placed, key=lambda item: not item.drawing.checksum):
         if item.image in sources:
             continue
-        if item.image in files or (item.export.is_per_image and item.image.is_file()):
+        if item.image in files or (item.export.is_per_image and is_file(item.image)):
             sources[item.image] = item.image
         elif item.drawing.checksum:
             sources[item.image] = EmbeddedImage(item.image, item.export.path)

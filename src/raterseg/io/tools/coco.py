@@ -36,12 +36,14 @@ def read_coco(document: dict[str, Any], file_stem: str = "") -> list[Drawing]:
     uses = Counter(str(image["id"]) for image in document["images"])
     drawings: list[Drawing] = []
     for image in document["images"]:
-        name, by_rater = str(image["file_name"]), defaultdict(list)
+        name, by_rater = str(image.get("file_name") or ""), defaultdict(list)
         for annotation in on_image.pop(str(image["id"]), ()):
             by_rater[_rater(annotation) or _rater(image)].append(annotation)
         for rater, annotations in by_rater.items() or [(_rater(image), [])]:
             drawings.append(drawing := Drawing(name, None, rater, offered=offered, subset=subset))
             with drawing.rejected_if_damaged():
+                if not name:
+                    raise ValueError(f"the image {image['id']} has no 'file_name'")
                 if uses[str(image["id"])] > 1:
                     raise ValueError("another image has the same id, so their annotations cannot be told apart")
                 drawing.shape = (int(image["height"]), int(image["width"])) if image.get("height") else None

@@ -19,9 +19,8 @@ _PROXIED = re.compile(r"/(?:resolve|presign)/\?fileuri=([^&]+)")
 
 def is_label_studio(document: Any) -> bool:
     tasks = document if isinstance(document, list) else [document]
-    return bool(tasks) and all(
-        isinstance(task, dict) and "data" in task and ("annotations" in task or "completions" in task) for task in tasks
-    )
+    are_tasks = all(isinstance(task, dict) and "data" in task for task in tasks)
+    return are_tasks and any("annotations" in task or "completions" in task for task in tasks)
 
 
 def read_label_studio(document: Any) -> list[Drawing]:
@@ -84,7 +83,7 @@ def _regions(annotation: Json) -> list[Json]:
 def _images(task: Json) -> dict[str, list[str]]:
     """The addresses in each of the task's fields that has any. An <Image valueList> has several."""
     images = {}
-    for key, value in task["data"].items():
+    for key, value in (task["data"] or {}).items():
         addresses = [_address(text) for text in (value if isinstance(value, list) else [value])]
         if any(addresses):
             images[key] = addresses

@@ -31,7 +31,8 @@ def is_labelme(document: Any) -> bool:
 def read_labelme(document: dict[str, Any]) -> list[Drawing]:
     """The file exists only once someone has saved it, so one without shapes is an opinion."""
     height, width = int(document.get("imageHeight") or 0), int(document.get("imageWidth") or 0)
-    drawing = Drawing(document["imagePath"] or "", (height, width) if min(height, width) > 0 else None, confirmed=True)
+    size = (height, width) if min(height, width) > 0 else None
+    drawing = Drawing(str(document["imagePath"] or ""), size, confirmed=True)
     if document.get("imageData"):
         drawing.checksum = hashlib.sha256(base64.b64decode(document["imageData"])).hexdigest()
     for shape in document["shapes"]:

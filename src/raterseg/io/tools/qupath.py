@@ -8,6 +8,7 @@ from raterseg.io.tools.drawing import Drawing, Skipped, name_of
 
 Json = dict[str, Any]
 _AREAS = ("Polygon", "MultiPolygon")
+_NO_AREAS = {"Point": "point", "MultiPoint": "point", "LineString": "line", "MultiLineString": "line"}
 _TYPES = ("Feature", "FeatureCollection", "GeometryCollection", *_AREAS)
 _COMPUTED = {
     **dict.fromkeys(("detection", "PathDetectionObject", "cell", "PathCellObject"), "detection"),
@@ -67,5 +68,7 @@ def _add(drawing: Drawing, label: str, geometry: Json) -> None:
         for polygon in geometry["coordinates"] if geometry["type"] == "MultiPolygon" else [geometry["coordinates"]]:
             if rings := [np.array([point[:2] for point in ring], float).reshape(-1, 2) for ring in polygon if ring]:
                 drawing.add_polygon(label, rings[0], tuple(rings[1:]))
+    elif geometry["type"] in _NO_AREAS:
+        drawing.skipped.append(Skipped(_NO_AREAS[geometry["type"]], label))
     else:
-        drawing.skipped.append(Skipped("point" if "Point" in geometry["type"] else "line", label))
+        raise ValueError(f"GeoJSON has no geometry '{geometry['type']}'")
