@@ -62,7 +62,7 @@ def test_only_images_and_seeds_together_make_a_difference_clear(study, tmp_path)
     result = raterseg.compare(study, tmp_path, predictions=given, verbose=False)
     findings = list(comparison_tables.findings(result))
     assert "Clearly better than base: steady. Ahead of base in these runs" in findings[1]
-    assert "down to the seeds: once, erratic. Not told apart from base: alike." in findings[1]
+    assert "across seeds: once, erratic. Not told apart from base: alike." in findings[1]
     assert "only one seed of once." in findings[-1]
 
     dice = result.to_frame().pivot_table("dice", "image", "method")

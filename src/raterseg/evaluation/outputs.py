@@ -1,6 +1,6 @@
 """What is scored: a model's outputs, or masks that another tool wrote."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -41,10 +41,16 @@ class OutputSource(Protocol):
     def outputs(self, data: Dataset) -> Iterator[Outputs]: ...
 
 
-def given_outputs(read: Sequence[tuple[Mask, Floats | None]], channels: list[int], has_consensus: bool) -> Outputs:
-    """From each output's masks and probabilities. Without a consensus among them, their mean stands in for it."""
-    masks = np.stack([mask[channels] for mask, _ in read])
-    shares = [mask if given is None else given[channels] for mask, (_, given) in zip(masks, read, strict=True)]
+def given_outputs(read: list[tuple[Mask, Floats | None]], channels: list[int], has_consensus: bool) -> Outputs:
+    """From each output's masks and probabilities. Without a consensus among them, their mean stands in for it.
+
+    `read` is emptied along the way, so that a large volume is not held twice.
+    """
+    masks, shares = np.empty((len(read), len(channels), *read[0][0].shape[1:]), bool), []
+    for row in masks:
+        hard, soft = read.pop(0)
+        np.take(hard, channels, axis=0, out=row, mode="clip")  # which unlike the default makes no copy
+        shares.append(row if soft is None else soft[channels])
     if has_consensus:
         return Outputs(masks, shares.__getitem__)
     mean = np.mean(shares, axis=0)

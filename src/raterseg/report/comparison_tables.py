@@ -14,7 +14,7 @@ _AGAINST_RATERS = {
     "personal_dice": "Personal Dice",
     "mean_voting": "Mean Voting",
     "consensus_dice": "Consensus Dice",
-    "dice_on_non_empty": "Non-empty",
+    "dice_on_non_empty": "Non-empty Dice",
     "hd95": "HD95",
     "ece": "ECE",
 }
@@ -29,7 +29,11 @@ _AS_SETS = {
     "dice_match_of_samples": "Dice_match, samples",
     "edge_of_samples": "Samples' edge",
 }
-_PAIRED = ("average", "per_rater_dice", "personal_dice", "mean_voting", "consensus_dice", "best", "worst", "ged")
+_PAIRED = {
+    "": ("average", "per_rater_dice", "personal_dice", "hd95"),
+    ", continued": ("mean_voting", "consensus_dice", "best", "worst", "ged"),
+}
+"""In two tables, which fit on a page."""
 _TITLES = _AGAINST_RATERS | _AS_SETS
 _TESTED = ("personal_dice", "mean_voting", "ged")
 _LEVEL = 0.05
@@ -84,7 +88,7 @@ def tables(result: Comparison, in_full: bool = True) -> list[Table]:
         found.append(_figures(f"The outputs as a set{where}", rows, _AS_SETS, wide))
         if in_full:
             found += [
-                _differences(where, rows, result.reference),
+                *_differences(where, rows, result.reference),
                 _p_values(where, rows, result),
                 *_groups(where, rows),
             ]
@@ -141,7 +145,7 @@ def _standing(figure: Figure, sign: int, reference: str) -> str:
         return f"Not told apart from {reference}"
     if figure.p_seeds < _LEVEL:
         return f"Clearly {'better' if is_ahead else 'worse'} than {reference}"
-    return f"{'Ahead of' if is_ahead else 'Behind'} {reference} in these runs, which may be down to the seeds"
+    return f"{'Ahead of' if is_ahead else 'Behind'} {reference} in these runs, but not shown to hold across seeds"
 
 
 def _p_values(where: str, rows: dict[str, MethodScores], result: Comparison) -> Table:
@@ -178,20 +182,16 @@ def _figures(title: str, rows: dict[str, MethodScores], measures: dict[str, str]
     return Table(title, ["Method", *measures.values()], cells, spread + note + explained(shown))
 
 
-def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> Table:
-    cells = [
-        [
-            label,
-            *(
-                with_interval(row.measures[name].difference, "+z.3f") if name in row.measures else UNDEFINED
-                for name in _PAIRED
-            ),
-        ]
-        for label, row in rows.items()
-        if label != reference
-    ]
-    note = "Paired by image, with 95% intervals. They cover the choice of images, not that of seeds."
-    return Table(f"Differences from {reference}{where}", ["Method", *map(_TITLES.__getitem__, _PAIRED)], cells, note)
+def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> Iterator[Table]:
+    def cell(row: MethodScores, name: str) -> str:
+        return with_interval(row.measures[name].difference, "+z.3f") if name in row.measures else UNDEFINED
+
+    note = f"Each method less {reference}, paired by image. The 95% intervals cover the choice of images, not of seeds."
+    for suffix, names in _PAIRED.items():
+        cells = [[label, *(cell(row, name) for name in names)] for label, row in rows.items() if label != reference]
+        yield Table(
+            f"Differences from {reference}{where}{suffix}", ["Method", *map(_TITLES.__getitem__, names)], cells, note
+        )
 
 
 def _groups(where: str, rows: dict[str, MethodScores]) -> Iterator[Table]:

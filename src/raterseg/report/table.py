@@ -1,6 +1,7 @@
 """A table of text, which the terminal and the HTML page both show."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,10 +21,10 @@ class Table:
 
     @property
     def least_width(self) -> int:
-        """In letters, with the headings and first column wrapped, and each interval under its value."""
+        """In letters, with the headings and first column wrapped, and each interval or ± under its value."""
         columns = list(zip(self.header, *self.rows, strict=True))[1:]
         parts = (
-            [*heading.split(), *(part for cell in cells for part in cell.split(" ("))] for heading, *cells in columns
+            [*heading.split(), *(part for cell in cells for part in re.split(" [(±]", cell))] for heading, *cells in columns
         )
         return _FIRST_COLUMN + sum(2 + max(map(len, column), default=0) for column in parts)
 
