@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from raterseg.io import dicom
 from raterseg.io.names import folded, is_system_file
 from raterseg.io.results import holds_results
-from raterseg.io.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError
+from raterseg.io.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, split_suffix
 
 _VOLUME_DATA = (".raw", ".zraw", ".raw.gz")
 
@@ -25,6 +26,11 @@ class Listing:
     """Of the DICOM ones among the pictures."""
     results: list[Path] = field(default_factory=list)
     """The subfolders that raterseg wrote. Their files are not listed."""
+
+    @cached_property
+    def stems(self) -> dict[Path, str]:
+        """Each picture's whole path, less its suffix."""
+        return {path: split_suffix(path.absolute().as_posix())[0] for path in self.pictures}
 
     def relative(self, path: Path) -> str:
         text, start = path.as_posix(), f"{self.root.as_posix()}/"

@@ -51,11 +51,12 @@ class Layout:
 
     def add(self, image: Source, mask: Source, values: Mapping[str, str | None], name: str | None = None) -> None:
         """`values` are the row's further columns."""
-        image_file, mask_file = (self.listing.relative(file_of(source) or self.root) for source in (image, mask))
+        image_file = self.listing.relative(file_of(image) or self.root)
+        name = name or self.listing.relative(file_of(mask) or self.root)
         attributes = {column: value or "" for column, value in values.items() if column not in _COLUMNS}
         rater, split, group, structure, piece = (values.get(column) or None for column in _COLUMNS)
         where = f"case {self.root.name if image_file == '.' else split_suffix(image_file)[0]}"
-        row = Row(where, image, mask, name or mask_file, rater, split, group, structure, attributes, piece=piece)
+        row = Row(where, image, mask, name, rater, split, group, structure, attributes, piece=piece)
         self.rows.append(row)
 
     def give_example(self) -> None:

@@ -69,7 +69,7 @@ def _between_exports(layout: Layout, placed: list[Placed], assumed: list[str], r
         claims[item.image][*([split] if split else []), *folders].append(item)
     dropped = set()
     for image, places in claims.items():
-        if len({item.export.path for items in places.values() for item in items}) < 2:
+        if len(places) < 2 or len({item.export.path for items in places.values() for item in items}) < 2:
             continue
         actual = tuple(layout.listing.relative(image).split("/")[:-1])
         for first, second in combinations(places, 2):

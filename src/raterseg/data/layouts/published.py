@@ -12,7 +12,6 @@ from raterseg.data.layouts.words import split_in
 from raterseg.errors import RatersegError, some
 from raterseg.io.listing import Listing
 from raterseg.io.names import folded
-from raterseg.io.sources import split_suffix
 from raterseg.io.tables import read_table
 from raterseg.io.text import read_text
 
@@ -24,7 +23,7 @@ Fields = dict[str, str]
 def matching(listing: Listing, expression: str) -> dict[Path, Fields]:
     """The pictures whose whole path ends like this, less its suffix. Whole, so that a part of a set is known too."""
     compiled = re.compile(f"(?:^|/){expression}$", re.IGNORECASE)
-    found = ((path, compiled.search(split_suffix(path.absolute().as_posix())[0])) for path in listing.pictures)
+    found = ((path, compiled.search(stem)) for path, stem in listing.stems.items())
     return {path: match.groupdict() for path, match in found if match}
 
 

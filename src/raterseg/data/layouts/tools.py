@@ -65,14 +65,16 @@ def add_drawings(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) 
     beyond = {item for item in placed if _lies_beyond(layout, item, shapes[item.image])}
     if layout.broken and not any(item.drawing.regions for item in placed):
         return
+    names = {path: listing.relative(path) for path in {*images, *(item.export.path for item in placed)}}
+    splits = {path: split_in(names[path].split("/")[:-1]) for path in images}
     seen: Counter[str] = Counter()
     for item, label, regions in opinions(placed, skip_unmarked):
-        image, where = images[item.image], listing.relative(item.image)
+        image, where = images[item.image], names[item.image]
         if (shape := item.drawing.shape or shapes[item.image]) and item not in beyond:
-            name = "#".join(filter(None, [listing.relative(item.export.path), where, item.drawing.rater, label]))
+            name = "#".join(filter(None, [names[item.export.path], where, item.drawing.rater, label]))
             seen[name] += 1
             values = {**item.columns, "structure": label}
-            values["split"] = values.get("split") or split_in(where.split("/")[:-1])
+            values["split"] = values.get("split") or splits[item.image]
             layout.add(
                 image, Painted(item.export.path, shape, regions), values, name + f"#{seen[name]}" * (seen[name] > 1)
             )

@@ -108,8 +108,8 @@ def _label(annotation: dict[str, Any], labels: dict[str, str]) -> str:
 def _rater(item: dict[str, Any]) -> str | None:
     """COCO has no field for it, so these are the ones that tools add."""
     fields = {**_attributes(item), **item}
-    names = (fields[key] for key in _RATER_KEYS if fields.get(key) is not None)
-    return next((name_of(name) for name in names if str(name).strip()), None)
+    names = [fields[key] for key in _RATER_KEYS if fields.get(key) is not None and str(fields[key]).strip()]
+    return name_of(names[0]) if names else None
 
 
 def _add(drawing: Drawing, label: str, segmentation: Any) -> None:
