@@ -13,8 +13,9 @@ from tests.helpers import TINY
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def mean_voting(report):
-    return json.loads((report / "metrics.json").read_text())["structures"]["foreground"]["mean_voting"]["value"]
+def consensus_dice(report):
+    raters = json.loads((report / "metrics.json").read_text())["structures"]["foreground"]["raters"]
+    return np.mean([rater["consensus_dice"]["value"] for rater in raters])
 
 
 def test_the_new_method_learns_the_raters_levels(synthetic, tmp_path, monkeypatch, capsys):
@@ -27,7 +28,7 @@ def test_the_new_method_learns_the_raters_levels(synthetic, tmp_path, monkeypatc
 
 def test_the_monai_loop_learns_pictures(synthetic, tmp_path):
     runpy.run_path(EXAMPLES / "monai_loop.py")["main"](raterseg.load_dataset(synthetic), tmp_path, epochs=8)
-    assert mean_voting(tmp_path) > 0.75
+    assert consensus_dice(tmp_path) > 0.75
 
 
 def test_the_monai_loop_learns_volumes(tmp_path):
@@ -37,5 +38,5 @@ def test_the_monai_loop_learns_volumes(tmp_path):
         images.append(raterseg.Image.from_array((distance < 5) + rng.normal(0, 0.3, distance.shape), spacing=(2, 1, 1)))
         masks.append({"tight": distance < 4.5, "loose": distance < 5.5, "even": distance < 5})
     data = raterseg.dataset_from_arrays(images, masks, splits=["train"] * 4 + ["test"] * 2)
-    runpy.run_path(EXAMPLES / "monai_loop.py")["main"](data, tmp_path, epochs=25, patch=16)
-    assert mean_voting(tmp_path) > 0.75
+    runpy.run_path(EXAMPLES / "monai_loop.py")["main"](data, tmp_path, epochs=50, patch=16)
+    assert consensus_dice(tmp_path) > 0.75

@@ -99,7 +99,7 @@ def pooled_staple(images: Sequence[Mapping[str, ArrayLike]]) -> PooledStaple:
         >>> round(raterseg.consensus.pooled_staple([image]).sensitivity["cy"], 2)
         0.5
     """
-    if not images or not all(isinstance(image, Mapping) and image for image in images):
+    if not len(images) or not all(isinstance(image, Mapping) and image for image in images):
         raise RatersegError("images must be a list with a dict from rater to mask for each image, none of them empty.")
     numbers: dict[str, int] = {}
     drawn_by = [[numbers.setdefault(rater, len(numbers)) for rater in image] for image in images]
