@@ -300,7 +300,7 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
         page.get_by_role("dialog").get_by_role("button", name="Delete").tap()
         expect(page.locator("#saved p")).to_have_count(1)
         with page.expect_download() as download:
-            page.get_by_role("button", name="Download accepted (2)").click()
+            page.get_by_role("button", name="Download (2)").click()
         accepted = unpacked(download.value.path().read_bytes(), tmp_path / "accepted")
 
     flags = ("-o", tmp_path / "masks", "--as", "Dr. A/B", "--as", "style-3")

@@ -1,5 +1,8 @@
 """Editing in a browser. Each test compares the saved mask pixel by pixel."""
 
+import itertools
+import time
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -91,9 +94,12 @@ def test_a_finger_draws_two_fingers_zoom_and_a_hand_beside_a_pen_does_nothing(br
         device = page.context.new_cdp_session(page)
 
         def touch(*moments):
-            for kind, points in zip(["Start", *["Move"] * (len(moments) - 1), "End"], [*moments, []], strict=True):
+            """They are 10 ms apart, however busy the machine is."""
+            kinds, times = ["Start", *["Move"] * (len(moments) - 1), "End"], itertools.count(time.time(), 0.01)
+            for kind, points in zip(kinds, [*moments, []], strict=True):
                 fingers = [{"x": x, "y": y, "id": n} for n, (x, y) in enumerate(points)]
-                device.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": fingers})
+                event = {"type": f"touch{kind}", "touchPoints": fingers, "timestamp": next(times)}
+                device.send("Input.dispatchTouchEvent", event)
 
         def pen(kind, point, modifiers=0):
             pressed = {"button": "left", "buttons": int(kind != "Released"), "clickCount": 1, "pointerType": "pen"}
@@ -106,6 +112,8 @@ def test_a_finger_draws_two_fingers_zoom_and_a_hand_beside_a_pen_does_nothing(br
         set_size(page, 3)
         page.get_by_role("button", name="Zoom out").tap()
         touch(*([point] for point in page.evaluate(ON_SCREEN, fingered)))
+        touch(*([point] for point in page.evaluate(ON_SCREEN, [[x, 44] for x in range(2, 48, 6)])))
+        page.get_by_label("Undo the last edit").tap()  # the browser must not take that flick for a fling
         before, (a, b, c, d) = page.get_attribute("#viewer", "viewBox"), page.evaluate(ON_SCREEN, square(8, 22, 40, 26))
         touch([a], [a, b], [d, [c[0] + 30, c[1]]])
         assert float(page.get_attribute("#viewer", "viewBox").split()[2]) < float(before.split()[2])

@@ -75,7 +75,7 @@ export class Verdict {
     byId("flag").ariaDisabled = String(!this.isSeen || this.gate.isClosed);
     byId("accept").textContent = this.choice.source && !this.choice.isInFullView ? "Show, to accept" : "Accept";
     byId("download").disabled = !marks.some(({ status, excluded }) => status || excluded);
-    byId("download").textContent = `Download accepted (${accepted.toLocaleString()})`;
+    byId("accepted-count").textContent = accepted.toLocaleString();
     this.reviewer.draw();
   }
 

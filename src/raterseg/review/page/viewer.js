@@ -17,6 +17,8 @@ export class Viewer {
       this.zoom(Math.exp(-Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 400, 0.3)), this.pointAt(event));
     }, { passive: false });
     svg.addEventListener("contextmenu", (event) => event.preventDefault());
+    // Chromium would take a quick stroke for a fling, and swallow the next tap, on Undo perhaps, to stop it.
+    svg.addEventListener("touchmove", (event) => event.preventDefault(), { passive: false });
     svg.addEventListener("pointerdown", (event) => this.press(event));
     svg.addEventListener("pointermove", (event) => this.move(event));
     for (const end of ["pointerup", "pointercancel"]) svg.addEventListener(end, (event) => this.release(event));
