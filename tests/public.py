@@ -12,7 +12,8 @@ _MEMBERS = {
     "Logits": "consensus variants single",
     "Method": "task options outputs options_type forward loss sample recipes slow_parameters fast_parameters",
     "Model": "method structures variants is_volumetric predict classify_style with_spread describe save",
-    "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample",
+    "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample "
+    "measurements unfamiliar shape spacing affine save plot",
     "Recipe": "encoder batch_size encoder_lr lr weight_decay",
     "Task": "structures raters styles variants",
     "TorchDataset": "raters structures",

@@ -15,7 +15,7 @@ from tests.public import members, parameters, public_names
 PAGE = Path(__file__).parents[1] / "docs/python.md"
 _TOPICS = {
     "Data": ("data", "io"),
-    "Auditing and fusing": ("audit", "fusion", "judging"),
+    "Auditing and fusing": ("audit", "fusion", "labelling"),
     "Training and predicting": ("training", "model"),
     "Scoring and comparing": ("evaluation", "comparison", "report"),
     "Measures": ("measures",),

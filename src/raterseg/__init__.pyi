@@ -17,7 +17,7 @@ from .errors import RatersegWarning as RatersegWarning
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.evaluate import evaluate_predictions as evaluate_predictions
 from .evaluation.results import Evaluation as Evaluation
-from .fusion.fuse import fuse as fuse
+from .labelling.fuse import fuse as fuse
 from .io.image import Image as Image
 from .methods.base import Logits as Logits
 from .methods.base import Method as Method

@@ -8,7 +8,13 @@ from shlex import quote
 
 _PROBLEMS_SHOWN = 40
 _OUT_OF_MEMORY = ("out of memory", "allocate memory", "not enough memory", "bad_alloc", "could not create a primitive")
-_IRREGULAR_FLAGS = {"only": "as", "options": "option", "exclude_raters": "exclude-rater", "patterns": "pattern"}
+_IRREGULAR_FLAGS = {
+    "only": "as",
+    "options": "option",
+    "exclude_raters": "exclude-rater",
+    "patterns": "pattern",
+    "from_model": "from",
+}
 _names_flags = False
 
 

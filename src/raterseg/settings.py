@@ -29,7 +29,7 @@ class Settings:
     method: str | None = _setting(
         None,
         "prism (the default). With raters' names: tab, multi-net, mh-unet, mr-net, cm-net, padl, avap. Without: "
-        "styleseg, mhp, thresholds, mv-unet, naive, less-is-more, rand-annot-id, d-lema, ssn.",
+        "styleseg, mhp, thresholds, mv-unet, naive, less-is-more, rand-annot-id, d-lema, ssn. Or a plug-in's name.",
     )
     minutes: float | None = _setting(None, "Budget: the time for the whole command.")
     steps: int | None = _setting(None, "Budget: optimiser steps, per member of an ensemble.", shared=True)
@@ -40,6 +40,8 @@ class Settings:
     ignore_raters: bool = _setting(False, "Train as if every mask were unnamed.", shared=True)
     exclude_raters: tuple[str, ...] = _setting((), "Leave a rater out. Repeatable.", "NAME")
     exclude: str | None = _setting(None, "Leave out the masks listed here, such as an audit's redo.csv.", "FILE")
+    decisions: str | None = _setting(None, "Apply what was decided in this folder of `raterseg review`.", "DIR")
+    from_model: str | None = _setting(None, "Go on from this model, with new images, masks or raters.", "MODEL")
     recipe: str = _setting("default", "default, or paper for TAB's published sizes and schedule.")
     options: Mapping[str, str] | None = _setting(
         None, "An option of the method, such as ablation=diagonal. Repeatable.", "KEY=VALUE"
@@ -47,8 +49,13 @@ class Settings:
     size: int | None = _setting(None, "The longer side of the network's input, a multiple of 32.", shared=True)
     patches: bool | None = _setting(None, "By default only where shrinking would destroy the masks.", shared=True)
     batch_size: int | None = _setting(None, "Images per step and process. By default 8.", shared=True)
+    learning_rate: float | None = _setting(
+        None, "The peak rate of the decoder and heads. The encoder's changes in proportion.", shared=True
+    )
     augment: str | None = _setting(None, "full, none, or no-flips where left and right differ.", shared=True)
-    encoder: str | None = _setting(None, "A timm model. By default resnet18.a1_in1k.", "NAME", shared=True)
+    encoder: str | None = _setting(
+        None, "A timm model: convolutional, Swin, PVT or ViT. By default resnet18.a1_in1k.", "NAME", shared=True
+    )
     encoder_weights: str | None = _setting(None, "Its weights, instead of a download.", "FILE", shared=True)
     pretrained: bool = _setting(True, "Start from ImageNet weights.", shared=True)
     seed: int = _setting(0, "The seed of everything random.")
@@ -64,7 +71,7 @@ class Settings:
         budgets = [argument(name) for name in ("minutes", "steps", "epochs") if getattr(self, name) is not None]
         if len(budgets) > 1:
             raise RatersegError(f"{' and '.join(budgets)} are each a budget. Give only one.")
-        for name in ("minutes", "steps", "epochs", "batch_size"):
+        for name in ("minutes", "steps", "epochs", "batch_size", "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise RatersegError(f"{argument(name)} is {value}. Give a number above 0.")
         if not 0 <= self.seed < 2**32:
@@ -87,7 +94,7 @@ class Settings:
 
 ALL = fields(Settings)
 SHARED = tuple(setting for setting in ALL if setting.metadata["shared"])
-PATHS = ("exclude", "encoder_weights")
+PATHS = ("exclude", "decisions", "from_model", "encoder_weights")
 
 
 def takes(

@@ -43,7 +43,8 @@ def test_the_folder_has_every_output_at_the_images_size(model, images, tmp_path)
     bits = stats.bernoulli(result.probabilities()[0].astype(float)).entropy() / np.log(2)
     assert np.abs(pixels(out / "uncertainty/a/x.png") - 255 * bits).max() < 0.51
     summary = read_csv(out / "summary.csv")
-    assert float(summary[0]["disagreement"]) >= float(summary[1]["disagreement"]) > 0
+    doubts = [(int(row["unfamiliar"]), float(row["disagreement"])) for row in summary]
+    assert doubts[0] >= doubts[1] > (0, 0)
     assert next(int(row["area_tight"]) for row in summary if row["image"] == "a/x") == result.variants["tight"].sum()
 
 
@@ -181,3 +182,26 @@ def test_saving_overwrites_nothing(model, tmp_path):
     assert files(tmp_path) == {"model.json", "model.safetensors", "training-log.json"}
     with pytest.raises(RatersegError, match="already holds files"):
         model.save(tmp_path)
+
+
+def test_a_batch_gives_what_its_images_give_alone(trained, synthetic):
+    model, paths = trained("prism")[1], sorted((synthetic / "images").iterdir())[:3]
+    alone = [model.predict(path).probabilities() for path in paths]
+    arrays = np.stack([np.atleast_3d(pixels(path)) for path in paths])
+    images = [raterseg.Image.from_array(np.moveaxis(array, -1, 0), spacing=(2, 2)) for array in arrays]
+    for batch in (paths, arrays, images):
+        assert np.allclose([each.probabilities() for each in model.predict(batch)], alone, atol=1e-4)
+    assert model.predict(images[0]).spacing == (2, 2)
+    assert np.array_equal(model.predict(arrays[0].astype(float).tolist()).shape, (64, 64))
+
+
+def test_a_prediction_shows_plots_and_saves_itself_once(trained, synthetic, tmp_path):
+    path = min((synthetic / "images").iterdir())
+    prediction = trained("prism")[1].predict(path)
+    assert repr(prediction).startswith(f"Prediction(64×64; consensus in px: foreground {prediction.areas()[0]:,}; ")
+    assert [text.get_text() for text in prediction.plot(["tight"]).get_legend().get_texts()] == ["consensus", "tight"]
+    files = prediction.save(tmp_path)
+    assert files[0] == tmp_path / "consensus" / path.name
+    assert np.array_equal(pixels(files[-1]) > 0, prediction.variants["tight"][0])
+    with pytest.raises(raterseg.RatersegError, match="already exists"):
+        prediction.save(tmp_path)

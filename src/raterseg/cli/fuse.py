@@ -18,6 +18,9 @@ def fuse(
     decisions: Annotated[
         Path | None, Option(metavar="DIR", help="Apply what was decided in this folder of `raterseg review`.")
     ] = None,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Take raters' habits out, and add this model's opinion.")
+    ] = None,
     format: Annotated[
         str | None, Option(help="rtstruct, dicom-seg or seg.nrrd: one file per image, with named structures.")
     ] = None,
@@ -38,6 +41,7 @@ def fuse(
         method=method,
         exclude=exclude,
         decisions=decisions,
+        model=model,
         format=format,
         coco=coco,
         resume=resume,

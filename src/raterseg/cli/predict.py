@@ -46,12 +46,14 @@ def predict(
     share = _parse_shard(shard) if shard else (launched.rank + 1, launched.count)
     from raterseg.model.device import process_device
     from raterseg.model.onnx_runner import with_export
+    from raterseg.model.summary import caveats
 
     keep_freed_memory()
     if (beside := max(devices, launched.per_node)) > 1:
         device = process_device(device, (share[0] - 1) % beside)
+    loaded = raterseg.load_model(model, device=device).with_spread(spread)
     count = raterseg.predict_folder(
-        with_export(raterseg.load_model(model, device=device).with_spread(spread), model),
+        with_export(loaded, model),
         images,
         output,
         only=only or (),
@@ -64,6 +66,9 @@ def predict(
         shard=share,
         verbose=not quiet and (beside == 1 or share[0] == 1),
     )
+    if share[0] == 1:
+        for sentence in caveats(loaded):
+            terminal.say(sentence)
     done = f"Predicted {counted(count, 'image')}" + (" more" if resume else "")
     if share[1] > 1:
         terminal.say(f"{done} in shard {share[0]}/{share[1]}. The last shard to end writes {output / 'summary.csv'}.")

@@ -50,6 +50,8 @@ def train(
     if is_rank_zero:
         if description := model.describe():
             terminal.say(description)
+        if model.card.ranges.caveat:
+            terminal.say(model.card.ranges.caveat)
         steps_kept = [entry.step for entry in model.history if entry.kept]
         which = f"checkpoint of step {steps_kept[-1]:,} of {model.history[-1].step:,}" if steps_kept else "model"
         terminal.say(f"Saved the {which} in {output}")
@@ -58,7 +60,7 @@ def train(
 def personalize(
     model: arg.ModelFolder,
     data: arg.Data,
-    name: Annotated[str, Option("--name", metavar="NAME", help="What to call the new style.")],
+    name: Annotated[str, Option("--name", metavar="NAME", help="What to call the style. A name in use is updated.")],
     output: NewModel,
     rater: Annotated[
         str | None, Option(metavar="NAME", help="Whose masks to learn from, if DATA has several raters and not NAME.")
@@ -76,9 +78,11 @@ def personalize(
     keep_freed_memory()
     loaded = raterseg.load_model(model, device=device)
     result = raterseg.personalize(loaded, dataset, output, name=name, rater=rater, masks=masks)
-    same_as = result.card.personal[-1].same_as
-    terminal.say(f"The closest variant is {same_as}." if same_as else "Fitted a new style.")
-    for habit in result.card.habits[len(loaded.card.habits) :]:
+    style = result.card.personal[-1]
+    if style.name in loaded.variants:
+        terminal.say(f"Updating {style.name}. Its earlier style is still in {model}.")
+    terminal.say(f"The closest variant is {style.same_as}." if style.same_as else "Fitted a new style.")
+    for habit in (habit for habit in result.card.habits if habit.variant == style.name):
         terminal.say(f"  {habit.structure}, against the consensus: {habit}")
     terminal.say(f"Saved in {output}. Predict with --as {name}")
 

@@ -1,4 +1,4 @@
-"""`fuse`: one mask per image, with a manifest of the result."""
+"""A fusion from start to end: one mask per image, with a manifest of the result."""
 
 import json
 import os
@@ -33,44 +33,6 @@ from raterseg.progress import tracked
 
 FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]
-
-
-def fuse(
-    data: DataLike,
-    output: PathLike,
-    *,
-    method: str = "majority",
-    exclude: PathLike | None = None,
-    decisions: PathLike | None = None,
-    format: str | None = None,
-    coco: bool = False,
-    resume: bool = False,
-    verbose: bool = False,
-) -> Path:
-    """Write each image's fused mask, with a record of the masks that it came from.
-
-    An image with an unreadable file is passed over, and reported in one error at the end.
-
-    Args:
-        data: A `Dataset`, or a path that `load_dataset` takes.
-        output: A new or empty folder.
-        method: majority, mean, union, intersection, staple or staple-pooled.
-        exclude: A file that lists masks to leave out, such as an audit's `redo.csv`.
-        decisions: The folder of a review. The masks that it accepted are written as they are.
-        format: rtstruct, dicom-seg or seg.nrrd. By default pictures are PNG, and volumes are NIfTI.
-        coco: Whether to write the masks as `coco.json` too.
-        resume: Whether to go on with an interrupted run in the folder.
-        verbose: Whether to show progress.
-
-    Returns:
-        The path of the fused data set's manifest.
-
-    Example:
-        >>> manifest = raterseg.fuse("study", "fused", method="staple")
-        >>> raterseg.load_dataset(manifest)[0].masks.shape
-        (1, 1, 64, 64)
-    """
-    return run_fusion(data, output, method, exclude, decisions, format, coco, resume, verbose)
 
 
 def run_fusion(

@@ -1,8 +1,9 @@
 """`model.json`: everything about a model but its weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import count
 from typing import Any, Literal
 
 from torch import Tensor
@@ -15,8 +16,11 @@ from raterseg.errors import RatersegError, some
 from raterseg.methods.base import Method, OptionValue, Task
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import build_method, find_method
+from raterseg.model.blending import Blend
+from raterseg.model.familiarity import Familiarity
 from raterseg.model.habits import Habit
 from raterseg.model.preprocessor import Preprocessor
+from raterseg.model.ranges import Ranges
 from raterseg.nn.unet import NetworkSpec
 from raterseg.settings import Settings
 
@@ -39,6 +43,8 @@ class KnownImage:
 
 @dataclass(frozen=True)
 class PersonalStyle:
+    """One that has the name of an earlier variant takes its place."""
+
     name: str
     same_as: str | None
     """The variant that it is another name for; None if a vector was fitted for it."""
@@ -70,6 +76,13 @@ class ModelCard:
     personal: tuple[PersonalStyle, ...] = ()
     style_errors: Mapping[int, float] | None = None
     habits: tuple[Habit, ...] = ()
+    ranges: Ranges = field(default_factory=Ranges)
+    blends: tuple[Blend, ...] = ()
+    """For each structure, what the model has earned as one more opinion in a fusion."""
+    familiar: tuple[Familiarity, ...] = ()
+    """The images of each training that led to it. Empty if it cannot tell what is unfamiliar."""
+    picture_spacing: tuple[float, float] | None = None
+    """The training pictures' millimetres per pixel, where `dataset.toml` gave them."""
     format_1_fingerprint: str | None = None
     """By which the predictions, reviews and exports that a migrated model once made still know it."""
 
@@ -80,10 +93,13 @@ class ModelCard:
             raise ValueError(f"{error} A newer raterseg may know it") from error
         if missing := [option.name for option in declared if option.name not in self.options]:
             raise ValueError(f"the option {some(missing)} is missing")
-        if len(set(self.variants)) < len(self.variants):
+        if len(set(self.trained_variants)) < len(self.trained_variants):
             raise ValueError("two variants have one name")
-        if not all(style.same_as in (None, *self.variants) for style in self.personal):
-            raise ValueError("a personal style stands for no variant")
+        for index, style in enumerate(self.personal):
+            if style.same_as not in (None, *self.trained_variants, *(each.name for each in self.personal[:index])):
+                raise ValueError("a personal style stands for no variant")
+        if len(self.blends) not in (0, len(self.structures)):
+            raise ValueError("its blends are not one for each structure")
 
     @property
     def trained_variants(self) -> tuple[str, ...]:
@@ -91,7 +107,18 @@ class ModelCard:
 
     @property
     def variants(self) -> tuple[str, ...]:
-        return (*self.trained_variants, *(style.name for style in self.personal))
+        return tuple(dict.fromkeys([*self.trained_variants, *(style.name for style in self.personal)]))
+
+    @property
+    def variant_indices(self) -> list[int]:
+        """For each variant, its place among the trained ones and then the fitted ones."""
+        indices, fitted = (
+            {name: index for index, name in enumerate(self.trained_variants)},
+            count(len(self.trained_variants)),
+        )
+        for style in self.personal:
+            indices[style.name] = indices[style.same_as] if style.same_as else next(fitted)
+        return list(indices.values())
 
     @cached_property
     def outputs(self) -> tuple[Output, ...]:

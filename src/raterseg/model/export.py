@@ -39,7 +39,19 @@ class _Whole(nn.Module):
 
 
 def export(model: Model, output: str | os.PathLike[str]) -> float:
-    """Write a new ONNX file, and return the largest difference of its probabilities from torch's on trial images."""
+    """Write a model as one ONNX file, which runs without torch.
+
+    Args:
+        model: The model.
+        output: A new file.
+
+    Returns:
+        The largest difference between the file's probabilities and torch's, on trial images.
+
+    Example:
+        >>> raterseg.export(raterseg.load_model("model"), "model.onnx") < 0.01
+        True
+    """
     path = Path(output)
     if path.exists() or path.is_symlink():
         raise RatersegError(f"{path}: already exists. Give a new file's name, such as model.onnx.")

@@ -9,20 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Mask
 from raterseg.data import outputs
 from raterseg.data.outputs import Output
 from raterseg.errors import RatersegError, argument, unknown
 from raterseg.io.formats import write_map
-from raterseg.io.grids import Grid
 from raterseg.io.journal import Journal, file_stamp
 from raterseg.io.names import original_name, respelt
 from raterseg.io.output import sole_writer, write_bytes, write_json
-from raterseg.io.tables import write_table
 from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
-from raterseg.model.inputs import ImageReader, find_images
+from raterseg.model.inputs import ImageReader, declared_spacing, find_images
 from raterseg.model.model import Model
 from raterseg.model.prediction import Prediction
+from raterseg.model.saving import write_output
+from raterseg.model.summary import summary_entry, write_summary
 from raterseg.progress import tracked
 
 
@@ -41,11 +40,29 @@ def predict_folder(
     shard: tuple[int, int] = (1, 1),
     verbose: bool = False,
 ) -> int:
-    """Write the masks for an image, a folder of them or a manifest's images, and count the images done now.
+    """Write the masks for an image, a folder of them or a manifest's images, with `summary.csv`.
 
-    `only` picks outputs by name. `coco` adds a `coco.json` to each. `format` writes the masks as "rtstruct",
-    "dicom-seg" or "seg.nrrd". Unreadable images are passed over, and reported in one error at the end.
-    `shard=(i, n)` does the i-th of n shares; the last to end writes the summary.
+    Unreadable images are passed over, and reported in one error at the end.
+
+    Args:
+        model: The model.
+        images: An image, a folder of them, or a manifest.
+        output: A new or empty folder.
+        only: The outputs to write: consensus, uncertainty, or variants. By default all.
+        probabilities: Whether to write the probabilities too, as `.npy`.
+        samples: How many plausible masks to write for each image.
+        seed: Of those samples.
+        coco: Whether to add a `coco.json` to each output.
+        format: rtstruct, dicom-seg or seg.nrrd. By default pictures are PNG, and volumes are NIfTI.
+        resume: Whether to go on with an interrupted run in the folder.
+        shard: `(i, n)` does the i-th of n shares. The last to end writes the summary.
+        verbose: Whether to show progress.
+
+    Returns:
+        The number of images that were predicted now.
+
+    Example:
+        >>> count = raterseg.predict_folder(raterseg.load_model("model"), "images", "masks", only=["consensus"])
     """
     folder = Path(output)
     chosen, with_uncertainty = _chosen_outputs(model, [only] if isinstance(only, str) else only)
@@ -65,7 +82,7 @@ def predict_folder(
             return 0
         writer = _Writer(model, folder, chosen, with_uncertainty, probabilities, samples, seed, coco, format)
         names = {paths[name]: name for name in journal.to_do()}
-        reader, count = ImageReader(list(names), model), 0
+        reader, count = ImageReader(list(names), model, declared_spacing(Path(images))), 0
         for prediction in tracked(model.predictor.predict_all(reader), "Predicting", len(names), verbose):
             name = names[reader.pending.popleft()]
             journal.add(name, writer.write_image(name, paths[name], prediction))
@@ -104,10 +121,10 @@ class _Writer:
     def write_image(self, name: str, image: Path, prediction: Prediction) -> dict[str, Any]:
         """Gives what the shared files need to know of it."""
         folder, grid = self.folder, prediction.grid
-        areas, objects = list[float](), {}
+        areas, objects, card = list[float](), {}, self.model.card
         for output in self.chosen:
-            masks = prediction.masks(output)
-            self._write_masks(output.folder, name, masks, image, grid)
+            masks = prediction.masks(output) if output.number else prediction.consensus
+            write_output(folder, output.folder, name, masks, card, grid, image, self.format)
             areas += prediction.areas(output)
             if self.probabilities:
                 content = io.BytesIO()
@@ -119,37 +136,12 @@ class _Writer:
             shades = np.rint(255 * prediction.uncertainty).astype(np.uint8)
             write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
         for number, masks in enumerate(prediction.sample(self.samples, self.seed) if self.samples else (), start=1):
-            self._write_masks(f"{outputs.SAMPLES}/{number}", name, masks, image, grid)
-        areas = [*prediction.area_range.T.ravel().tolist(), *areas]
-        areas += [float(area * abs(np.linalg.det(grid.affine))) for area in areas] if grid.unit == "mm" else []
-        return {"disagreement": prediction.disagreement, "areas": areas, "coco": objects}
-
-    def _write_masks(self, output: str, name: str, masks: Mask, image: Path, grid: Grid) -> None:
-        model, folder = self.model, self.folder / output
-        if self.format is None:
-            outputs.write_masks(folder, name, masks, model.card.structures, grid)
-        else:
-            named, algorithm = dict(zip(model.structures, masks, strict=True)), f"{model.method}, {output}"
-            outputs.write_segmentation(
-                folder, name, self.format, named, image, grid, algorithm=algorithm, automatic=True
-            )
+            write_output(folder, f"{outputs.SAMPLES}/{number}", name, masks, card, grid, image, self.format)
+        return summary_entry(prediction, areas) | {"coco": objects}
 
     def write_shared(self, entries: dict[str, Any], paths: dict[str, Path], record: dict[str, Any]) -> None:
         model = self.model
-        suffixes = [f"_{name}" for name in model.structures] if len(model.structures) > 1 else [""]
-        sizes = (
-            f"{column}{suffix}"
-            for measure in (("area", "mm3") if model.is_volumetric else ("area",))
-            for column in (
-                f"min_{measure}",
-                f"max_{measure}",
-                *(f"{measure}_{output.folder}" for output in self.chosen),
-            )
-            for suffix in suffixes
-        )
-        doubtful_first = sorted(entries.items(), key=lambda item: -item[1]["disagreement"])
-        rows = ([name, entry["disagreement"], *entry["areas"]] for name, entry in doubtful_first)
-        write_table(self.folder / outputs.SUMMARY_NAME, ["image", "disagreement", *sizes], rows)
+        write_summary(self.folder / outputs.SUMMARY_NAME, model, self.chosen, entries)
         for subfolder in (output.folder for output in self.chosen if self.coco):
             images = {original_name(name, paths[name]): entry["coco"][subfolder] for name, entry in entries.items()}
             write_coco(self.folder / subfolder / COCO_NAME, model.structures, images)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from raterseg.data.config import CONFIG_NAME, read_config
 from raterseg.data.layouts.roles import looking_like_masks, said_to_be_masks
 from raterseg.data.manifest import MANIFEST_NAME, read_manifest
 from raterseg.errors import RatersegError, argument, counted, listed, some, warn
@@ -35,6 +36,13 @@ def find_images(location: Path, volumetric: bool) -> dict[Path, str]:
     return dict(zip(paths, result_names(paths, root), strict=True))
 
 
+def declared_spacing(location: Path) -> tuple[float, float] | None:
+    """From a `dataset.toml` in the pictures' folder, or in the one above, as for a data set's `images`."""
+    folder = location if location.is_dir() else location.parent
+    found = (each / CONFIG_NAME for each in (folder, folder.absolute().parent) if (each / CONFIG_NAME).is_file())
+    return next((read_config(path).spacing for path in found), None)
+
+
 def _without_masks(folder: Path, volumetric: bool) -> list[Path]:
     """A file is passed over only if both its path and its pixels are a mask's."""
     listing = list_folder(folder.resolve(), series=volumetric)
@@ -48,8 +56,8 @@ def _without_masks(folder: Path, volumetric: bool) -> list[Path]:
 class ImageReader:
     """Yields the images that can be read, and remembers the others."""
 
-    def __init__(self, paths: list[Path], model: Model) -> None:
-        self._paths, self._model = paths, model
+    def __init__(self, paths: list[Path], model: Model, spacing: tuple[float, float] | None = None) -> None:
+        self._paths, self._model, self._spacing = paths, model, spacing
         self.pending: deque[Path] = deque()
         self._problems: list[str] = []
         self._rotated: list[Path] = []
@@ -57,7 +65,7 @@ class ImageReader:
     def __iter__(self) -> Iterator[Image]:
         for path in self._paths:
             try:
-                image = self._model.read(path)
+                image = self._model.read(path, self._spacing)
             except UnreadableError as error:
                 self._problems.append(str(error))
                 continue

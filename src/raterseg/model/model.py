@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -28,12 +30,17 @@ from raterseg.model.prediction import Prediction
 from raterseg.model.predictor import Predictor, Runner
 from raterseg.model.storage import LOG_NAME, fingerprint, read_model, write_model
 
-PictureLike = str | os.PathLike[str] | Array
+PictureLike = str | os.PathLike[str] | Array | Image
 
 
 @dataclass(eq=False, repr=False)
 class Model:
-    """Make one with `train` or `load_model`."""
+    """A trained model. Make one with `train` or `load_model`.
+
+    Example:
+        >>> raterseg.load_model("model").variants
+        ('careless', 'jagged', 'loose', 'tight')
+    """
 
     card: ModelCard
     network: Method
@@ -48,14 +55,17 @@ class Model:
 
     @property
     def method(self) -> str:
+        """The name of the method that trained it."""
         return self.card.method
 
     @property
     def structures(self) -> tuple[str, ...]:
+        """The names of what it outlines, in the order of its masks."""
         return self.card.structures.names
 
     @property
     def variants(self) -> tuple[str, ...]:
+        """Its outputs beside the consensus: the raters, the discovered styles and the personal ones."""
         return self.card.variants
 
     @property
@@ -70,31 +80,92 @@ class Model:
     def predictor(self) -> Predictor:
         return Predictor(self.card, self.network, self.spread, self.runner)
 
-    def predict(self, image: PictureLike) -> Prediction:
-        """Predict a picture or volume file, or an array `[H, W]` or `[H, W, C]` in the training images' units."""
-        return next(self.predictor.predict_all([self.read(image)]))
+    @overload
+    def predict(self, image: PictureLike) -> Prediction: ...
+    @overload
+    def predict(self, image: Sequence[PictureLike]) -> list[Prediction]: ...
+    def predict(self, image: Any) -> Any:
+        """Predict one image, or a batch of them.
+
+        Args:
+            image: A picture or volume file, an `Image`, or an array `[H, W]` or `[H, W, C]`, in the training images'
+                units. A list or tuple of these is a batch, and so is an array `[N, H, W, C]`.
+
+        Returns:
+            The prediction, or for a batch a list of them.
+
+        Example:
+            >>> model = raterseg.load_model("model")
+            >>> len(model.predict(["new.png", np.zeros((48, 64), np.uint8)]))
+            2
+        """
+        sources = list(image) if (is_batch := _is_batch(image)) else [image]
+        images = [self.read(source) for source in sources]
+        predictions = list(self.predictor.predict_all(images))
+        for prediction, opened, source in zip(predictions, images, sources, strict=True):
+            prediction._image, prediction._file = (
+                opened,
+                Path(source) if isinstance(source, str | os.PathLike) else None,
+            )
+        return predictions if is_batch else predictions[0]
 
     def with_spread(self, spread: float) -> "Model":
-        """This model with each variant's departure from the consensus scaled: 0 is none, 1 is as trained."""
+        """Scale each variant's departure from the consensus.
+
+        Args:
+            spread: 0 makes every variant the consensus, 1 is as trained, and more exaggerates.
+
+        Returns:
+            A model that shares this one's weights.
+
+        Example:
+            >>> exaggerated = raterseg.load_model("model").with_spread(2)
+        """
         if not 0 <= spread < math.inf:
             raise RatersegError(f"{argument('spread')} is {spread}. Give a number of 0 or more; 1 is as trained.")
         return Model(self.card, self.network, self.history, spread)
 
     def describe(self) -> str:
-        """How each variant draws, which draw alike, and why there are this many styles."""
+        """Say how each variant draws, which draw alike, and why there are this many styles.
+
+        Returns:
+            A few lines of text.
+
+        Example:
+            >>> print(raterseg.load_model("model").describe())
+            Compared with the consensus:
+            ...
+        """
         return "\n".join([*style_count_lines(self.card.style_errors), *habit_lines(self.card.habits)])
 
     def classify_style(self, image: PictureLike, mask: PictureLike) -> dict[str, float]:
-        """The probability that `mask` is in each style.
+        """Tell which style a mask is drawn in. Only a StyleSeg model can.
 
-        The mask is a file or `[H, W]` array in the label values of the training masks, or boolean `[K, H, W]`.
+        Args:
+            image: The image, as `predict` takes it.
+            mask: A file or `[*spatial]` array in the label values of the training masks, or boolean `[K, *spatial]`.
+
+        Returns:
+            The probability of each style.
+
+        Example:
+            >>> model = raterseg.train("study", method="styleseg", styles=2, verbose=False)
+            >>> list(model.classify_style("new.png", np.zeros((1, 64, 64), bool)))
+            ['style-1', 'style-2']
         """
         opened = self.read(image)
         [probabilities] = self.predictor.classify(opened, self._read_mask(_source(mask), opened.grid)[None])
         return dict(zip(self.card.trained_variants, probabilities.tolist(), strict=True))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Save into a new or empty folder."""
+        """Save the model.
+
+        Args:
+            folder: A new or empty folder.
+
+        Example:
+            >>> raterseg.load_model("model").save("copy")
+        """
         with sole_writer(Path(folder)):
             check_output_folder(Path(folder))
             self.write(Path(folder))
@@ -104,8 +175,20 @@ class Model:
         write_model(folder, self.card, self.network)
         write_history(folder / LOG_NAME, self.history)
 
-    def read(self, image: PictureLike) -> Image:
-        return load_image(_source(image), self.card.preprocessing.dimensions, self.card.preprocessing.apply_exif)
+    def read(self, image: PictureLike, spacing: tuple[float, float] | None = None) -> Image:
+        """A picture without a `spacing` is taken to have that of the training pictures."""
+        stored = self.card.preprocessing
+        if not isinstance(image, Image):
+            return load_image(
+                _source(image), stored.dimensions, stored.apply_exif, spacing or self.card.picture_spacing
+            )
+        if (dimensions := image.grid.dimensions) != stored.dimensions:
+            raise RatersegError(
+                f"The image is a {KINDS[dimensions]}, and the model is for {KINDS[stored.dimensions]}s."
+            )
+        if len(image.values) != stored.channels and not (dimensions == 2 and len(image.values) in (1, 3)):
+            raise RatersegError(f"The image has {len(image.values)} channels, and the model takes {stored.channels}.")
+        return image
 
     def check_new_name(self, name: str) -> None:
         if not name.strip() or name != name.strip() or not name.isprintable():
@@ -119,8 +202,9 @@ class Model:
             raise RatersegError(f"{data.origin}: holds {given}s, and the model is for {wanted}s. Give it {wanted}s.")
 
     def with_personal_style(self, name: str, same_as: str | None, network: Method | None = None) -> "Model":
-        """With one more variant: another name for `same_as`, or the style that was last fitted in `network`."""
-        self.check_new_name(name)
+        """With `name` for the variant `same_as`, or for the style that was last fitted in `network`."""
+        if name not in self.variants:
+            self.check_new_name(name)
         personal = (*self.card.personal, PersonalStyle(name, same_as))
         card = replace(self.card, personal=personal, format_1_fingerprint=None)
         return Model(card, network or self.network, self.history, self.spread)
@@ -135,7 +219,19 @@ class Model:
 
 
 def load_model(folder: str | os.PathLike[str], *, device: str = "auto") -> Model:
-    """Open a model folder. This needs no internet connection, and runs no code from the files."""
+    """Open a model. This needs no internet connection, and runs no code from the files.
+
+    Args:
+        folder: What `train` or `Model.save` wrote.
+        device: auto, cpu, cuda, cuda:N or mps.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> raterseg.load_model("model").method
+        'prism'
+    """
     card, network = read_model(Path(folder))
     return Model(card, on_device(network, choose_device(device)), read_history(Path(folder) / LOG_NAME))
 
@@ -144,5 +240,14 @@ def on_device(network: Method, device: torch.device) -> Method:
     return network.to(device).to(memory_format=torch.channels_last)
 
 
+def _is_batch(image: object) -> bool:
+    """Nested lists of numbers are one picture."""
+    if isinstance(image, list | tuple):
+        return all(isinstance(each, str | os.PathLike | Image) or getattr(each, "ndim", 0) >= 2 for each in image)
+    return getattr(image, "ndim", 0) == 4
+
+
 def _source(picture: PictureLike) -> Source:
+    if isinstance(picture, Image):
+        return picture.values.astype(bool) if len(picture.values) > 1 else picture.values[0]
     return Path(picture) if isinstance(picture, str | os.PathLike) else np.asarray(picture)

@@ -15,6 +15,7 @@ from raterseg.io.grids import Grid
 from raterseg.io.image import Image
 from raterseg.methods.base import Method
 from raterseg.model.card import ModelCard
+from raterseg.model.familiarity import is_colourful
 from raterseg.model.habits import Habit, measure_habits
 from raterseg.model.prediction import Prediction
 from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, tile_batches
@@ -40,27 +41,25 @@ class Predictor:
         consensus, variants = self.network(images, wanted)
         if not self.card.variants:
             return consensus[:, None]
-        indices = dict(zip(self.card.trained_variants, range(len(order)), strict=True))
-        for style in self.card.personal:
-            indices[style.name] = indices[style.same_as] if style.same_as else max(indices.values(), default=-1) + 1
-        if any(style.same_as for style in self.card.personal):
-            variants = variants[:, list(indices.values())]
+        if (indices := self.card.variant_indices) != list(range(len(wanted))):
+            variants = variants[:, indices]
         return torch.cat([consensus[:, None], self._spread(consensus, variants)], dim=1)
 
     def predict_all(self, images: Iterable[Image]) -> Iterator[Prediction]:
         """Images that fit the network whole go through it several at a time."""
         preprocessor, logits = self.card.preprocessing, self.runner or self.logits
         are_whole = preprocessor.patch_scale is None
-        prepared = ((self._stack(image), image.grid) for image in images)
+        prepared = map(self._prepare, images)
         while group := list(islice(prepared, TILES_AT_ONCE if are_whole else 1)):
             if are_whole:
-                inputs = [preprocessor.inputs(stack, grid, range(stack.shape[1])) for stack, grid in group]
+                inputs = [preprocessor.inputs(stack, grid, range(stack.shape[1])) for stack, grid, _ in group]
                 parts = self._run(logits, torch.cat(inputs)).split([len(slices) for slices in inputs])
                 outputs = [part.movedim(0, -3) for part in parts]
             else:
-                outputs = [self._tiled(logits, *group[0])]
-            for (stack, grid), output in zip(group, outputs, strict=True):
-                yield Prediction(output, self.card, grid, partial(self._sample, stack, grid))
+                outputs = [self._tiled(logits, *group[0][:2])]
+            for (stack, grid, lost_colour), output in zip(group, outputs, strict=True):
+                sampler, novelty = partial(self._sample, stack, grid), partial(self._novelty, stack, lost_colour)
+                yield Prediction(output, self.card, grid, sampler, novelty, self.spread)
 
     def classify(self, image: Image, masks: Mask) -> Array:
         """Probabilities `[N, V]` of the style of each mask `[N, K, *spatial]`.
@@ -87,6 +86,14 @@ class Predictor:
         """On batches of standardised inputs."""
         outputs = (self._run(self.logits, image)[0] for images in batches for image in images.split(1))
         return measure_habits(outputs, self.card.variants, self.card.structures.names)
+
+    def _prepare(self, image: Image) -> tuple[Tensor, Grid, bool]:
+        """The stack, the grid, and whether colours were lost. The image itself may be large, and is let go."""
+        return self._stack(image), image.grid, self.card.preprocessing.channels == 1 and is_colourful(image.values)
+
+    def _novelty(self, stack: Tensor, lost_colour: bool) -> float | None:
+        excess = min((known.excess(stack) for known in self.card.familiar), default=None)
+        return max(excess, 1.0) if excess is not None and (lost_colour or stack.min() == stack.max()) else excess
 
     def _stack(self, image: Image) -> Tensor:
         preprocessor = self.card.preprocessing

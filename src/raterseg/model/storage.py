@@ -13,6 +13,7 @@ from raterseg.errors import RatersegError, brief
 from raterseg.io.output import write_bytes, write_json
 from raterseg.io.stored import StoredFormat, as_plain, read_document
 from raterseg.methods.base import Method
+from raterseg.methods.registry import METHODS, check_available
 from raterseg.model import format_1
 from raterseg.model.card import ModelCard
 
@@ -42,6 +43,7 @@ def read_model(folder: Path) -> tuple[ModelCard, Method]:
     if not path.is_file():
         raise RatersegError(f"{folder}: not a model, as it has no {CARD_NAME}. Give the folder that `train` wrote.")
     document = read_document(path)
+    check_method_is_here(document, folder)
     card = CARD_FORMAT.parse(document, path)
     if list(card.variants) != document.get("variants"):
         raise RatersegError(f"{path}: damaged (its variants are not its raters and styles). {CARD_FORMAT.fix}")
@@ -53,12 +55,28 @@ def read_model(folder: Path) -> tuple[ModelCard, Method]:
         if document["format_version"] == 1:
             card = replace(card, format_1_fingerprint=format_1.fingerprint(document, weights))
             weights = format_1.migrate_tensors(weights)
-        return card, card.build(weights)
-    except (OSError, SafetensorError, RuntimeError, ValueError) as error:
+    except (OSError, SafetensorError, ValueError) as error:
         raise RatersegError(
             f"{folder / WEIGHTS_NAME}: missing, damaged, cut short or from another model ({brief(error)}). "
             "Restore it from a copy."
         ) from error
+    try:
+        return card, card.build(weights)
+    except (RuntimeError, ValueError) as error:
+        if card.method in METHODS:
+            raise RatersegError(
+                f"{folder / WEIGHTS_NAME}: from another model ({brief(error)}). {CARD_FORMAT.fix}"
+            ) from error
+        raise RatersegError(
+            f"{folder}: its weights do not fit the class that is now registered as {card.method!r} ({brief(error)}). "
+            "Use the version of that class that trained it."
+        ) from error
+
+
+def check_method_is_here(card: object, folder: Path) -> None:
+    """Or a model of someone else's method would be called damaged."""
+    if isinstance(card, dict) and isinstance(name := card.get("method"), str):
+        check_available(name, folder)
 
 
 def stored_tensors(network: nn.Module) -> dict[str, Tensor]:

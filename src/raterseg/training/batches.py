@@ -11,6 +11,7 @@ import torch
 
 from raterseg.arrays import Array
 from raterseg.data.dataset import Dataset
+from raterseg.data.matching import match_structures
 from raterseg.methods.base import TrainingSubsets
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.model.tiling import pad_to
@@ -25,8 +26,15 @@ _Item = tuple[int, list[int]]
 
 
 class Batches:
-    def __init__(self, cache: Cache, raters: Sequence[str], size: int, seed: int) -> None:
-        self._cache, self._size, self._seed = cache, size, seed
+    def __init__(
+        self, cache: Cache, raters: Sequence[str], size: int, seed: int, structures: Sequence[str] = ()
+    ) -> None:
+        """With `structures`, masks have those channels, and give no opinion on one that the data set lacks."""
+        self._cache, self._size, self._seed, self._channels = cache, size, seed, None
+        if structures and tuple(structures) != cache.data.structures.names:
+            pairs = match_structures(cache.data, tuple(structures))
+            self._channels = torch.zeros(len(cache.data.structures), len(structures))
+            self._channels[list(pairs), list(pairs.values())] = 1
         self._rater_numbers: dict[str | None, int] = {rater: number for number, rater in enumerate(raters)}
 
     def endless(self, subsets: TrainingSubsets, processes: Processes, first_step: int = 0) -> Iterator[Batch]:
@@ -67,7 +75,7 @@ class Batches:
         cache, shape, cases = self._cache, self._cache.preprocessor.input_shape, self._cache.data.cases
         windows = [(index, rows, self._window(index, rng)) for index, rows in items]
         raters = [cases[index].annotations[row].rater for index, rows in items for row in rows]
-        return Batch(
+        batch = Batch(
             torch.stack([pad_to(cache.image(index, window), shape) for index, _, window in windows]),
             torch.cat([pad_to(cache.masks(index, window, rows), shape) for index, rows, window in windows]),
             torch.tensor([number for number, (_, rows) in enumerate(items) for _ in rows]),
@@ -76,6 +84,10 @@ class Batches:
                 np.concatenate([cache.data.annotated(cases[index])[rows] for index, rows in items])
             ).float(),
         )
+        if self._channels is None:
+            return batch
+        masks = torch.einsum("nk...,kj->nj...", batch.masks, self._channels).contiguous()
+        return replace(batch, masks=masks, annotated=batch.annotated @ self._channels)
 
     def _window(self, index: int, rng: np.random.Generator) -> Window:
         preprocessor, case = self._cache.preprocessor, self._cache.data.cases[index]

@@ -32,6 +32,7 @@ class Clock:
         self._first_step = time.monotonic()
         self.closing_seconds = 0.0
         """What the last step, validation and save will take; set aside from the minutes."""
+        self.calibration_seconds = 0.0
 
     @property
     def elapsed(self) -> float:
@@ -40,7 +41,13 @@ class Clock:
     def progress(self, steps_done: int) -> float:
         shares = [steps_done / self._budget.steps] if self._budget.steps else []
         if self._budget.minutes:
-            deadline = self._started + 60 * self._budget.minutes - self.closing_seconds - _EXIT_SECONDS
+            deadline = (
+                self._started
+                + 60 * self._budget.minutes
+                - self.closing_seconds
+                - self.calibration_seconds
+                - _EXIT_SECONDS
+            )
             available = deadline - self._first_step
             used = (time.monotonic() - self._first_step) / available if available > 0 else 1.0
             shares.append(1.0 if used >= 1 else self._spent + (1 - self._spent) * used)

@@ -43,8 +43,8 @@ class Cache:
     def __init__(self, data: Dataset, preprocessor: Preprocessor, verbose: bool) -> None:
         self.data, self.preprocessor = data, preprocessor
         is_windowed = preprocessor.intensities != "bit-depth"
-        self._is_8_bit = not is_windowed and all(case.dtype == "uint8" for case in data.cases)
-        image_type = "float16" if is_windowed else "uint8" if self._is_8_bit else "float32"
+        self.is_8_bit = not is_windowed and all(case.dtype == "uint8" for case in data.cases)
+        image_type = "float16" if is_windowed else "uint8" if self.is_8_bit else "float32"
         self._types = [np.dtype(name) for name in (image_type, "uint8", "int32")]
         self._shapes = [self._part_shapes(case) for case in data.cases]
         self._ends = np.cumsum([[math.prod(shape) for shape in shapes] for shapes in self._shapes], axis=0)
@@ -87,6 +87,10 @@ class Cache:
         mean, deviation = both.repeat_interleave(1 + 2 * self.preprocessor.neighbours, dim=1).tolist()
         return replace(self.preprocessor, mean=tuple(mean), std=tuple(deviation), least_peak=float(peaks.min()))
 
+    def stack(self, index: int) -> torch.Tensor:
+        """`[C, D, h, w]`"""
+        return self._intensities(self._part(0, index))
+
     def structures_drawn(self) -> list[bool]:
         drawn = np.zeros(len(self.data.structures), bool)
         for index in range(len(self.data)):
@@ -100,7 +104,7 @@ class Cache:
         return self._parts[part][end - math.prod(shape) : end].reshape(shape)
 
     def _intensities(self, stored: Array) -> torch.Tensor:
-        return _floats(stored, 255 if self._is_8_bit else 1)
+        return _floats(stored, 255 if self.is_8_bit else 1)
 
     def _part_shapes(self, case: Case) -> list[tuple[int, ...]]:
         shape, masks = self.preprocessor.working_shape(case.grid), (len(case.annotations), len(self.data.structures))
@@ -142,7 +146,7 @@ class Cache:
         points = np.flatnonzero(drawn if drawn.any() else ~drawn)
         chosen = np.random.default_rng(0).choice(points, _ANCHORS)
         anchors = np.stack(np.unravel_index(chosen, drawn.shape), axis=1)
-        return np.rint(255 * image).clip(0, 255) if self._is_8_bit else image, masks, anchors
+        return np.rint(255 * image).clip(0, 255) if self.is_8_bit else image, masks, anchors
 
 
 def _floats(array: Array, full_scale: int) -> torch.Tensor:

@@ -6,8 +6,10 @@ from statistics import fmean
 from typing import Any
 
 import lightning
+import torch
 
 from raterseg.training.budget import Clock, lr_factor
+from raterseg.training.calibration import seconds_to_set_aside
 from raterseg.training.checkpoints import Checkpoints
 from raterseg.training.display import Display
 from raterseg.training.distributed import all_gather
@@ -39,11 +41,13 @@ class TrainingCallback(lightning.Callback):
         self._stop.listen()
         self._checkpoints.restore_randomness()
         self._clock = Clock(self._plan.budget, self._started - self._position.seconds, self._position.progress)
+        self._clock.calibration_seconds = seconds_to_set_aside(self._plan)
         self._saved_at = self._clock.elapsed
 
     def on_train_batch_start(self, trainer: lightning.Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
         self._step_started = time.monotonic()
         factor = lr_factor(self._plan.recipe.schedule, self._position.progress)
+        self._lr = factor * self._plan.recipe.lr
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = factor * group["peak"]
 
@@ -53,7 +57,8 @@ class TrainingCallback(lightning.Callback):
         position, clock = self._position, self._clock
         position.step += 1
         # Each decision below rests on figures that all processes share, so they all take it.
-        figures = outputs["loss"].item(), clock.progress(position.step), clock.elapsed, self._stop.signal
+        share = 1.0 if trainer.should_stop else clock.progress(position.step)
+        figures = outputs["loss"].item(), share, clock.elapsed, self._stop.signal
         losses, shares, seconds, signals = zip(*all_gather(self._plan.processes, figures), strict=True)
         if not math.isfinite(loss := fmean(losses)):
             raise DivergedError(f"The loss became {loss} at step {position.step}.")
@@ -65,8 +70,13 @@ class TrainingCallback(lightning.Callback):
             self._display.estimate(left)
 
         is_due, is_asked_to_stop = self._is_time_to_validate(), any(signals) and position.progress < 1
+        metrics = {"loss": loss, "learning_rate": self._lr}
         if is_due:
-            self._display.validated(self._checkpoints.validate(), left)
+            self._display.validated(entry := self._checkpoints.validate(), left)
+            metrics |= {} if entry.validation is None else {"validation": entry.validation}
+        for logger in trainer.loggers:
+            logger.log_metrics(metrics, position.step)
+        trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
         if is_due or is_asked_to_stop or position.seconds - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self._checkpoints.save_state()
             self._saved_at = position.seconds

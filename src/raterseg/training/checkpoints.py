@@ -53,7 +53,8 @@ class Checkpoints:
         state.history += (entry,)
         position.losses, position.validated_at = [], position.progress
         if kept:
-            candidate.order[task.raters :] = task.raters + areas.argsort(stable=True).to(candidate.order)
+            if not self._plan.base:  # whose styles keep their names
+                candidate.order[task.raters :] = task.raters + areas.argsort(stable=True).to(candidate.order)
             state.best = Model(replace(state.card, styles=task.styles), candidate.cpu())
         assert state.best
         state.best.card = replace(state.best.card, style_errors=network.style_errors() or None)

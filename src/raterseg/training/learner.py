@@ -3,10 +3,10 @@
 import logging
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightning
 import torch
@@ -14,6 +14,8 @@ from lightning.fabric.plugins.environments.cluster_environment import ClusterEnv
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
@@ -36,11 +38,25 @@ class DivergedError(RatersegError):
     """The loss or the outputs are no longer numbers."""
 
 
+class Extras(NamedTuple):
+    """What the user adds to Lightning's trainer."""
+
+    loggers: Sequence[Logger] = ()
+    callbacks: Sequence[lightning.Callback] = ()
+
+
 class Learner(lightning.LightningModule):
-    def __init__(self, network: Method, recipe: Recipe, preprocessor: Preprocessor, moments: dict[str, Tensor]) -> None:
+    def __init__(
+        self,
+        network: Method,
+        recipe: Recipe,
+        preprocessor: Preprocessor,
+        moments: dict[str, Tensor],
+        rehearsal: Callable[[Batch], Batch] | None = None,
+    ) -> None:
         """`moments` are the `optimizer_tensors` of the run that this one resumes."""
         super().__init__()
-        self._moments = moments
+        self._moments, self._rehearsal = moments, rehearsal
         # Told to look for unused parameters, DDP prints a long warning if it finds none.
         self.unused = torch.nn.Parameter(torch.zeros(1))
         self.network, self._recipe, self._preprocessor = network, recipe, preprocessor
@@ -54,7 +70,7 @@ class Learner(lightning.LightningModule):
         return batch if self._recipe.augment == "none" else augment(batch, flips=self._recipe.augment == "full")
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        return self.network.loss(batch)
+        return self.network.loss(self._rehearsal(batch) if self._rehearsal else batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         lrs = dict.fromkeys(self.network.slow_parameters(), self._recipe.encoder_lr)
@@ -88,7 +104,12 @@ class Learner(lightning.LightningModule):
 
 
 def fit(
-    learner: Learner, batches: Iterator[Batch], callback: lightning.Callback, device: torch.device, processes: Processes
+    learner: Learner,
+    batches: Iterator[Batch],
+    callback: lightning.Callback,
+    device: torch.device,
+    processes: Processes,
+    extras: Extras,
 ) -> None:
     """Train until the callback says stop."""
     is_mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -106,11 +127,12 @@ def fit(
             use_distributed_sampler=False,
             precision="bf16-mixed" if is_mixed else "32-true",
             max_epochs=1,
-            callbacks=[callback],
+            callbacks=[*extras.callbacks, callback],
             plugins=[environment],
-            logger=False,
-            enable_checkpointing=False,  # its checkpoints are pickles
-            enable_progress_bar=False,
+            logger=extras.loggers or False,
+            # Unasked, Lightning would write pickles and print.
+            enable_checkpointing=any(isinstance(each, Checkpoint) for each in extras.callbacks),
+            enable_progress_bar=any(isinstance(each, ProgressBar) for each in extras.callbacks),
             enable_model_summary=False,
         )
         trainer.fit(learner.train(), batches)

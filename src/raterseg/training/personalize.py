@@ -6,14 +6,13 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.masks import MaskReader
-from raterseg.data.matching import match_structures
 from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.io.names import respelt
 from raterseg.io.output import check_output_folder
 from raterseg.methods.batch import Batch
 from raterseg.model.card import KnownImage
@@ -35,12 +34,29 @@ def personalize(
     rater: str | None = None,
     masks: int = MOST_MASKS,
 ) -> Model:
-    """A copy of the model with one more variant, which draws like the masks of up to `masks` images.
+    """Make a variant that draws like a few masks, and leave every other output as it is.
 
-    prism fits a new style. Other methods take their closest variant. Where the data set has several raters,
-    the masks are those of `rater`, or of `name`; where it has splits, those of the train split.
+    prism fits a new style. Other methods take their closest variant.
+
+    Args:
+        model: The model to start from, which is not changed.
+        data: A `Dataset`, or a path that `load_dataset` takes. If it has splits, only the train split is used.
+        output: A new or empty folder to save the result in.
+        name: What to call the variant. A name that the model already has is updated.
+        rater: Whose masks to learn from, where the data set has several raters and `name` is not one of them.
+        masks: The most images to learn from.
+
+    Returns:
+        The new model.
+
+    Example:
+        >>> model = raterseg.personalize(raterseg.load_model("model"), "study", name="Ada", rater="loose")
+        >>> model.variants[-1]
+        'Ada'
     """
-    model.check_new_name(name)
+    [name] = respelt([name], model.variants)
+    if name not in model.variants:
+        model.check_new_name(name)
     if output is not None:
         check_output_folder(Path(output))
     if not (model.network.can_fit_styles or model.variants):
@@ -59,8 +75,8 @@ def personalize(
     used = {case.digest: KnownImage.of(case, "train") for case in examples.cases}
     split = (*(image for image in model.card.split if image.digest not in used), *used.values())
     habits = result.predictor.measure_habits(batch.images for batch in batches)
-    new_habits = [habit for habit in habits if habit.variant == name]
-    result.card = replace(result.card, split=split, habits=(*model.card.habits, *new_habits))
+    kept = (habit for habit in model.card.habits if habit.variant != name)
+    result.card = replace(result.card, split=split, habits=(*kept, *(each for each in habits if each.variant == name)))
     if output is not None:
         result.save(output)
     return result
@@ -88,18 +104,9 @@ def _batches(model: Model, data: Dataset) -> Iterator[Batch]:
     is_in_its_labels = structures.labels and set(data.structures.all_labels) <= set(structures.all_labels)
     if is_in_its_labels and len(structures) > 1 and not set(data.structures.names) & set(structures.names):
         data = replace(data, reader=MaskReader.for_outputs(structures, data.reader.apply_exif))
-    pairs = match_structures(data, structures.names)
-    into = np.zeros((len(data.structures), len(structures)), np.float32)
-    into[list(pairs), list(pairs.values())] = 1
-    channels = torch.from_numpy(into)
-    cache = Cache(data, preprocessing, verbose=False)
-    for batch in Batches(cache, (), _PATCHES, seed=0).fixed(max(_PATCHES, len(data))):
-        yield replace(
-            batch,
-            images=preprocessing.standardise(batch.images),
-            masks=torch.einsum("nk...,kj->nj...", batch.masks, channels).contiguous(),
-            annotated=batch.annotated @ channels,
-        ).to(model.network.order.device)
+    batches = Batches(Cache(data, preprocessing, verbose=False), (), _PATCHES, 0, structures.names)
+    for batch in batches.fixed(max(_PATCHES, len(data))):
+        yield replace(batch, images=preprocessing.standardise(batch.images)).to(model.network.order.device)
 
 
 def _dice(model: Model, batches: list[Batch]) -> torch.Tensor:

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from raterseg.data.dataset import Dataset
-from raterseg.data.exclusions import without_listed
+from raterseg.data.dataset import Dataset, natural_order
+from raterseg.data.exclusions import chosen_masks
 from raterseg.data.masks import size_text
 from raterseg.data.splits import SPLITS, with_splits
 from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
@@ -17,11 +17,13 @@ from raterseg.methods.base import Recipe, TrainingSubsets, VariantKind
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import DEFAULT_METHOD, find_method, methods_without_names
 from raterseg.model.card import style_names
+from raterseg.model.model import Model
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.nn.encoder import Pretraining
 from raterseg.nn.unet import NetworkSpec
 from raterseg.processes import Processes
 from raterseg.settings import Settings
+from raterseg.training import continuing
 from raterseg.training.budget import Budget
 from raterseg.training.preprocessing import choose_preprocessor
 
@@ -30,6 +32,8 @@ _MOST_CHOSEN_STYLES = 6
 _DEFAULT_EPOCHS = 100
 _FEWEST_DEFAULT_STEPS = 1000
 _DEFAULT_MINUTES = {False: 10, True: 30}
+_CONTINUING_SHARE = 0.25
+"""Of the default budget, when going on from a model."""
 _FEW_MASKS = 3
 _PLANES = ("axial", "coronal", "sagittal")
 
@@ -52,6 +56,14 @@ class Plan:
     budget: Budget
     device: torch.device
     processes: Processes
+    base: Model | None
+    """The model that it goes on from."""
+
+    @property
+    def absent_raters(self) -> list[str]:
+        """Those of the base model who have no training mask now."""
+        present = set(self.data.subset("train").raters)
+        return [rater for rater in self.raters if rater not in present]
 
     @property
     def seed(self) -> int:
@@ -66,6 +78,8 @@ class Plan:
         size, scale = size_text(self.preprocessor.input_shape), self.preprocessor.patch_scale
         shape = f"whole images at {size}" if scale is None else f"{size} patches at {scale:.0%} of full resolution"
         weights = self.settings.encoder_weights or ("pretrained" if self.pretraining else "random weights")
+        weights = f"going on from {self.settings.from_model or 'the given model'}" if self.base else weights
+        absent = [f"Kept      {some(self.absent_raters, 6)}, from the model's own masks"] if self.absent_raters else []
         threads = f" ({counted(torch.get_num_threads(), 'thread')})" if self.device.type == "cpu" else ""
         chosen = [f"1 to {self.styles} styles, as many as the held-out masks support"]
         styles = chosen if self.chooses_styles else style_names(self.styles, self.raters)
@@ -76,6 +90,7 @@ class Plan:
             f"Split     {sizes}",
             f"Method    {self.method}, {self.settings.recipe} recipe, encoder {self.network.encoder} ({weights})",
             f"Outputs   {', '.join([some(['consensus', *self.raters], 9), *styles])}",
+            *absent,
             f"Input     {shape}, batches of {self.recipe.batch_size}, augmentation: {self.recipe.augment}",
             *self._describe_slices(),
             f"Budget    {self.budget} on {self.device}{threads}{group}{members}",
@@ -88,38 +103,61 @@ class Plan:
         return [f"Slices    {plane}, neighbours {spacing[0]:.3g} mm away, intensities from {scale}"] if spacing else []
 
 
-def make_plan(data: Dataset, settings: Settings, device: torch.device, processes: Processes) -> Plan:
-    accelerated, name = device.type != "cpu", settings.method or DEFAULT_METHOD
+def make_plan(
+    data: Dataset, settings: Settings, device: torch.device, processes: Processes, base: Model | None = None
+) -> Plan:
+    accelerated, name = device.type != "cpu", base.method if base else settings.method or DEFAULT_METHOD
     method = find_method(name)
-    recipe, options = choose_recipe(name, settings, accelerated)
-    data = without_listed(data, settings.exclude).without_raters(settings.exclude_raters)
-    data = with_splits(data.anonymous() if settings.ignore_raters else data, settings.seed, recipe.validation_share)
-    training = data.subset("train")
-    kind = method.variant_kind(options)
-    raters, styles = _raters(name, kind, data), _styles(name, kind, training, settings.styles)
-    size = settings.size or recipe.square_size
-    preprocessor = choose_preprocessor(training, size, settings.patches, accelerated, square=bool(recipe.square_size))
+    data.require_images("training")
+    data = chosen_masks(data, settings.exclude, settings.decisions).without_raters(settings.exclude_raters)
+    data = data.anonymous() if settings.ignore_raters else data
+    if base:
+        recipe, options = choose_recipe(name, continuing.inherited_settings(base, settings), accelerated)
+        data = continuing.in_the_models_terms(data, base)
+        data = continuing.with_inherited_splits(data, base.card, settings.seed, recipe.validation_share)
+    else:
+        recipe, options = choose_recipe(name, settings, accelerated)
+        data = with_splits(data, settings.seed, recipe.validation_share)
+    training, kind = data.subset("train"), method.variant_kind(options)
+    raters = _raters(name, kind, data, continuing.raters_to_keep(base.card) if base else set())
+    styles: int | None
+    if base:
+        styles, preprocessor, network = base.card.styles, base.card.preprocessing, base.card.network
+    else:
+        styles, size = _styles(name, kind, training, settings.styles), settings.size or recipe.square_size
+        preprocessor = choose_preprocessor(training, size, settings.patches, accelerated, bool(recipe.square_size))
+        network = method.network_spec(settings.encoder or recipe.encoder, preprocessor.network_channels)
+    if network.adapter != "none" and settings.pretrained:  # the rate that suits a ResNet undoes a Swin or a ViT
+        recipe = replace(recipe, encoder_lr=recipe.encoder_lr / 10)
     _point_out_pitfalls(data, preprocessor)
     if caveat := method.caveat(training):
         warn(f"{name} is degenerate on this data: {caveat}.")
     subsets = method.training_subsets(training, options, settings.seed)
     steps_per_epoch = _inputs_per_epoch(training, preprocessor) / (recipe.batch_size * processes.count)
-    return Plan(
+    budget = _budget(settings, recipe, steps_per_epoch, len(subsets), accelerated, _CONTINUING_SHARE if base else 1)
+    plan = Plan(
         data,
         settings,
         name,
         options,
         recipe,
-        method.network_spec(settings.encoder or recipe.encoder, preprocessor.network_channels),
+        network,
         raters,
         _MOST_CHOSEN_STYLES if styles is None else styles,
         styles is None,
         subsets,
         preprocessor,
-        _budget(settings, recipe, steps_per_epoch, len(subsets), accelerated),
+        budget,
         device,
         processes,
+        base,
     )
+    if plan.absent_raters and base and max(base.card.members, len(subsets)) > 1:
+        raise RatersegError(
+            f"{data.origin}: has no training mask by {some(plan.absent_raters)}, and {name} trains a network for each "
+            "rater. Add their masks, or train afresh."
+        )
+    return plan
 
 
 def choose_recipe(name: str, settings: Settings, accelerated: bool) -> tuple[Recipe, Any]:
@@ -132,6 +170,9 @@ def choose_recipe(name: str, settings: Settings, accelerated: bool) -> tuple[Rec
     recipe = replace(
         recipe, batch_size=settings.batch_size or recipe.batch_size, augment=settings.augment or recipe.augment
     )
+    if settings.learning_rate:
+        share = settings.learning_rate / recipe.lr
+        recipe = replace(recipe, lr=settings.learning_rate, encoder_lr=share * recipe.encoder_lr)
     return recipe, parse_options(method.options_type, {**recipe.options, **(settings.options or {})})
 
 
@@ -151,13 +192,13 @@ def _styles(method: str, kind: VariantKind, training: Dataset, asked: int | str 
     return _DEFAULT_STYLES
 
 
-def _raters(method: str, kind: VariantKind, data: Dataset) -> tuple[str, ...]:
+def _raters(method: str, kind: VariantKind, data: Dataset, kept: set[str]) -> tuple[str, ...]:
     if kind in ("styles", "none"):
         return ()
     training = data.subset("train")
     counts = Counter(mask.rater for mask in training.annotations)
     if kind == "raters":
-        if not training.raters:
+        if not (training.raters or kept):
             raise RatersegError(
                 f"{method} needs to know who drew the masks, and no training mask has a rater. Add a rater column "
                 f"(and drop {argument('ignore_raters', True)}), or use a method that needs none: "
@@ -168,11 +209,13 @@ def _raters(method: str, kind: VariantKind, data: Dataset) -> tuple[str, ...]:
                 f"{method} learns at most the consensus from the {counted(counts[None], 'training mask')} "
                 f"without a rater. {DEFAULT_METHOD} finds styles in them."
             )
-    if untrained := [rater for rater in data.raters if not counts[rater]]:
+    if untrained := [rater for rater in data.raters if not counts[rater] and rater not in kept]:
         warn(f"No training mask is by {some(untrained)}, so they get no output.")
-    if rare := [f"{rater} ({counts[rater]})" for rater in training.raters if counts[rater] < _FEW_MASKS]:
+    if rare := [
+        f"{rater} ({counts[rater]})" for rater in training.raters if counts[rater] < _FEW_MASKS and rater not in kept
+    ]:
         warn(f"Very few training masks are by {some(rare)}, so their outputs will say little about them.")
-    return tuple(training.raters)
+    return tuple(natural_order({*training.raters, *kept}))
 
 
 def _point_out_pitfalls(data: Dataset, preprocessor: Preprocessor) -> None:
@@ -195,13 +238,15 @@ def _inputs_per_epoch(training: Dataset, preprocessor: Preprocessor) -> float:
     return sum(max(1, math.prod(preprocessor.working_shape(case.grid)) / pixels) for case in training.cases)
 
 
-def _budget(settings: Settings, recipe: Recipe, steps_per_epoch: float, members: int, accelerated: bool) -> Budget:
-    """Steps and epochs are per member of an ensemble."""
+def _budget(
+    settings: Settings, recipe: Recipe, steps_per_epoch: float, members: int, accelerated: bool, share: float
+) -> Budget:
+    """Steps and epochs are per member of an ensemble. `share` scales the default."""
     if settings.minutes is not None:
         return Budget(None, settings.minutes)
     if settings.steps is not None:
         return Budget(members * settings.steps, None)
-    if epochs := settings.epochs or recipe.epochs:
+    if epochs := settings.epochs or share * (recipe.epochs or 0):
         return Budget(members * math.ceil(epochs * steps_per_epoch), None)
     steps = max(math.ceil(_DEFAULT_EPOCHS * steps_per_epoch), _FEWEST_DEFAULT_STEPS)
-    return Budget(members * steps, _DEFAULT_MINUTES[accelerated])
+    return Budget(members * math.ceil(share * steps), share * _DEFAULT_MINUTES[accelerated])

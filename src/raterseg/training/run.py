@@ -1,5 +1,6 @@
 """Carrying out a plan, from the start or from a saved state."""
 
+import time
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,12 +13,15 @@ from raterseg.methods.registry import build_method
 from raterseg.model.card import KnownImage, ModelCard, TrainingRecord
 from raterseg.model.model import Model, on_device
 from raterseg.model.preprocessor import Preprocessor
+from raterseg.model.ranges import UNFINISHED, Ranges
+from raterseg.training import continuing
 from raterseg.training.batches import Batches
 from raterseg.training.cache import Cache
+from raterseg.training.calibration import calibrated, known_images, seconds_allowed
 from raterseg.training.callback import TrainingCallback
 from raterseg.training.checkpoints import Checkpoints
 from raterseg.training.display import Display
-from raterseg.training.learner import DivergedError, Learner, fit
+from raterseg.training.learner import DivergedError, Extras, Learner, fit
 from raterseg.training.plan import Plan
 from raterseg.training.resuming import check_same_training
 from raterseg.training.state import STATE_NAME, RunState
@@ -27,15 +31,17 @@ _TOO_FEW_STEPS = 50
 _OUTLINES_DESCRIBED = 400
 
 
-def run(plan: Plan, folder: Path | None, earlier: RunState | None, started: float, verbose: bool) -> Model:
+def run(
+    plan: Plan, folder: Path | None, earlier: RunState | None, started: float, verbose: bool, extras: Extras
+) -> Model:
     training = Cache(plan.data.subset("train"), plan.preprocessor, verbose)
     for name, is_drawn in zip(plan.data.structures.names, training.structures_drawn(), strict=True):
-        if not is_drawn:
+        if not (is_drawn or plan.base):
             raise RatersegError(
                 f"{plan.data.origin}: no training mask has any pixel of '{name}', so it cannot be learned. "
                 "Check the masks, and the values in dataset.toml."
             )
-    card = _card(plan, training.with_statistics())
+    card = _card(plan, plan.preprocessor if plan.base else training.with_statistics())
     if earlier and folder:
         check_same_training(folder, earlier.card, card)
     state = earlier or RunState(card)
@@ -44,15 +50,16 @@ def run(plan: Plan, folder: Path | None, earlier: RunState | None, started: floa
         return state.best
 
     # Raters without an output are numbered too, so that their repeats count once in the consensus.
-    raters = training.data.raters
-    batches = Batches(training, raters, plan.recipe.batch_size, plan.seed)
+    raters, structures = plan.raters or training.data.raters, card.structures.names
+    batches = Batches(training, raters, plan.recipe.batch_size, plan.seed, structures)
+    validation = plan.data.subset("val")
+    held_out = Cache(validation, plan.preprocessor, verbose) if validation.cases else training
     with StopRequest() as stop:
         if state.position.progress < 1:
-            validation = plan.data.subset("val")
-            held_out = Cache(validation, plan.preprocessor, verbose) if validation.cases else training
-            held_out_batches = Batches(held_out, raters, plan.recipe.batch_size, plan.seed)
-            _fit(plan, state, (batches, held_out_batches), folder, started, Display(verbose), stop)
-        return _finish(plan, state, batches, folder if plan.processes.is_rank_zero else None, stop)
+            held_out_batches = Batches(held_out, raters, plan.recipe.batch_size, plan.seed, structures)
+            _fit(plan, state, (batches, held_out_batches), folder, started, Display(verbose), stop, extras)
+        _describe(plan, state, batches, list(dict.fromkeys([training, held_out])))
+        return _finish(plan, state, folder if plan.processes.is_rank_zero else None, stop)
 
 
 def _fit(
@@ -63,37 +70,53 @@ def _fit(
     started: float,
     display: Display,
     stop: StopRequest,
+    extras: Extras,
 ) -> None:
     training, held_out = batches
     has_unnamed = any(mask.rater is None for mask in plan.data.subset("train").annotations)
     card, task = state.card, replace(state.card.task, chooses_styles=plan.chooses_styles, has_unnamed=has_unnamed)
     with torch.random.fork_rng(devices=[plan.device] if plan.device.type == "cuda" else []), display:
         torch.manual_seed(plan.seed)
-        pretraining = False if state.network else plan.pretraining
+        pretraining = False if state.network or plan.base else plan.pretraining
         network = build_method(card.method, task, plan.options, card.network, card.members, pretraining)
         on_device(network, torch.device("cpu"))
         if state.network:
             network.load_state_dict(state.network)
-        learner = Learner(network, plan.recipe, state.card.preprocessing, state.optimizer)
+        elif plan.base:
+            continuing.inherit_weights(network, plan.raters, plan.base)
+        absent = plan.absent_raters
+        rehearsal = continuing.Rehearsal(plan.base, plan.raters, absent) if plan.base and absent else None
+        learner = Learner(network, plan.recipe, state.card.preprocessing, state.optimizer, rehearsal)
         checkpoints = Checkpoints(plan, state, learner, held_out, folder)
         callback = TrainingCallback(plan, state.position, checkpoints, started, display, stop)
         try:
             steps = training.endless(plan.subsets, plan.processes, state.position.step)
-            fit(learner, steps, callback, plan.device, plan.processes)
+            fit(learner, steps, callback, plan.device, plan.processes, extras)
         except DivergedError as error:
             saved = f"The last good checkpoint is in {folder}." if folder and state.best else "Nothing was saved."
             fix = f"Look for images with extreme values, or try another {argument('seed')} or {argument('encoder')}."
             raise RatersegError(f"{error} {saved} {fix}") from error
 
 
-def _finish(plan: Plan, state: RunState, batches: Batches, folder: Path | None, stop: StopRequest) -> Model:
-    model, position = state.best, state.position
+def _describe(plan: Plan, state: RunState, batches: Batches, caches: list[Cache]) -> None:
+    """Add to the best model's card what is measured once training is over."""
+    model, position, began = state.best, state.position, time.monotonic()
     assert model
     on_device(model.network, plan.device)
     model.history, standardise = state.history, model.card.preprocessing.standardise
     inputs = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32)
     habits = model.predictor.measure_habits(standardise(batch.images) for batch in batches.fixed(inputs))
-    model.card = replace(model.card, habits=habits, finished=position.progress >= 1)
+    familiar = known_images(caches, model.card.preprocessing)
+    if plan.base and continuing.images_known_before(plan.base.card, plan.data):
+        familiar = plan.base.card.familiar and plan.base.card.familiar + familiar
+    model.card = replace(model.card, habits=habits, familiar=familiar, finished=position.progress >= 1)
+    if model.card.finished and plan.processes.is_rank_zero:
+        model.card = calibrated(model, plan, began + seconds_allowed(plan, position.seconds))
+
+
+def _finish(plan: Plan, state: RunState, folder: Path | None, stop: StopRequest) -> Model:
+    model, position = state.best, state.position
+    assert model
     if folder:
         model.write(folder)
         remove_leftovers(folder)
@@ -118,15 +141,20 @@ def _card(plan: Plan, preprocessor: Preprocessor) -> ModelCard:
     chosen |= {key: getattr(plan.settings, key) for key in ("recipe", "ignore_raters", "pretrained", "seed")}
     chosen |= asdict(plan.budget)
     chosen |= {"styles": "auto" if plan.chooses_styles else plan.styles, "processes": plan.processes.count}
+    base, known = plan.base, tuple(KnownImage.of(case, case.split) for case in plan.data.cases)
+    chosen |= {"from_model": base.fingerprint} if base else {}
     return ModelCard(
         plan.method,
         asdict(plan.options),
         plan.network,
         len(plan.subsets),
         preprocessor,
-        plan.data.structures,
+        base.card.structures if base else plan.data.structures,
         plan.raters,
         plan.styles,
         TrainingRecord(version("raterseg"), plan.settings, chosen),
-        tuple(KnownImage.of(case, case.split) for case in plan.data.cases),
+        known + (continuing.images_known_before(base.card, plan.data) if base else ()),
+        personal=continuing.aliases(base.card, plan.raters) if base else (),
+        ranges=Ranges(plan.data.ratios or (base.card.ranges.ratios if base else ()), {}, UNFINISHED),
+        picture_spacing=plan.data.spacing,
     )

@@ -15,7 +15,7 @@ from raterseg.model import format_1
 from raterseg.model.card import ModelCard
 from raterseg.model.history import LogEntry
 from raterseg.model.model import Model
-from raterseg.model.storage import stored_tensors
+from raterseg.model.storage import check_method_is_here, stored_tensors
 
 STATE_NAME = "resume.safetensors"
 
@@ -61,6 +61,7 @@ class RunState:
                 for key in file.keys():  # noqa: SIM118 (it is no dict)
                     part, _, name = key.partition("/")
                     parts[part][name] = file.get_tensor(key).clone()
+            check_method_is_here(document["card"], folder)
             header = _FORMAT.parse(document, path)
             if document["format_version"] == 1:
                 parts = {part: format_1.migrate_tensors(tensors) for part, tensors in parts.items()}

@@ -1,0 +1,1 @@
+"""Making the labels better with a model."""

@@ -1,0 +1,101 @@
+"""`fuse` with a model: each rater's habit is taken out, and the model counts as one more opinion."""
+
+from dataclasses import asdict
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import expit
+
+from raterseg.data.crops import Crop, box_around
+from raterseg.data.dataset import Case, Dataset, rater_indices
+from raterseg.data.decisions import is_settled
+from raterseg.data.matching import match_structures
+from raterseg.data.structure_masks import StructureMasks
+from raterseg.errors import RatersegError, argument, counted, warn
+from raterseg.fusion.fuse import PathLike
+from raterseg.fusion.refinement import Refinement
+from raterseg.fusion.rules import Rule, check_method
+from raterseg.metrics.agreement import vote_share
+from raterseg.model.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Opinions, Trials, try_blends
+from raterseg.model.model import Model, load_model
+
+_METHODS = ("majority", "staple", "staple-pooled")
+
+
+class ModelOpinion:
+    def __init__(self, model: Model | PathLike, method: str) -> None:
+        check_method(method)
+        if method not in _METHODS:
+            raise RatersegError(
+                f"A model moves masks towards the consensus, which {argument('method', method)} does not seek. "
+                f"Drop {argument('model')}, or choose from: {', '.join(_METHODS)}."
+            )
+        self._model = (model if isinstance(model, Model) else load_model(model)).with_spread(1)
+
+    def refinement(self, data: Dataset, rule: Rule) -> Refinement:
+        model = self._model
+        data.require_images(argument("model"))
+        model.check_suits(data)
+        channels = match_structures(data, model.structures)
+        blends = self._earned(data, channels)
+        by_name = {data.structures.names[structure]: blends[channel] for structure, channel in channels.items()}
+        warn(" ".join(_told(name, blend) for name, blend in by_name.items()))
+
+        @lru_cache(maxsize=1)
+        def opinions_on(case: Case) -> Opinions | None:
+            prediction = model.predict(data.read_image(case))
+            return None if prediction.unfamiliar else Opinions(prediction, channels)
+
+        def refine(case: Case, drawn: StructureMasks, scores: Crop) -> Crop | None:
+            blend = blends[channels[drawn.structure]] if drawn.structure in channels else Blend()
+            opinions = opinions_on(case) if blend.habit or blend.weight else None
+            return opinions and _blended(case, drawn, scores, opinions, blend)
+
+        return Refinement(refine, model.fingerprint, {"blends": {name: asdict(x) for name, x in by_name.items()}})
+
+    def _earned(self, data: Dataset, channels: dict[int, int]) -> list[Blend]:
+        """On the model's validation masks, or on this data's where it has more that the model did not learn from."""
+        model = self._model
+        stored = model.card.blends or [Blend()] * len(model.structures)
+        seen = {key for image in model.card.split if image.split == "train" for key in (image.digest, image.group)}
+        cases = [
+            case
+            for case in data.cases
+            if len(set(rater_indices(case.annotations))) > 1
+            and not {case.digest, case.group or ""} & seen
+            and not any(map(is_settled, case.annotations))
+        ]
+        cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[: 2 * MOST_TRIED]]
+        if len({case.unit for case in cases}) <= min(blend.groups for blend in stored):
+            return list(stored)
+        trials = [Trials() for _ in model.structures]
+        for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
+            try_blends(trials, case, data.structure_masks(case, channels), Opinions(prediction, channels))
+        return [max(old, new.best(), key=lambda blend: blend.groups) for old, new in zip(stored, trials, strict=True)]
+
+
+def _blended(case: Case, drawn: StructureMasks, scores: Crop, opinions: Opinions, blend: Blend) -> Crop | None:
+    raters, consensus = rater_indices(drawn.annotations), opinions.of(None, drawn.structure)
+    habitual = [opinions.of(mask.rater, drawn.structure) for mask in drawn.annotations]
+    box = box_around(habitual, case.shape)
+    expected = Crop(vote_share(np.stack([crop.within(box) for crop in habitual]), raters) > 0.5, box, case.shape)
+    contours = Contours(Crop(scores.values > 0.5, scores.box, case.shape), expected, consensus, case.grid.spacing)
+    if not contours.can_move:
+        return None
+    distances = contours.distances(blend.habit, blend.weight, len(set(raters)))
+    return Crop(expit(2 * distances).astype(np.float32), contours.box, case.shape)
+
+
+def _told(structure: str, blend: Blend) -> str:
+    images = counted(blend.groups, "held-out image")
+    if blend.groups < FEWEST_GROUPS:
+        return (
+            f"{structure}: the model is not used, as it has only {images} with two raters' masks to prove itself on. "
+            f"Have {FEWEST_GROUPS} or more drawn twice that it was not trained on."
+        )
+    if not (blend.habit or blend.weight):
+        return f"{structure}: the model is not used, as it brought no clear gain on {images}."
+    return (
+        f"{structure}: {blend.habit:.0%} of each rater's habit is taken out, and the model counts as {blend.weight:g} "
+        f"of a rater. On {images} that raised a single mask's Dice with the other raters by {blend.gain:.3f}."
+    )

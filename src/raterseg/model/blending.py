@@ -1,0 +1,147 @@
+"""The model as one more opinion on a mask, and how much that opinion has earned on held-out masks.
+
+Contours are mixed as signed distances, so a weight of a quarter moves an edge a quarter of the way.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import ndimage, special
+
+from raterseg.arrays import Floats, Mask
+from raterseg.data.crops import Crop, box_around
+from raterseg.data.dataset import Case, rater_indices
+from raterseg.data.structure_masks import StructureMasks
+from raterseg.metrics.agreement import vote_share
+from raterseg.metrics.overlap import dice
+
+if TYPE_CHECKING:
+    from raterseg.model.prediction import Prediction
+
+FEWEST_GROUPS, MOST_TRIED = 4, 24
+_CANDIDATES = tuple(product((0.0, 0.5, 1.0), (0.0, 0.15, 0.35, 0.6, 1.0, 1.5)))
+_MASKS_TRIED = 8
+_CONFIDENCE = 0.9
+_LEAST_GAIN = 0.002
+
+
+@dataclass(frozen=True)
+class Blend:
+    """For one structure. Both figures are 0 unless held-out masks clearly gained."""
+
+    habit: float = 0.0
+    """The share of a rater's habit that is taken out."""
+    weight: float = 0.0
+    """Of the model's consensus, where a rater has 1."""
+    gain: float = 0.0
+    """In Dice, of a single held-out mask against the other raters' majority."""
+    groups: int = 0
+    """How many held-out images, or groups of them, that rests on."""
+
+
+class Opinions:
+    """A prediction's masks, each enlarged once and kept in its box."""
+
+    def __init__(self, prediction: "Prediction", channels: Mapping[int, int]) -> None:
+        """`channels` leads from a data set's structures to the model's."""
+        self._prediction, self.channels = prediction, channels
+        self._crops: dict[str | None, list[Crop]] = {}
+
+    def of(self, rater: str | None, structure: int) -> Crop:
+        """What the model expects of a rater. Of one whom it does not know, that is the consensus."""
+        name = rater if rater in self._prediction.variants else None
+        if name not in self._crops:
+            masks = self._prediction.consensus if name is None else self._prediction.masks(name)
+            self._crops[name] = [Crop.of(mask).tight() for mask in masks]
+        return self._crops[name][self.channels[structure]]
+
+
+class Contours:
+    """A mask, the model's consensus, and what the model expects of those who drew the mask."""
+
+    def __init__(self, drawn: Crop, expected: Crop, consensus: Crop, spacing: Sequence[float]) -> None:
+        crops = [crop.tight() for crop in (drawn, expected, consensus)]
+        self.box = box_around(crops, drawn.shape, margin=max(max(crop.values.shape) for crop in crops) // 8 + 2)
+        mask, habitual, agreed = (crop.within(self.box) for crop in crops)
+        # Whether an object is there at all is for the raters to say, so only objects that both found are moved.
+        self._kept = mask & ~_parts_meeting(mask, agreed)
+        mask, agreed = mask & ~self._kept, _parts_meeting(agreed, mask)
+        self.can_move = bool(mask.any())
+        if self.can_move:
+            habitual = _parts_meeting(habitual, agreed)
+            self._drawn, self._consensus = _signed_distance(mask, spacing), _signed_distance(agreed, spacing)
+            is_known = habitual.any() and not np.array_equal(habitual, agreed)
+            self._habit = _signed_distance(habitual, spacing) - self._consensus if is_known else np.float32(0)
+
+    def distances(self, habit: float, weight: float, raters: int = 1) -> Floats:
+        """From the blended edge, above 0 inside."""
+        share = weight / (raters + weight)
+        blended = (1 - share) * (self._drawn - habit * self._habit) + share * self._consensus
+        return np.where(self._kept, np.float32(np.inf), blended)
+
+
+class Trials:
+    """What each blend would have gained on the held-out masks of one structure."""
+
+    def __init__(self) -> None:
+        self._gains: dict[str, list[Floats]] = defaultdict(list)
+
+    def add(
+        self, group: str, drawn: StructureMasks, expected: Sequence[Crop], consensus: Crop, spacing: Sequence[float]
+    ) -> None:
+        """`expected` has the model's output for the rater of each mask."""
+        raters, masks = np.array(rater_indices(drawn.annotations)), drawn.crops()
+        if not raters.any():
+            return
+        for row in np.unique(np.linspace(0, len(masks) - 1, _MASKS_TRIED).round().astype(int)):
+            others = raters != raters[row]
+            votes = vote_share(drawn.masks[others], np.unique(raters[others], return_inverse=True)[1].tolist())
+            if not masks[row].values.any():
+                continue
+            contours, gains = Contours(masks[row], expected[row], consensus, spacing), np.zeros(len(_CANDIDATES))
+            if contours.can_move:
+                majority = Crop(votes > 0.5, drawn.box, drawn.shape)
+                box = box_around([Crop(votes, contours.box, drawn.shape), majority], drawn.shape)
+                blends = (Crop(contours.distances(*each) > 0, contours.box, drawn.shape) for each in _CANDIDATES)
+                target = majority.within(box)
+                gains = np.array([dice(blend.within(box), target) for blend in blends])
+            self._gains[group].append(gains - gains[0])
+
+    def best(self) -> Blend:
+        """The blend whose gain has the highest lower bound, over groups."""
+        count = len(self._gains)
+        if count < FEWEST_GROUPS:
+            return Blend(groups=count)
+        gains = np.array([np.mean(rows, axis=0) for rows in self._gains.values()])
+        errors = gains.std(axis=0, ddof=1) / count**0.5
+        bounds = gains.mean(axis=0) - special.stdtrit(count - 1, _CONFIDENCE) * errors
+        best = int(bounds.argmax()) if bounds.max() > _LEAST_GAIN else 0
+        return Blend(*_CANDIDATES[best], round(float(gains[:, best].mean()), 4), count)
+
+
+def try_blends(trials: Sequence[Trials], case: Case, drawn: Iterable[StructureMasks], opinions: Opinions) -> None:
+    """`trials` has one for each of the model's structures."""
+    for masks in drawn:
+        expected = [opinions.of(mask.rater, masks.structure) for mask in masks.annotations]
+        consensus = opinions.of(None, masks.structure)
+        trials[opinions.channels[masks.structure]].add(case.unit, masks, expected, consensus, case.grid.spacing)
+
+
+def _parts_meeting(mask: Mask, other: Mask) -> Mask:
+    parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
+    meets = np.bincount(parts[other], minlength=count + 1) > 0
+    meets[0] = False
+    return meets[parts]
+
+
+def _signed_distance(mask: Mask, spacing: Sequence[float]) -> Floats:
+    """In units of the finest spacing."""
+    steps = np.array(spacing) / min(spacing)
+    if mask.all():
+        return np.full(mask.shape, max(mask.shape), np.float32)
+    inside, outside = (ndimage.distance_transform_edt(side, steps) for side in (mask, ~mask))
+    return np.where(mask, inside - 0.5, 0.5 - outside).astype(np.float32)

@@ -1,0 +1,52 @@
+"""Writing a prediction's masks."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from raterseg.arrays import Mask
+from raterseg.data import outputs
+from raterseg.errors import RatersegError
+from raterseg.io.grids import Grid
+from raterseg.io.names import result_names, safe_names
+from raterseg.model.card import ModelCard
+
+
+def write_output(
+    folder: Path, output: str, name: str, masks: Mask, card: ModelCard, grid: Grid, image: Path, format: str | None
+) -> list[Path]:
+    """`output` is its subfolder. `image` is the file that a DICOM format refers to."""
+    if format is None:
+        return list(outputs.write_masks(folder / output, name, masks, card.structures, grid).values())
+    named, algorithm = dict(zip(card.structures.names, masks, strict=True)), f"{card.method}, {output}"
+    files = outputs.write_segmentation(
+        folder / output, name, format, named, image, grid, algorithm=algorithm, automatic=True
+    )
+    return list(set(files.values()))
+
+
+def save_outputs(
+    folder: Path,
+    name: str | None,
+    masks: Iterable[tuple[outputs.Output, Mask]],
+    card: ModelCard,
+    grid: Grid,
+    image: Path | None,
+    format: str | None,
+) -> list[Path]:
+    if name is None and image is None:
+        raise RatersegError(
+            "This prediction is of an array, so it has no name. Give one, as in save(folder, 'case-1')."
+        )
+    stem = result_names([image], None)[0] if name is None and image else safe_names([str(name)])[str(name)]
+    source = image or Path(stem)
+    outputs.check_format(format, [source], card.structures.names, volumetric=grid.dimensions == 3)
+    for output in card.outputs:
+        places = [folder / output.folder / each for each in ("", *safe_names(card.structures.names).values())]
+        files = (place / f"{stem}{suffix}" for place in places for suffix in (".png", ".nii.gz", ".dcm", ".seg.nrrd"))
+        if taken := next((file for file in files if file.exists()), None):
+            raise RatersegError(f"{taken}: already exists. Give another folder, or another name.")
+    return [
+        path
+        for output, mask in masks
+        for path in write_output(folder, output.folder, stem, mask, card, grid, source, format)
+    ]

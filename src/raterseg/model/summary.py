@@ -1,0 +1,75 @@
+"""`summary.csv`: a row for each predicted image, the most doubtful first."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raterseg.data.outputs import Output
+from raterseg.errors import counted, some, warn
+from raterseg.io.tables import write_table
+from raterseg.model.model import Model
+from raterseg.model.prediction import Prediction
+
+_CANNOT_TELL = (
+    "This model cannot tell which images are unfamiliar, as it is from an earlier release, unfinished, or made from "
+    "very few images."
+)
+
+
+def summary_entry(prediction: Prediction, areas: Sequence[float]) -> dict[str, Any]:
+    """Plain values, for the journal. `areas` are those of each written output's structures."""
+    grid, ratios = prediction.grid, {ratio.name for ratio in prediction._card.ranges.ratios}
+    sizes = [*prediction.area_range.T.ravel().tolist(), *areas]
+    sizes += [float(area * abs(np.linalg.det(grid.affine))) for area in sizes] if grid.dimensions == 3 else []
+    measured = {}
+    for structure, columns in prediction.measurements.items():
+        for column, estimate in columns.items():
+            name = column if len(prediction.structures) == 1 or column in ratios else f"{column}_{structure}"
+            values = {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+            measured |= {key: None if math.isnan(value) else value for key, value in values.items()}
+    return {
+        "disagreement": prediction.disagreement,
+        "areas": sizes,
+        "novelty": prediction._novelty,
+        "measured": measured,
+    }
+
+
+def write_summary(path: Path, model: Model, written: Sequence[Output], entries: Mapping[str, Any]) -> None:
+    """An image that the first release predicted, in a run that is now resumed, has blanks in the newer columns."""
+    suffixes = [f"_{name}" for name in model.structures] if len(model.structures) > 1 else [""]
+    sizes = (
+        f"{column}{suffix}"
+        for measure in (("area", "mm3") if model.is_volumetric else ("area",))
+        for column in (f"min_{measure}", f"max_{measure}", *(f"{measure}_{output.folder}" for output in written))
+        for suffix in suffixes
+    )
+    columns = list(dict.fromkeys(column for entry in entries.values() for column in entry.get("measured", ())))
+    novelty = {name: entry.get("novelty") for name, entry in entries.items()}
+    names = sorted(entries, key=lambda name: (-max(novelty[name] or 0, 0), -entries[name]["disagreement"]))
+    rows = (
+        [
+            name,
+            entries[name]["disagreement"],
+            *entries[name]["areas"],
+            None if novelty[name] is None else int(novelty[name] > 0),
+            *map(entries[name].get("measured", {}).get, columns),
+        ]
+        for name in names
+    )
+    write_table(path, ["image", "disagreement", *sizes, "unfamiliar", *columns], rows)
+    if unfamiliar := [name for name in names if (novelty[name] or 0) > 0]:
+        warn(
+            f"Unfamiliar: {len(unfamiliar):,} of {counted(len(names), 'image')} ({some(unfamiliar)}). They are unlike "
+            f"the training images, so check their masks; {path.name} lists them first. About 1 in 25 ordinary images "
+            "is marked too."
+        )
+
+
+def caveats(model: Model) -> list[str]:
+    """Why some of the columns are blank."""
+    ranges = model.card.ranges.caveat or ("Ranges hold only for a spread of 1." if model.spread != 1 else None)
+    return [sentence for sentence in (None if model.card.familiar else _CANNOT_TELL, ranges) if sentence]

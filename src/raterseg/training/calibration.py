@@ -1,0 +1,79 @@
+"""What is measured on held-out masks after training: the ranges of measurements, and the model's worth in a fusion."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from raterseg.data.dataset import Case, Dataset
+from raterseg.data.matching import match_structures
+from raterseg.metrics.sizes import measure_drawings
+from raterseg.model import familiarity
+from raterseg.model.blending import MOST_TRIED, Opinions, Trials, try_blends
+from raterseg.model.card import ModelCard
+from raterseg.model.model import Model
+from raterseg.model.preprocessor import Preprocessor
+from raterseg.model.ranges import Calibration
+from raterseg.training.cache import Cache
+from raterseg.training.plan import Plan
+
+_RANGE_IMAGES, _KNOWN_IMAGES = 120, 300
+_SECONDS_PER_IMAGE, _SECONDS_PER_PIXEL = 0.03, 1.5e-6
+"""A guess on the slow side, for each structure."""
+_LARGEST_SHARE = 0.05
+_GRACE_SECONDS = 3
+
+
+def seconds_to_set_aside(plan: Plan) -> float:
+    """From a budget in minutes."""
+    pixels = (math.prod(case.shape) for case in _held_out(plan.data))
+    needed = len(plan.data.structures) * sum(_SECONDS_PER_IMAGE + _SECONDS_PER_PIXEL * count for count in pixels)
+    return min(needed, _LARGEST_SHARE * 60 * (plan.budget.minutes or 0))
+
+
+def seconds_allowed(plan: Plan, spent: float) -> float:
+    """Only minutes that were asked for cut it short."""
+    minutes = plan.settings.minutes
+    return max(60 * minutes - spent - _GRACE_SECONDS, seconds_to_set_aside(plan)) if minutes else math.inf
+
+
+def calibrated(model: Model, plan: Plan, deadline: float) -> ModelCard:
+    data, cases = plan.data, _held_out(plan.data)
+    channels, ranges = match_structures(data, model.structures), Calibration(model.card.ranges.ratios)
+    trials, done, is_late = [Trials() for _ in model.structures], 0, False
+    for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
+        drawn = list(data.structure_masks(case))
+        for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
+            channel = channels[structure.structure]
+            name = model.structures[channel]
+            ranges.add(case.unit, name, sizes, prediction._sizes[name], prediction.area_range[channel], case.grid)
+        if done < MOST_TRIED and len(case.annotations) > 1:
+            try_blends(trials, case, drawn, Opinions(prediction, channels))
+            done += 1
+        if is_late := time.monotonic() > deadline:
+            break
+    return replace(
+        model.card, ranges=ranges.fit(model.structures, is_late), blends=tuple(each.best() for each in trials)
+    )
+
+
+def known_images(caches: Sequence[Cache], preprocessor: Preprocessor) -> tuple[familiarity.Familiarity, ...]:
+    """Nothing, if there are too few to tell what is usual."""
+    images = [(cache, index) for cache in caches for index in range(len(cache.data))]
+    chosen = [images[index] for index in np.random.default_rng(0).permutation(len(images))[:_KNOWN_IMAGES]]
+    groups = [cache.data.cases[index].unit for cache, index in chosen]
+    if len(set(groups)) < familiarity.FEWEST_GROUPS:
+        groups = [cache.data.cases[index].digest for cache, index in chosen]
+    if len(set(groups)) < familiarity.FEWEST_GROUPS:
+        return ()
+    scale = float(np.max(np.abs(preprocessor.mean) + 2 * np.array(preprocessor.std)))
+    stacks = (cache.stack(index) for cache, index in chosen)
+    return (familiarity.Familiarity.fit(stacks, groups, scale, any(cache.is_8_bit for cache in caches)),)
+
+
+def _held_out(data: Dataset) -> list[Case]:
+    """In a fixed random order, so that the first few stand for all."""
+    cases = data.subset("val").cases
+    return [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[:_RANGE_IMAGES]]

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from raterseg.data.crops import Crop
+from raterseg.data.load import dataset_from_arrays
+from raterseg.model.blending import Blend, Contours, Trials
+from tests.helpers import disc, noise
+
+
+def _radius(drawn, expected, consensus, habit, weight, raters=1):
+    contours = Contours(*(Crop.of(disc(radius)) for radius in (drawn, expected, consensus)), (1, 1))
+    return (np.count_nonzero(contours.distances(habit, weight, raters) > 0) / np.pi) ** 0.5
+
+
+def test_a_habit_is_taken_out_and_the_model_counts_by_its_weight():
+    assert _radius(16, 14, 10, 0, 0) == (disc(16).sum() / np.pi) ** 0.5
+    assert _radius(16, 14, 10, 1, 0) == pytest.approx(12, abs=0.4)
+    assert _radius(16, 10, 10, 1, 1) == pytest.approx(13, abs=0.4)
+    assert _radius(16, 10, 10, 1, 1, raters=5) == pytest.approx(15, abs=0.4)
+
+
+def test_the_model_neither_adds_nor_removes_an_object():
+    small, other = disc(3, (6, 6)), disc(4, (40, 6))
+    consensus = Crop.of(disc(10) | other)
+    contours = Contours(Crop.of(disc(10) | small), consensus, consensus, (1, 1))
+    assert np.array_equal(Crop(contours.distances(1, 1.5) > 0, contours.box, (48, 48)).whole(), disc(10) | small)
+
+
+@pytest.mark.parametrize(("model_error", "is_earned"), [(0, True), (9, False)])
+def test_a_weight_is_earned_only_by_a_model_that_helps(model_error, is_earned):
+    rng, trials = np.random.default_rng(0), Trials()
+    masks = [{name: disc(12, tuple(24 + rng.normal(0, 1.5, 2))) for name in "abcd"} for _ in range(8)]
+    data = dataset_from_arrays([noise(seed) for seed in range(8)], masks)
+    consensus = Crop.of(disc(12, (24 + model_error, 24 + model_error)))
+    for case in data.cases:
+        assert trials.best() == Blend(groups=trials.best().groups) or trials.best().groups >= 4
+        trials.add(case.name, next(data.structure_masks(case)), [consensus] * 4, consensus, (1, 1))
+    assert (trials.best().weight > 0, trials.best().gain > 0.01) == (is_earned, is_earned)

@@ -1,0 +1,79 @@
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+import raterseg
+from raterseg.data.ratios import Ratio
+from raterseg.io.grids import Grid
+from raterseg.model.ranges import Calibration
+from tests.helpers import TINY, read_csv, write_csv
+
+GRID = Grid.of_picture((100, 100))
+
+
+def _image(rng, noise):
+    """A consensus area, the model's tightest and loosest, and four raters' who differ as much as the model expects."""
+    area = rng.uniform(500, 2000)
+    doubt = area * rng.choice(noise)
+    return {"area_px": area}, np.array([area - doubt, area + doubt]), area + doubt * rng.normal(size=4) / 1.5
+
+
+def _ranges(rng, images, noise=(0.03, 0.3)):
+    calibration = Calibration(())
+    for group in range(images):
+        sizes, ends, drawn = _image(rng, noise)
+        calibration.add(str(group), "cell", {"area_px": drawn}, sizes, ends, GRID)
+    return calibration.fit(("cell",), ran_out_of_time=False)
+
+
+def test_a_range_holds_nine_in_ten_new_values_and_beats_a_fixed_margin():
+    rng = np.random.default_rng(0)
+    ranges, inside, widths, errors = _ranges(rng, 150), [], [], []
+    for _ in range(1000):
+        sizes, ends, drawn = _image(rng, (0.03, 0.3))
+        estimate = ranges.apply({"cell": sizes}, ends[None], GRID)["cell"]["area_px"]
+        inside += [not estimate.excludes(value) for value in drawn]
+        widths.append(estimate.high - estimate.low)
+        errors += list(abs(drawn - estimate.value))
+    assert 0.87 < np.mean(inside) < 0.93
+    assert np.mean(widths) < 0.95 * 2 * np.quantile(errors, np.mean(inside))
+    assert ranges.caveat is None
+
+
+def test_too_few_masks_give_no_range_and_say_so():
+    ranges = _ranges(np.random.default_rng(0), 4)
+    estimate = ranges.apply({"cell": {"area_px": 900.0}}, np.array([[800, 1000]]), GRID)["cell"]["area_px"]
+    assert (estimate.value, math.isnan(estimate.low)) == (900, True)
+    assert "too few held-out masks to calibrate one (16 masks" in ranges.caveat
+
+
+def test_a_ratio_of_diameters_follows_the_root_of_its_numerators_area():
+    calibration = Calibration((Ratio("cup_to_disc", "cup", "disc", "vertical_diameter"),))
+    sizes, ends = {"area_px": 400.0, "cup_to_disc": 0.4}, np.array([100, 900])
+    for group in range(10):
+        calibration.add(str(group), "cup", {"cup_to_disc": np.array([0.15, 0.65])}, sizes, ends, GRID)
+    estimate = calibration.fit(("cup",), False).apply({"cup": sizes}, ends[None], GRID)["cup"]["cup_to_disc"]
+    assert (estimate.low, estimate.high) == pytest.approx((0.15, 0.65))
+
+
+def test_the_summary_gives_measurements_in_the_training_pictures_units(synthetic, tmp_path):
+    study = shutil.copytree(synthetic, tmp_path / "study")
+    (study / "dataset.toml").write_text("spacing = [0.5, 0.5]")
+    rows = [
+        row | {"split": "train" if number < 120 else "val"}
+        for number, row in enumerate(read_csv(study / "manifest.csv"))
+    ]
+    write_csv(study / "manifest.csv", [list(rows[0]), *(row.values() for row in rows)])
+    model = raterseg.train(study, tmp_path / "model", steps=40, **TINY)
+    raterseg.predict_folder(raterseg.load_model(tmp_path / "model"), synthetic / "images", tmp_path / "masks")
+    rows = read_csv(tmp_path / "masks" / "summary.csv")
+    assert model.card.ranges.caveat is None
+    assert any(float(row["area_consensus"]) for row in rows)
+    for row in rows:
+        assert float(row["area_mm2"]) == pytest.approx(0.25 * float(row["area_consensus"]))
+        assert float(row["area_mm2_low"]) <= float(row["area_mm2"]) < float(row["area_mm2_high"])
+    assert math.isnan(
+        model.with_spread(2).predict(np.zeros((64, 64), np.uint8)).measurements["foreground"]["area_mm2"].low
+    )
