@@ -1,6 +1,7 @@
 """Measurements in physical units, and the model against the raters' own range."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import raterseg
 from raterseg.evaluation.measuring import Measured, measurement_scores
 from raterseg.metrics.intervals import Estimate
+from raterseg.model.ranges import Margin, Ranges
+from raterseg.report.evaluation_tables import findings
 from tests.evaluation.test_evaluate import disc_dice, scores, write_outputs
 from tests.helpers import NESTED, disc, grey, read_csv, save, write_study
 
@@ -55,3 +58,31 @@ def test_coverage_and_the_fixed_margin_that_matches_it():
     found = measurement_scores(rows)
     assert (found.coverage.value, found.coverage_where_drawn.value) == pytest.approx((1 / 2, 2 / 3))
     assert (found.width.value, found.fixed_margin_width) == (18.5 / 4, (3 + 3 * 4) / 4)  # ±2, which ends at 0
+
+
+def test_a_model_s_ranges_are_those_of_predict_or_the_report_says_why_not(trained, synthetic):
+    model, data = trained("prism")[1], raterseg.load_dataset(synthetic)
+
+    def evaluated(ranges, spread=1):
+        changed = replace(model, card=replace(model.card, ranges=ranges), spread=spread)
+        result = raterseg.evaluate(changed, data)
+        return changed, result, " ".join(findings(result))
+
+    calibrated = Ranges((), {"foreground": {"area_px": Margin(0.5, 10)}}, None)
+    ranged, result, text = evaluated(calibrated)
+    frame = result.to_frame("measurements")
+    given = [
+        ranged.predict(synthetic / f"images/{name}.png").measurements["foreground"]["area_px"]
+        for name in frame["image"][::4]
+    ]
+    assert frame["area_px_high"][::4].tolist() == pytest.approx([estimate.high for estimate in given], abs=2)
+    coverage = frame["area_px"].between(frame["area_px_low"], frame["area_px_high"]).mean()
+    assert 0 < result.structures["foreground"].measurements["area_px"].coverage.value == coverage < 1
+    assert f"range holds {coverage:.0%}" in text
+
+    assert "do not rely on it" in evaluated(Ranges((), {"foreground": {"area_px": Margin(0, 1)}}, None))[2]
+    assert "do not rely on it" not in evaluated(Ranges((), {"foreground": {"area_px": Margin(0, 4096)}}, None))[2]
+    assert "has a spacing" in evaluated(Ranges((), {"foreground": {"area_mm2": Margin(0, 1)}}, None))[2]
+    assert "calibrated for spread=1" in evaluated(calibrated, 0.5)[2]
+    _, result, text = evaluated(Ranges(caveat="Too few masks."))
+    assert ("Too few masks." in text, "area_px_low" in result.to_frame("measurements")) == (True, False)

@@ -17,7 +17,7 @@ from raterseg.evaluation.coding import Labels
 from raterseg.evaluation.examples import worst_examples
 from raterseg.evaluation.folder_source import FolderSource, UnusableProbabilitiesError
 from raterseg.evaluation.measuring import Measured, measure_case
-from raterseg.evaluation.model_source import ModelSource, is_own_data, seen_in, with_saved_split
+from raterseg.evaluation.model_source import ModelSource, is_own_data, range_caveat, seen_in, with_saved_split
 from raterseg.evaluation.outputs import OutputSource
 from raterseg.evaluation.results import Evaluation
 from raterseg.evaluation.scoring import ImageScore, score_case
@@ -79,7 +79,13 @@ def evaluate(
     if model.card.raters and (new := [name for name in scored.raters if name not in model.variants]):
         warn(f"The model has no output for {some(new)}, so their masks are scored against the consensus.")
     result = _evaluate(ModelSource(model, dataset, samples), dataset, scored, split, by, tolerance, verbose)
-    return replace(result, trained_on=len(trained), samples=samples, history=model.history)
+    return replace(
+        result,
+        trained_on=len(trained),
+        samples=samples,
+        history=model.history,
+        range_caveat=range_caveat(model, dataset),
+    )
 
 
 def evaluate_predictions(

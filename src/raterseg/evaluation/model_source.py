@@ -10,8 +10,10 @@ import numpy as np
 from raterseg.arrays import Floats
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.matching import match_structures
+from raterseg.errors import argument, some
 from raterseg.evaluation.outputs import Outputs
 from raterseg.io.image import Image
+from raterseg.metrics.sizes import size_columns
 
 if TYPE_CHECKING:
     from raterseg.model.model import Model
@@ -42,7 +44,8 @@ class ModelSource:
         outputs = chain([prediction.consensus], prediction.variants.values())
         masks = np.stack([mask[self._channels] for mask in outputs])
         samples = prediction.sample(self._samples, seed)[:, self._channels] if self._samples else None
-        return Outputs(masks, probabilities, samples, classified)
+        ranges = [prediction.measurements[prediction.structures[channel]] for channel in self._channels]
+        return Outputs(masks, probabilities, samples, classified, ranges)
 
     def _classified(self, data: Dataset, case: Case, image: Image) -> list[int] | None:
         if not self._model.network.has_classifier:
@@ -50,6 +53,21 @@ class ModelSource:
         masks = np.zeros((len(case.annotations), len(self._model.structures), *case.shape), bool)
         masks[:, self._channels] = data.read_masks(case)[:, self.structures]
         return self._model.predictor.classify(image, masks).argmax(axis=1).tolist()
+
+
+def range_caveat(model: "Model", data: Dataset) -> str | None:
+    """Why some of the data set's measurements get no range from this model."""
+    ranges = model.card.ranges
+    if not ranges.margins:
+        return ranges.caveat
+    if model.spread != 1:
+        return f"Measurements have no range, as ranges were calibrated for {argument('spread', 1)}."
+    reasons = [ranges.caveat] if ranges.caveat else []
+    if not any(size_columns(data.cases[0].grid)[0] in columns for columns in ranges.margins.values()):
+        reasons.append("Sizes have no range, as only one of this data set and the model's own has a spacing.")
+    if new := [ratio.name for ratio in data.ratios if ratio not in ranges.ratios]:
+        reasons.append(f"There is no range for {some(new)}, as the model's own data set did not declare it that way.")
+    return " ".join(reasons) or None
 
 
 def is_own_data(model: "Model", data: Dataset) -> bool:

@@ -1,6 +1,6 @@
 """What is scored: a model's outputs, or masks that another tool wrote."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -23,7 +23,7 @@ class Outputs:
     """`[S, K, H, W]`"""
     classified: list[int] | None = None
     """The style that a classifier sees in each of the image's masks."""
-    ranges: list[Mapping[str, Estimate]] | None = None
+    ranges: Sequence[Mapping[str, Estimate]] | None = None
     """For each structure, the measurements with the range that raters would give."""
 
 

@@ -11,6 +11,7 @@ from raterseg.metrics.sizes import in_words
 from raterseg.report.study_tables import MOST_IN_FULL, measurement_label
 from raterseg.report.table import Table, decimals, number, with_interval
 
+_PROMISED = 0.9
 _ANSWERS = {"above": "Yes, and above it", "within": "Yes", "unclear": "Not clearly", "below": "No"}
 
 
@@ -45,6 +46,8 @@ def measurement_findings(result: Evaluation) -> Iterator[str]:
                 f"{scores.width.value:{spec}} wide on average, and one fixed margin that holds as many is "
                 f"{scores.fixed_margin_width:{spec}} wide."
             )
+        if scores.coverage.high < _PROMISED:
+            text += " The range holds clearly fewer values than it should, so do not rely on it for such images."
         yield text
 
 
