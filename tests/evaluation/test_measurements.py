@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import raterseg
 from raterseg.evaluation.measuring import Measured, measurement_scores
 from raterseg.metrics.intervals import Estimate
-from raterseg.model.ranges import Margin, Ranges
+from raterseg.model.ranges import Ranges
 from raterseg.report.evaluation_tables import findings
 from tests.evaluation.test_evaluate import disc_dice, scores, write_outputs
 from tests.helpers import NESTED, disc, grey, read_csv, save, write_study
@@ -60,6 +61,12 @@ def test_coverage_and_the_fixed_margin_that_matches_it():
     assert (found.width.value, found.fixed_margin_width) == (18.5 / 4, (3 + 3 * 4) / 4)  # ±2, which ends at 0
 
 
+def within(margin, column="area_px"):
+    """Ranges of a known width, in place of calibrated ones."""
+    fixed = SimpleNamespace(around=lambda value, *_: (value - margin, value + margin))
+    return Ranges((), {"foreground": {column: fixed}}, None)
+
+
 def test_a_model_s_ranges_are_those_of_predict_or_the_report_says_why_not(trained, synthetic):
     model, data = trained("prism")[1], raterseg.load_dataset(synthetic)
 
@@ -68,7 +75,7 @@ def test_a_model_s_ranges_are_those_of_predict_or_the_report_says_why_not(traine
         result = raterseg.evaluate(changed, data)
         return changed, result, " ".join(findings(result))
 
-    calibrated = Ranges((), {"foreground": {"area_px": Margin(0.5, 10)}}, None)
+    calibrated = within(150)
     ranged, result, text = evaluated(calibrated)
     frame = result.to_frame("measurements")
     given = [
@@ -80,9 +87,9 @@ def test_a_model_s_ranges_are_those_of_predict_or_the_report_says_why_not(traine
     assert 0 < result.structures["foreground"].measurements["area_px"].coverage.value == coverage < 1
     assert f"range holds {coverage:.0%}" in text
 
-    assert "do not rely on it" in evaluated(Ranges((), {"foreground": {"area_px": Margin(0, 1)}}, None))[2]
-    assert "do not rely on it" not in evaluated(Ranges((), {"foreground": {"area_px": Margin(0, 4096)}}, None))[2]
-    assert "has a spacing" in evaluated(Ranges((), {"foreground": {"area_mm2": Margin(0, 1)}}, None))[2]
+    assert "do not rely on it" in evaluated(within(1))[2]
+    assert "do not rely on it" not in evaluated(within(4096))[2]
+    assert "has a spacing" in evaluated(within(1, "area_mm2"))[2]
     assert "calibrated for spread=1" in evaluated(calibrated, 0.5)[2]
     _, result, text = evaluated(Ranges(caveat="Too few masks."))
     assert ("Too few masks." in text, "area_px_low" in result.to_frame("measurements")) == (True, False)
