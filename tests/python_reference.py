@@ -109,7 +109,10 @@ def _described(name, public, level):
     if is_called:
         blocks.append(_table("Argument | Meaning", {f"`{key}`": text for key, text in arguments(public).items()}))
     if inspect.isclass(public):
-        blocks.append(_table("Attribute | Meaning", {f"`{key}`": text for key, text in attributes(public).items()}))
+        meanings = attributes(public)
+        blocks.append(_table("Attribute | Meaning", {f"`{key}`": text for key, text in meanings.items() if text}))
+        if plain := ", ".join(f"`{key}`" for key, text in meanings.items() if not text):
+            blocks.append(f"**{'Further attributes' if any(meanings.values()) else 'Attributes'}:** {plain}.")
     blocks += [f"**{key}:** {said[key]}" for key in said if key not in ("", "Args", "Attributes", "Example")]
     if "Example" in said:
         blocks.append(f"```pycon\n{said['Example']}\n```")

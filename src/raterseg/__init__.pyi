@@ -17,8 +17,8 @@ from .errors import RatersegWarning as RatersegWarning
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.evaluate import evaluate_predictions as evaluate_predictions
 from .evaluation.results import Evaluation as Evaluation
-from .labelling.fuse import fuse as fuse
 from .io.image import Image as Image
+from .labelling.fuse import fuse as fuse
 from .methods.base import Logits as Logits
 from .methods.base import Method as Method
 from .methods.base import Recipe as Recipe

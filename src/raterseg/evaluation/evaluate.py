@@ -59,7 +59,7 @@ def evaluate(
 
     Example:
         >>> import raterseg
-        >>> result = raterseg.evaluate(raterseg.load_model("model"), "DATA")
+        >>> result = raterseg.evaluate(raterseg.load_model("model"), "study")
         >>> dice = result.structures["foreground"].per_rater_dice
         >>> dice.low <= dice.value <= dice.high
         True

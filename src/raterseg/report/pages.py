@@ -29,9 +29,20 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def write_report(result: Audit | Evaluation | Comparison, output: str | os.PathLike[str]) -> Path:
-    """Write `report.html` and its JSON and CSV files into a new or empty folder. Returns the page's path.
+    """Write `report.html` and its JSON and CSV files into a new or empty folder.
 
     A comparison may also go into the folder of its runs, where it replaces the report before it.
+
+    Args:
+        result: An audit, an evaluation or a comparison.
+        output: The folder.
+
+    Returns:
+        The path of the page.
+
+    Example:
+        >>> raterseg.write_report(raterseg.evaluate_predictions("other-tool", "study"), "scores").name
+        'report.html'
     """
     folder = Path(output)
     with sole_writer(folder):

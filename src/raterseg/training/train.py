@@ -48,7 +48,10 @@ def train(
 
     Args:
         data: A `Dataset`, or a path that `load_dataset` takes.
-        output: A new or empty folder, in which each kept checkpoint is saved as training goes.
+        output: A new or empty folder, in which each kept checkpoint is saved as training goes. Without it, Ctrl-C
+            returns the best model so far.
+        exclude_raters: The names of raters to leave out.
+        options: The method's options as a dict, such as `{"ablation": "diagonal"}`.
         resume: Whether to go on with the interrupted run in `output`.
         device: auto, cpu, cuda, cuda:N or mps.
         devices: GPUs, or CPU processes, on each machine.
