@@ -1,0 +1,130 @@
+"""What a model does for labels: ranges of measurements, `fuse --model`, unfamiliar images and `train --from`.
+
+python benchmarks/model_labels.py ranges MODEL DATA
+python benchmarks/model_labels.py fuse MODEL DATA
+python benchmarks/model_labels.py unfamiliar DATA DATA ...
+python benchmarks/model_labels.py continue DATA --steps 400
+"""
+
+import argparse
+import tempfile
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import raterseg
+from raterseg.data.dataset import rater_indices
+from raterseg.metrics.agreement import vote_share
+from raterseg.metrics.intervals import estimate_mean
+from raterseg.metrics.overlap import dice
+
+_FOREIGN_IMAGES, _SPOILED_IMAGES, _ORDINARY_IMAGES = 40, 10, 200
+
+
+def ranges(model: Path, data: Path, split: str) -> None:
+    scores = raterseg.evaluate(raterseg.load_model(model), data, split=split)
+    for name, structure in scores.structures.items():
+        for column, each in structure.measurements.items():
+            print(
+                f"{name}, {column}: coverage {each.coverage:.3f}, width {each.width:.4g}, fixed {each.fixed_margin_width:.4g}"
+            )
+
+
+def fuse(model: Path, data: Path, split: str) -> None:
+    """One mask, or three, of each image are fused, and scored against the majority of the other raters."""
+    loaded, everything = raterseg.load_model(model), raterseg.load_dataset(data).subset(split)
+    print(dict(zip(loaded.structures, loaded.card.blends, strict=True)))
+    raters = {case: np.array(rater_indices(case.annotations)) for case in everything.cases}
+    most = max(len(case.annotations) for case in everything.cases)
+    for count in (1, 3) if most > 4 else (1,):
+        rows = defaultdict(list)
+        for first in range(0, most, count):
+            chosen = {case: range(first, first + count) for case in raters if len(raters[case]) >= first + count}
+            given = everything.only(case.annotations[row] for case, rows_ in chosen.items() for row in rows_)
+            # Without the model's own weights, several masks of an image would earn it new ones on these very images.
+            given = given.with_cases(replace(case, group="all") for case in given.cases)
+            with tempfile.TemporaryDirectory() as folder:
+                fused = [
+                    raterseg.load_dataset(raterseg.fuse(given, Path(folder, str(x is None)), model=x))
+                    for x in (None, loaded)
+                ]
+                for (case, used), *results in zip(chosen.items(), *fused, strict=True):
+                    others = ~np.isin(raters[case], raters[case][used])
+                    majority = vote_share(everything.read_masks(case)[others], raters[case][others].tolist()) > 0.5
+                    for index, name in enumerate(everything.structures.names):
+                        rows[name].append((case.unit, *(dice(x.masks[0, index], majority[index]) for x in results)))
+        for name, found in rows.items():
+            units, plain, refined = map(np.array, zip(*found, strict=True))
+            gain = estimate_mean(refined - plain, units)
+            print(f"{name}, {count} of the masks: {plain.mean():.3f} to {refined.mean():.3f}, gain {gain:+.3f}")
+
+
+def spoiled(image: raterseg.Image, rng: np.random.Generator) -> Iterator[tuple[str, raterseg.Image]]:
+    values, top = image.values, float(image.values.max())
+    yield "blank", replace(image, values=np.full_like(values, rng.choice([0, top / 2, top])))
+    yield "noise", replace(image, values=(top * rng.random(values.shape)).astype(values.dtype))
+    yield "too dark", replace(image, values=(values / 16).astype(values.dtype))
+    yield "too bright", replace(image, values=values.astype(np.float32) * 16)
+
+
+def unfamiliar(folders: list[Path], split: str) -> None:
+    """The network has no say in this, so one step of training is enough."""
+    sets, rng = {folder.name: raterseg.load_dataset(folder) for folder in folders}, np.random.default_rng(0)
+
+    def some(data: raterseg.Dataset, count: int) -> list[raterseg.Image]:
+        cases = data.subset(split).cases
+        return [data.read_image(cases[index]) for index in rng.permutation(len(cases))[:count]]
+
+    foreign = {name: some(data, _FOREIGN_IMAGES) for name, data in sets.items()}
+    for name, data in sets.items():
+        model = raterseg.train(data, method="naive", encoder="test_resnet", pretrained=False, steps=1, verbose=False)
+        groups = defaultdict(list, {"its own": some(data, _ORDINARY_IMAGES)})
+        groups |= {
+            other: foreign[other] for other in sets if other != name and sets[other].dimensions == data.dimensions
+        }
+        for image in foreign[name][:_SPOILED_IMAGES]:
+            for kind, changed in spoiled(image, rng):
+                groups[kind].append(changed)
+        marked = {kind: [model.predict(image).unfamiliar for image in images] for kind, images in groups.items()}
+        print(f"{name}:", ", ".join(f"{kind} {sum(marks)}/{len(marks)}" for kind, marks in marked.items()), flush=True)
+
+
+def go_on(folder: Path, split: str, steps: int, seed: int) -> None:
+    """The first model lacks half of the training images, and the last rater."""
+    data = raterseg.load_dataset(folder)
+    late = set(data.subset("train").cases[1::2])
+    early = data.with_cases(case for case in data.cases if case not in late).without_raters(data.raters[-1:])
+    asked = {"seed": seed, "verbose": False}
+    first = raterseg.train(early, steps=steps, **asked)
+    models = {
+        "first": lambda: first,
+        "going on": lambda: raterseg.train(data, from_model=first, steps=steps // 4, **asked),
+        "afresh": lambda: raterseg.train(data, steps=steps, **asked),
+        "afresh, a quarter of the steps": lambda: raterseg.train(data, steps=steps // 4, **asked),
+    }
+    for name, make in models.items():
+        for structure, scores in raterseg.evaluate(make(), data, split=split).structures.items():
+            print(
+                f"{name}, {structure}: Average {scores.average:.3f}, Mean Voting {scores.mean_voting:.3f}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("question", choices=["ranges", "fuse", "unfamiliar", "continue"])
+    parser.add_argument("paths", type=Path, nargs="+")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    warnings.simplefilter("ignore", raterseg.RatersegWarning)
+    if given.question == "unfamiliar":
+        unfamiliar(given.paths, given.split)
+    elif given.question == "continue":
+        go_on(given.paths[0], given.split, given.steps, given.seed)
+    else:
+        {"ranges": ranges, "fuse": fuse}[given.question](*given.paths, given.split)
