@@ -1,7 +1,6 @@
 from . import consensus as consensus
 from . import losses as losses
 from . import measures as measures
-from .audit.audit import audit_dataset as audit_dataset
 from .audit.results import Audit as Audit
 from .comparison.compare import compare as compare
 from .comparison.results import Comparison as Comparison
@@ -18,6 +17,7 @@ from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.evaluate import evaluate_predictions as evaluate_predictions
 from .evaluation.results import Evaluation as Evaluation
 from .io.image import Image as Image
+from .labelling.audit import audit_dataset as audit_dataset
 from .labelling.fuse import fuse as fuse
 from .methods.base import Logits as Logits
 from .methods.base import Method as Method

@@ -95,6 +95,13 @@ class Settings:
 ALL = fields(Settings)
 SHARED = tuple(setting for setting in ALL if setting.metadata["shared"])
 PATHS = ("exclude", "decisions", "from_model", "encoder_weights")
+LEARNING = tuple(
+    setting
+    for setting in ALL
+    if setting.name
+    in ("minutes", "steps", "size", "patches", "augment", "encoder", "encoder_weights", "pretrained", "seed")
+)
+"""Those that an audit takes for the models that it trains."""
 
 
 def takes(

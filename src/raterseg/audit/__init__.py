@@ -1,1 +1,1 @@
-"""Agreement, rater bias and suspicious masks, without a model."""
+"""Agreement, rater bias and suspicious masks, without torch. A model comes as its probabilities."""

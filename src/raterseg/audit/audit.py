@@ -1,19 +1,30 @@
 """`audit`: how much the raters agree, who is off and how, and which masks look wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from raterseg.arrays import Array, Mask
 from raterseg.audit import findings
 from raterseg.audit.copies import duplicate_raters, repeated_images
+from raterseg.audit.evidence import Judge, TooLittleError, gather_evidence
 from raterseg.audit.examples import examples
 from raterseg.audit.habits import habit_findings
 from raterseg.audit.maps import spread_maps
 from raterseg.audit.measurements import measure
-from raterseg.audit.ranking import rank_masks, redo_counts
+from raterseg.audit.model_check import check_of, distrust, is_trusted, model_findings
+from raterseg.audit.ranking import barely_checked, rank_masks, redo_counts
+from raterseg.audit.records import Measurements
 from raterseg.audit.results import Audit, Finding
+from raterseg.audit.second_opinions import second_opinions
 from raterseg.audit.summary import Summariser
+from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
-from raterseg.errors import unknown
+from raterseg.errors import unknown, warn
 from raterseg.metrics.surface import surface_tolerance
+
+MakeJudge = Callable[[Mask], Judge]
+"""From where any mask marks a structure, `[cases, K]`, to the model that is to judge."""
 
 
 def audit_dataset(
@@ -23,26 +34,9 @@ def audit_dataset(
     reference: str | None = None,
     tolerance: float | None = None,
     verbose: bool = False,
+    make_judge: MakeJudge | None = None,
 ) -> Audit:
-    """Audit every mask of a data set, whatever its split.
-
-    Args:
-        data: A `Dataset`, or the folder or manifest of one. It needs no images.
-        by: Columns to break the agreement down by.
-        reference: A trusted rater, with whom each other rater is compared instead of with all the rest.
-        tolerance: For surface Dice and the added path length, in the data set's unit. By default two pixels.
-        verbose: Whether to show progress.
-
-    Returns:
-        The findings, the figures for each structure, and the suspicious masks. `write_report` saves them.
-
-    Example:
-        >>> import numpy as np, raterseg
-        >>> rows = np.indices((20, 20))[0]
-        >>> data = raterseg.dataset_from_arrays([rows], [{"ann": rows < 8, "bob": rows < 10}])
-        >>> raterseg.audit_dataset(data).structures["foreground"].conformity_index
-        0.8
-    """
+    """`raterseg.audit_dataset` describes it. A model comes after the other slow work, to have what time is left."""
     dataset = as_dataset(data, verbose)
     columns, tolerance = dataset.columns(by), surface_tolerance(dataset, tolerance)
     if reference is not None and reference not in dataset.raters:
@@ -53,19 +47,27 @@ def audit_dataset(
     drawn = {name: measured for name, measured in tables if len(measured.masks)}
     ratings = {name: summariser.ratings(measured) for name, measured in drawn.items()}
     structures = {name: summariser.structure(measured, ratings[name]) for name, measured in drawn.items()}
-    ranking = rank_masks(dataset, measurements, reference)
-    redo = redo_counts(dataset, ranking, reference)
+    maps = tuple(spread_maps(dataset, measurements))
+    judge, evidence, objection = _consult(dataset, measurements, make_judge, verbose) if make_judge else (None, {}, "")
+    if objection:
+        warn(objection)
+    check = judge and check_of(dataset, judge, evidence, measurements)
+    ranking = rank_masks(dataset, measurements, reference, evidence)
+    redo, unchecked = redo_counts(dataset, ranking, reference), barely_checked(ranking, reference)
     found = (
+        *([Finding("no-model", objection)] if objection else ()),
         *(Finding("reading", note) for note in dataset.notes),
         *findings.agreement_findings(structures),
         *findings.detection_findings(structures),
         *findings.outlier_findings(dataset, structures, reference),
         *repeated_images(dataset),
         *findings.suspect_findings(ranking, redo),
+        *findings.unchecked_findings(dataset, unchecked, make_judge is not None),
+        *(model_findings(dataset, check, structures) if check else ()),
         *duplicate_raters(dataset, measurements),
         *habit_findings(dataset, structures, reference),
         *findings.measurement_findings(dataset, structures),
-        *findings.comparison_findings(dataset, structures, reference),
+        *findings.comparison_findings(dataset, structures, reference, check is not None),
     )
     return Audit(
         dataset,
@@ -74,10 +76,30 @@ def audit_dataset(
         tuple(sorted(found, key=findings.importance)),
         structures,
         tuple(ranking),
-        tuple(examples(dataset, ranking, measurements, reference)),
+        tuple(examples(dataset, ranking, measurements, reference, judge)),
         tuple(measurements),
         tolerance,
         redo,
         ratings,
-        tuple(spread_maps(dataset, measurements)),
+        maps,
+        tuple(second_opinions(dataset, measurements, evidence, ranking, reference)),
+        unchecked,
+        check,
     )
+
+
+def _consult(
+    data: Dataset, measurements: Sequence[Measurements], make_judge: MakeJudge, verbose: bool
+) -> tuple[Judge | None, dict[int, Array], str]:
+    """The model, its evidence on the structures that it is fit to judge, and why it is not on others."""
+    drawn = np.zeros((len(data), len(measurements)), bool)
+    for index, measured in enumerate(measurements):
+        if len(measured.masks):
+            drawn[measured.masks["case"][measured.masks["area"] > 0], index] = True
+    try:
+        judge = make_judge(drawn)
+    except TooLittleError as error:
+        return None, {}, f"No model was trained, and the ranking does without one: {error}."
+    evidence = gather_evidence(data, judge, verbose)
+    trusted = {index: rows for index, rows in evidence.items() if is_trusted(rows)}
+    return judge if trusted else None, trusted, distrust(data, judge, evidence)

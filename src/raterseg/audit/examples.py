@@ -1,19 +1,24 @@
 """The masks that a report shows: the suspicious ones, and the largest disagreements, whoever is at fault."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, repeat, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats
+from raterseg.arrays import Array, Floats, Mask
+from raterseg.audit.evidence import Judge
 from raterseg.audit.records import UNNAMED, Measurements, grouped
 from raterseg.audit.results import Example, RankedMask
+from raterseg.data.crops import Crop, box_around
 from raterseg.data.dataset import Dataset
 from raterseg.data.views import MOST_OUTLINES, View, background, make_view, mask_label
 
+MODEL = "the model"
 _EXAMPLES, _DISAGREEMENTS = 24, 8
+_EXAMPLES_WITH_MODEL = 200
 _LARGEST_DICE = 0.95
 _FEWEST_FOR_HABIT = 5
 _WITHIN_HABIT = 0.1
@@ -36,10 +41,16 @@ class _Disagreement(NamedTuple):
 
 
 def examples(
-    data: Dataset, ranking: Sequence[RankedMask], measurements: Sequence[Measurements], reference: str | None
+    data: Dataset,
+    ranking: Sequence[RankedMask],
+    measurements: Sequence[Measurements],
+    reference: str | None,
+    judge: Judge | None,
 ) -> Iterator[Example]:
-    suspicious = _one_of_two(ranking, data)
-    shown = {(mask.case, mask.structure) for mask in suspicious[: _EXAMPLES - _DISAGREEMENTS]}
+    """What a model holds against a mask cannot be seen in the user's own viewer, so then many more are shown."""
+    most = _EXAMPLES if judge is None else _EXAMPLES_WITH_MODEL
+    suspicious = _one_of_two(ranking, data, most)
+    shown = {(mask.case, mask.structure) for mask in suspicious[: most - _DISAGREEMENTS]}
     trusted = None if reference is None else data.raters.index(reference)
     candidates = (
         found
@@ -48,8 +59,12 @@ def examples(
         if (data.cases[found.case], data.structures.names[structure]) not in shown
     )
     largest, annotations = _of_each_kind(sorted(candidates)), data.annotations
-    for ranked in suspicious[: _EXAMPLES - len(largest)]:
-        yield Example(ranked, _view(data, ranked))
+    suspicious = suspicious[: most - len(largest)]
+    predictions = judge.predict([ranked.case for ranked in suspicious]) if judge else repeat({})
+    for ranked, probabilities in zip(suspicious, predictions, strict=False):
+        is_judged = not math.isnan(ranked.model_dice)
+        predicted = probabilities[data.structures.names.index(ranked.structure)] > 0.5 if is_judged else None
+        yield Example(ranked, _view(data, ranked, predicted))
     by_mask = {ranked.annotation: ranked for ranked in ranking}
     for found in largest:
         structure = data.structures.names[found.structure]
@@ -57,11 +72,11 @@ def examples(
         yield Example(ranked, _view(data, ranked), _described(found, data, measurements[found.structure].masks))
 
 
-def _one_of_two(ranking: Sequence[RankedMask], data: Dataset) -> list[RankedMask]:
+def _one_of_two(ranking: Sequence[RankedMask], data: Dataset, most: int) -> list[RankedMask]:
     """The suspicious masks. Where an image has just two, one picture shows both."""
     kept: dict[object, RankedMask] = {}
     for ranked in ranking:
-        if ranked.kind and len(kept) < _EXAMPLES:
+        if ranked.kind and len(kept) < most:
             masks = data.annotated(ranked.case)[:, data.structures.names.index(ranked.structure)].sum()
             kept.setdefault((ranked.case, ranked.structure) if masks == 2 else ranked, ranked)
     return list(kept.values())
@@ -118,9 +133,12 @@ def _described(found: _Disagreement, data: Dataset, masks: Array) -> str:
     return f"Dice {found.dice:.2f} with {mask_label(data.annotations[found.other])}{usual}"
 
 
-def _view(data: Dataset, ranked: RankedMask) -> View:
+def _view(data: Dataset, ranked: RankedMask, predicted: Mask | None = None) -> View:
     [drawn] = data.structure_masks(ranked.case, [data.structures.names.index(ranked.structure)])
-    masks = {mask: (mask_label(mask), values) for mask, values in zip(drawn.annotations, drawn.masks, strict=True)}
-    flagged = masks.pop(ranked.annotation)
-    shown = [*list(masks.values())[: MOST_OUTLINES - 1], flagged]
-    return make_view(background(data, ranked.case), shown, box=drawn.box, must_show_last=True)
+    masks = {mask: (mask_label(mask), crop) for mask, crop in zip(drawn.annotations, drawn.crops(), strict=True)}
+    flagged, model = masks.pop(ranked.annotation), [] if predicted is None else [(MODEL, Crop.of(predicted).tight())]
+    shown = [*[*model, *masks.values()][: MOST_OUTLINES - 1], flagged]
+    box = box_around((crop for _, crop in shown), drawn.shape)
+    outlines = [(label, crop.within(box)) for label, crop in shown]
+    # A missed part may lie on slices where the mask has nothing.
+    return make_view(background(data, ranked.case), outlines, box=box, must_show_last=ranked.kind != "missed")

@@ -55,7 +55,7 @@ def write_audit(result: "Audit", folder: Path) -> None:
     suspicious = result.suspicious
     for rater, name in safe_names(result.redo).items():
         theirs = (mask for mask in suspicious if mask.annotation.rater == rater)
-        write_table(folder / "redo" / f"{name}.csv", *_mask_table(theirs))
+        write_table(folder / "redo" / f"{name}.csv", *_mask_table(result, theirs))
 
 
 def csv_tables(result: "Audit") -> dict[str, CsvTable]:
@@ -66,8 +66,15 @@ def csv_tables(result: "Audit") -> dict[str, CsvTable]:
     pair = ["rater_a", "rater_b", "mask_a", "mask_b", *_PAIR_COLUMNS, "added_path_length", "added_path_length_b_to_a"]
     lesion = ["lesion", *centre, sizes[0], "raters", "found", "dice", "found_by", "missed_by"]
     return {
-        "masks": _mask_table(result.ranking),
-        "redo": _mask_table(result.suspicious),
+        "masks": _mask_table(result, result.ranking),
+        "redo": _mask_table(result, result.suspicious),
+        "second-opinion": CsvTable(
+            ["image", "ask", "expected_gain", "reason", "structure", "raters"],
+            (
+                [each.case.name, each.ask or "", each.gain, each.reason, each.structure, each.raters]
+                for each in result.second_opinions
+            ),
+        ),
         "images": CsvTable(["image", "structure", *_IMAGE_COLUMNS], _image_rows(result)),
         "pairs": CsvTable(["image", "structure", *pair], _pair_rows(result)),
         "measurements": CsvTable(
@@ -85,6 +92,8 @@ def _document(result: "Audit") -> dict[str, object]:
         "images": len(result.data),
         "masks": len(result.ranking),
         "suspicious_masks": len(result.suspicious),
+        "barely_checked_masks": result.barely_checked,
+        "model": result.model and asdict(result.model),
         "redo": result.redo,
         "raters": result.data.raters,
         "reference": result.reference,
@@ -159,12 +168,14 @@ def _who(mask: Annotation) -> str:
     return mask.rater or mask.name
 
 
-def _mask_table(masks: "Iterable[RankedMask]") -> CsvTable:
+def _mask_table(result: "Audit", masks: "Iterable[RankedMask]") -> CsvTable:
     rows: Rows = (
         [
             *(mask.annotation.name, mask.case.name, mask.annotation.rater or ""),
             *(mask.score, mask.kind, mask.reason, mask.structure, mask.dice),
+            *((mask.model_dice, mask.model_score, int(mask.is_seen)) if result.model else ()),
         ]
         for mask in masks
     )
-    return CsvTable(["mask", "image", "rater", "score", "kind", "reason", "structure", "dice_with_others"], rows)
+    header = ["mask", "image", "rater", "score", "kind", "reason", "structure", "dice_with_others"]
+    return CsvTable(header + ["dice_with_model", "model_score", "model_trained_on"] * bool(result.model), rows)

@@ -25,6 +25,11 @@ _KINDS = {
     "conflict": "in conflict with the only other mask",
     "size": "of unusual size",
     "copy": "copied",
+    "missed": "with a part missed",
+    "shifted": "shifted",
+    "too-large": "too large",
+    "too-small": "too small",
+    "other-shape": "of another shape",
 }
 Structures = Mapping[str, StructureAudit]
 
@@ -114,7 +119,7 @@ def outlier_findings(data: Dataset, structures: Structures, reference: str | Non
 def suspect_findings(ranking: Sequence[RankedMask], redo: Mapping[str, int]) -> Iterator[Finding]:
     kinds = Counter(mask.kind for mask in ranking if mask.kind)
     if not kinds:
-        is_compared = any(not math.isnan(mask.dice) for mask in ranking)
+        is_compared = any(not (math.isnan(mask.dice) and math.isnan(mask.model_dice)) for mask in ranking)
         caveat = "" if is_compared else ", but without a second rater's masks only gross faults can show"
         none = ", so nobody has any to redo" if redo else ""
         yield Finding("suspicious", f"No mask stands out as suspicious{caveat or none}.")
@@ -127,6 +132,18 @@ def suspect_findings(ranking: Sequence[RankedMask], redo: Mapping[str, int]) -> 
         spared = [rater for rater, count in redo.items() if not count]
         none = f"; none for {some(spared, 6)}" if spared else ""
         yield Finding("redo", f"Masks for each rater to check or redo: {some(counts, 12)}{none}.")
+
+
+def unchecked_findings(data: Dataset, count: int, tried_model: bool) -> Iterator[Finding]:
+    if count:
+        hint = (
+            f" {argument('learn', True)} judges such masks by a model." if data.has_images and not tried_model else ""
+        )
+        text = (
+            f"{count:,} of {counted(len(data.annotations), 'mask')} could barely be checked, as there is no other "
+            f"rater's mask to compare with.{hint} second-opinion.csv says which images to have drawn again."
+        )
+        yield Finding("barely-checked", text)
 
 
 def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Finding]:
@@ -149,7 +166,9 @@ def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Find
             yield Finding("measurement", text, None, name, len(structures) > 1 and not is_ratio)
 
 
-def comparison_findings(data: Dataset, structures: Structures, reference: str | None) -> Iterator[Finding]:
+def comparison_findings(
+    data: Dataset, structures: Structures, reference: str | None, has_model: bool
+) -> Iterator[Finding]:
     """Who cannot be compared with whom."""
     if not data.raters:
         text = "No mask has a rater's name, so habits cannot be told. A `rater` column would show them."
@@ -157,7 +176,8 @@ def comparison_findings(data: Dataset, structures: Structures, reference: str | 
     shared = {name: _shared_images(structures, name) for name in data.raters if name != reference}
     others = reference or "any other rater"
     if alone := [name for name, count in shared.items() if not count]:
-        yield Finding("not-comparable", f"{some(alone, 10)} cannot be compared: no image is shared with {others}.")
+        verdict = "can be compared only through the model" if has_model else "cannot be compared"
+        yield Finding("not-comparable", f"{some(alone, 10)} {verdict}: no image is shared with {others}.")
     if few := [name for name, count in shared.items() if 0 < count < FEWEST_IMAGES]:
         text = f"{some(few, 10)}: fewer than {FEWEST_IMAGES} images are shared with {others}, too few to tell a habit."
         yield Finding("not-comparable", text)

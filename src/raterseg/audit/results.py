@@ -1,5 +1,6 @@
 """The result of an audit. Its fields are the keys of `audit.json`."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -156,6 +157,45 @@ class RankedMask:
     reason: str
     structure: str
     dice: float
+    model_dice: float = math.nan
+    """With the model's mask. This and `model_score` are NaN unless a model judged it."""
+    model_score: float = math.nan
+    """The score from the model alone."""
+    is_seen: bool = False
+    """Whether that model trained on its image."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class SecondOpinion:
+    case: Case
+    ask: str | None
+    """Whom to ask. None if raters have no names, or all have drawn it."""
+    gain: float
+    """A rough guess of the Dice that one more mask would gain."""
+    reason: str
+    structure: str
+    raters: int
+    """How many have drawn that structure there."""
+
+
+@dataclass(frozen=True)
+class AgainstModel:
+    images: int
+    dice: Estimate
+    area_ratio: Estimate
+    """To the model's, relative to the median rater's ratio."""
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    learned: bool
+    """Whether the audit trained it."""
+    seen_masks: int
+    """Those on images that it trained on."""
+    dice: dict[str, float]
+    """For each structure that it judged, its median Dice with the masks that are not empty."""
+    raters: dict[str, dict[str, AgainstModel]]
+    """By structure and rater."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +224,12 @@ class Audit:
     ratings: dict[str, dict[str, Ratings]] = field(repr=False)
     """By structure and measurement."""
     maps: tuple[SpreadMap, ...] = field(repr=False)
+    second_opinions: tuple[SecondOpinion, ...] = field(repr=False)
+    """Every image, the one that one more mask would help most first."""
+    barely_checked: int
+    """How many masks had neither another rater's to be compared with, nor a model that had not seen them."""
+    model: ModelCheck | None
+    """None unless a model judged the masks."""
 
     @property
     def suspicious(self) -> list[RankedMask]:
@@ -193,7 +239,7 @@ class Audit:
         """One of the audit's CSV files as a pandas data frame.
 
         Args:
-            table: `masks`, `redo`, `images`, `pairs`, `measurements` or `lesions`.
+            table: `masks`, `redo`, `second-opinion`, `images`, `pairs`, `measurements` or `lesions`.
 
         Returns:
             The rows and columns of the file of that name, without its rounding.

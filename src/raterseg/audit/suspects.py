@@ -23,7 +23,7 @@ _FEWEST_FOR_SIZE = 20
 _CONFLICT_DICE, _ORDINARY_DICE, _BELOW_USUAL = 0.5, 0.8, 0.2
 _FEWEST_FOR_LOW_DICE = 3
 """Fewer conflicts than this are no habit."""
-_NEXT_IN_LINE = 0.99 * SUSPICIOUS
+NEXT_IN_LINE = 0.99 * SUSPICIOUS
 """The score of a Dice of 0 that is not suspicious: a common disagreement, but as large as there is."""
 
 
@@ -53,7 +53,7 @@ def rate_masks(data: Dataset, measured: Measurements, reference: str | None) -> 
         _area(peers, reference, "volume" if data.dimensions == 3 else "area"),
         _size(masks),
         _conflict(masks, peers, reference),
-        _Check("", _NEXT_IN_LINE * (1 - masks["dice"]) ** 2, str),
+        _Check("", NEXT_IN_LINE * (1 - masks["dice"]) ** 2, str),
     ]
     scores = np.nan_to_num(np.stack([check.scores for check in checks])).clip(0)
     worst, top = scores.argmax(axis=0), scores.max(axis=0)

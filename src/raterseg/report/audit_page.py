@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from raterseg.audit.examples import MODEL
 from raterseg.audit.results import Audit
 from raterseg.report import audit_tables, figures, paper, study_figures, study_tables
 from raterseg.report.palette import Palette
@@ -12,7 +13,8 @@ _MOST_STRUCTURES_DRAWN = 32
 
 
 def audit_part(result: Audit) -> dict[str, Any]:
-    palette, unit, several = Palette(result.data.raters), result.data.distance_unit, len(result.structures) > 1
+    palette = Palette([*result.data.raters, *[MODEL] * bool(result.model)])
+    unit, several = result.data.distance_unit, len(result.structures) > 1
     drawn = list(result.structures.items())[:_MOST_STRUCTURES_DRAWN]
     is_brief = len(result.structures) > MOST_IN_FULL
     size = "Volume" if result.data.dimensions == 3 else "Area"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from raterseg.audit.results import Agreement, Audit, Habits
+from raterseg.audit.results import Agreement, Audit, Habits, ModelCheck
 from raterseg.report.study_tables import MOST_IN_FULL, rater_rows
 from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth_showing
 
@@ -37,7 +37,27 @@ def tables(result: Audit) -> list[Table]:
         found.append(_agreement(f"Agreement within each {grouping}{suffix}", grouping, within, unit))
         against = {value: audit.against_others for value, audit in structure.by.items()}
         found.append(_habits(f"Each {grouping} against {others}{suffix}", grouping, against, size, unit))
+    if result.model:
+        found.append(_against_model(result.model, size, len(result.structures) > 1))
     return worth_showing(found)
+
+
+def _against_model(check: ModelCheck, size: str, several: bool) -> Table:
+    rows = [
+        [
+            f"{name}: " * several + rater,
+            f"{against.images:,}",
+            with_interval(against.dice),
+            with_interval(against.area_ratio, ".2f"),
+        ]
+        for name, raters in check.raters.items()
+        for rater, against in raters.items()
+    ]
+    note = (
+        f"This needs no shared images. {size} is the ratio to the model's, relative to the median rater's. A rater who "
+        "was given harder images has a lower Dice through no fault of theirs."
+    )
+    return Table("Each rater against the model", ["Rater", "Images", "Dice", size], rows, note)
 
 
 def _agreement(title: str, heading: str, agreements: dict[str, Agreement], unit: str) -> Table:
