@@ -25,7 +25,7 @@ def parse(description: str | None) -> argparse.Namespace:
     parser.add_argument("data")
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--steps", type=int, help="for each of the two models, instead of the minutes")
-    parser.add_argument("--size", type=int)
+    parser.add_argument("--size", type=int, help="to which whole images are shrunk")
     parser.add_argument("--draws", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     warnings.simplefilter("ignore", raterseg.RatersegWarning)
@@ -45,7 +45,7 @@ class Learned:
         if self.probabilities:
             return audit_dataset(data, make_judge=lambda drawn: Judge(self._stored, is_learned=True))
         asked = self._arguments
-        settings = Settings(steps=asked.steps, size=asked.size, seed=asked.seed)
+        settings = Settings(steps=asked.steps, size=asked.size, patches=False if asked.size else None, seed=asked.seed)
         deadline = None if asked.steps else started + 60 * asked.minutes
 
         def make_judge(drawn: Mask) -> Judge:

@@ -69,9 +69,7 @@ def main() -> None:
             precisions[name].append(average_precision_score(errors >= np.quantile(errors, 0.95), scores))
     for (part, name), pairs in sorted(ratios.items()):
         every, asked, anyone = np.divide(*np.mean(pairs, axis=0))
-        print(
-            f"{part:4} {name:14} all revealed {every:.2f}, one revealed {asked:.2f} ({anyone:.2f} by anyone)"
-        )
+        print(f"{part:4} {name:14} all revealed {every:.2f}, one revealed {asked:.2f} ({anyone:.2f} by anyone)")
     print(
         f"Real faults ({np.mean(errors >= np.quantile(errors, 0.95)):.0%} of the masks, with ties), average precision:"
     )

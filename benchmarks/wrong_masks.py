@@ -25,6 +25,7 @@ import raterseg
 from raterseg.arrays import Mask
 from raterseg.data.dataset import Case
 from raterseg.io.formats import write_map
+from raterseg.io.sources import file_of
 from raterseg.io.tables import write_table
 
 FAULTS = ("shifted", "swapped", "shrunk", "grown", "halved")
@@ -58,7 +59,7 @@ def write_draw(
         faults[index] = FAULTS[number % len(FAULTS)]
     for index, (case, fault) in enumerate(zip(data.cases, faults, strict=True)):
         kept = rng.integers(len(case.annotations))
-        path = case.annotations[kept].source
+        path = file_of(case.annotations[kept].source)
         if fault:
             masks, structure = data.read_masks(case)[kept], rng.integers(len(data.structures))
             other = data.read_masks(outside[next(foreign) if fault == "swapped" else 0])[0, structure]
@@ -66,7 +67,7 @@ def write_draw(
             masks &= ~(spoiled & ~masks[structure])
             masks[structure] = spoiled
             path = write_map(folder, str(index), data.structures.to_picture(masks), case.grid)
-        rows.append((case.source, path, case.annotations[kept].rater or "", case.group or ""))
+        rows.append((file_of(case.source), path, case.annotations[kept].rater or "", case.group or ""))
     write_table(folder / "manifest.csv", ("image", "mask", "rater", "group"), rows)
     if data.location and (config := data.location.with_name("dataset.toml")).exists():
         shutil.copy(config, folder)
@@ -102,9 +103,7 @@ def main() -> None:
             figures = f"{hits.total() / planted.total():.1%}, average precision {np.mean(precisions[name]):.2f}"
             print(f"{name:14} in the top tenth {figures} ({kinds})")
         others = arguments.draws * len(data) - planted.total()
-        print(
-            f"Suspicious: {flagged[True] / planted.total():.1%} of them, {flagged[False] / others:.1%} of the rest"
-        )
+        print(f"Suspicious: {flagged[True] / planted.total():.1%} of them, {flagged[False] / others:.1%} of the rest")
         for fault, kinds in sorted(reasons.items()):
             print(f"  {fault}: {', '.join(f'{kind} {count}' for kind, count in kinds.most_common())}")
 

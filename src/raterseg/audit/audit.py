@@ -51,7 +51,7 @@ def audit_dataset(
     judge, evidence, objection = _consult(dataset, measurements, make_judge, verbose) if make_judge else (None, {}, "")
     if objection:
         warn(objection)
-    check = judge and check_of(dataset, judge, evidence, measurements)
+    check = check_of(dataset, judge, evidence, measurements) if judge else None
     ranking = rank_masks(dataset, measurements, reference, evidence)
     redo, unchecked = redo_counts(dataset, ranking, reference), barely_checked(ranking, reference)
     found = (

@@ -15,6 +15,7 @@ _SMALLEST_SPREADS = (0.6, 0.6, 0.3)
 _ONE_DEVIATION = 0.84
 """The quantile. Only the upper side of a sign's distribution matters, and it is the longer one."""
 _CLOSE_DICE, _CONFLICT_DICE, _APART_DICE = 0.9, 0.5, 0.15
+_COMMON = 0.1
 _BOTH_SIDES = 0.4
 _LEFT_OF_A_SHIFT = 0.6
 """The share of the difference that may remain once the centres coincide."""
@@ -37,7 +38,10 @@ def model_scores(evidence: Array, raters: Array) -> Floats:
         for sign, weight, least in zip(_signs(evidence), _WEIGHTS, _SMALLEST_SPREADS, strict=True):
             squares += rows * weight * _excess(sign, sample, raters, least) ** 2
     scores = np.sqrt(squares)
-    return np.where(dice > _CLOSE_DICE, np.minimum(scores, NEXT_IN_LINE), scores)
+    # Where raters often see nothing in what the model finds, that is a difference of opinion and no slip.
+    left_out = ~is_drawn & (evidence["model_area"] > 0)
+    is_harmless = (dice > _CLOSE_DICE) | (left_out & (left_out.mean() > _COMMON))
+    return np.where(is_harmless, NEXT_IN_LINE * np.tanh(scores / NEXT_IN_LINE), scores)
 
 
 def _signs(evidence: Array) -> list[Floats]:

@@ -16,6 +16,8 @@ from raterseg.data.dataset import Dataset
 _USUAL_DISAGREEMENT = 0.2
 """1 - Dice between two raters, until some images show what it is here."""
 _SUSPECT_DISAGREEMENT = 0.5
+_EMPTY_DISAGREEMENT = 0.5
+_SLIGHT_CONFLICT = 0.02
 _AS_GOOD = 0.02
 """Raters whose Dice differs by less share the work."""
 _REASONS = (
@@ -67,27 +69,32 @@ def _gains(measured: Measurements, evidence: Array | None, is_suspect: Array) ->
     image = np.unique(masks["case"], return_inverse=True)[1]
     who = np.where(masks["rater"] == UNNAMED, UNNAMED - masks["mask"], masks["rater"])
     raters = np.bincount(np.unique([image, who], axis=1)[0])
-    guesses, reasons = _by_shape(masks) if evidence is None else _by_model(masks, evidence)
+    guesses, reasons = _by_shape(masks) if evidence is None else _by_model(evidence)
     guess = np.bincount(image, guesses) / np.bincount(image)
     disagreement = (guess + (raters - 1) * np.nan_to_num(observed)) / raters
-    disagreement = np.where(is_suspect, np.maximum(disagreement, _SUSPECT_DISAGREEMENT), disagreement)
+    is_raised = is_suspect & ((raters > 1) | (evidence is None))  # a model's guess has its suspicion in it already
+    disagreement = np.where(is_raised, np.maximum(disagreement, _SUSPECT_DISAGREEMENT), disagreement)
     reason = np.where(is_suspect, 5, np.where(raters > 1, 4, reasons[np.unique(image, return_index=True)[1]]))
     return disagreement * (raters**-0.5 - (raters + 1) ** -0.5) / 2**0.5, reason, raters
 
 
 def _by_shape(masks: Array) -> tuple[Floats, Array]:
-    """An edge that is off by a pixel costs more Dice, the more of a mask is edge."""
+    """An edge that is off by a pixel costs more Dice, the more of a mask is edge. An empty mask risks all of it."""
+    is_empty = masks["area"] == 0
+    overlooked = np.nanmean(np.append(1 - masks["dice"][is_empty], _EMPTY_DISAGREEMENT))
     thinness = np.where(masks["area"] > 0, masks["edge"] / np.maximum(masks["area"], 1), np.nan)
     relative = np.nan_to_num(thinness / (median(thinness) or 1), nan=1)
     observed = np.where(masks["area"] > 0, 1 - masks["dice"], np.nan)
     usual = usual_values(observed, masks["rater"], median(observed) or _USUAL_DISAGREEMENT)
-    return np.minimum(usual * relative, 1), (masks["area"] == 0).astype(int)
+    return np.where(is_empty, overlooked, np.minimum(usual * relative, 1)), is_empty.astype(int)
 
 
-def _by_model(masks: Array, evidence: Array) -> tuple[Floats, Array]:
-    expected = evidence["doubt"] / (evidence["expected_area"] + 1)
-    distance = (1 - dice_with_model(evidence)) / 2
-    return expected + distance, np.where(distance > expected, 3, 2)
+def _by_model(evidence: Array) -> tuple[Floats, Array]:
+    """The expected disagreement with a mask that the model draws at random, the more so where the model is sure."""
+    expected = 1 - (2 * evidence["expected_shared"] + 1) / (evidence["area"] + evidence["expected_area"] + 1)
+    conflict = (evidence["surely_missed"] + evidence["surely_extra"]) / (evidence["doubt"] + 1) + _SLIGHT_CONFLICT
+    weight = conflict / (conflict + np.median(conflict))
+    return 2 * expected * weight**2, np.where(weight > 0.5, 3, 2)
 
 
 def _closeness(

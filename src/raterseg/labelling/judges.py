@@ -22,6 +22,7 @@ from raterseg.processes import find_processes
 from raterseg.progress import console
 from raterseg.settings import Settings
 from raterseg.training.budget import Budget
+from raterseg.training.learner import Extras
 from raterseg.training.plan import Plan, make_plan
 from raterseg.training.run import run
 
@@ -50,7 +51,9 @@ def judge_by_halves(
     """
     halves = divide(data, drawn, settings.seed)
     # The consensus is all that is needed, and this method makes most steps in the time.
-    settings = replace(settings, minutes=None, method="mv-unet", options={"dice_weight": "0.5"})
+    settings = replace(
+        settings, minutes=None, method="mv-unet", options={"dice_weight": "0.5", "dice_on_empty": "false"}
+    )
     channels, models = {index: index for index in range(len(data.structures))}, []
     with memory_explained(f"Lower {argument('size')}, or close other programs."), warnings.catch_warnings():
         warnings.simplefilter("ignore", RatersegWarning)  # they are about splits and outputs that nobody will see
@@ -104,7 +107,7 @@ def _plan(data: Dataset, settings: Settings, device: torch.device) -> Plan:
 
 def _fit(plan: Plan, chosen: Mask, verbose: bool) -> Model:
     part = plan.data.with_cases(case for case, is_in in zip(plan.data.cases, chosen, strict=True) if is_in)
-    model = run(replace(plan, data=part, subsets=[(part,)]), None, None, time.monotonic(), verbose)
+    model = run(replace(plan, data=part, subsets=[(part,)]), None, None, time.monotonic(), verbose, Extras())
     if not model.card.finished:
         raise StoppedError("Stopped while learning. Nothing was written.", signal.SIGINT)
     return model

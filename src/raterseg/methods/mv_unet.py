@@ -6,12 +6,14 @@ from torch import Tensor
 
 from raterseg.methods.base import Logits, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.losses import mask_losses
+from raterseg.nn.losses import annotated_mean, bce, pixel_sum, probabilities, smooth_dice
 
 
 @dataclass(frozen=True)
 class MeanVoteOptions:
     dice_weight: float = 0.0
+    dice_on_empty: bool = True
+    """On empty masks the Dice term rewards finding nothing so much that small objects may never be learned."""
 
 
 class MeanVoteUnet(UNetMethod):
@@ -21,4 +23,9 @@ class MeanVoteUnet(UNetMethod):
         return Logits.single(self.maps(images))
 
     def loss(self, batch: Batch) -> Tensor:
-        return mask_losses(self.maps(batch.images), *batch.mean_masks(), self.options.dice_weight).mean()
+        logits, (votes, annotated) = self.maps(batch.images), batch.mean_masks()
+        losses = bce(logits, votes)
+        if self.options.dice_weight:
+            counts = (pixel_sum(votes) > 0) | self.options.dice_on_empty
+            losses = losses + self.options.dice_weight * counts * (1 - smooth_dice(probabilities(logits), votes))
+        return annotated_mean(losses, annotated).mean()

@@ -27,6 +27,12 @@ _TENSORS = (
 )
 _OF_NOTHING = 1e5
 """An area relative to an empty consensus was stored as a million times its pixels."""
+_LATER_OPTIONS: dict[str, dict[str, object]] = {
+    "prism": {"consensus_dice_weight": 2.0},
+    "mv-unet": {"dice_on_empty": True},
+    "thresholds": {"dice_on_empty": True},
+}
+"""What these methods did before they had the option."""
 
 
 def migrate_card(card: Document) -> Document:
@@ -41,7 +47,7 @@ def migrate_card(card: Document) -> Document:
         images = {"dimensions": 2, "channels": len(stored["mean"]), "neighbours": 0, "intensities": "bit-depth"}
     images |= {"plane": 0, "spacing": None, "least_peak": min(stored["mean"])} | (slicing or {})
     return card | {
-        "options": ({"consensus_dice_weight": 2.0} if card["method"] == "prism" else {}) | settings["options"],
+        "options": _LATER_OPTIONS.get(card["method"], {}) | settings["options"],
         "network": network | {"encoder": settings["encoder"]},
         "members": settings["members"],
         "preprocessing": stored | stored["geometry"] | images,
