@@ -21,6 +21,7 @@ from tests.review.reviewing import (
     in_thread,
     introduce,
     ready,
+    session_of,
     shows,
     tab,
     unpacked,
@@ -230,6 +231,22 @@ def test_the_page_follows_another_tab_and_the_files(page, address, tmp_path):
     expect(page.locator("#download")).to_contain_text("(0)")
 
 
+def test_an_unfamiliar_image_comes_first_and_is_marked(browser, trained, synthetic, tmp_path):
+    """Its score is no help, as the model's contours agree on a black image."""
+    for name in ("000", "001"):
+        image = pixels(save(tmp_path / f"new/{name}.png", pixels(synthetic / f"images/{name}.png")))
+    save(tmp_path / "new/black.png", 0 * image)
+    with session_of(tmp_path / "new", tmp_path / "review", trained("prism")[1]):
+        pass  # the page then gets its ranks from the review's folder
+    with in_thread(tmp_path / "new", tmp_path / "review", trained("prism")[1]) as address, tab(browser) as page:
+        page.goto(address)
+        shows(page, "black")
+        expect(page.locator(".row").first).to_contain_text("unfamiliar")
+        expect(page.locator("#reasons")).to_contain_text("unlike those that the model was trained on")
+        page.keyboard.press("ArrowRight")
+        expect(page.locator("#reasons")).to_be_empty()
+
+
 def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path):
     model, folder = trained("styleseg")[1].with_personal_style(HOSTILE, "style-2"), tmp_path / "review"
     study = shutil.copytree(synthetic, tmp_path / "study")
@@ -243,8 +260,10 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
         page.goto(address)
         expect(page.locator("#progress")).to_contain_text("styleseg")
         scores = [float(text) for text in page.locator(".row small").all_inner_texts()]
-        order = [row.get_attribute("title") for row in page.locator(".row").all()]
-        assert (scores, sorted(order)) == (sorted(scores, reverse=True), names)
+        titles = [row.get_attribute("title") for row in page.locator(".row").all()]
+        ranks = [("unfamiliar" in title, score) for title, score in zip(titles, scores, strict=True)]
+        order = [title.splitlines()[0] for title in titles]
+        assert (ranks, sorted(order)) == (sorted(ranks, reverse=True), names)
         shows(page, order[0])
         expect(contours).to_have_count(5)
         for key in "21um":

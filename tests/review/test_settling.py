@@ -13,7 +13,7 @@ import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.decisions import with_decisions
 from raterseg.io.journal import file_stamp
-from tests.helpers import TINY, contents, disc, grey, noise, pixels, read_csv, save, write_csv, write_study
+from tests.helpers import TINY, TINY_FLAGS, contents, disc, grey, noise, pixels, read_csv, save, write_csv, write_study
 from tests.review.reviewing import client_of, eye, write_eyes
 from tests.volumes import ball, save_segmentation, save_series
 
@@ -84,6 +84,11 @@ def test_train_learns_from_what_was_decided(client, cli, study, tmp_path):
     client.accept(0, "fusion-union")
     model = raterseg.train(study, decisions=tmp_path / "review", steps=1, **TINY)
     assert model.variants == ("ann", "bob")
+    for index in range(1, 4):
+        client.accept(index, "rater-0")
+    flags = ("--decisions", tmp_path / "review", "--steps", 1, *TINY_FLAGS)
+    assert cli("train", study, "-o", tmp_path / "model", *flags).code == 0
+    assert not {"ann", "bob", "cat"} & set(raterseg.load_model(tmp_path / "model").variants)
 
 
 def test_an_accepted_fusion_stays_as_it_was_seen(client, study, tmp_path):

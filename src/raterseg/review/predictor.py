@@ -73,7 +73,8 @@ class Predicted:
 
     @property
     def is_unfamiliar(self) -> bool:
-        return False
+        """False too where the model cannot tell."""
+        return bool(self._prediction.unfamiliar)
 
     @property
     def most_disputed_slice(self) -> int:
