@@ -156,7 +156,7 @@ def test_a_folder_serves_one_review_of_one_model(client, cli, model, trained, st
     with pytest.raises(RatersegError, match="another review is using it"):
         Session(model, study, tmp_path / "review").__enter__()
     with pytest.raises(RatersegError, match="it was another model"):
-        Session(trained("tab")[1], study, tmp_path / "review")
+        Session(model.with_personal_style("other", "tight"), study, tmp_path / "review")
     assert "it had a model" in cli("review", study, "-o", tmp_path / "review").err
     assert "is a model" in cli("review", trained("prism")[0]).err
 

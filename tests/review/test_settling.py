@@ -83,12 +83,12 @@ def test_train_learns_from_what_was_decided(client, cli, study, tmp_path):
         client.act(index, "exclusions", masks=[2], excluded=True)
     client.accept(0, "fusion-union")
     model = raterseg.train(study, decisions=tmp_path / "review", steps=1, **TINY)
-    assert model.variants == ("ann", "bob")
+    assert model.card.raters == ("ann", "bob")
     for index in range(1, 4):
         client.accept(index, "rater-0")
     flags = ("--decisions", tmp_path / "review", "--steps", 1, *TINY_FLAGS)
     assert cli("train", study, "-o", tmp_path / "model", *flags).code == 0
-    assert not {"ann", "bob", "cat"} & set(raterseg.load_model(tmp_path / "model").variants)
+    assert raterseg.load_model(tmp_path / "model").card.raters == ()
 
 
 def test_an_accepted_fusion_stays_as_it_was_seen(client, study, tmp_path):

@@ -47,6 +47,7 @@ class ReviewedModel:
         return Predicted(next(self._model.predictor.predict_all([image])), self.structures, self.variants)
 
     def save_as(self, folder: Path, name: str, variant: str) -> None:
+        self._model.check_new_name(name)
         self._model.with_personal_style(name, variant).save(folder)
 
     def _offered(self) -> list[str]:
