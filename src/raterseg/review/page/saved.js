@@ -63,7 +63,7 @@ export class SavedStyles {
     const place = command.search(PLACEHOLDER);
     const code = element("code", {}, command.slice(0, place + 1), element("var", {}, "IMAGES"), command.slice(place + " IMAGES".length));
     const note = element("small", { className: "soft" }, "Put your folder of images in place of ", element("var", {}, "IMAGES"), ".");
-    const remove = element("button", { ariaLabel: `Delete ${name}`, onclick: this.gate.pass(action(() => this.delete(name))) }, "Delete");
+    const remove = element("button", { ariaLabel: `Delete ${name}`, onclick: action(() => this.delete(name)) }, "Delete");
     return element("div", { className: "saved" }, element("p", {}, heading), code, note, remove);
   }
 }
