@@ -44,6 +44,8 @@ def fuse(model: Path, data: Path, split: str) -> None:
         rows = defaultdict(list)
         for first in range(0, most, count):
             chosen = {case: range(first, first + count) for case in raters if len(raters[case]) >= first + count}
+            if not chosen:
+                continue
             given = everything.only(case.annotations[row] for case, rows_ in chosen.items() for row in rows_)
             # Without the model's own weights, several masks of an image would earn it new ones on these very images.
             given = given.with_cases(replace(case, group="all") for case in given.cases)

@@ -34,10 +34,18 @@ def test_a_loose_raters_masks_come_closer_to_the_others_and_are_marked(trained, 
     assert json.loads((tmp_path / "provenance.json").read_text())["model"]["fingerprint"] == model.fingerprint
 
 
-def test_a_model_that_has_earned_nothing_changes_nothing(trained, synthetic, tmp_path):
+@pytest.mark.parametrize(
+    ("blend", "told"),
+    [
+        (Blend(), "not used, as it has only 0 held-out images"),
+        (Blend(1, 1, 0.1, 9, least_dice=0.999), "counts as 1 of"),
+    ],
+    ids=["no held-out masks", "masks that it fits worse than those"],
+)
+def test_a_model_changes_nothing_where_it_has_earned_nothing(blend, told, trained, synthetic, tmp_path):
     loose = _loose_masks(synthetic)[1]
-    with pytest.warns(raterseg.RatersegWarning, match="the model is not used, as it has only 0 held-out images"):
-        raterseg.fuse(loose, tmp_path / "with", model=_with_blend(trained("prism")[1], Blend()))
+    with pytest.warns(raterseg.RatersegWarning, match=told):
+        raterseg.fuse(loose, tmp_path / "with", model=_with_blend(trained("prism")[1], blend))
     raterseg.fuse(loose, tmp_path / "without")
     assert (
         [path.read_bytes() for path in sorted(tmp_path.glob("with/*.png"))]

@@ -3,7 +3,7 @@ import pytest
 
 from raterseg.data.crops import Crop
 from raterseg.data.load import dataset_from_arrays
-from raterseg.model.blending import Blend, Contours, Trials
+from raterseg.model.blending import Contours, Trials
 from tests.helpers import disc, noise
 
 
@@ -33,6 +33,5 @@ def test_a_weight_is_earned_only_by_a_model_that_helps(model_error, is_earned):
     data = dataset_from_arrays([noise(seed) for seed in range(8)], masks)
     consensus = Crop.of(disc(12, (24 + model_error, 24 + model_error)))
     for case in data.cases:
-        assert trials.best() == Blend(groups=trials.best().groups) or trials.best().groups >= 4
         trials.add(case.name, next(data.structure_masks(case)), [consensus] * 4, consensus, (1, 1))
     assert (trials.best().weight > 0, trials.best().gain > 0.01) == (is_earned, is_earned)

@@ -52,10 +52,10 @@ def test_too_few_masks_give_no_range_and_say_so():
 def test_a_ratio_of_diameters_follows_the_root_of_its_numerators_area():
     calibration = Calibration((Ratio("cup_to_disc", "cup", "disc", "vertical_diameter"),))
     sizes, ends = {"area_px": 400.0, "cup_to_disc": 0.4}, np.array([100, 900])
-    for group in range(10):
+    for group in range(2000):
         calibration.add(str(group), "cup", {"cup_to_disc": np.array([0.15, 0.65])}, sizes, ends, GRID)
     estimate = calibration.fit(("cup",), False).apply({"cup": sizes}, ends[None], GRID)["cup"]["cup_to_disc"]
-    assert (estimate.low, estimate.high) == pytest.approx((0.15, 0.65))
+    assert (estimate.low, estimate.high) == pytest.approx((0.15, 0.65), abs=1e-3)
 
 
 def test_the_summary_gives_measurements_in_the_training_pictures_units(synthetic, tmp_path):

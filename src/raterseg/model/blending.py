@@ -41,6 +41,8 @@ class Blend:
     """In Dice, of a single held-out mask against the other raters' majority."""
     groups: int = 0
     """How many held-out images, or groups of them, that rests on."""
+    least_dice: float = 0.0
+    """Nearly all of those masks had this Dice with the model. On a mask that has less, it has earned nothing."""
 
 
 class Opinions:
@@ -67,6 +69,7 @@ class Contours:
         crops = [crop.tight() for crop in (drawn, expected, consensus)]
         self.box = box_around(crops, drawn.shape, margin=max(max(crop.values.shape) for crop in crops) // 8 + 2)
         mask, habitual, agreed = (crop.within(self.box) for crop in crops)
+        self.dice = dice(mask, habitual)
         # Whether an object is there at all is for the raters to say, so only objects that both found are moved.
         self._kept = mask & ~_parts_meeting(mask, agreed)
         mask, agreed = mask & ~self._kept, _parts_meeting(agreed, mask)
@@ -89,6 +92,7 @@ class Trials:
 
     def __init__(self) -> None:
         self._gains: dict[str, list[Floats]] = defaultdict(list)
+        self._dice: list[float] = []
 
     def add(
         self, group: str, drawn: StructureMasks, expected: Sequence[Crop], consensus: Crop, spacing: Sequence[float]
@@ -104,6 +108,7 @@ class Trials:
                 continue
             contours, gains = Contours(masks[row], expected[row], consensus, spacing), np.zeros(len(_CANDIDATES))
             if contours.can_move:
+                self._dice.append(contours.dice)
                 majority = Crop(votes > 0.5, drawn.box, drawn.shape)
                 box = box_around([Crop(votes, contours.box, drawn.shape), majority], drawn.shape)
                 blends = (Crop(contours.distances(*each) > 0, contours.box, drawn.shape) for each in _CANDIDATES)
@@ -119,8 +124,10 @@ class Trials:
         gains = np.array([np.mean(rows, axis=0) for rows in self._gains.values()])
         errors = gains.std(axis=0, ddof=1) / count**0.5
         bounds = gains.mean(axis=0) - special.stdtrit(count - 1, _CONFIDENCE) * errors
-        best = int(bounds.argmax()) if bounds.max() > _LEAST_GAIN else 0
-        return Blend(*_CANDIDATES[best], round(float(gains[:, best].mean()), 4), count)
+        if bounds[best := int(bounds.argmax())] <= _LEAST_GAIN:
+            return Blend(groups=count)
+        gain, least_dice = np.round([gains[:, best].mean(), np.quantile(self._dice, 0.02)], 4).tolist()
+        return Blend(*_CANDIDATES[best], gain, count, least_dice)
 
 
 def try_blends(trials: Sequence[Trials], case: Case, drawn: Iterable[StructureMasks], opinions: Opinions) -> None:

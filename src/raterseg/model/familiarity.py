@@ -55,13 +55,16 @@ class Familiarity:
     """Whether the known images were rounded to 8 bits after resizing, as a new one must then be."""
     gaussians: tuple[Gaussian, Gaussian, Gaussian]
     limit: float
+    least_structure: float
+    """The lowest `_structure` of the known images. Noise and blank images have next to none."""
 
     @classmethod
     def fit(cls, stacks: Iterable[Tensor], groups: Sequence[str], scale: float, is_8_bit: bool) -> "Familiarity":
         """The limit is set on the images of each tenth of the groups, scored by a fit to the others."""
         folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
+        *descriptions, structures = zip(*(_describe(stack, scale, is_8_bit) for stack in stacks), strict=True)
         gaussians, scores = [], []
-        for rows in map(np.array, zip(*(_describe(stack, scale, is_8_bit) for stack in stacks), strict=True)):
+        for rows in map(np.array, descriptions):
             distances = np.empty(len(rows))
             for fold in np.unique(folds):
                 distances[folds == fold] = _log_distances(_whitening(rows[folds != fold]), rows[folds == fold])
@@ -71,12 +74,13 @@ class Familiarity:
         limit = float(np.quantile(np.max(scores, axis=0), 1 - _FALSE_ALARMS, method="weibull"))
         # Among a few images, even the most unusual one is no rarity.
         limit += max(0, 1 - _FALSE_ALARMS * len(groups))
-        return cls(scale, is_8_bit, (gaussians[0], gaussians[1], gaussians[2]), limit)
+        return cls(scale, is_8_bit, (gaussians[0], gaussians[1], gaussians[2]), limit, min(structures))
 
     def excess(self, stack: Tensor) -> float:
         """Above 0 for an unfamiliar image."""
-        descriptions = _describe(stack, self.scale, self.is_8_bit)
-        return max(map(Gaussian.score, self.gaussians, descriptions)) - self.limit
+        intensities, edges, grain, structure = _describe(stack, self.scale, self.is_8_bit)
+        excess = max(map(Gaussian.score, self.gaussians, (intensities, edges, grain))) - self.limit
+        return max(excess, 1.0) if structure < self.least_structure / 2 else excess
 
 
 def is_colourful(values: Array) -> bool:
@@ -87,8 +91,8 @@ def is_colourful(values: Array) -> bool:
     return bool(np.ptp(sample, axis=0).mean() > _COLOURFUL * np.abs(sample).mean())
 
 
-def _describe(stack: Tensor, scale: float, is_8_bit: bool) -> tuple[Floats, Floats, Floats]:
-    """The intensities, edges and grain of `[C, D, h, w]`, from the middle of a few slices."""
+def _describe(stack: Tensor, scale: float, is_8_bit: bool) -> tuple[Floats, Floats, Floats, float]:
+    """The intensities, edges, grain and structure of `[C, D, h, w]`, from the middle of a few slices."""
     slices = np.linspace(0, stack.shape[1] - 1, min(stack.shape[1], _SLICES) + 2)[1:-1].round().astype(int)
     top, left = (max(side - _LONGEST_SIDE, 0) // 2 for side in stack.shape[2:])
     values = stack[:, :, top : top + _LONGEST_SIDE, left : left + _LONGEST_SIDE].numpy()[:, slices].astype(np.float32)
@@ -99,7 +103,15 @@ def _describe(stack: Tensor, scale: float, is_8_bit: bool) -> tuple[Floats, Floa
     if lacking := [max(2**_OCTAVES - side, 0) for side in values.shape[2:] if min(values.shape[2:]) < 2**_OCTAVES]:
         values = np.pad(values, [(0, 0), (0, 0), (0, lacking[0]), (0, lacking[1])], "symmetric")
     edges, grain = _edges(values)
-    return _intensities(values), np.concatenate(edges), np.concatenate([*grain, *_differences(values[0])])
+    grain += _differences(values[0])
+    return _intensities(values), np.concatenate(edges), np.concatenate(grain), _structure(values[0])
+
+
+def _structure(brightness: Floats) -> float:
+    """The share of the variance that is left when blocks of 8×8 pixels are averaged."""
+    slices, rows, columns = brightness.shape
+    blocks = brightness[:, : rows // 8 * 8, : columns // 8 * 8].reshape(slices, rows // 8, 8, columns // 8, 8)
+    return float(blocks.mean(axis=(2, 4)).var() / (blocks.var() + 1e-9))
 
 
 def _intensities(values: Floats) -> Floats:

@@ -93,7 +93,7 @@ class Predictor:
 
     def _novelty(self, stack: Tensor, lost_colour: bool) -> float | None:
         excess = min((known.excess(stack) for known in self.card.familiar), default=None)
-        return max(excess, 1.0) if excess is not None and (lost_colour or stack.min() == stack.max()) else excess
+        return max(excess, 1.0) if excess is not None and lost_colour else excess
 
     def _stack(self, image: Image) -> Tensor:
         preprocessor = self.card.preprocessing

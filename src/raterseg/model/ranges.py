@@ -5,10 +5,11 @@ A range is wider where the model's tightest and loosest outputs lie further from
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
 from raterseg.arrays import Array, Floats
 from raterseg.data.ratios import Ratio
@@ -65,18 +66,23 @@ class Ranges:
 
 
 class Calibration:
-    """Collects the held-out masks' measurements beside the model's."""
+    """Collects raters' measurements beside the model's."""
 
     def __init__(self, ratios: tuple[Ratio, ...]) -> None:
         self._ratios = ratios
         self._rows: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
+        self._seen: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
         self._groups: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def add(
-        self, group: str, structure: str, drawn: Mapping[str, Floats], predicted: Sizes, areas: Array, grid: Grid
+        self, group: str | None, structure: str, drawn: Mapping[str, Floats], predicted: Sizes, areas: Array, grid: Grid
     ) -> None:
+        """`group` is None for a training image."""
         for column, spans in _spans(predicted, areas, grid, self._ratios).items():
-            if rows := [(value, *spans) for value in drawn.get(column, ()) if not math.isnan(value - spans[0])]:
+            rows = [(value, *spans) for value in drawn.get(column, ()) if not math.isnan(value - spans[0])]
+            if group is None:
+                self._seen[structure, column] += rows
+            elif rows:
                 self._rows[structure, column] += rows
                 self._groups[structure, column].add(group)
 
@@ -84,7 +90,9 @@ class Calibration:
         margins: dict[str, dict[str, Margin]] = defaultdict(dict)
         for (structure, column), rows in self._rows.items():
             if len(rows) >= FEWEST_MASKS and len(self._groups[structure, column]) >= FEWEST_GROUPS:
-                margins[structure][column] = _fitted(np.array(rows))
+                margins[structure][column] = _fitted(
+                    rows, self._seen[structure, column], len(self._groups[structure, column])
+                )
         lacking = [name for name in structures if name not in margins]
         lacking += [ratio.name for ratio in self._ratios if ratio.name not in margins.get(ratio.numerator, ())]
         if not lacking:
@@ -118,11 +126,17 @@ def _spans(sizes: Sizes, areas: Array, grid: Grid, ratios: tuple[Ratio, ...]) ->
     return spans
 
 
-def _fitted(rows: Floats) -> Margin:
+def _fitted(held_out: Sequence[tuple[float, ...]], seen: Sequence[tuple[float, ...]], groups: int) -> Margin:
     """The smallest scale at which the ranges hold enough of these masks for a new one to be held nine times in ten."""
-    drawn, values, tightest, loosest = rows.T
+    drawn, values, tightest, loosest = np.array([*held_out, *seen]).T
     least_doubt = float(0.1 * np.median(loosest - tightest) + 0.01 * np.mean(drawn + values)) or 1.0
     below, above = Margin(1, least_doubt).reaches(values, tightest, loosest)
-    needed = np.sort(np.maximum((values - drawn) / below, (drawn - values) / above))
-    # Rounding must not put the very mask that set the scale outside its range.
-    return Margin(float(needed[math.ceil(COVERAGE * (len(rows) + 1)) - 1]) * (1 + 1e-9), least_doubt)
+    needed = np.maximum((values - drawn) / below, (drawn - values) / above)
+    # The masks of one group share the model's error, so a few groups widen the range as they would a t interval.
+    widening = special.stdtrit(groups - 1, (1 + COVERAGE) / 2) / special.ndtri((1 + COVERAGE) / 2)
+    # Training masks lie closer than new ones will. If they need more all the same, the held-out ones were too easy.
+    return Margin(max(float(widening) * _conformal(needed[: len(held_out)]), _conformal(needed)), least_doubt)
+
+
+def _conformal(scores: Floats) -> float:
+    return float(np.sort(scores)[math.ceil(COVERAGE * (len(scores) + 1)) - 1])

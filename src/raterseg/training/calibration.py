@@ -15,12 +15,12 @@ from raterseg.model.blending import MOST_TRIED, Opinions, Trials, try_blends
 from raterseg.model.card import ModelCard
 from raterseg.model.model import Model
 from raterseg.model.preprocessor import Preprocessor
-from raterseg.model.ranges import Calibration
+from raterseg.model.ranges import FEWEST_GROUPS, Calibration
 from raterseg.training.cache import Cache
 from raterseg.training.plan import Plan
 
-_RANGE_IMAGES, _KNOWN_IMAGES = 120, 300
-_SECONDS_PER_IMAGE, _SECONDS_PER_PIXEL = 0.03, 1.5e-6
+_HELD_OUT_IMAGES, _TRAINING_IMAGES, _KNOWN_IMAGES = 100, 50, 300
+_SECONDS_PER_IMAGE, _SECONDS_PER_PIXEL = 0.05, 5e-7
 """A guess on the slow side, for each structure."""
 _LARGEST_SHARE = 0.05
 _GRACE_SECONDS = 3
@@ -28,7 +28,7 @@ _GRACE_SECONDS = 3
 
 def seconds_to_set_aside(plan: Plan) -> float:
     """From a budget in minutes."""
-    pixels = (math.prod(case.shape) for case in _held_out(plan.data))
+    pixels = (math.prod(case.shape) for case in _chosen(plan.data))
     needed = len(plan.data.structures) * sum(_SECONDS_PER_IMAGE + _SECONDS_PER_PIXEL * count for count in pixels)
     return min(needed, _LARGEST_SHARE * 60 * (plan.budget.minutes or 0))
 
@@ -40,7 +40,7 @@ def seconds_allowed(plan: Plan, spent: float) -> float:
 
 
 def calibrated(model: Model, plan: Plan, deadline: float) -> ModelCard:
-    data, cases = plan.data, _held_out(plan.data)
+    data, cases = plan.data, _chosen(plan.data)
     channels, ranges = match_structures(data, model.structures), Calibration(model.card.ranges.ratios)
     trials, done, is_late = [Trials() for _ in model.structures], 0, False
     for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
@@ -48,8 +48,15 @@ def calibrated(model: Model, plan: Plan, deadline: float) -> ModelCard:
         for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
             channel = channels[structure.structure]
             name = model.structures[channel]
-            ranges.add(case.unit, name, sizes, prediction._sizes[name], prediction.area_range[channel], case.grid)
-        if done < MOST_TRIED and len(case.annotations) > 1:
+            ranges.add(
+                case.unit if case.split == "val" else None,
+                name,
+                sizes,
+                prediction._sizes[name],
+                prediction.area_range[channel],
+                case.grid,
+            )
+        if case.split == "val" and done < MOST_TRIED and len(case.annotations) > 1:
             try_blends(trials, case, drawn, Opinions(prediction, channels))
             done += 1
         if is_late := time.monotonic() > deadline:
@@ -73,7 +80,10 @@ def known_images(caches: Sequence[Cache], preprocessor: Preprocessor) -> tuple[f
     return (familiarity.Familiarity.fit(stacks, groups, scale, any(cache.is_8_bit for cache in caches)),)
 
 
-def _held_out(data: Dataset) -> list[Case]:
-    """In a fixed random order, so that the first few stand for all."""
-    cases = data.subset("val").cases
-    return [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[:_RANGE_IMAGES]]
+def _chosen(data: Dataset) -> list[Case]:
+    """Held-out images and then training images, each in a fixed random order, so that the first few stand for all."""
+    held_out, training, rng = data.subset("val").cases, data.subset("train").cases, np.random.default_rng(0)
+    chosen = [held_out[index] for index in rng.permutation(len(held_out))[:_HELD_OUT_IMAGES]]
+    if len({case.unit for case in chosen}) < FEWEST_GROUPS:
+        return chosen
+    return chosen + [training[index] for index in rng.permutation(len(training))[:_TRAINING_IMAGES]]

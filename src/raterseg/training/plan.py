@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from raterseg.data.dataset import Dataset, natural_order
+from raterseg.data.decisions import is_settled
 from raterseg.data.exclusions import chosen_masks
 from raterseg.data.masks import size_text
 from raterseg.data.splits import SPLITS, with_splits
@@ -186,17 +187,22 @@ def _styles(method: str, kind: VariantKind, training: Dataset, asked: int | str 
     if isinstance(asked, int):
         return asked
     if find_method(method).can_choose_styles:
-        return None if asked or any(mask.rater is None for mask in training.annotations) else 0
+        return None if asked or has_unnamed(training) else 0
     if asked:
         raise RatersegError(f"{method} cannot choose its number of styles. Give one, or use {default}.")
     return _DEFAULT_STYLES
+
+
+def has_unnamed(data: Dataset) -> bool:
+    """A mask that a review settled on is in nobody's style."""
+    return any(mask.rater is None and not is_settled(mask) for mask in data.annotations)
 
 
 def _raters(method: str, kind: VariantKind, data: Dataset, kept: set[str]) -> tuple[str, ...]:
     if kind in ("styles", "none"):
         return ()
     training = data.subset("train")
-    counts = Counter(mask.rater for mask in training.annotations)
+    counts = Counter(mask.rater for mask in training.annotations if not is_settled(mask))
     if kind == "raters":
         if not (training.raters or kept):
             raise RatersegError(
