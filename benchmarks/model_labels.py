@@ -29,9 +29,8 @@ def ranges(model: Path, data: Path, split: str) -> None:
     scores = raterseg.evaluate(raterseg.load_model(model), data, split=split)
     for name, structure in scores.structures.items():
         for column, each in structure.measurements.items():
-            print(
-                f"{name}, {column}: coverage {each.coverage:.3f}, width {each.width:.4g}, fixed {each.fixed_margin_width:.4g}"
-            )
+            widths = f"width {each.width:.4g}, fixed margin {each.fixed_margin_width:.4g}"
+            print(f"{name}, {column}: coverage {each.coverage:.3f}, {widths}")
 
 
 def fuse(model: Path, data: Path, split: str) -> None:
@@ -95,7 +94,7 @@ def unfamiliar(folders: list[Path], split: str) -> None:
         print(f"{name}:", ", ".join(f"{kind} {sum(marks)}/{len(marks)}" for kind, marks in marked.items()), flush=True)
 
 
-def go_on(folder: Path, split: str, steps: int, seed: int) -> None:
+def go_on(folder: Path, steps: int, seed: int) -> None:
     """The first model lacks half of the training images, and the last rater."""
     data = raterseg.load_dataset(folder)
     late = set(data.subset("train").cases[1::2])
@@ -109,10 +108,13 @@ def go_on(folder: Path, split: str, steps: int, seed: int) -> None:
         "afresh, a quarter of the steps": lambda: raterseg.train(data, steps=steps // 4, **asked),
     }
     for name, make in models.items():
-        for structure, scores in raterseg.evaluate(make(), data, split=split).structures.items():
-            print(
-                f"{name}, {structure}: Average {scores.average:.3f}, Mean Voting {scores.mean_voting:.3f}", flush=True
-            )
+        model = make()
+        for split in ("val", "test"):
+            for structure, scores in raterseg.evaluate(model, data, split=split).structures.items():
+                print(
+                    f"{name}, {split}, {structure}: Average {scores.average:.3f}, Mean Voting {scores.mean_voting:.3f}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
@@ -127,6 +129,6 @@ if __name__ == "__main__":
     if given.question == "unfamiliar":
         unfamiliar(given.paths, given.split)
     elif given.question == "continue":
-        go_on(given.paths[0], given.split, given.steps, given.seed)
+        go_on(given.paths[0], given.steps, given.seed)
     else:
         {"ranges": ranges, "fuse": fuse}[given.question](*given.paths, given.split)

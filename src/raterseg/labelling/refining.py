@@ -49,7 +49,7 @@ class ModelOpinion:
         def refine(case: Case, drawn: StructureMasks, scores: Crop) -> Crop | None:
             blend = blends[channels[drawn.structure]] if drawn.structure in channels else Blend()
             opinions = opinions_on(case) if blend.habit or blend.weight else None
-            return opinions and _blended(case, drawn, scores, opinions, blend)
+            return _blended(case, drawn, scores, opinions, blend) if opinions else None
 
         return Refinement(refine, model.fingerprint, {"blends": {name: asdict(x) for name, x in by_name.items()}})
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
@@ -83,7 +82,7 @@ class Model:
     @overload
     def predict(self, image: PictureLike) -> Prediction: ...
     @overload
-    def predict(self, image: Sequence[PictureLike]) -> list[Prediction]: ...
+    def predict(self, image: list[Any] | tuple[PictureLike, ...]) -> list[Prediction]: ...
     def predict(self, image: Any) -> Any:
         """Predict one image, or a batch of them.
 

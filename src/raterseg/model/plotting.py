@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _COLOURS = ("#56b4e9", "#f0e442", "#009e73", "#cc79a7", "#e69f00", "#0072b2", "#d55e00", "#999999")
-_DASHES = ("solid", "dashed", "dotted", "dashdot")
+_DASHES: tuple[Any, ...] = ("solid", "dashed", "dotted", "dashdot")
 MOST_PLOTTED = len(_COLOURS)
 
 
@@ -42,7 +42,7 @@ def plot_contours(
     axes.imshow(np.moveaxis(shades, 0, -1) if len(shades) == 3 else shades[0], cmap="gray", aspect=down / across)
     colours = dict(zip(masks, ["white", *(_COLOURS * len(masks))], strict=False))
     dashes = dict(zip(structures, cycle(_DASHES)))
-    for name in reversed(masks):
+    for name in reversed(colours):
         for mask, dash in zip(grid.slices(masks[name], plane)[:, index], dashes.values(), strict=True):
             if mask.any() and not mask.all():
                 axes.contour(mask, [0.5], colors=colours[name], linestyles=dash, linewidths=1.2)

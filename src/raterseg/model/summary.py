@@ -24,7 +24,7 @@ def summary_entry(prediction: Prediction, areas: Sequence[float]) -> dict[str, A
     grid, ratios = prediction.grid, {ratio.name for ratio in prediction._card.ranges.ratios}
     sizes = [*prediction.area_range.T.ravel().tolist(), *areas]
     sizes += [float(area * abs(np.linalg.det(grid.affine))) for area in sizes] if grid.dimensions == 3 else []
-    measured = {}
+    measured: dict[str, float | None] = {}
     for structure, columns in prediction.measurements.items():
         for column, estimate in columns.items():
             name = column if len(prediction.structures) == 1 or column in ratios else f"{column}_{structure}"

@@ -70,7 +70,9 @@ def train(
     """
     started = time.monotonic() if _started is None else _started
     base = asked.pop("from_model") if isinstance(asked.get("from_model"), Model) else None
-    settings = Settings(**asked | ({"method": method_name(asked["method"])} if asked.get("method") is not None else {}))
+    if asked.get("method") is not None:
+        asked["method"] = method_name(asked["method"])
+    settings = Settings(**asked)
     extras = Extras([logger] if isinstance(logger, Logger) else list(logger or ()), list(callbacks))
     if resume and output is None:
         raise RatersegError("resume=True needs the folder of the run. Give it as `output`.")
