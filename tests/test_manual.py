@@ -20,6 +20,7 @@ RUNNABLE = [
     "README",
     "tutorial",
     "audit",
+    "check",
     "fuse",
     "training",
     "prism",
@@ -65,6 +66,12 @@ def workplace(tmp_path, synthetic, trained, monkeypatch):
 
     for name in ("train", "compare"):
         monkeypatch.setattr(raterseg, name, partial(small, getattr(raterseg, name)))
+    audit = raterseg.audit_dataset
+    monkeypatch.setattr(
+        raterseg,
+        "audit_dataset",
+        lambda data, **asked: (partial(small, audit) if asked.get("learn") else audit)(data, **asked),
+    )
     monkeypatch.setattr(server.uvicorn.Server, "run", lambda self, sockets: None)
     monkeypatch.chdir(tmp_path)
     return tmp_path

@@ -10,7 +10,7 @@ import raterseg
 from raterseg.audit.peers import against_peers
 from raterseg.metrics.overlap import dice
 from tests.audit.test_audit import SHAPE, audit, drawings
-from tests.helpers import blobs, disc
+from tests.helpers import blobs, disc, noise
 
 
 @pytest.mark.parametrize("reference", [None, "a"])
@@ -54,3 +54,13 @@ def test_two_copies_do_not_make_the_third_mask_suspicious():
     cases[5].update(b=cases[5]["a"], c=np.roll(cases[5]["a"], 4, axis=0))
     flagged = {mask.annotation.rater: mask.kind for mask in audit(cases).suspicious if mask.case.name == "image-5"}
     assert flagged == {"a": "copy", "b": "copy"}
+
+
+def test_twice_the_area_of_a_habit_ranks_high_though_the_others_differ_too():
+    rng, shape = np.random.default_rng(0), (96, 96)
+    radii = np.array([12, 12, 12, 12, 14.5]) * rng.lognormal(0, 0.1, (30, 5))
+    radii[7] = 8, 10.5, 14, 17, 22
+    masks = [{name: disc(radius, shape=shape) for name, radius in zip("abcde", row, strict=True)} for row in radii]
+    result = raterseg.audit_dataset(raterseg.dataset_from_arrays([noise(i, shape) for i in range(30)], masks))
+    [found] = [mask for mask in result.ranking if mask.annotation.name == "masks[7]['e']"]
+    assert found.score > 3

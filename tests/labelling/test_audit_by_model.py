@@ -96,7 +96,8 @@ def test_a_habit_is_no_error_and_shows_without_shared_images():
     masks[0] = {"ann": drawn(0, 4.5)}
     result = judged(masks)
     assert suspects(result) == {(0, "ann"): "too-large"}
-    assert result.model.raters["foreground"]["loose"].area_ratio.value == pytest.approx((17.5 / 13) ** 2, rel=0.07)
+    ratio = (17.5 / 13) ** 2  # and 11 of the 80 masks are loose
+    assert result.model.raters["foreground"]["loose"].area_ratio.value == pytest.approx(ratio ** (69 / 80), rel=0.03)
     assert told(result, "area").startswith("Compared through the model, loose draws the object larger")
     assert "loose" not in {each.ask for each in result.second_opinions}
 

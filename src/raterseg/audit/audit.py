@@ -99,7 +99,7 @@ def _consult(
     try:
         judge = make_judge(drawn)
     except TooLittleError as error:
-        return None, {}, f"No model was trained, and the ranking does without one: {error}."
+        return None, {}, f"The ranking does without a model, as {error}."
     evidence = gather_evidence(data, judge, verbose)
     trusted = {index: rows for index, rows in evidence.items() if is_trusted(rows)}
     return judge if trusted else None, trusted, distrust(data, judge, evidence)

@@ -56,14 +56,13 @@ def check_of(
 
 
 def _raters(data: Dataset, masks: Array, evidence: Array) -> dict[str, AgainstModel]:
-    """The area is relative to the median rater's, as the model has a habit of its own."""
+    """The area is relative to that of all masks, as the model has a habit of its own."""
     units, dice = np.array([case.unit for case in data.cases])[masks["case"]], dice_with_model(evidence)
     ratios = np.log(np.where(evidence["shared"] > 0, evidence["area"] / np.maximum(evidence["model_area"], 1), np.nan))
     rows = {name: masks["rater"] == number for number, name in enumerate(data.raters) if number in masks["rater"]}
     areas = {name: estimate_mean(ratios[theirs], units[theirs]) for name, theirs in rows.items()}
     counts = {name: len(set(masks["case"][theirs].tolist())) for name, theirs in rows.items()}
-    settled = [areas[name].value for name in rows if counts[name] >= _FEWEST_FOR_HABIT]
-    typical = median(np.array(settled)) if len(settled) > 1 else median(ratios)
+    typical = float(np.nanmean(ratios))
     return {
         name: AgainstModel(
             counts[name],

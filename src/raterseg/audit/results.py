@@ -183,7 +183,7 @@ class AgainstModel:
     images: int
     dice: Estimate
     area_ratio: Estimate
-    """To the model's, relative to the median rater's ratio."""
+    """To the model's, relative to that ratio over all masks."""
 
 
 @dataclass(frozen=True)

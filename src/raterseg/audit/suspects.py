@@ -18,6 +18,7 @@ _LARGEST_DISTANCE = 20.0
 _RARE = 0.1
 _NEARLY_ALL = 0.99
 _AREA_NOISE = 0.08
+_FAR_BEYOND_HABIT = np.log(1.7)
 _SMALLEST_SPREAD = {"overlap": 0.15, "area": 0.5, "size": 0.25}
 _FEWEST_FOR_SIZE = 20
 _CONFLICT_DICE, _ORDINARY_DICE, _BELOW_USUAL = 0.5, 0.8, 0.2
@@ -130,7 +131,9 @@ def _area(peers: Peers, reference: str | None, noun: str) -> _Check:
         habit = f", where {np.exp(usual[row]):.2f} would be usual" if abs(usual[row]) > _AREA_NOISE / 2 else ""
         return f"far from {reference or 'the others'}: {np.exp(log_ratio[row]):.2f} times the {noun}{habit}"
 
-    return _Check("far", _in_deviations(beyond / leeway, gaps / leeway, "area"), reason)
+    # Peers who differ widely keep a mask from being suspicious, but twice the usual area is still worth a look.
+    regardless = NEXT_IN_LINE * np.tanh((beyond / _FAR_BEYOND_HABIT) ** 2)
+    return _Check("far", np.maximum(_in_deviations(beyond / leeway, gaps / leeway, "area"), regardless), reason)
 
 
 def _size(masks: Array) -> _Check:

@@ -21,16 +21,16 @@ from raterseg.model.model import Model
 from raterseg.processes import find_processes
 from raterseg.progress import console
 from raterseg.settings import Settings
-from raterseg.training.budget import Budget
+from raterseg.training.budget import EXIT_SECONDS, Budget
 from raterseg.training.learner import Extras
 from raterseg.training.plan import Plan, make_plan
 from raterseg.training.run import run
 
 FEWEST_UNITS = 12
-_IMAGES_TIMED, _SECONDS_TIMED = 16, 1.0
-_FOR_THE_REPORT = 0.35
+_IMAGES_TIMED, _SECONDS_TIMED = 48, 1.0
+_FOR_THE_REPORT = 0.2
 """As a share of the time for judging, since the suspects are predicted again for their pictures."""
-_LEAST_SECONDS = 4
+_FEWEST_STEPS = 30
 
 
 def judge_by_model(data: Dataset, model: Model) -> Judge:
@@ -58,19 +58,19 @@ def judge_by_halves(
     with memory_explained(f"Lower {argument('size')}, or close other programs."), warnings.catch_warnings():
         warnings.simplefilter("ignore", RatersegWarning)  # they are about splits and outputs that nobody will see
         plan = _plan(data, settings, device)
-        reserved = 0.0 if deadline is None else _seconds_to_judge(plan, drawn)
+        end = None if deadline is None else deadline - _seconds_to_judge(plan, drawn) - EXIT_SECONDS
         for half in (0, 1):
-            minutes = None
-            if deadline is not None:
-                minutes = (deadline - reserved - time.monotonic()) / (2 - half) / 60
-                if half == 0 and 60 * minutes < _LEAST_SECONDS:
-                    needed = math.ceil(2 * reserved / 60) + 1
-                    raise TooLittleError(
-                        f"reading and judging the masks leave no time to learn. Raise {argument('minutes')} by {needed}"
-                    )
+            seconds = None if end is None else (end - time.monotonic()) / (2 - half)
+            if seconds is not None and seconds <= 0:
+                raise TooLittleError(
+                    f"reading and judging the masks leave no time to learn. Raise {argument('minutes')}"
+                )
             console(verbose).print(f"Learning from the {('first', 'second')[half]} half of the images")
-            budget = Budget(plan.budget.steps, minutes and max(minutes, _LEAST_SECONDS / 60))
+            # A run ends this much before its budget, which was set aside once for both.
+            budget = Budget(plan.budget.steps, seconds and (seconds + EXIT_SECONDS) / 60)
             models.append(_fit(replace(plan, budget=budget), halves == half, verbose))
+            if seconds and (steps := models[-1].history[-1].step) < _FEWEST_STEPS:
+                raise TooLittleError(f"the time allowed only {counted(steps, 'step')}. Raise {argument('minutes')}")
     return _judge(data, models, dict(zip(data.cases, (1 - halves).tolist(), strict=True)), channels, frozenset())
 
 
@@ -117,12 +117,14 @@ def _seconds_to_judge(plan: Plan, drawn: Mask) -> float:
     """Timed on a few images, with a model that has made one step."""
     data = plan.data
     model = _fit(replace(plan, budget=Budget(1, None)), np.isin(np.arange(len(data)), drawn.argmax(axis=0)), False)
-    cases, started, pixels = data.cases[:: math.ceil(len(data) / _IMAGES_TIMED)], time.monotonic(), 0
+    cases = data.cases[:: math.ceil(len(data) / _IMAGES_TIMED)]
     judge = _judge(data, [model], dict.fromkeys(cases, 0), {k: k for k in range(drawn.shape[1])}, frozenset())
+    started, pixels = time.monotonic(), 0
     for case, probabilities in zip(cases, judge.predict(cases), strict=True):
         for masks in data.structure_masks(case):
             compare_with(masks, probabilities[masks.structure], case.grid.spacing)
         pixels += math.prod(case.shape)
+        # Whole images are predicted several at a time, so the first few would carry the cost of the next.
         if plan.preprocessor.patch_scale is not None and time.monotonic() - started > _SECONDS_TIMED:
             break
     share = pixels / sum(math.prod(case.shape) for case in data.cases)

@@ -13,7 +13,7 @@ _MOST_STRUCTURES_DRAWN = 32
 
 
 def audit_part(result: Audit) -> dict[str, Any]:
-    palette = Palette([*result.data.raters, *[MODEL] * bool(result.model)])
+    palette = Palette([MODEL] * bool(result.model) + result.data.raters)
     unit, several = result.data.distance_unit, len(result.structures) > 1
     drawn = list(result.structures.items())[:_MOST_STRUCTURES_DRAWN]
     is_brief = len(result.structures) > MOST_IN_FULL

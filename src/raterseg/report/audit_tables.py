@@ -54,7 +54,7 @@ def _against_model(check: ModelCheck, size: str, several: bool) -> Table:
         for rater, against in raters.items()
     ]
     note = (
-        f"This needs no shared images. {size} is the ratio to the model's, relative to the median rater's. A rater who "
+        f"This needs no shared images. {size} is the ratio to the model's, relative to that of all masks. A rater who "
         "was given harder images has a lower Dice through no fault of theirs."
     )
     return Table("Each rater against the model", ["Rater", "Images", "Dice", size], rows, note)

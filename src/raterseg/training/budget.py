@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from raterseg.errors import counted
 
 _WARM_UP = 0.1
-_EXIT_SECONDS = 5.0
+EXIT_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Clock:
                 + 60 * self._budget.minutes
                 - self.closing_seconds
                 - self.calibration_seconds
-                - _EXIT_SECONDS
+                - EXIT_SECONDS
             )
             available = deadline - self._first_step
             used = (time.monotonic() - self._first_step) / available if available > 0 else 1.0
