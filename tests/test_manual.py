@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import raterseg
-from raterseg.methods.registry import METHODS
+from raterseg.methods import registry
 from raterseg.review import server
 from tests.helpers import TINY, read_csv, write_csv
 from tests.surface import COMMANDS, REFERENCE, reference
@@ -21,14 +21,19 @@ RUNNABLE = [
     "tutorial",
     "audit",
     "check",
-    "fuse",
-    "training",
-    "prism",
-    "predict",
-    "compare",
     "review",
+    "fuse",
+    "study",
+    "training",
+    "predict",
+    "evaluate",
+    "prism",
     "export",
+    "compare",
+    "research",
+    "data",
     "python",
+    "upgrading",
 ]
 
 
@@ -64,14 +69,12 @@ def workplace(tmp_path, synthetic, trained, monkeypatch):
     def small(function, *arguments, **asked):
         return function(*arguments, **{key: asked[key] for key in asked if key != "minutes"} | TINY | {"steps": 1})
 
-    for name in ("train", "compare"):
-        monkeypatch.setattr(raterseg, name, partial(small, getattr(raterseg, name)))
-    audit = raterseg.audit_dataset
-    monkeypatch.setattr(
-        raterseg,
-        "audit_dataset",
-        lambda data, **asked: (partial(small, audit) if asked.get("learn") else audit)(data, **asked),
-    )
+    def small_audit(function, *arguments, **asked):
+        return small(function, *arguments, **asked) if asked.get("learn") else function(*arguments, **asked)
+
+    for name, smaller in (("train", small), ("compare", small), ("audit_dataset", small_audit)):
+        monkeypatch.setattr(raterseg, name, partial(smaller, getattr(raterseg, name)))
+    monkeypatch.setattr(registry, "_outside", {})
     monkeypatch.setattr(server.uvicorn.Server, "run", lambda self, sockets: None)
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -96,17 +99,24 @@ def test_the_examples_run(page, cli, workplace):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_parses_and_every_link_leads_somewhere(page):
-    for name, *arguments in (own for own in examples(page) if isinstance(own, list)):
+    for name, *arguments in (example for example in examples(page) if isinstance(example, list)):
         COMMANDS[name].make_context(name, arguments)
-    for target, _, anchor in (own.partition("#") for own in re.findall(r"\]\(([^):]+)\)", PAGES[page].read_text())):
+    for link in re.findall(r"\]\(([^):]+)\)", PAGES[page].read_text()):
+        target, _, anchor = link.partition("#")
         path = PAGES[page].parent / target if target else PAGES[page]
         assert path.is_file(), target
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings]
+        anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in anchors, link
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\(docs/(\w+)\.md\)", PAGES["README"].read_text()))
+    assert listed == set(PAGES) - {"README", "CONTRIBUTING"}
 
 
 def test_the_reference_is_that_of_the_commands():
     assert REFERENCE.read_text() == reference(), "Run: python -m tests.surface"
-    for name in METHODS:
+    for name in registry.METHODS:
         assert re.search(rf" {name}[,. ]", reference())
         assert f"`{name}`" in PAGES["methods"].read_text()
