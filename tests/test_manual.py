@@ -67,7 +67,8 @@ def workplace(tmp_path, synthetic, trained, monkeypatch):
     (tmp_path / "audit/redo.csv").write_text("mask\nmasks/tight/000.png\n")
 
     def small(function, *arguments, **asked):
-        return function(*arguments, **{key: asked[key] for key in asked if key != "minutes"} | TINY | {"steps": 1})
+        kept = {key: value for key, value in asked.items() if key not in ("minutes", "seeds")}
+        return function(*arguments, **kept | TINY | {"steps": 1})
 
     def small_audit(function, *arguments, **asked):
         return small(function, *arguments, **asked) if asked.get("learn") else function(*arguments, **asked)
