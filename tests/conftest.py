@@ -14,12 +14,14 @@ from playwright.sync_api import sync_playwright
 import raterseg
 from raterseg.cli import main
 from raterseg.data.synthetic import write_synthetic_dataset
+from raterseg.model.allocator import keep_freed_memory
 from tests.helpers import TINY
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 # The networks are too small to share a step between threads, so each worker has one.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+keep_freed_memory()
 _BUDGETS = {
     "prism": {"steps": 120},
     "tab": {"steps": 150},

@@ -56,7 +56,7 @@ def export(model: Model, output: str | os.PathLike[str]) -> float:
     if path.exists() or path.is_symlink():
         raise RatersegError(f"{path}: already exists. Give a new file's name, such as model.onnx.")
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise RatersegError("Exporting needs more packages. Install them with: pip install 'raterseg[export]'")
+        raise RatersegError("Exporting needs more packages. Install them with: pip install onnx onnxruntime onnxscript")
     whole, trial = _Whole(model).eval(), _trial_images(model)
     try:
         with _quietly(), torch.no_grad():
