@@ -24,11 +24,11 @@ def test_the_audit_gives_the_reference_values(real_data, name):
     result = raterseg.audit_dataset(real_data / name)
     found = {
         structure: (
-            round(own.mean_pairwise_dice, 4),
-            round(own.fleiss_kappa, 4),
-            [round(habits.relative_area, 2) for habits in own.raters.values()],
+            round(found.mean_pairwise_dice, 4),
+            round(found.fleiss_kappa, 4),
+            [round(habits.relative_area, 2) for habits in found.raters.values()],
         )
-        for structure, own in result.structures.items()
+        for structure, found in result.structures.items()
     }
     assert found == REFERENCE[name]
     if name == "riga":
@@ -56,8 +56,8 @@ def test_riga_as_published(real_data):
     discs, cups = masks[0].sum(axis=(2, 3)).T
     assert discs == pytest.approx([34662, 33161, 35049, 34294, 35846, 35753], rel=0.03)
     assert cups == pytest.approx([3229, 1704, 3304, 7634, 1475, 2675], rel=0.08)
-    assert [len(own) for own in masks] == [6, 6]
-    for disc, cup in (pair for own in masks for pair in own):
+    assert [len(drawn) for drawn in masks] == [6, 6]
+    for disc, cup in (pair for drawn in masks for pair in drawn):
         assert measure.euler_number(disc) == measure.euler_number(cup) == 1
         assert measure.euler_number(disc & ~cup) == 0
 

@@ -121,7 +121,7 @@ def test_a_folder_that_holds_something_is_refused(cli, synthetic, trained, tmp_p
 def test_names_cannot_steer_the_terminal(cli, tmp_path):
     write_study(tmp_path, [{"[/bold]": disc(8), "\x1b[2J": disc(12)}] * 3)
     printed = cli("audit", tmp_path, "-o", tmp_path / "out").out
-    assert "[/bold] draws" in printed
+    assert r"\x1b[2J draws the object larger than [/bold]" in printed
     assert "\x1b" not in printed
 
 

@@ -56,7 +56,7 @@ def test_outputs_have_the_inputs_geometry_and_can_be_scored(model, study, tmp_pa
     raterseg.predict_folder(model, study / "images", tmp_path, samples=1)
     for output in ("consensus", "wide", "uncertainty", "samples/1"):
         assert_same_grid(tmp_path / output / "7.nii.gz", study / "images/7.nii.gz")
-    assert np.array_equal(*(nibabel.load(own / "7.nii.gz").affine for own in (tmp_path / "wide", study / "images")))
+    assert np.array_equal(*(nibabel.load(place / "7.nii.gz").affine for place in (tmp_path / "wide", study / "images")))
     row = next(row for row in read_csv(tmp_path / "summary.csv") if row["image"] == "7")
     assert float(row["mm3_wide"]) == pytest.approx(np.count_nonzero(itk_array(tmp_path / "wide/7.nii.gz")) * 1.92, 1e-4)
     direct, stored = raterseg.evaluate(model, study), raterseg.evaluate_predictions(tmp_path, study)

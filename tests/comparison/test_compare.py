@@ -31,9 +31,9 @@ def test_the_figures_are_those_of_evaluate(compared, synthetic):
     models = [raterseg.load_model(folder / f"runs/mhp/seed-{seed}/model") for seed in (0, 1)]
     scores = [raterseg.evaluate(model, synthetic).structures["foreground"] for model in models]
     for name in ("average", "per_rater_dice", "mean_voting", "ged", "hd95"):
-        assert measures[name].by_seed == pytest.approx([getattr(own, name).value for own in scores])
-    assert measures["worst"].by_seed == pytest.approx([own.styles.worst.value for own in scores])
-    picked = [np.mean([group.dice_asss_from_validation for group in own.styles.groups]) for own in scores]
+        assert measures[name].by_seed == pytest.approx([getattr(run, name).value for run in scores])
+    assert measures["worst"].by_seed == pytest.approx([run.styles.worst.value for run in scores])
+    picked = [np.mean([group.dice_asss_from_validation for group in run.styles.groups]) for run in scores]
     assert measures["personal_dice"].by_seed == pytest.approx(picked)
     assert measures["ged"].deviation == pytest.approx(np.std(measures["ged"].by_seed, ddof=1))
 
@@ -62,7 +62,7 @@ def test_differences_are_paired_by_image():
     hard, gain = rng.uniform(0.3, 0.9, 200), rng.normal(0.01, 0.01, 200)
 
     def run(values):
-        return RunScores(1, 1, {"x": {"ged": {(str(n), str(n), ""): own for n, own in enumerate(values)}}}, {}, [])
+        return RunScores(1, 1, {"x": {"ged": {(str(n), str(n), ""): value for n, value in enumerate(values)}}}, {}, [])
 
     figure = method_scores({0: [run(hard + 2 * gain)], 1: [run(hard)]}, {0: [run(hard)]}, "x").measures["ged"]
     expected = stats.ttest_rel(hard + gain, hard).confidence_interval()
@@ -100,7 +100,7 @@ def test_folds_lists_of_styles_and_further_test_sets(cli, synthetic, tmp_path):
     assert cli("compare", synthetic, "-o", tmp_path / "out", *flags).code == 0
     stored = json.loads((tmp_path / "out/metrics.json").read_text())
     assert list(stored["tests"]) == ["test", str(other / "manifest.csv")]
-    assert {label: own["runs"] for label, own in stored["methods"].items()} == {"mhp:styles=1": 2, "mhp:styles=2": 2}
+    assert {label: row["runs"] for label, row in stored["methods"].items()} == {"mhp:styles=1": 2, "mhp:styles=2": 2}
     assert len(stored["tests"]["test"]["foreground"]["mhp:styles=1"]["groups"]) == 4
 
 

@@ -79,3 +79,8 @@ def test_arrays_that_do_not_fit_together_are_refused(spacings, mask, message):
     images = [Image.from_array(np.zeros((4, 5, 6)), spacing=spacing) for spacing in spacings]
     with pytest.raises(RatersegError, match=message):
         raterseg.dataset_from_arrays(images, [mask] * len(images))
+
+
+def test_a_bare_volume_is_told_to_be_an_image():
+    with pytest.raises(raterseg.RatersegError, match=r"Image\.from_array"):
+        raterseg.dataset_from_arrays([np.zeros((4, 8, 8))], [np.ones((4, 8, 8))], spacing=(3, 1, 1))

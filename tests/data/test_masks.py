@@ -169,7 +169,7 @@ def test_each_pixel_takes_the_label_that_its_scores_support_most(labels):
     structures = Structures(tuple(map(str, labels)), labels)
     scores = np.random.default_rng(0).random((len(labels), 20, 30), np.float32)
     support = [
-        sum((own - 0.5) * (label in inside) for own, inside in zip(scores, labels, strict=True))
+        sum((score - 0.5) * (label in inside) for score, inside in zip(scores, labels, strict=True))
         for label in structures.all_labels
     ]
     assert np.array_equal(structures.to_picture(structures.decide(scores)), np.argmax(support, axis=0))

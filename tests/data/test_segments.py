@@ -317,3 +317,17 @@ def test_a_fused_folder_reads_back_and_can_be_scored(tmp_path, format):
     fused = raterseg.fuse(data, tmp_path / "out", method="intersection", format=format)
     assert_opinions(raterseg.load_dataset(fused), by_each([None], GTV=square(4), CTV=square(9), Node=ball(0)))
     assert raterseg.evaluate_predictions(tmp_path / "out", data).structures["CTV"].per_rater_dice.value == 1
+
+
+def test_a_structure_set_in_another_patients_folder_goes_to_its_series(tmp_path):
+    series = {case: save_series(tmp_path / case / "ct", CT + n, PatientID=case) for n, case in enumerate(("p1", "p2"))}
+    for case, name, side in (
+        ("p1", "p1/ann", 3),
+        ("p1", "p1/cy", 4),
+        ("p1", "p2/bob", 5),
+        ("p2", "p2/ann", 6),
+        ("p2", "p2/cy", 7),
+    ):
+        save_dicom(tmp_path / f"{name}.dcm", squares(series[case], GTV=side))
+    sides = {"ann": 3, "cy": 4, "bob": 5}
+    assert_opinions(raterseg.scan(tmp_path).data, {(rater, "GTV"): square(side) for rater, side in sides.items()})

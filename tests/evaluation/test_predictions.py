@@ -12,8 +12,8 @@ from sklearn.metrics import brier_score_loss
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from tests.evaluation.test_evaluate import scores
-from tests.helpers import NESTED, disc, read_csv, save, write_study
-from tests.volumes import ball, itk_array, pair_manifest, save_nifti
+from tests.helpers import NESTED, disc, grey, noise, read_csv, save, write_csv, write_study
+from tests.volumes import ball, itk_array, pair_manifest, save_nifti, save_slicer
 
 pytestmark = pytest.mark.filterwarnings("error::raterseg.RatersegWarning")
 OUTER, INNER = disc(12, (20, 28)), disc(5, (18, 30))
@@ -179,3 +179,31 @@ def test_data_frames_hold_what_the_files_do(study, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(RatersegError, match="pip install pandas"):
         result.to_frame()
+
+
+def test_a_structure_under_another_name_is_pointed_out_and_takes_the_spellings(tmp_path):
+    labels = ball(6).astype(np.uint8) + ball(3)
+    save_nifti(tmp_path / "image.nii.gz", labels * 100)
+    save_nifti(tmp_path / "mask.nii.gz", labels)
+    save_slicer(tmp_path / "out/image.seg.nrrd", [labels], {"GTV": (0, 1), "Spinal Cord": (0, 2)})
+    config = "[structures]\nGTV = [1]\nCord = [2]\n"
+    manifest = pair_manifest(tmp_path, "image.nii.gz", "mask.nii.gz", config=config)
+    with pytest.warns(RatersegWarning, match=r"scored as empty: Cord in 1 file.*\(Spinal Cord\).*\[spellings\]"):
+        assert figures(raterseg.evaluate_predictions(tmp_path / "out", manifest), "per_rater_dice") == [1, 0]
+    (tmp_path / "dataset.toml").write_text(config + "[spellings]\nCord = ['spinal*']")
+    assert figures(raterseg.evaluate_predictions(tmp_path / "out", manifest), "per_rater_dice") == [1, 1]
+
+
+def test_a_prediction_may_be_named_after_a_folder_that_holds_one_image(tmp_path):
+    rows = [["image", "mask"]]
+    for case, radius in (("a", 5), ("b", 9)):
+        save(tmp_path / case / "photo.png", noise(radius))
+        for path in (f"{case}/mask.png", f"out/{case}.png"):
+            save(tmp_path / path, grey(disc(radius)))
+        rows.append([f"{case}/photo.png", f"{case}/mask.png"])
+    manifest = write_csv(tmp_path / "manifest.csv", rows)
+    assert figures(raterseg.evaluate_predictions(tmp_path / "out", manifest), "per_rater_dice") == [1]
+    save(tmp_path / "a/other.png", noise(1))
+    write_csv(manifest, [*rows, ["a/other.png", "b/mask.png"]])
+    with pytest.raises(RatersegError, match="nothing matches the image a/photo"):
+        raterseg.evaluate_predictions(tmp_path / "out", manifest)

@@ -80,3 +80,17 @@ def test_the_masks_beside_our_coco_file_are_not_its_images(study):
     assert [case.has_image for case in raterseg.scan(study / "out/coco.json").data.cases] == [False, False]
     data = raterseg.scan(study / "out/coco.json", images=study).data
     assert [case.source for case in data.cases] == [study / f"images/{n}.png" for n in "12"]
+
+
+def test_a_predicted_folder_is_its_outputs_masks_and_its_uncertainty_is_no_image(trained, study, monkeypatch):
+    model = trained("tab")[1]
+    with killed_at_second_image(monkeypatch):
+        raterseg.predict_folder(model, study / "images", study / "out")
+    with pytest.raises(raterseg.RatersegError, match="unfinished"):
+        raterseg.scan(study / "out")
+    raterseg.predict_folder(model, study / "images", study / "out", resume=True)
+    data = raterseg.scan(study / "out").data
+    assert [(case.name, case.has_image) for case in data.cases] == [("1", False), ("2", False)]
+    assert set(data.raters) == {"consensus", *model.variants}
+    consensus = [mask.rater for mask in data.cases[0].annotations].index("consensus")
+    assert (data.read_masks(data.cases[0])[consensus] == model.predict(study / "images/1.png").masks()).all()

@@ -71,3 +71,11 @@ def test_a_damaged_or_newer_file_is_named(tmp_path, stored, message):
 def test_a_name_that_the_locale_cannot_spell_still_gets_a_folder_of_its_own(monkeypatch):
     monkeypatch.setattr(sys, "getfilesystemencoding", lambda: "ascii")
     assert safe_names(["王医生", "李医生", "Zoë"]) == {"王医生": "___", "李医生": "___-2", "Zoë": "Zo_"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("control", "\x0b\x0c\x1b")
+def test_a_pasted_control_character_leaves_a_short_file_text(tmp_path, encoding, control):
+    text = f"rater,note\nZoë,a{control}b\n"
+    (tmp_path / "a.csv").write_text(text, encoding)
+    assert read_text(tmp_path / "a.csv", "cp1252") == text

@@ -28,8 +28,8 @@ def shares(name, masks, **options):
 
 
 def discs(count, seed=0):
-    masks = [disc(14, tuple(np.random.default_rng([seed, own]).integers(20, 44, 2)), (64, 64)) for own in range(count)]
-    return [noise(own, (64, 64)) // 2 + np.uint8(120) * mask for own, mask in enumerate(masks)], masks
+    masks = [disc(14, tuple(np.random.default_rng([seed, n]).integers(20, 44, 2)), (64, 64)) for n in range(count)]
+    return [noise(n, (64, 64)) // 2 + np.uint8(120) * mask for n, mask in enumerate(masks)], masks
 
 
 def inputs(model, images):
@@ -81,7 +81,7 @@ def test_less_is_more_cleans_masks_by_opening_and_hull():
     opened, hull = (cleaned(torch.from_numpy(masks[None]).float(), how)[0] > 0 for how in ("opening", "convex-hull"))
     assert np.array_equal(opened, ndimage.binary_opening(masks, np.ones((1, 5, 5))))
     assert (hull >= opened).all()
-    assert [ndimage.label(own)[1] for own in hull] == [1, 1]
+    assert [ndimage.label(mask)[1] for mask in hull] == [1, 1]
 
 
 @pytest.mark.parametrize("name", ["less-is-more", "d-lema"])
@@ -92,14 +92,14 @@ def test_single_masks_make_some_methods_degenerate(name):
 
 def test_rand_annot_id_deals_each_mask_to_one_of_four():
     data, members = shares("rand-annot-id", [{"a": disc(), "b": disc()}] * 8)
-    assert [len(own.annotations) for (own,) in members] == [4] * 4
-    assert {mask for (own,) in members for mask in own.annotations} == set(data.annotations)
-    assert any(len(own.raters) == 2 for (own,) in members)
+    assert [len(subset.annotations) for (subset,) in members] == [4] * 4
+    assert {mask for (subset,) in members for mask in subset.annotations} == set(data.annotations)
+    assert any(len(subset.raters) == 2 for (subset,) in members)
 
 
 def test_multi_net_trains_each_raters_network_alone_for_all_its_steps(trained):
     _, members = shares("multi-net", [{"a": disc(), "b": disc()}, {"b": disc()}])
-    assert [(own.raters, len(own)) for (own,) in members] == [(["a"], 1), (["b"], 2)]
+    assert [(subset.raters, len(subset)) for (subset,) in members] == [(["a"], 1), (["b"], 2)]
     network = build("multi-net")
     network.loss(replace(ragged_batch(), member=1)).backward()
     assert [next(member.parameters()).grad is not None for member in network.members] == [False, True, False]
@@ -128,7 +128,7 @@ def test_d_lemas_weights_are_the_gradient_through_a_virtual_step():
     logits = member(noisy.images, member.draw(1, 1))[noisy.image_index, 0]
     loss = (weights * F.binary_cross_entropy_with_logits(logits, noisy.masks, reduction="none")).sum()
     slopes = torch.autograd.grad(loss, list(member.parameters()), create_graph=True)
-    moved = {name: own - slope for (name, own), slope in zip(member.named_parameters(), slopes, strict=True)}
+    moved = {name: weight - slope for (name, weight), slope in zip(member.named_parameters(), slopes, strict=True)}
     after = every_pair_loss(functional_call(member, moved, (trusted.images, member.draw(1, 1)))[:, 0], trusted, 1)
     expected = (-torch.autograd.grad(after, weights)[0]).clamp(min=0)
     assert (network.weighed_pixels(noisy, trusted)[1] - expected / expected.sum()).abs().sum() < 0.1
@@ -186,7 +186,7 @@ def test_cm_net_recovers_a_planted_confusion_matrix():
     )
     with torch.no_grad():
         truth, *matrices = model.network.matrices(inputs(model, images[:1]), torch.zeros(2).long(), torch.arange(2))
-    specificity, sensitivity = (own[:, 0].numpy() for own in matrices)
+    specificity, sensitivity = (matrix[:, 0].numpy() for matrix in matrices)
     inside, outside = ndimage.binary_erosion(masks[0], iterations=3), ~ndimage.binary_dilation(masks[0], iterations=3)
     assert truth[0, 0][inside].min() > 0 > truth[0, 0][outside].max()
     assert sensitivity[:, inside].mean(axis=1) == pytest.approx([1, 0.6], abs=0.1)

@@ -41,7 +41,7 @@ def test_a_style_has_to_earn_its_place():
 def test_auto_finds_the_planted_styles_though_their_areas_are_equal(count, tmp_path):
     rng = np.random.default_rng(0)
     images, masks = zip(*(draw_lobed_case(rng, 64, PLANTED[count] * (2 // count)) for _ in range(50)), strict=True)
-    data = raterseg.dataset_from_arrays(images, [dict(zip("ab", own, strict=True)) for own in masks])
+    data = raterseg.dataset_from_arrays(images, [dict(zip("ab", drawn, strict=True)) for drawn in masks])
     raterseg.train(data, tmp_path, ignore_raters=True, steps=110, **TINY)
     model = raterseg.load_model(tmp_path)
     assert len(model.variants) == count
@@ -65,7 +65,7 @@ def test_habits_are_measured_against_the_consensus():
     wide, twin, rough, none = measure_habits([torch.from_numpy(masks - 0.5)], ["wide", "twin", "rough", "none"], ["x"])
     assert wide.area == pytest.approx(disc(15).sum() / disc(12).sum(), abs=1e-3)
     assert (wide.alike, twin.alike, rough.alike) == ("twin", "wide", None)
-    assert [str(own).split(" (")[0] for own in (wide, rough, none)] == ["larger", "more jagged", "empty"]
+    assert [str(habit).split(" (")[0] for habit in (wide, rough, none)] == ["larger", "more jagged", "empty"]
     [of_nothing] = measure_habits([torch.from_numpy(masks[[4, 1]] - 0.5)], ["wide"], ["x"])
     assert str(of_nothing) == "cannot be described, as the consensus is empty"
 
@@ -103,7 +103,7 @@ def test_a_new_person_is_learned_from_five_masks_and_nothing_else_changes(cli, s
     for variant in (None, *before.variants):
         assert np.array_equal(old.probabilities(variant), new.probabilities(variant))
     assert (np.array_equal(old.sample(4), new.sample(4)), old.disagreement) == (True, new.disagreement)
-    scores = {own.rater: own for own in raterseg.evaluate(after, synthetic).structures["foreground"].raters}
+    scores = {found.rater: found for found in raterseg.evaluate(after, synthetic).structures["foreground"].raters}
     assert scores["loose"].dice.value > scores["loose"].consensus_dice.value + 0.08
 
 
@@ -130,7 +130,7 @@ def test_a_few_masks_without_a_dataset_toml_are_read_in_the_models_values(tmp_pa
     declared, bare = (
         write_study(tmp_path / name, [{"me": mask}], config) for name, config in (("a", NESTED), ("b", ""))
     )
-    first, second = (raterseg.personalize(model, own, name="me").predict(noise()) for own in (declared, bare))
+    first, second = (raterseg.personalize(model, data, name="me").predict(noise()) for data in (declared, bare))
     assert np.array_equal(first.probabilities("me"), second.probabilities("me"))
 
 

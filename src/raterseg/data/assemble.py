@@ -84,6 +84,7 @@ def assemble(
         tuple(deferred),
         {name: _why_left_out(checked.get(name)) for name in images if name not in cases},
         ratios=config.ratios,
+        spellings=config.spellings,
         on_label=meaning.on_label,
         unused=tuple(_unused(images, opened, cases, problems.reasons | meaning.skipped, config)),
         skipped=tuple(broken),

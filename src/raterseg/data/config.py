@@ -253,7 +253,8 @@ def _spacing(value: Any) -> tuple[float, float] | None:
     if len(pair) != 2 or not all(
         isinstance(step, int | float) and step is not True and 0 < step < math.inf for step in pair
     ):
-        raise RatersegError(f"spacing is {value!r}. Give millimetres per pixel, as 0.5 or as [rows, columns].")
+        fix = "Give millimetres per pixel, as 0.5 or as [rows, columns]"
+        raise RatersegError(f"spacing is {value!r}. {fix}{', without quotation marks' * isinstance(value, str)}.")
     return float(pair[0]), float(pair[1])
 
 

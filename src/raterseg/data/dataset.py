@@ -50,6 +50,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     """What loading warned of about the masks' meaning, for a report to repeat."""
     ratios: tuple[Ratio, ...] = ()
+    spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Other names of the structures, which predictions may use too."""
     on_label: int = 255
     """The label that the masks use for inside, where each file holds one structure."""
     unused: tuple[UnusedMask, ...] = ()
@@ -142,8 +144,7 @@ class Dataset:
         if lacking := [case.name for case in self.cases if not case.has_image]:
             raise RatersegError(
                 f"{self.origin}: {purpose} needs the images, and {counted(len(lacking), 'case')} ({some(lacking)}) "
-                "came as masks alone, which is enough only for scan, audit and fuse. Add the images to the folder, "
-                "or to the manifest's `image` column."
+                "came as masks alone. Add the images to the folder, or to the manifest's `image` column."
             )
 
     def read_image(self, case: Case) -> Image:

@@ -18,10 +18,6 @@ from raterseg.io.text import read_text
 PathLike = str | os.PathLike[str]
 
 
-def without_listed(data: Dataset, listing: PathLike | None) -> Dataset:
-    return chosen_masks(data, listing, None)
-
-
 def chosen_masks(data: Dataset, listing: PathLike | None, review: PathLike | None) -> Dataset:
     """Apply a review's decisions, and leave out the listed masks. The list may name masks that the review replaced."""
     # A review copies annotations, but not their readings.

@@ -107,6 +107,11 @@ def dataset_from_arrays(
     for name, values in (("masks", masks), ("splits", splits), ("groups", groups)):
         if values is not None and len(values) != len(images):
             raise RatersegError(f"There are {len(images)} images but {len(values)} {name}. Give one item per image.")
+    if any(_is_bare_volume(image) for image in images):
+        raise RatersegError(
+            "These arrays seem to be volumes, or to have their channels first. Give each as an `Image`, such as "
+            "raterseg.Image.from_array(voxels, spacing=(3, 0.8, 0.8)), and leave out the data set's spacing."
+        )
     rows = []
     for index, (pixels, drawn) in enumerate(zip(images, masks, strict=True)):
         image = HeldImage(pixels) if isinstance(pixels, Image) else np.array(pixels)
@@ -132,6 +137,10 @@ def dataset_from_arrays(
 
 def as_dataset(data: DataLike, verbose: bool = False) -> Dataset:
     return data if isinstance(data, Dataset) else load_dataset(data, verbose=verbose)
+
+
+def _is_bare_volume(image: Array | Image) -> bool:
+    return not isinstance(image, Image) and np.ndim(image) == 3 and np.shape(image)[-1] > 4
 
 
 def _shared_spacing(images: Iterable[Array | Image], given: float | Sequence[float] | None) -> object:

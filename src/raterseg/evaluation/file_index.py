@@ -29,7 +29,9 @@ class FileIndex:
 
     def _by_image(self, paths: Iterable[Path], names: set[str]) -> dict[str, list[Path]]:
         exact, loose, aliases = defaultdict(list), defaultdict(list), defaultdict(set)
+        by_folder, in_folder = defaultdict(list), defaultdict(list)
         for name in names:
+            in_folder[name.rpartition("/")[0]].append(name)
             # nnU-Net names a prediction without the number of the image's channel.
             for alias in (*_endings(name), *_endings(name.removesuffix("_0000")), identifier(name)):
                 aliases[alias].add(name)
@@ -43,7 +45,9 @@ class FileIndex:
                 loose[above].append(path)
             elif len(meant := aliases.get(stem) or _flattened(endings[-1], aliases)) == 1:
                 loose[min(meant)].append(path)
-        return loose | exact
+            elif len(in_folder.get(stem, ())) == 1:  # `case1.nii.gz` for `case1/ct.nii.gz`
+                by_folder[in_folder[stem][0]].append(path)
+        return by_folder | loose | exact
 
 
 def is_array_file(path: Path) -> bool:

@@ -1,16 +1,20 @@
 """Masks and probabilities in a folder, as `predict`, `fuse` or another tool wrote them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from raterseg.arrays import Array, Floats, Mask
+from raterseg.data.config import CONFIG_NAME
 from raterseg.data.dataset import Case, Dataset, natural_order
 from raterseg.data.masks import MaskReader, size_text
 from raterseg.data.matching import match_structures
 from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, PROBABILITIES, RESERVED
+from raterseg.data.spellings import spelt_as
 from raterseg.errors import RatersegError, counted, listed, some, warn
 from raterseg.evaluation import nnunet
 from raterseg.evaluation.array_files import read_array
@@ -22,7 +26,7 @@ from raterseg.io.formats import on_grid
 from raterseg.io.labels import read_labels
 from raterseg.io.names import safe_names
 from raterseg.io.placing import Placement
-from raterseg.io.segmentations.predictions import read_named_masks
+from raterseg.io.segmentations.predictions import read_named_masks, unmatched_names
 from raterseg.io.segmentations.reading import read_contents
 from raterseg.io.sources import VOLUME_SUFFIXES, UnreadableError
 from raterseg.io.volume_files import read_grid
@@ -55,6 +59,9 @@ class FolderSource:
         self.structures, self._channels = list(pairs), list(pairs.values())
         self._reader = MaskReader.for_outputs(structures)
         self._layers = list(safe_names(structures.names).values())
+        self._meant = partial(spelt_as, spellings=data.spellings)
+        self._lacking: dict[str, set[Path]] = defaultdict(set)
+        self._other_names: set[str] = set()
 
         subfolders = [entry.name for entry in folder.iterdir() if entry.is_dir() and entry.name not in RESERVED]
         self._has_consensus = (folder / CONSENSUS).is_dir()
@@ -90,6 +97,18 @@ class FolderSource:
             self.is_hard &= all(probabilities is None for _, probabilities in read)
             yield given_outputs(read, self._channels, self._has_consensus)
         self._coding.warn_of_ignored_values()
+        self._warn_of_lacking()
+
+    def _warn_of_lacking(self) -> None:
+        """A tool may leave out what it did not find, but it may also call it something else."""
+        if not self._lacking:
+            return
+        found = some((f"{name} in {counted(len(paths), 'file')}" for name, paths in self._lacking.items()), 6)
+        others = (
+            f" If the files call it otherwise ({some(sorted(self._other_names), 6)}), "
+            f"give that name under [spellings] in the data set's {CONFIG_NAME}."
+        )
+        warn(f"{self.label}: not in the predictions, so scored as empty: {found}.{others if self._other_names else ''}")
 
     def _not_found(self, data: Dataset) -> list[str]:
         return [
@@ -125,7 +144,14 @@ class FolderSource:
 
     def _read_masks(self, path: Path, structure: int | None, case: Case) -> Mask:
         structures = self._coding.structures
-        if structure is None and (named := read_named_masks(path, case.grid, structures.names)) is not None:
+        if (
+            structure is None
+            and (named := read_named_masks(path, case.grid, structures.names, self._meant)) is not None
+        ):
+            lacking, others = unmatched_names(path, structures.names, self._meant)
+            for name in lacking:
+                self._lacking[name].add(path)
+                self._other_names.update(others)
             return named
         if structure is None and len(structures) > 1 and not structures.labels:
             raise RatersegError(

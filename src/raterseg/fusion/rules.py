@@ -8,7 +8,7 @@ import numpy as np
 from raterseg.arrays import Floats
 from raterseg.data.dataset import UNKNOWN, Annotation, Dataset, rater_indices
 from raterseg.data.structure_masks import StructureMasks
-from raterseg.errors import RatersegError, some, unknown, warn
+from raterseg.errors import RatersegError, argument, some, unknown, warn
 from raterseg.fusion.staple import Reliability, pooled_reliability, staple, staple_with
 from raterseg.metrics.agreement import vote_share
 
@@ -39,7 +39,7 @@ def _pooled_staple(data: Dataset) -> Rule:
     if not data.raters:
         raise RatersegError(
             f"{data.origin}: staple-pooled follows each rater across images, and no mask has a rater. "
-            "Add a rater column, or use --method staple."
+            f"Add a rater column, or use {argument('method', 'staple')}."
         )
     names = [*data.raters, UNKNOWN]
     numbers = {name: number for number, name in enumerate(data.raters)}

@@ -9,6 +9,8 @@ from raterseg.io.names import composed
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _SPREADSHEET_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_STRAY_CONTROLS = bytes.maketrans(b"\x0b\x0c\x1a\x1b", b"    ")
+"""Pasted line and page breaks, the end-of-file mark of DOS, and escapes. To chardet, they make a short text binary."""
 
 
 def read_text(path: Path, legacy: str | None = None) -> str:
@@ -30,7 +32,7 @@ def read_exactly(path: Path, legacy: str | None = None) -> str:
             f"{path}: this is a workbook or an archive, not text. Save it as 'CSV UTF-8', or unpack it."
         )
     encoding = chardet.detect(
-        content.rstrip(b"\x1a"),  # the end-of-file mark of DOS
+        content.rstrip(b"\x1a").translate(_STRAY_CONTROLS),
         max_bytes=len(content) + 1,
         include_encodings=(*_UNICODE, legacy or "cp1252"),
         no_match_encoding=legacy or "cp1252",

@@ -110,7 +110,7 @@ def _raters(candidates: Candidates, suspicious: set[Any]) -> Iterator[dict[str, 
             "key": f"rater-{number}",
             "kind": "rater",
             "label": opinion.label,
-            "about": "\n".join(mask.name for mask in masks.values()),
+            "about": "\n".join(dict.fromkeys(mask.name for mask in masks.values())),
             "who": opinion.who,
             "is_suspicious": not suspicious.isdisjoint(masks.values()),
             "masks": [

@@ -133,7 +133,7 @@ def test_every_file_that_is_not_placed_is_printed(cli, tmp_path):
 def test_two_readings_ask_for_a_pattern(tmp_path):
     expected = build(tmp_path, "images/{case}.png", "masks/{rater}/{case}.png", raters="12", cases="12")
     with pytest.raises(
-        RatersegError, match=r"--pattern 'masks/\{case\}/\w+\.png' or --pattern 'masks/\w+/\{case\}\.png'"
+        RatersegError, match=r"patterns=\['masks/\{case\}/\w+\.png'\] or patterns=\['masks/\w+/\{case\}\.png'\]"
     ):
         raterseg.scan(tmp_path)
     assert found(raterseg.scan(tmp_path, patterns="masks/{rater}/{case}.png").data, tmp_path) == expected
@@ -156,7 +156,7 @@ def test_patterns_take_the_case_that_has_an_image(tmp_path):
 def test_a_pattern_picks_one_of_several_images(tmp_path):
     expected = build(tmp_path, "site/{case}/t2.png", "site/{case}/seg_{rater}.png")
     build(tmp_path, "site/{case}/t1.png", "", raters=())
-    with pytest.raises(RatersegError, match=r"(?s)no mask could be matched.*--pattern"):
+    with pytest.raises(RatersegError, match=r"(?s)no mask could be matched.*patterns="):
         raterseg.scan(tmp_path)
     result = raterseg.scan(tmp_path, patterns="{place}/{case}/seg_{rater}.*", images="**/{case}/t2.png")
     assert found(result.data, tmp_path) == expected

@@ -214,7 +214,7 @@ def test_each_image_of_a_list_has_its_own_regions(tmp_path):
     write_images(tmp_path, "a.png", "b.png", "c.png")
     regions = [studio_region(20, item_index=1), studio_region(10, item_index=0)]
     write_json(tmp_path / "a.json", [studio_task({"images": ["a.png", "b.png", "c.png"]}, regions)])
-    with pytest.warns(RatersegWarning, match=r"without any mark 1 time \(c\.png\)"):
+    with pytest.warns(RatersegWarning, match=r"1 listed image \(c\.png\) without any mark"):
         assert list(areas(tmp_path).values()) == [100, 400, 0]
 
 

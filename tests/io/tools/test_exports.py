@@ -131,7 +131,7 @@ def test_a_ring_of_two_points_is_skipped_with_a_warning(folder):
 
 def test_an_unmarked_image_is_empty_or_absent_as_asked(folder):
     path = write_coco(folder / "a.json", [[np.ravel(TRIANGLE).tolist()]], names=("a.png", "b.png"))
-    with pytest.warns(RatersegWarning, match="--skip-unmarked"):
+    with pytest.warns(RatersegWarning, match="skip_unmarked=True"):
         assert len(masks_of(path)[0]) == 2
     assert len(masks_of(path, skip_unmarked=True)[0]) == 1
     write_coco(path, [[np.ravel(TRIANGLE).tolist()]], names=("a.png", "b.png"), attributes={"annotator": "ann"})
@@ -158,7 +158,7 @@ def test_exports_in_a_folder_each_with_the_images_elsewhere(folder):
     )
     exports = [write_cvat(folder / rater / "annotations.xml", mark, meta) for rater in ("ann", "bob")]
     assert masks_of(exports, images=folder / "images")[0].raters == ["ann", "bob"]
-    with pytest.raises(RatersegError, match=r"its images \(a\.png\) are not in .*--images"):
+    with pytest.raises(RatersegError, match=r"its images \(a\.png\) are not in .*folder as images"):
         masks_of(exports[0])
 
 

@@ -12,7 +12,7 @@ from raterseg.data.layouts.layout import Columns
 from raterseg.data.layouts.matching import path_parts
 from raterseg.data.layouts.roles import overlap
 from raterseg.data.layouts.words import is_rater_like, is_side, is_structure_like, structure_words, token_spans, tokens
-from raterseg.errors import RatersegError, some, warn
+from raterseg.errors import RatersegError, argument, some, warn
 from raterseg.io.listing import Listing
 from raterseg.io.names import first_spellings
 
@@ -156,5 +156,6 @@ def _advice(listing: Listing, names: dict[Path, Name], images: dict[Path, Path],
         if "{case}" not in pattern:
             pattern = re.sub(rf"(?<![^\W_]|{{){re.escape(text)}(?![^\W_])", f"{{{field}}}", pattern, count=1)
     example = pattern if "{case}" in pattern else "masks/{rater}/{structure}/{case}.png"
-    pieces = ", or with {piece} for a number that counts the pieces of one mask" * structure.isdecimal()
-    return f"run `raterseg scan` with a pattern such as --pattern '{example}'{pieces}"
+    is_numbered = structure.isdecimal() or rater.isdecimal()
+    pieces = ", or with {piece} for a number that counts the pieces of one mask" * is_numbered
+    return f"run `raterseg scan` with a pattern such as {argument('patterns', [example])}{pieces}"

@@ -13,8 +13,10 @@ from raterseg.data.layouts.export_files import export_patterns_layout, exports_i
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.pattern_syntax import Pattern
 from raterseg.data.layouts.patterns import NO_IMAGES, pattern_layout
+from raterseg.data.layouts.predicted import predicted_layout
 from raterseg.data.layouts.usual import usual_layout
 from raterseg.data.manifest import MANIFEST_NAME, open_manifest
+from raterseg.data.outputs import CONSENSUS
 from raterseg.errors import RatersegError, argument, listed
 from raterseg.io.listing import Listing, list_folder
 from raterseg.io.names import PathFinder
@@ -46,7 +48,10 @@ def find_layout(
     elif len(paths) == 1 and paths[0].is_dir():
         layout = _folder(paths[0], patterns, images, skip_unmarked)
     else:
-        raise RatersegError("Give one folder, with --pattern if need be, or else export files and --images FOLDER.")
+        raise RatersegError(
+            f"Give one folder, with {argument('patterns')} if need be, "
+            f"or else export files and {argument('images', 'FOLDER')}."
+        )
     settings = PathFinder(layout.root).find(CONFIG_NAME)
     if settings.exists():
         declared = read_config(settings)
@@ -58,8 +63,8 @@ def find_layout(
         raise listed(
             f"{layout.root}: no mask could be matched to an image.",
             [f"{name}: {reason}" for name, reason in layout.unplaced.items()],
-            "Say where they are: raterseg scan FOLDER --pattern 'labels/{rater}/{case}.png' "
-            "--images 'images/{case}.png' -o manifest.csv",
+            f"Say where they are: run `raterseg scan` with {argument('patterns', ['labels/{rater}/{case}.png'])} "
+            f"and {argument('images', 'images/{case}.png')}, and save its manifest.",
         )
     layout.even_out()
     return layout
@@ -79,6 +84,8 @@ def _folder(root: Path, patterns: Sequence[str], images: str | None, skip_unmark
         return pattern_layout(listing, patterns, images)
     if (root / MANIFEST_NAME).is_file() and is_results_folder(root):
         return _results_layout(listing)
+    if (root / CONSENSUS).is_dir() and is_results_folder(root):
+        return predicted_layout(listing)
     return (
         next(filter(None, (recognise(listing) for recognise in _PUBLISHED)), None)
         or exports_in_folder(listing, skip_unmarked, images == NO_IMAGES, _mask_files)

@@ -131,7 +131,14 @@ def find_raters(listing: Listing, rests: dict[Path, list[str]], pairs: dict[Path
     # Exported files have serial numbers for names, so folders go first.
     folders = {mask: [part for part in rest if part in mask.parent.parts] for mask, rest in readable.items()}
     is_enough = _tell_apart({mask: "/".join(rest) for mask, rest in folders.items()}, pairs)
-    readable = folders if is_enough else readable
+    # A file in another case's folder goes by its references, and that folder is no rater.
+    places = [set(path_parts(listing, image)) for image in set(pairs.values())]
+    cases = set[str]().union(*places) - set.intersection(*places)
+    unplaced = {mask: [part for part in rest if part not in cases] for mask, rest in readable.items()}
+    if is_enough:
+        readable = folders
+    elif _tell_apart({mask: "/".join(rest) for mask, rest in unplaced.items()}, pairs):
+        readable = unplaced
     if telling := telling_parts((image, readable[mask]) for mask, image in pairs.items()):
         readable = {mask: [part for part in rest if part in telling] for mask, rest in readable.items()}
     return rater_columns(listing, readable, pairs)

@@ -45,7 +45,7 @@ def exports_in_folder(
         return None
     projects = [export for export in exports if not export.is_per_image]
     if not projects and (layout := _converted_masks(listing, mask_files)):
-        reason = "the mask files are read instead. To read such files, run `raterseg scan` with a --pattern for them"
+        reason = "the mask files are read instead. To read such files, run `raterseg scan` with a pattern for them"
         layout.leave_out((export.path for export in exports), reason)
         layout.reasons |= {path: problem.removeprefix(f"{path}: ") for path, problem in broken.items()}
         return layout

@@ -19,7 +19,7 @@ from raterseg.data.layouts.words import (
     tokens,
 )
 from raterseg.data.manifest import NoImage
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, argument
 from raterseg.io.listing import Listing
 from raterseg.io.sources import split_suffix
 
@@ -48,7 +48,7 @@ def imageless_layout(listing: Listing, masks: Sequence[Path]) -> Layout:
         raise RatersegError(
             f"{listing.root}: holds masks and no images, and paths such as {listing.relative(masks[0])} do not tell "
             "the case from the rater. Give the folder that has the images too, or run `raterseg scan` with a pattern "
-            f"such as --pattern '{_example(listing, masks[0])}'."
+            f"such as {argument('patterns', [_example(listing, masks[0])])}."
         )
     pairs = {mask: image.path for mask, image in cases.items()}
     layout, columns = Layout(listing, "masks without images"), find_raters(listing, rests, pairs)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from raterseg.data.layouts.layout import Layout
 from raterseg.data.layouts.placing import Placed
-from raterseg.errors import RatersegError, counted, some, warn
+from raterseg.errors import RatersegError, argument, counted, some, warn
 from raterseg.io.names import first_spellings, folded
 from raterseg.io.regions import Region
 from raterseg.io.tools.drawing import Drawing
@@ -106,7 +106,8 @@ def _usable(placed: Sequence[Placed], skip_unmarked: bool) -> list[Placed]:
             unmarked += [] if drawing.regions or drawing.confirmed else [item.image.name]
     if unmarked:
         warn(
-            f"An export lists an image without any mark {counted(len(unmarked), 'time')} ({some(unmarked)}), which is "
-            "read as an empty mask. If those were never annotated, run `raterseg scan` with --skip-unmarked."
+            f"The exports have {counted(len(unmarked), 'listed image')} ({some(unmarked)}) without any mark. Each is "
+            "read as an empty mask. If those were never annotated, "
+            f"run `raterseg scan` with {argument('skip_unmarked', True)}."
         )
     return usable

@@ -19,7 +19,7 @@ from raterseg.data.layouts.words import (
     without_numbers,
     words,
 )
-from raterseg.errors import RatersegError, some, warn
+from raterseg.errors import RatersegError, argument, some, warn
 from raterseg.io.grids import Grid
 from raterseg.io.lattices import locate
 from raterseg.io.listing import Listing
@@ -50,11 +50,11 @@ def by_name(listing: Listing, index: ImageIndex, masks: Sequence[Path]) -> dict[
         best = [match for match in found if len(reached[match.spot]) == most]
         rivals = sorted({image for match in best for image in match.images})
         if len(rivals) > 1:
-            patterns = " or ".join(f"--pattern '{_as_pattern(listing, mask, match)}'" for match in best[:2])
+            patterns = " or ".join(argument("patterns", [_as_pattern(listing, mask, match)]) for match in best[:2])
             raise RatersegError(
                 f"{listing.root}: {listing.relative(mask)} could be a mask of any of "
                 f"{some(map(listing.relative, rivals))}. Say which with `raterseg scan` and {patterns}, "
-                "and if need be --images with the images' pattern."
+                f"and if need be {argument('images')} with the images' pattern."
             )
         chosen[mask] = best[-1]
     chosen = _consistent(listing, chosen)

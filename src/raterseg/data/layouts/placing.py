@@ -10,7 +10,7 @@ from raterseg.data.layouts.files import folders_and_name, is_upload, likeness
 from raterseg.data.layouts.finder import ImageFinder
 from raterseg.data.layouts.layout import Columns, Layout
 from raterseg.data.layouts.words import are_apart, are_siblings, is_filler, is_rater_like, patient_in, split_in, tokens
-from raterseg.errors import RatersegError, counted, some, warn
+from raterseg.errors import RatersegError, argument, counted, some, warn
 from raterseg.io.names import folded
 from raterseg.io.sources import split_suffix
 from raterseg.io.tools.drawing import Drawing
@@ -121,8 +121,8 @@ def _claims(layout: Layout, finder: ImageFinder, export: Export) -> dict[Path, l
         others = f" (so with {counted(len(unclear) - 1, 'other image')})" * (len(unclear) > 1)
         layout.broken.append(
             f"{export.path}: its image {unclear[0]}{others}. "
-            "Run `raterseg scan` on the exports with the images' folder as --images, or give each file the name "
-            "that it has in the export"
+            f"Run `raterseg scan` on the exports with the images' folder as {argument('images')}, or give each file "
+            "the name that it has in the export"
         )
     return claims
 

@@ -17,7 +17,7 @@ from raterseg.data.layouts.per_image import place_per_image
 from raterseg.data.layouts.placing import Placed, join_copies, place_drawings
 from raterseg.data.layouts.words import split_in
 from raterseg.data.manifest import NoImage
-from raterseg.errors import RatersegError, counted, listed, some
+from raterseg.errors import RatersegError, argument, counted, listed, some
 from raterseg.io.listing import Listing
 from raterseg.io.pictures import read_picture
 from raterseg.io.regions import Painted, Polygon
@@ -148,7 +148,7 @@ def _nothing_placed(layout: Layout, exports: Sequence[Export]) -> RatersegError:
     wanted = some(dict.fromkeys(names)) or "none are annotated"
     return RatersegError(
         f"{exports[0].path}: its images ({wanted}) are not in {layout.root}. "
-        "Run `raterseg scan` on it, with the images' folder as --images"
-        + ", or with --images none to read only the masks" * (exports[0].tool != "QuPath")
+        f"Run `raterseg scan` on it, with the images' folder as {argument('images')}"
+        + f", or with {argument('images', 'none')} to read only the masks" * (exports[0].tool != "QuPath")
         + "."
     )

@@ -1,6 +1,6 @@
 """A prediction that names its structures, such as a contouring program's structure set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,13 @@ from raterseg.io.sources import UnreadableError
 from raterseg.io.volumes import OnGrid
 
 
-def read_named_masks(path: Path, grid: Grid, names: Sequence[str]) -> Mask | None:
-    """`[K, *spatial]`, where a structure that the file lacks is empty. None for a file to be read by its values."""
+def read_named_masks(path: Path, grid: Grid, names: Sequence[str], meant: Callable[[str], str] = str) -> Mask | None:
+    """`[K, *spatial]`, where a structure that the file lacks is empty. None for a file to be read by its values.
+
+    `meant` gives the structure that a name in the file stands for.
+    """
     contents = read_contents(path) if grid.dimensions == 3 or dicom.is_dicom(path) else None
-    if not contents or not (numbers := _segments_by_name(path, contents, names)):
+    if not contents or not (numbers := _segments_by_name(path, contents, names, meant)):
         return None
     masks = np.zeros((len(names), *grid.shape), bool)
     for mask, found in zip(masks, numbers, strict=True):
@@ -34,10 +37,23 @@ def read_named_masks(path: Path, grid: Grid, names: Sequence[str]) -> Mask | Non
     return masks
 
 
-def _segments_by_name(path: Path, contents: Contents, names: Sequence[str]) -> list[list[int]]:
+def unmatched_names(path: Path, names: Sequence[str], meant: Callable[[str], str]) -> tuple[list[str], list[str]]:
+    """The structures that a file of named masks lacks, and its names that stand for no structure."""
+    contents = read_contents(path)
+    assert contents
+    numbers = _segments_by_name(path, contents, names, meant)
+    used = {number for found in numbers for number in found}
+    lacking = [name for name, found in zip(names, numbers, strict=True) if not found]
+    return lacking, [segment.name for segment in contents.segments if segment.number not in used]
+
+
+def _segments_by_name(
+    path: Path, contents: Contents, names: Sequence[str], meant: Callable[[str], str]
+) -> list[list[int]]:
     """The numbers of each structure's segments. Channels have no names, and go by their order."""
     segments = contents.segments
-    numbers = [[segment.number for segment in segments if folded(segment.name) == folded(name)] for name in names]
+    spelt = {segment.number: {folded(segment.name), folded(meant(segment.name))} for segment in segments}
+    numbers = [[number for number, found in spelt.items() if folded(name) in found] for name in names]
     if any(numbers):
         return numbers
     if contents.kind == "channels" and len(segments) == len(names) + 1:
