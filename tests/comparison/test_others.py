@@ -148,3 +148,18 @@ def test_a_class_from_outside_is_compared_and_its_earlier_runs_are_pointed_out(s
     with pytest.warns(raterseg.RatersegWarning, match="my-naive are used again"):
         again = raterseg.compare(study, tmp_path, methods=["my-naive"], steps=1, **TINY)
     assert list(again.examples[0].views) == ["drawn masks", "my-naive"]
+
+
+def test_other_tools_alone_need_no_training_images(study, tmp_path):
+    given = {"near": runs(0.5), "far": runs(3)}
+    whole = raterseg.compare(study, tmp_path / "whole", predictions=given, verbose=False)
+    alone = raterseg.compare(study.subset("test"), tmp_path / "alone", predictions=given, verbose=False)
+    assert alone.to_frame("masks").equals(whole.to_frame("masks"))
+
+
+def test_masks_alone_are_refused_once_and_before_any_run(tmp_path):
+    for name in ("ann/p1", "bob/p1", "ann/p2", "bob/p2"):
+        save(tmp_path / f"in/{name}.png", grey(disc()))
+    with pytest.raises(RatersegError, match=r"^[^\n]*training needs the images"):
+        raterseg.compare(raterseg.scan(tmp_path / "in").data, tmp_path / "out", methods="naive", folds=2)
+    assert not (tmp_path / "out").exists()

@@ -132,7 +132,10 @@ def compare(
     reference = _reference(reference, rows)
     choose_device(device)
     dataset, folder = as_dataset(data, verbose), Path(output)
-    columns, splits = dataset.columns(by), shared_splits(dataset, folds)
+    if entries:
+        dataset.require_images("training")
+    is_only_scored = not (entries or folds) and all(case.split == "test" for case in dataset.cases)
+    columns, splits = dataset.columns(by), [dataset] if is_only_scored else shared_splits(dataset, folds)
     by_fold = dict(zip(range(folds) if folds else [None], splits, strict=True))
     further = _further_tests(dataset, test_on, verbose)
     others = open_others(predictions or {}, labels or {}, dataset, rows[: len(entries)])

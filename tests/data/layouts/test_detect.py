@@ -249,3 +249,13 @@ def test_predict_passes_over_the_masks_in_a_folder(trained, tmp_path):
     with pytest.warns(RatersegWarning, match="Passed over as masks: 6 files"):
         assert raterseg.predict_folder(trained("tab")[1], tmp_path / "in", tmp_path / "out") == 3
     assert Path(tmp_path / "out/consensus/images/10.png").is_file()
+
+
+def test_a_number_that_could_be_the_rater_could_count_pieces_too(tmp_path):
+    for case in "ab":
+        save(tmp_path / f"{case}/photo.png", noise(ord(case)))
+        for rater in ("ann", "bob"):
+            for piece in (1, 2):
+                save(tmp_path / f"{case}/{rater}_kidney_{piece}.png", grey(disc(4, (24, 16 * piece))))
+    with pytest.raises(RatersegError, match=r"\{piece\}"):
+        raterseg.scan(tmp_path)
