@@ -33,8 +33,11 @@ def main() -> None:
             cost = measure([*command, "--name", rater, "--masks", arguments.masks, "-o", str(personal)], quiet=True)
             print(f"Seed {seed}: personalize takes {cost}")
             for name, scores in raterseg.evaluate(raterseg.load_model(personal), data).structures.items():
-                own = next(own for own in scores.raters if own.rater == rater)
-                print(f"  {name}: Dice {own.dice:.3f}, against {own.consensus_dice:.3f} for the consensus", flush=True)
+                theirs = next(theirs for theirs in scores.raters if theirs.rater == rater)
+                print(
+                    f"  {name}: Dice {theirs.dice:.3f}, against {theirs.consensus_dice:.3f} for the consensus",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -70,8 +70,8 @@ def synthetic(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(synthetic, tmp_path_factory):
     """From a method's name to the folder of a model trained on `synthetic`, and that model. Workers share them."""
-    own = tmp_path_factory.getbasetemp()
-    root = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "trained"
+    base = tmp_path_factory.getbasetemp()
+    root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
 
     @cache
     def get(method):

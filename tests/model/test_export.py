@@ -23,7 +23,10 @@ def test_onnx_runtime_gives_the_same_probabilities(method, trained, synthetic, t
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
     images = [pixels(synthetic / f"images/03{number}.png") for number in range(5)]
     [found] = session.run(None, {"images": np.stack(images).transpose(0, 3, 1, 2).astype(np.float32) / 255})
-    expected = [[own.probabilities(name) for name in (None, *model.variants)] for own in map(model.predict, images)]
+    expected = [
+        [prediction.probabilities(name) for name in (None, *model.variants)]
+        for prediction in map(model.predict, images)
+    ]
     assert np.abs(found - expected).max() < 1e-4
     metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     assert (metadata["structures"], metadata["variants"]) == (["foreground"], list(model.variants))

@@ -56,8 +56,8 @@ def test_the_query_decoder_equals_its_convolutions():
         return F.batch_norm(values, *(torch.cat([getattr(norm, part) for norm in norms]).detach() for part in parts))
 
     expected = torch.cat([maps, features[image_index]], dim=1)
-    for level, (own, shared) in enumerate(zip(decoder.query_ups, decoder.shared_ups, strict=True)):
-        kernel = torch.cat([own.weight, shared.weight], dim=1).unflatten(0, (2, 2, -1)).permute(3, 2, 0, 1)
+    for level, (query, shared) in enumerate(zip(decoder.query_ups, decoder.shared_ups, strict=True)):
+        kernel = torch.cat([query.weight, shared.weight], dim=1).unflatten(0, (2, 2, -1)).permute(3, 2, 0, 1)
         up = F.conv_transpose2d(expected, kernel, stride=2)
         up = up + shared.bias.view(2, 2, -1).permute(2, 0, 1).tile(expected.shape[2:])
         if level == 4:

@@ -84,7 +84,9 @@ def test_a_kill_before_any_file_is_replaced_leaves_a_model_and_a_way_on(study, u
     for copy in [*copies[:4], *copies[5::2], tmp_path / "run"]:
         resumed = raterseg.train(study, copy, resume=True, **ASKED)
         assert torch.equal(weights(raterseg.load_model(copy)), weights(unbroken))
-        assert [(own.step, own.loss) for own in resumed.history] == [(own.step, own.loss) for own in unbroken.history]
+        assert [(entry.step, entry.loss) for entry in resumed.history] == [
+            (entry.step, entry.loss) for entry in unbroken.history
+        ]
         assert sorted(contents(copy)) == [CARD_NAME, WEIGHTS_NAME, "training-log.json"]
 
 
@@ -198,10 +200,10 @@ def test_a_damaged_or_newer_model_is_refused(unbroken, tmp_path, file, damage, m
 @pytest.fixture(params=["predict", "fuse"])
 def job(request, study, trained, tmp_path):
     """A command's first arguments, a file that it reads, and the table that it ends with."""
-    own = shutil.copytree(study, tmp_path / "study")
+    copy = shutil.copytree(study, tmp_path / "study")
     if request.param == "fuse":
-        return ("fuse", own, "--coco"), own / "masks/3-1.png", "manifest.csv"
-    return ("predict", trained("prism")[0], own / "images", "--coco"), own / "images/3.png", "summary.csv"
+        return ("fuse", copy, "--coco"), copy / "masks/3-1.png", "manifest.csv"
+    return ("predict", trained("prism")[0], copy / "images", "--coco"), copy / "images/3.png", "summary.csv"
 
 
 def test_an_unreadable_file_is_listed_and_can_be_made_up_for(cli, job, tmp_path):
