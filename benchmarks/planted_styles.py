@@ -25,7 +25,9 @@ def planted(count: int, masks: int, seed: int) -> raterseg.Dataset:
         styles = np.resize(rng.permutation(PLANTED[count]), masks).tolist()
         image, outlines = draw_lobed_case(rng, 64, styles)
         images.append(image)
-        drawn.append({f"{style} {n // count}": mask for n, (style, mask) in enumerate(zip(styles, outlines, strict=True))})
+        drawn.append(
+            {f"{style} {n // count}": mask for n, (style, mask) in enumerate(zip(styles, outlines, strict=True))}
+        )
     return raterseg.dataset_from_arrays(images, drawn, splits=SPLITS)
 
 

@@ -55,9 +55,7 @@ def main() -> None:
         ours, theirs = (method_scores(runs[name], runs["yardstick"], structure) for name in ("prism", "yardstick"))
         for measure in ("consensus_dice", "mean_voting", "per_rater_dice"):
             prism, other = ours.measures[measure], theirs.measures[measure]
-            print(
-                f"{structure}, {measure}: {prism.mean.value:.3f} against {other.mean.value:.3f}, {prism.difference:+.3f}"
-            )
+            print(f"{structure}, {measure}: {prism.mean.value:.3f} to {other.mean.value:.3f}, {prism.difference:+.3f}")
 
 
 if __name__ == "__main__":

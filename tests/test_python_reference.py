@@ -45,7 +45,7 @@ def test_the_example_runs(name, tmp_path, synthetic, trained, monkeypatch):
     )
     code = "".join(line.source for line in example.examples)
     folders = {"study": synthetic, "images": synthetic / "images", "other-tool": synthetic / "masks/tight"}
-    for folder, source in (folders | ({"model": trained("prism")[0]} if 'load_model("model' in code else {})).items():
+    for folder, source in (folders | ({"model": trained("prism")[0]} if '"model' in code else {})).items():
         if folder in code:
             shutil.copytree(source, tmp_path / folder)
     shutil.copy(synthetic / "images/039.png", tmp_path / "new.png")

@@ -44,7 +44,7 @@ def test_bu_bil_as_published(real_data):
         pytest.raises(raterseg.RatersegError) as refusal,
     ):
         raterseg.load_dataset(folder)
-    assert all(text in str(refusal.value) for text in ("231 masks in all", "--resize-masks", "--invert-masks"))
+    assert all(text in str(refusal.value) for text in ("231 masks in all", "resize_masks=True", "invert_masks=True"))
     data = raterseg.scan(folder, patterns="Experts*/{rater}/seg_{case}.png", invert_masks=True).data
     findings = [finding.text for finding in raterseg.audit_dataset(data.with_cases(data.cases[:5])).findings]
     assert any(text.startswith("Person2_Amira duplicates Person2_ImageJ") for text in findings)

@@ -36,11 +36,8 @@ def test_a_loose_raters_masks_come_closer_to_the_others_and_are_marked(trained, 
 
 @pytest.mark.parametrize(
     ("blend", "told"),
-    [
-        (Blend(), "not used, as it has only 0 held-out images"),
-        (Blend(1, 1, 0.1, 9, least_dice=0.999), "counts as 1 of"),
-    ],
-    ids=["no held-out masks", "masks that it fits worse than those"],
+    [(Blend(), "not used, as it has only 0 held-out images"), (Blend(1, 1, 0.1, 9, least_dice=2), "counts as 1 of")],
+    ids=["no held-out masks", "masks that it fits half as well as those"],
 )
 def test_a_model_changes_nothing_where_it_has_earned_nothing(blend, told, trained, synthetic, tmp_path):
     loose = _loose_masks(synthetic)[1]

@@ -3,7 +3,7 @@ import pytest
 
 from raterseg.data.crops import Crop
 from raterseg.data.load import dataset_from_arrays
-from raterseg.model.blending import Contours, Trials
+from raterseg.model.blending import Blend, Contours, Trials
 from tests.helpers import disc, noise
 
 
@@ -35,3 +35,7 @@ def test_a_weight_is_earned_only_by_a_model_that_helps(model_error, is_earned):
     for case in data.cases:
         trials.add(case.name, next(data.structure_masks(case)), [consensus] * 4, consensus, (1, 1))
     assert (trials.best().weight > 0, trials.best().gain > 0.01) == (is_earned, is_earned)
+
+
+def test_the_models_say_fades_where_it_fits_a_mask_worse_than_the_held_out_ones():
+    assert [Blend(least_dice=0.8).trust(dice) for dice in (0.9, 0.8, 0.6, 0.4, 0.1)] == pytest.approx([1, 1, 0.5, 0, 0])

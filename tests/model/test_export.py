@@ -13,12 +13,15 @@ from raterseg.methods.registry import METHODS
 from raterseg.model.predictor import Predictor
 from tests.helpers import pixels
 
+# Methods that differ only in how they train have one graph.
+GRAPHS = {(kind.forward, getattr(kind, "pairs", None)): name for name, kind in reversed(METHODS.items())}
 
-@pytest.mark.parametrize("method", METHODS)
+
+@pytest.mark.parametrize("method", sorted(GRAPHS.values()))
 def test_onnx_runtime_gives_the_same_probabilities(method, trained, synthetic, tmp_path):
     model = trained(method)[1]
     if method == "prism":
-        model = raterseg.personalize(model, synthetic, name="mé", rater="tight", masks=28).with_spread(0.5)
+        model = raterseg.personalize(model, synthetic, name="mé", rater="tight", masks=3).with_spread(0.5)
     raterseg.export(model, tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
     images = [pixels(synthetic / f"images/03{number}.png") for number in range(5)]

@@ -147,7 +147,9 @@ def write_image(stem: Path, pixels: Array) -> Path:
             if pixels.shape[2] in (1, 3):
                 tifffile.imwrite(temporary, plain, photometric="minisblack" if plain.ndim == 2 else "rgb")
             else:
-                tifffile.imwrite(temporary, np.moveaxis(plain, -1, 0), photometric="minisblack", metadata={"axes": "CYX"})
+                tifffile.imwrite(
+                    temporary, np.moveaxis(plain, -1, 0), photometric="minisblack", metadata={"axes": "CYX"}
+                )
     return path
 
 

@@ -80,9 +80,10 @@ def _blended(case: Case, drawn: StructureMasks, scores: Crop, opinions: Opinions
     box = box_around(habitual, case.shape)
     expected = Crop(vote_share(np.stack([crop.within(box) for crop in habitual]), raters) > 0.5, box, case.shape)
     contours = Contours(Crop(scores.values > 0.5, scores.box, case.shape), expected, consensus, case.grid.spacing)
-    if not contours.can_move or contours.dice < blend.least_dice:
+    trust = blend.trust(contours.dice)
+    if not (contours.can_move and trust):
         return None
-    distances = contours.distances(blend.habit, blend.weight, len(set(raters)))
+    distances = contours.distances(trust * blend.habit, trust * blend.weight, len(set(raters)))
     return Crop(expit(2 * distances).astype(np.float32), contours.box, case.shape)
 
 

@@ -42,7 +42,11 @@ class Blend:
     groups: int = 0
     """How many held-out images, or groups of them, that rests on."""
     least_dice: float = 0.0
-    """Nearly all of those masks had this Dice with the model. On a mask that has less, it has earned nothing."""
+    """Nearly all of those masks had this Dice with the model. With less, it may be the model that is wrong."""
+
+    def trust(self, dice: float) -> float:
+        """The model's say in a mask: 1 down to `least_dice`, and 0 from half of that."""
+        return min(max(2 * dice / self.least_dice - 1, 0), 1) if self.least_dice else 1
 
 
 class Opinions:

@@ -24,7 +24,8 @@ class Table:
         """In letters, with the headings and first column wrapped, and each interval or ± under its value."""
         columns = list(zip(self.header, *self.rows, strict=True))[1:]
         parts = (
-            [*heading.split(), *(part for cell in cells for part in re.split(" [(±]", cell))] for heading, *cells in columns
+            [*heading.split(), *(part for cell in cells for part in re.split(" [(±]", cell))]
+            for heading, *cells in columns
         )
         return _FIRST_COLUMN + sum(2 + max(map(len, column), default=0) for column in parts)
 

@@ -15,7 +15,7 @@ from raterseg.model.blending import MOST_TRIED, Opinions, Trials, try_blends
 from raterseg.model.card import ModelCard
 from raterseg.model.model import Model
 from raterseg.model.preprocessor import Preprocessor
-from raterseg.model.ranges import FEWEST_GROUPS, Calibration
+from raterseg.model.ranges import FEWEST_GROUPS, FEWEST_MASKS, Calibration
 from raterseg.training.cache import Cache
 from raterseg.training.plan import Plan
 
@@ -84,6 +84,6 @@ def _chosen(data: Dataset) -> list[Case]:
     """Held-out images and then training images, each in a fixed random order, so that the first few stand for all."""
     held_out, training, rng = data.subset("val").cases, data.subset("train").cases, np.random.default_rng(0)
     chosen = [held_out[index] for index in rng.permutation(len(held_out))[:_HELD_OUT_IMAGES]]
-    if len({case.unit for case in chosen}) < FEWEST_GROUPS:
+    if len({case.unit for case in chosen}) < FEWEST_GROUPS or sum(len(x.annotations) for x in chosen) < FEWEST_MASKS:
         return chosen
     return chosen + [training[index] for index in rng.permutation(len(training))[:_TRAINING_IMAGES]]
