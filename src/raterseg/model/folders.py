@@ -133,7 +133,8 @@ class _Writer:
             if self.coco:
                 objects[output.folder] = coco_objects(masks)
         if self.with_uncertainty:
-            shades = np.rint(255 * prediction.uncertainty).astype(np.uint8)
+            shades = np.empty(grid.shape, np.uint8)
+            np.rint(255 * prediction.uncertainty, out=shades, casting="unsafe")
             write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
         for number, masks in enumerate(prediction.sample(self.samples, self.seed) if self.samples else (), start=1):
             write_output(folder, f"{outputs.SAMPLES}/{number}", name, masks, card, grid, image, self.format)

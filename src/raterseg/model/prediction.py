@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _STAND_IN_CUTS = (0.25, 0.5, 0.75)
+_PIXELS_AT_ONCE = 1 << 20
 
 
 class Prediction:
@@ -122,8 +123,11 @@ class Prediction:
     @cached_property
     def uncertainty(self) -> Floats:
         """`[H, W]`: the consensus's entropy in bits, the largest over structures."""
-        inside = self.probabilities()
-        return (_entropy_term(inside) + _entropy_term(1 - inside)).max(axis=0).clip(0, 1)
+        inside, bits = self.probabilities().reshape(len(self.structures), -1), np.empty(self.shape, np.float32)
+        for start in range(0, bits.size, _PIXELS_AT_ONCE):  # or a CT's intermediate arrays would fill the memory
+            part = inside[:, start : start + _PIXELS_AT_ONCE]
+            bits.ravel()[start : start + _PIXELS_AT_ONCE] = (_entropy_term(part) + _entropy_term(1 - part)).max(axis=0)
+        return bits.clip(0, 1, out=bits)
 
     @cached_property
     def disagreement(self) -> float:
