@@ -36,7 +36,7 @@ def model(scores, fingerprint="one"):
     def refine(case, drawn, _):
         return Crop.of(scores.astype(np.float32)) if case.name == data_names[0] else None
 
-    def prepare(data, _):
+    def prepare(data):
         data_names.append(data.cases[0].name)
         return Refinement(refine, fingerprint, {"weight": 0.25})
 

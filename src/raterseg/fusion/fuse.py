@@ -45,7 +45,7 @@ def run_fusion(
     coco: bool = False,
     resume: bool = False,
     verbose: bool = False,
-    refinement: Callable[[Dataset, Rule], Refinement] | None = None,
+    refinement: Callable[[Dataset], Refinement] | None = None,
 ) -> Path:
     """`refinement` is called once, after every check, with the masks that will be fused."""
     folder = Path(output)
@@ -64,7 +64,7 @@ def run_fusion(
     check_format(format, images, dataset.structures.names, volumetric=dataset.dimensions == 3, soft=rule.soft)
     with sole_writer(folder):
         files = FusedFolder(folder, dataset, rule.soft, format)
-        _Run(files, method, rule, coco, refinement(dataset, rule) if refinement else None).finish(resume, verbose)
+        _Run(files, method, rule, coco, refinement(dataset) if refinement else None).finish(resume, verbose)
     if dataset.unreadable:
         raise listed(
             f"{counted(len(dataset.unreadable), 'file')} could not be read; {counted(len(dataset), 'image')} fused.",

@@ -14,7 +14,7 @@ from raterseg.data.structure_masks import StructureMasks
 from raterseg.errors import RatersegError, argument, counted, warn
 from raterseg.fusion.fuse import PathLike
 from raterseg.fusion.refinement import Refinement
-from raterseg.fusion.rules import Rule, check_method
+from raterseg.fusion.rules import check_method
 from raterseg.metrics.agreement import vote_share
 from raterseg.model.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Opinions, Trials, try_blends
 from raterseg.model.model import Model, load_model
@@ -32,7 +32,7 @@ class ModelOpinion:
             )
         self._model = (model if isinstance(model, Model) else load_model(model)).with_spread(1)
 
-    def refinement(self, data: Dataset, rule: Rule) -> Refinement:
+    def refinement(self, data: Dataset) -> Refinement:
         model = self._model
         data.require_images(argument("model"))
         model.check_suits(data)

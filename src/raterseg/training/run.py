@@ -35,12 +35,8 @@ def run(
     plan: Plan, folder: Path | None, earlier: RunState | None, started: float, verbose: bool, extras: Extras
 ) -> Model:
     training = Cache(plan.data.subset("train"), plan.preprocessor, verbose)
-    for name, is_drawn in zip(plan.data.structures.names, training.structures_drawn(), strict=True):
-        if not (is_drawn or plan.base):
-            raise RatersegError(
-                f"{plan.data.origin}: no training mask has any pixel of '{name}', so it cannot be learned. "
-                "Check the masks, and the values in dataset.toml."
-            )
+    if not plan.base:
+        _check_all_drawn(training)
     card = _card(plan, plan.preprocessor if plan.base else training.with_statistics())
     if earlier and folder:
         check_same_training(folder, earlier.card, card)
@@ -60,6 +56,15 @@ def run(
             _fit(plan, state, (batches, held_out_batches), folder, started, Display(verbose), stop, extras)
         _describe(plan, state, batches, list(dict.fromkeys([training, held_out])))
         return _finish(plan, state, folder if plan.processes.is_rank_zero else None, stop)
+
+
+def _check_all_drawn(training: Cache) -> None:
+    for name, is_drawn in zip(training.data.structures.names, training.structures_drawn(), strict=True):
+        if not is_drawn:
+            raise RatersegError(
+                f"{training.data.origin}: no training mask has any pixel of '{name}', so it cannot be learned. "
+                "Check the masks, and the values in dataset.toml."
+            )
 
 
 def _fit(
