@@ -27,4 +27,4 @@ def _spec(method):
 
 def preprocessor(**changes):
     """For whole grey pictures at 64×64."""
-    return replace(Preprocessor(2, 1, True, 0, None, 0, "bit-depth", (64, 64), None, (0,), (1,), 0), **changes)
+    return replace(Preprocessor(2, 1, True, 0, None, 0, ("bit-depth",), (64, 64), None, (0,), (1,), 0), **changes)

@@ -8,10 +8,11 @@ import raterseg
 _MEMBERS = {
     "Batch": "images masks image_index rater_index annotated to named mean_masks random_masks",
     "Dataset": "raters subset",
-    "Image": "values spacing affine from_array",
+    "Image": "values spacing affine channel_names from_array",
     "Logits": "consensus variants single",
-    "Method": "task options outputs options_type forward loss sample recipes slow_parameters fast_parameters",
-    "Model": "method structures variants is_volumetric predict classify_style with_spread describe save",
+    "Method": "task options outputs options_type works_in_3d forward loss sample recipes slow_parameters "
+    "fast_parameters",
+    "Model": "method structures variants channels is_volumetric predict classify_style with_spread describe save",
     "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample "
     "measurements unfamiliar shape spacing affine save plot",
     "Recipe": "encoder batch_size encoder_lr lr weight_decay",

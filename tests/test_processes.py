@@ -2,8 +2,10 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,12 +14,14 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.processes import Processes, find_processes
 from tests.helpers import command, contents, disc, write_study
+from tests.volumes import write_volumes
 
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
 
 
-def run(arguments):
-    done = subprocess.run(arguments, capture_output=True, text=True, timeout=240, env=os.environ | _LOOPBACK)
+def run(arguments, **variables):
+    environment = os.environ | _LOOPBACK | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=240, env=environment)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -34,6 +38,28 @@ def test_two_processes_train_one_model(tmp_path):
     assert (first["writes"] > 0, second["writes"]) == (True, 0)
     assert sorted(contents(tmp_path / "model")) == ["model.json", "model.safetensors", "training-log.json"]
     assert raterseg.load_model(tmp_path / "model").fingerprint == first["model"] == second["model"]
+
+
+def test_two_tasks_of_a_bare_srun_train_one_3d_model(tmp_path):
+    """`srun -n 2` sets no number of tasks per node."""
+    write_volumes(tmp_path / "study", 4)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    job = {"SLURM_NTASKS": 2, "SLURM_STEP_NUM_TASKS": 2, "SLURM_NNODES": 1, "SLURM_NODEID": 0, "SLURM_JOB_NAME": "job"}
+    job |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    arguments = command("train", tmp_path / "study", "-o", tmp_path / "model", "--dimensions", 3, "--steps", 3)
+    with ThreadPoolExecutor(2) as pool:
+        first, _ = pool.map(lambda rank: run(arguments, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank), (0, 1))
+    assert "in each of 2 processes" in " ".join((first.stdout + first.stderr).split())
+    card = raterseg.load_model(tmp_path / "model").card
+    assert (card.network.dimensions, card.finished) == (3, True)
+
+
+def test_nodes_with_unequal_numbers_of_tasks_are_refused(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "3")
+    monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
+    with pytest.raises(RatersegError, match="3 tasks on 2 nodes"):
+        find_processes()
 
 
 def test_shards_write_what_one_process_would(cli, trained, synthetic, tmp_path):

@@ -13,6 +13,7 @@ Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.floating[Any]]
 Shape = tuple[int, ...]
+Box = tuple[slice, ...]
 
 
 def border_values(array: Array) -> Array:

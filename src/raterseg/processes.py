@@ -51,6 +51,10 @@ def _launched() -> Processes | None:
     # Not SLURM_NTASKS, which is also set for the one process of a batch script. An interactive shell is alone too.
     if (tasks := _number("SLURM_STEP_NUM_TASKS")) > 1 and "SLURM_PTY_PORT" not in os.environ:
         nodes = _number("SLURM_STEP_NUM_NODES") or 1
+        if tasks % nodes:
+            raise RatersegError(
+                f"srun started {tasks} tasks on {nodes} nodes, and each node needs as many. Give --ntasks-per-node."
+            )
         return Processes(tasks // nodes, nodes, _number("SLURM_PROCID"), "slurm")
     return None
 

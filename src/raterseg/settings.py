@@ -46,13 +46,21 @@ class Settings:
     options: Mapping[str, str] | None = _setting(
         None, "An option of the method, such as ablation=diagonal. Repeatable.", "KEY=VALUE"
     )
+    dimensions: int | None = _setting(
+        None,
+        "For volumes: 3 for a 3D network, 2 for slice by slice. By default chosen and printed.",
+        "2|3",
+        shared=True,
+    )
     size: int | None = _setting(None, "The longer side of the network's input, a multiple of 32.", shared=True)
     patches: bool | None = _setting(None, "By default only where shrinking would destroy the masks.", shared=True)
-    batch_size: int | None = _setting(None, "Images per step and process. By default 8.", shared=True)
+    batch_size: int | None = _setting(None, "Images per step and process. By default 8; in 3D, 2 or 6.", shared=True)
     learning_rate: float | None = _setting(
         None, "The peak rate of the decoder and heads. The encoder's changes in proportion.", shared=True
     )
-    augment: str | None = _setting(None, "full, none, or no-flips where left and right differ.", shared=True)
+    augment: str | None = _setting(
+        None, "full, no-flips or none. By default full, without flips that would swap a structure's side.", shared=True
+    )
     encoder: str | None = _setting(
         None, "A timm model: convolutional, Swin, PVT or ViT. By default resnet18.a1_in1k.", "NAME", shared=True
     )
@@ -81,6 +89,8 @@ class Settings:
             raise RatersegError(
                 f"{argument('size')} must be a multiple of {SIZE_STEP}, from {2 * SIZE_STEP} up. Try {nearest}."
             )
+        if self.dimensions not in (None, 2, 3):
+            raise RatersegError(f"{argument('dimensions')} is {self.dimensions}. Give 2 or 3.")
         if self.augment not in (None, *_AUGMENTATIONS):
             raise unknown("augmentation", str(self.augment), _AUGMENTATIONS)
         if self.encoder_weights is not None and not self.pretrained:
@@ -99,7 +109,18 @@ LEARNING = tuple(
     setting
     for setting in ALL
     if setting.name
-    in ("minutes", "steps", "size", "patches", "augment", "encoder", "encoder_weights", "pretrained", "seed")
+    in (
+        "minutes",
+        "steps",
+        "dimensions",
+        "size",
+        "patches",
+        "augment",
+        "encoder",
+        "encoder_weights",
+        "pretrained",
+        "seed",
+    )
 )
 """Those that an audit takes for the models that it trains."""
 

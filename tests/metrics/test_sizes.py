@@ -8,6 +8,7 @@ from scipy.spatial.distance import pdist
 from skimage.measure import find_contours, regionprops
 
 from raterseg import RatersegError
+from raterseg.data.crops import Crop
 from raterseg.data.ratios import Ratio, check_ratios, parse_ratios
 from raterseg.io.grids import Grid
 from raterseg.metrics.sizes import measure_structures
@@ -17,7 +18,7 @@ CUP_TO_DISC = {"numerator": "cup", "denominator": "disc", "measure": "vertical_d
 
 
 def measure(mask, grid):
-    return measure_structures(mask[None], ["it"], grid)["it"]
+    return measure_structures([Crop.of(mask)], ["it"], grid)["it"]
 
 
 @pytest.mark.parametrize("spacing", [None, (0.5, 0.5), (2.0, 0.7)])
@@ -60,7 +61,7 @@ def test_a_ratio_stands_with_its_numerator_and_needs_a_denominator():
     ratios, nothing = parse_ratios({"vcdr": CUP_TO_DISC}), np.zeros((48, 48), bool)
 
     def measured(*masks):
-        return measure_structures(np.stack(masks), ["disc", "cup"], Grid.of_picture((48, 48)), ratios)
+        return measure_structures(map(Crop.of, masks), ["disc", "cup"], Grid.of_picture((48, 48)), ratios)
 
     assert measured(disc(10), disc(5))["cup"]["vcdr"] == 9 / 19
     assert "vcdr" not in measured(disc(10), disc(5))["disc"]

@@ -9,8 +9,10 @@ from scipy import stats
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.structures import Structures
+from raterseg.io.grids import Grid
 from raterseg.model.tiling import run_tiled
 from tests.helpers import TINY, disc, noise, pixels, read_csv, save
+from tests.networks import preprocessor
 
 RATERS = ("careless", "jagged", "loose", "tight")
 
@@ -124,8 +126,9 @@ def test_any_scores_give_nested_and_exclusive_masks(seed):
 
 @pytest.mark.parametrize("shape", [(20, 31), (64, 64), (65, 200), (300, 130)])
 def test_tiles_blend_back_into_the_image(shape):
-    image = torch.rand(3, 2, *shape)
-    torch.testing.assert_close(run_tiled(lambda tiles: tiles, image, (64, 64)), image)
+    stack, grid, cut = torch.rand(2, 1, *shape), Grid.of_picture(shape), preprocessor().cut
+    blended = run_tiled(lambda tiles: torch.stack([cut(stack, grid, x) for x in tiles]), (1, *stack.shape), (1, 64, 64))
+    torch.testing.assert_close(blended.logits[0], stack)
 
 
 def test_rater_names_stay_inside_the_folder_and_come_back(tmp_path):

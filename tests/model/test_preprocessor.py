@@ -1,5 +1,6 @@
 """Images of any kind go to the network's input and back."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -7,15 +8,33 @@ import pytest
 import torch
 
 import raterseg
+from raterseg.data.crops import Crop
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
 from raterseg.io.volumes import read_volume
 from raterseg.metrics.overlap import dice
+from raterseg.model.enlarging import Enlarger
+from raterseg.model.stacks import WholeStacks
+from raterseg.processes import Processes
+from raterseg.settings import Settings
 from raterseg.training.cache import Cache
-from raterseg.training.preprocessing import choose_preprocessor
+from raterseg.training.plan import make_plan
 from tests.helpers import disc, noise
 from tests.networks import preprocessor
 from tests.volumes import ball, oblique, save_nifti, write_volumes
+
+
+def choose_preprocessor(data):
+    data = data.with_cases(
+        [*(replace(case, split="train") for case in data.cases), replace(data.cases[0], split="val")]
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return make_plan(data, Settings(encoder="test_resnet"), torch.device("cpu"), Processes()).preprocessor
+
+
+def restored(chosen, mask, grid):
+    logits = 20 * chosen.resample(mask[None], grid) - 10
+    return Enlarger(WholeStacks(logits[None]), grid, chosen.plane).probabilities(0)[0] > 0.5
 
 
 @pytest.fixture(scope="module")
@@ -29,39 +48,44 @@ def test_a_mask_comes_back_on_its_grid_from_any_orientation(seed, tmp_path):
     affine = oblique(rng.uniform(0.8, 1.2, 3) * rng.choice([-1, 1], 3), rng.uniform(-180, 180, 3))
     grid = read_volume(save_nifti(tmp_path / "a.nii", mask, affine)).grid
     chosen = preprocessor(patch_scale=1.0, dimensions=3, plane=seed % 3, spacing=(1, 0.7, 0.6))
-    assert dice(chosen.restore(20 * chosen.resample(mask[None], grid) - 10, grid)[0] > 0.5, mask) > 0.99
+    in_3d = replace(chosen, input_shape=(8, 8, 8), slice_distance=0.45)
+    assert in_3d.working_shape(grid)[0] > 1.7 * chosen.working_shape(grid)[0]
+    for each in (chosen, in_3d):
+        assert dice(restored(each, mask, grid), mask) > 0.99
+        in_its_box = each.resample_mask(Crop.of(mask).tight(), grid).whole()
+        np.testing.assert_allclose(in_its_box, 255 * each.resample(mask[None], grid)[0], atol=0.51)
 
 
 def test_a_picture_is_a_stack_of_one_slice():
     mask, grid = disc(20, (30, 50), (70, 90)), Grid.of_picture((70, 90))
     stack = preprocessor().resample(mask[None], grid)
     assert stack.shape == (1, 1, 64, 64)
-    assert dice(preprocessor().restore(20 * stack - 10, grid)[0] > 0.5, mask) > 0.99
+    assert dice(restored(preprocessor(), mask, grid), mask) > 0.99
 
 
 def test_each_channel_of_a_volume_has_its_range_and_its_neighbours(volumes):
     grid = volumes.cases[0].grid
     first = np.random.default_rng(0).normal(size=grid.shape)
-    chosen = preprocessor(patch_scale=1.0, dimensions=3, channels=2, neighbours=1, intensities="percentiles")
+    chosen = preprocessor(patch_scale=1.0, dimensions=3, channels=2, neighbours=1, intensities=("percentiles",) * 2)
     chosen = replace(chosen, mean=(0,) * 6, std=(1,) * 6)
-    [inputs] = chosen.inputs(chosen.stack(Image(np.stack([first, 50 + 7 * first]), grid)), grid, [4])
+    inputs = chosen.cut(chosen.stack(Image(np.stack([first, 50 + 7 * first]), grid)), grid, np.s_[4:5, 0:60, 0:56])
     torch.testing.assert_close(inputs[:3], inputs[3:], atol=1e-3, rtol=0)
     assert not torch.equal(inputs[0], inputs[1])
 
 
 def test_training_and_prediction_see_the_same_slices_at_a_common_spacing(volumes):
-    cache = Cache(volumes, choose_preprocessor(volumes, None, None, False), False)
+    cache = Cache(volumes, choose_preprocessor(volumes), False)
     chosen, case = cache.with_statistics(), volumes.cases[1]
     assert (chosen.plane, chosen.spacing) == (0, (3, 1, 1))
     assert {chosen.working_shape(each.grid)[1:] for each in volumes.cases} == {(60, 56)}
     assert (chosen.context(case.grid, 5), chosen.context(case.grid, 0)) == ([3, 5, 7], [0, 0, 2])
-    [predicted] = chosen.inputs(chosen.stack(volumes.read_image(case)), case.grid, [5])
-    assert torch.equal(chosen.standardise(cache.image(1, (5, slice(None), slice(None)))), predicted)
+    window = np.s_[5:6, 0:60, 0:56]
+    assert torch.equal(cache.image(1, window), chosen.cut(chosen.stack(volumes.read_image(case)), case.grid, window))
 
 
 def test_ct_gets_one_window_and_mr_the_range_of_each_volume(volumes, tmp_path):
     def intensities(data):
-        return choose_preprocessor(data, None, None, False).intensities
+        return choose_preprocessor(data).intensities[0]
 
     low, high = intensities(volumes)
     assert low < -1000 < -100 < high
@@ -74,5 +98,5 @@ def test_only_thin_structures_get_patches():
     lines, image = np.zeros((512, 384), bool), noise(0, (512, 384))
     lines[::31] = True
     for mask, expected in ((lines, ((128, 128), 1.0)), (disc(90, shape=(512, 384)), ((128, 96), None))):
-        chosen = choose_preprocessor(raterseg.dataset_from_arrays([image], [mask]), None, None, False)
+        chosen = choose_preprocessor(raterseg.dataset_from_arrays([image], [mask]))
         assert (chosen.input_shape, chosen.patch_scale) == expected

@@ -1,6 +1,5 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import islice, pairwise
 
 import numpy as np
@@ -14,14 +13,14 @@ from raterseg.methods.batch import Batch
 from raterseg.methods.mv_unet import MeanVoteUnet
 from raterseg.processes import Processes
 from raterseg.training import budget, checkpoints
-from raterseg.training.augment import augment
+from raterseg.training.augment import Augmentation
 from raterseg.training.batches import Batches
 from raterseg.training.cache import Cache
 from raterseg.training.validation import Validation
 from tests.helpers import TINY, disc, grey, noise, save, weights, write_study
 from tests.networks import preprocessor
 
-WHOLE = (0, slice(None), slice(None))
+WHOLE = np.s_[0:1, 0:64, 0:64]
 BOTH = {"a": disc(9), "b": disc(12)}
 
 
@@ -204,7 +203,7 @@ def test_augmentation_moves_an_image_and_its_masks_alike():
     shapes = torch.from_numpy(np.stack([disc(9, (15, 20 + 9 * i), (48, 64)) for i in range(3)])).float()[:, None]
     index = torch.tensor([0, 0, 1, 2, 2])
     batch = Batch(shapes, shapes[index], index, index, torch.ones(5, 1))
-    moved = augment(replace(batch), flips=True)
+    moved = Augmentation((True, True))(batch)
     for image, mask, original in zip(moved.images[index], moved.masks, batch.masks, strict=True):
         assert torch.stack([image.flatten(), mask.flatten()]).corrcoef()[0, 1] > 0.9999
         assert not torch.equal(mask, original)

@@ -12,7 +12,7 @@ from raterseg.cli.arguments import Quiet, Seed
 from raterseg.io.output import check_output_folder
 from raterseg.model.allocator import keep_freed_memory
 
-_IMAGES = 120
+_IMAGES, _VOLUMES = 120, 50
 _IMAGE_SIDE = 128
 _NETWORK_SIDE = 64
 _MINUTES = 1.5
@@ -28,6 +28,7 @@ def demo(
     ] = None,
     seed: Seed = 0,
     quiet: Quiet = False,
+    volumes: Annotated[bool, Option("--volumes", help="Generate volumes, and train a 3D network.")] = False,
 ) -> None:
     """Generate images with four synthetic raters, then audit, train, predict and evaluate."""
     from raterseg.data.synthetic import HABITS, write_synthetic_dataset
@@ -36,8 +37,9 @@ def demo(
 
     folder = output or _unused_folder()
     check_output_folder(folder)
-    terminal.say(f"1. Generating {_IMAGES} images, outlined by synthetic raters: {', '.join(HABITS)}", "bold")
-    write_synthetic_dataset(folder / "data", _IMAGES, _IMAGE_SIDE, seed)
+    number, noun = (_VOLUMES, "volumes") if volumes else (_IMAGES, "images")
+    terminal.say(f"1. Generating {number} {noun}, outlined by synthetic raters: {', '.join(HABITS)}", "bold")
+    write_synthetic_dataset(folder / "data", number, _IMAGE_SIDE, seed, volumes)
     data = raterseg.load_dataset(folder / "data")
 
     terminal.say("\n2. Auditing their masks", "bold")
@@ -52,8 +54,9 @@ def demo(
         folder / "model",
         minutes=None if steps else _MINUTES,
         steps=steps,
-        size=_NETWORK_SIDE,
-        patches=False,
+        dimensions=3 if volumes else 2,
+        size=None if volumes else _NETWORK_SIDE,
+        patches=None if volumes else False,
         pretrained=False,
         seed=seed,
         verbose=not quiet,

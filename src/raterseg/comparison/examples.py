@@ -7,9 +7,10 @@ import numpy as np
 
 from raterseg.arrays import Mask
 from raterseg.comparison.results import SideBySide
+from raterseg.data.crops import Crop
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.outputs import CONSENSUS
-from raterseg.data.views import MOST_OUTLINES, background, make_view
+from raterseg.data.views import MOST_OUTLINES, background, mask_label, view_of_crops
 from raterseg.evaluation.outputs import OutputSource
 from raterseg.metrics.agreement import mean_pairwise_dice
 
@@ -21,28 +22,31 @@ def side_by_side(data: Dataset, sources: Iterable[tuple[str, OutputSource]]) -> 
     """The images are picked by the raters' disagreement, never by a method's results."""
     chosen = _disputed(data)[: 1 if data.dimensions == 3 else _EXAMPLES]
     images = [background(data, case) for case, _ in chosen]
-    panels = [{DRAWN: list(data.labelled_masks(case, k).values())[:MOST_OUTLINES]} for case, k in chosen]
+    panels = [{DRAWN: _drawn(data, case, k)} for case, k in chosen]
     shown = data.with_cases(case for case, _ in chosen)
     for label, source in sources:
         names = (CONSENSUS, *source.variants[:MOST_OUTLINES])
         for (_, structure), panel, outputs in zip(chosen, panels, source.outputs(shown), strict=True):
             if structure in source.structures:
-                panel[label] = list(
-                    zip(names, outputs.masks[:, source.structures.index(structure)].copy(), strict=False)
-                )
+                channel = source.structures.index(structure)
+                panel[label] = [(name, outputs.mask(number, channel)) for number, name in enumerate(names)]
     for (case, structure), image, panel in zip(chosen, images, panels, strict=True):
-        view = make_view(image, [mask for masks in panel.values() for mask in masks], pictures=len(panel))
+        view = view_of_crops(image, [mask for masks in panel.values() for mask in masks], pictures=len(panel))
         outlines = iter(view.outlines)
         views = {label: replace(view, outlines=tuple(next(outlines) for _ in masks)) for label, masks in panel.items()}
         yield SideBySide(case.name, data.structures.names[structure], views)
+
+
+def _drawn(data: Dataset, case: Case, structure: int) -> list[tuple[str, Crop]]:
+    [drawn] = data.structure_masks(case, [structure])
+    return list(zip(map(mask_label, drawn.annotations), drawn.crops(), strict=True))[:MOST_OUTLINES]
 
 
 def _disputed(data: Dataset) -> list[tuple[Case, int]]:
     """Images with their most disputed structure, the most disputed first."""
     ranked = []
     for case in data.cases[:: len(data) // _CANDIDATES + 1]:
-        masks, annotated = data.read_masks(case), data.annotated(case)
-        agreements = [(_agreement(masks[present, k]), k) for k, present in enumerate(annotated.T) if present.any()]
+        agreements = [(_agreement(drawn.masks), drawn.structure) for drawn in data.structure_masks(case)]
         ranked.append((*min(agreements), case))
     return [(case, structure) for _, structure, case in sorted(ranked, key=lambda row: row[0])]
 

@@ -15,11 +15,13 @@ from raterseg.data.dataset import Case, Dataset
 from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, some, warn
 from raterseg.evaluation.coding import nested_pairs
-from raterseg.evaluation.nnunet import BACKGROUND, DESCRIPTION_NAME, IGNORE, identifier
+from raterseg.evaluation.nnunet import identifier
 from raterseg.fusion.merging import merge
 from raterseg.fusion.rules import make_rule
+from raterseg.io.channels import channel_order
 from raterseg.io.formats import write_map
 from raterseg.io.names import folded
+from raterseg.io.nnunet import BACKGROUND, DESCRIPTION_NAME, IGNORE
 from raterseg.io.output import write_json, write_text
 from raterseg.io.pictures import write_image
 from raterseg.progress import tracked
@@ -89,13 +91,14 @@ def write_nnunet_dataset(
     known = {name for split in splits for names in split.values() for name in names}
     training = data.with_cases(case for case in data.cases if case.name in known)
     rule, label_map = make_rule(fusion, training), _LabelMap.of(data.structures)
-    channels = max(case.channels for case in data.cases)
+    channels, names = max(case.channels for case in data.cases), data.channel_names
     ending = (
         ".nii.gz" if data.dimensions == 3 else ".png" if all(case.dtype == "uint8" for case in data.cases) else ".tif"
     )
     with_gaps, covered = 0, set[str]()
     for case in tracked(data.cases, "Writing", len(data), verbose):
-        name, values = identifier(case.name), data.read_image(case).values
+        name, image = identifier(case.name), data.read_image(case)
+        values = image.values[channel_order(image.channel_names, channels, names, channels)] if names else image.values
         images = folder / ("imagesTr" if case.name in known else "imagesTs")
         for number, channel in enumerate(np.broadcast_to(values, (channels, *case.shape))):
             _write(images, f"{name}_{number:04}", channel, case, ending)
@@ -114,7 +117,8 @@ def write_nnunet_dataset(
     # nnU-Net scales a channel by its name. The reader is named, as several of its own take TIFF files.
     description = {
         "channel_names": {
-            str(number): "CT" if data.modality == "ct" else f"channel {number}" for number in range(channels)
+            str(number): "CT" if data.modality == "ct" else names[number] if names else f"channel {number}"
+            for number in range(channels)
         },
         **label_map.description(data.structures.names, with_gaps > 0),
         "numTraining": len(training),

@@ -22,6 +22,7 @@ from raterseg.data.segments import with_segments
 from raterseg.data.splits import settle_groups_and_splits
 from raterseg.data.swaps import swaps_note
 from raterseg.errors import RatersegError, warn
+from raterseg.io.channels import named_after
 from raterseg.io.names import result_names, safe_names
 from raterseg.io.sources import file_of
 from raterseg.io.volumes import is_volume
@@ -103,7 +104,7 @@ def _by_image(rows: list[Row]) -> dict[str, list[Row]]:
     for row in rows:
         groups[row.case_key].append(row)
     firsts = [first for first, *_ in groups.values()]
-    files = {row: file for row in firsts if not isinstance(row.image, NoImage) and (file := file_of(row.image))}
+    files = {row: file for row in firsts if not isinstance(row.image, NoImage) and (file := named_after(row.image))}
     names = dict(zip(files, result_names(list(files.values())) if files else (), strict=True))
     given = {row: row.image.case for row in firsts if isinstance(row.image, NoImage)}
     safe = safe_names(given.values(), names.values())
@@ -155,6 +156,7 @@ def _case(name: str, checked: CheckedCase, meaning: Meaning, group: str | None, 
         split=next(iter(splits), None),
         annotations=tuple(masks),
         other_splits=tuple(splits[1:]),
+        channel_names=image.channel_names,
     )
 
 

@@ -79,6 +79,7 @@ class Case:
     annotations: tuple[Annotation, ...]
     other_splits: tuple[str, ...] = ()
     """Further splits that the manifest puts this image in. An audit reports that; training refuses it."""
+    channel_names: tuple[str, ...] = ()
 
     @property
     def shape(self) -> Shape:

@@ -20,7 +20,7 @@ from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed, survey_image, 
 from raterseg.data.swaps import Swap, find_swaps
 from raterseg.errors import RatersegError, counted, some
 from raterseg.io.digest import digest
-from raterseg.io.formats import load_image
+from raterseg.io.formats import load_image, with_names
 from raterseg.io.grids import Grid
 from raterseg.io.labels import ChannelsError, channel_labels
 from raterseg.io.legends import Legend, find_legend
@@ -121,7 +121,8 @@ class FileCheck:
             return self._grid_of_masks(source, rows) if self.dimensions == 3 else None
         try:
             rules = self.dimensions, self.config.apply_exif, self.config.spacing
-            image = survey_image(load_image(source, *rules, "most of the data set is"))
+            names = self.config.channels
+            image = survey_image(with_names(load_image(source, *rules, "most of the data set is"), names, source))
         except UnreadableError as error:
             self.problems.add_unreadable_image(rows[0], error.cause)
             return None

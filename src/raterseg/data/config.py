@@ -11,6 +11,7 @@ from typing import Any
 from raterseg.data.ratios import Ratio, parse_ratios
 from raterseg.data.spellings import spelt_as
 from raterseg.errors import RatersegError, unknown
+from raterseg.io.channels import checked_names
 from raterseg.io.labels import label_text, parse_label
 from raterseg.io.names import folded
 from raterseg.io.output import write_text
@@ -23,7 +24,7 @@ _MODALITIES = ("ct", "mr")
 _KEYS = {
     "": ("format_version", "spacing", "structures", "masks", "images", "spellings", "raters", "ratios"),
     "masks": ("invert", "resize", "ignore_geometry", "soft", "background", "only", "segment_names", "empty_rois"),
-    "images": ("apply_exif", "modality"),
+    "images": ("apply_exif", "modality", "channels"),
 }
 
 
@@ -64,6 +65,8 @@ class DatasetConfig:
     empty_rois: bool = False
     """An RTSTRUCT's ROI without contours is an empty mask, and not an absent one."""
     ratios: tuple[Ratio, ...] = ()
+    channels: tuple[str, ...] = ()
+    """Their names, for the images whose files give none."""
 
     @property
     def declared_labels(self) -> tuple[int, ...]:
@@ -116,7 +119,7 @@ def write_config(path: Path, config: DatasetConfig) -> None:
             "segment_names": config.segment_names,
             "empty_rois": config.empty_rois or None,
         },
-        "images": {"apply_exif": config.apply_exif, "modality": config.modality},
+        "images": {"apply_exif": config.apply_exif, "modality": config.modality, "channels": config.channels or None},
         "spellings": {_toml(name): others for name, others in config.spellings.items()},
     }
     for name, rater in config.raters.items():
@@ -181,6 +184,7 @@ def parse_config(document: dict[str, Any]) -> DatasetConfig:
         next(iter(_names("segment_names", masks.get("segment_names", []))), None),
         bool(_switch(masks, "empty_rois")),
         parse_ratios(_section(document, "ratios")),
+        checked_names(_names("channels", images.get("channels", []))),
     )
 
 

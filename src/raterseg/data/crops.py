@@ -1,13 +1,15 @@
 """Arrays that are zero outside a box. An organ fills a thousandth of its scan, so work is done within the box."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from raterseg.arrays import Array, Shape
+from raterseg.arrays import Box as Box
 
-Box = tuple[slice, ...]
+_VALUES_IN_A_SLAB = 1 << 24
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -38,10 +40,12 @@ class Crop:
         return self.values[_relative(box, self.box)]
 
     def within(self, box: Box) -> Array:
-        """The values in any box."""
+        """The values in any box. Within its own, they are a view."""
         if box == self.box:
             return self.values
-        values = np.zeros([span.stop - span.start for span in box], self.values.dtype)
+        if common_box(box, self.box) == box:
+            return self.part(box)
+        values = np.zeros(box_shape(box), self.values.dtype)
         if shared := common_box(box, self.box):
             values[_relative(shared, box)] = self.part(shared)
         return values
@@ -57,6 +61,29 @@ class Crop:
 
 def whole_box(shape: Shape) -> Box:
     return tuple(slice(0, side) for side in shape)
+
+
+def box_shape(box: Box) -> Shape:
+    return tuple(span.stop - span.start for span in box)
+
+
+def slabs(box: Box, values_per_pixel: int) -> Iterator[Box]:
+    """The box in parts along its first axis, each small enough to hold this many values for every pixel."""
+    step = max(_VALUES_IN_A_SLAB // (values_per_pixel * max(math.prod(box_shape(box)[1:]), 1)), 1)
+    for start in range(box[0].start, box[0].stop, step):
+        yield slice(start, min(start + step, box[0].stop)), *box[1:]
+
+
+def joined(parts: Iterable[Crop], shape: Shape, dtype: type) -> Crop:
+    """Parts that do not overlap, as one."""
+    filled = [part for part in parts if part.values.size]
+    if len(filled) == 1:
+        return filled[0]
+    box = box_around(filled, shape)
+    whole = Crop(np.zeros(box_shape(box), dtype), box, shape)
+    for part in filled:
+        whole.part(part.box)[...] = part.values
+    return whole
 
 
 def common_box(first: Box, second: Box) -> Box | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from raterseg.arrays import Array, Mask
 from raterseg.data.cases import UNKNOWN, Annotation, Case, UnusedMask
+from raterseg.data.crops import Crop
 from raterseg.data.items import AnnotatedImage
 from raterseg.data.manifest import SPLITS, column_name
 from raterseg.data.masks import MaskReader
@@ -20,7 +21,7 @@ from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError, counted, some, unknown, warn
 from raterseg.io.formats import load_image
 from raterseg.io.image import Image
-from raterseg.io.names import respelt
+from raterseg.io.names import folded, respelt
 
 __all__ = ["UNKNOWN", "Annotation", "Case", "Dataset", "natural_order", "rater_indices"]
 
@@ -111,6 +112,12 @@ class Dataset:
         return self.dimensions == 3
 
     @property
+    def channel_names(self) -> tuple[str, ...]:
+        """Empty unless all images have the same ones, in any order."""
+        is_shared = len({frozenset(map(folded, case.channel_names)) for case in self.cases}) == 1
+        return self.cases[0].channel_names if is_shared else ()
+
+    @property
     def has_images(self) -> bool:
         return all(case.has_image for case in self.cases)
 
@@ -150,7 +157,8 @@ class Dataset:
     def read_image(self, case: Case) -> Image:
         if not case.has_image:
             self.require_images("this")
-        return load_image(case.source, case.grid.dimensions, self.reader.apply_exif, self.spacing)
+        image = load_image(case.source, case.grid.dimensions, self.reader.apply_exif, self.spacing)
+        return replace(image, channel_names=case.channel_names)
 
     def structure_masks(
         self, case: Case, structures: Iterable[int] | None = None, margin: int = 0
@@ -170,6 +178,13 @@ class Dataset:
     def read_targets(self, case: Case) -> Iterator[Array]:
         """Each mask as `[K, *spatial]` floats for training, which keep the fractions of soft masks."""
         return (self.reader.read_shares(mask, case.shape) for mask in case.annotations)
+
+    def target_crops(self, case: Case, mask: Annotation) -> Iterator[tuple[int, Crop]]:
+        """As one of `read_targets`, a structure at a time."""
+        covered = list(filter(mask.covers, range(len(self.structures))))
+        if self.reader.soft:
+            return zip(covered, map(Crop.of, self.reader.read_shares(mask, case.shape)[covered]), strict=True)
+        return zip(covered, self.reader.crops(mask, covered, case.shape), strict=True)
 
     def labelled_masks(self, case: Case, structure: int) -> dict[Annotation, tuple[str, Mask]]:
         """The masks of one structure, each with its rater's name or else its file's."""

@@ -3,13 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
 from raterseg.arrays import Array
 from raterseg.errors import RatersegError, counted, listed, some, warn
+from raterseg.io.channels import ChannelFiles, checked_names
 from raterseg.io.names import PathFinder, folded
 from raterseg.io.segmentations.segment import Selection
 from raterseg.io.sources import SUFFIXES, Derived, Source, UnreadableError, file_of
@@ -25,6 +26,7 @@ _COLUMNS = {
     "structure": ("structures",),
 }
 _CASE_COLUMNS = ("case", "caseid", "casename")
+_CHANNEL_COLUMN = re.compile(r"(?:image|img)[\s_:.\-]+(\S.*)", re.IGNORECASE)
 _SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "validate", "dev"),
@@ -68,7 +70,7 @@ class Row:
     @property
     def case_key(self) -> object:
         """Equal for the rows of one image."""
-        return file_of(self.image) or id(self.image)
+        return self.image if isinstance(self.image, ChannelFiles) else file_of(self.image) or id(self.image)
 
 
 def find_manifest(location: Path) -> Path | None:
@@ -98,6 +100,12 @@ def path_text(file: Path, folder: Path) -> str:
         return file.as_posix()
 
 
+def image_columns(image: Path | ChannelFiles, spelt: Callable[[Path], str]) -> dict[str, str | None]:
+    if isinstance(image, Path):
+        return {"image": spelt(image)}
+    return {f"image:{name}": spelt(file) for name, file in zip(image.names, image.files, strict=True)}
+
+
 @dataclass(frozen=True)
 class Manifest:
     rows: list[Row]
@@ -125,16 +133,27 @@ def open_manifest(path: Path) -> Manifest:
         (line, {name: cell for name, cell in zip(columns, cells, strict=True) if name}) for line, cells in table.rows
     ]
     finder = PathFinder(path.absolute().parent)
-    images = _images(path, finder, [values for _, values in lines])
+    channels = _channel_columns(table, columns)
+    images = (
+        _channel_files(finder, channels, [values for _, values in lines])
+        if channels
+        else _images(path, finder, [values for _, values in lines])
+    )
     rows: dict[tuple[object, ...], Row] = {}
     problems, absent, repeated = list(table.overlong), {}, []
     for (line, values), image in zip(lines, images, strict=True):
         name, mask, split = values.pop("image", ""), values.pop("mask"), values.pop("split", "")
+        files = {channel: values.pop(column) for column, channel in channels.items()}
+        name = name or next(iter(files.values()), "")
         rater, group, structure, piece = (
             values.pop(key, "") or None for key in ("rater", "group", "structure", "piece")
         )
-        if "\0" in name + mask:
+        if "\0" in name + mask + "".join(files.values()):
             problems.append(f"line {line}: a path holds an invisible NUL character. Type it again")
+        elif blank := [channel for channel, file in files.items() if not file]:
+            problems.append(
+                f"line {line}: no file is given for the channel {some(blank)}. Fill it in or delete the row"
+            )
         elif image is None:
             problems.append(
                 f"line {line}: no image is given. Fill it in, name a `case` that has none, or delete the row"
@@ -169,7 +188,31 @@ def open_manifest(path: Path) -> Manifest:
 
 def _is_header(cells: Sequence[str]) -> bool:
     names = {column_name(cell) for cell in cells}
-    return "mask" in names and ("image" in names or any(_squeezed(name) in _CASE_COLUMNS for name in names))
+    has_channels = sum(bool(_CHANNEL_COLUMN.fullmatch(name)) for name in names) > 1
+    has_cases = any(_squeezed(name) in _CASE_COLUMNS for name in names)
+    return "mask" in names and ("image" in names or has_channels or has_cases)
+
+
+def _channel_columns(table: Table, columns: list[str]) -> dict[str, str]:
+    """From columns such as `image:FLAIR` to their channels. Beside a `case`, `image_quality` is just an attribute."""
+    found = {
+        index: match[1]
+        for index, heading in enumerate(table.header)
+        if (match := _CHANNEL_COLUMN.fullmatch(heading.strip()))
+    }
+    has_files = any(cells[index].lower().endswith(SUFFIXES) for _, cells in table.rows for index in found)
+    has_colons = all(":" in table.header[index] for index in found)
+    has_cases = any(_squeezed(column) in _CASE_COLUMNS for column in columns)
+    if "image" in columns or len(found) < 2 or (has_cases and not (has_files or has_colons)):
+        return {}
+    return dict(zip((columns[index] for index in found), checked_names(list(found.values())), strict=True))
+
+
+def _channel_files(finder: PathFinder, channels: dict[str, str], lines: list[dict[str, str]]) -> list[ChannelFiles]:
+    files = {name: finder.find(name) for name in {values[column] for values in lines for column in channels}}
+    return [
+        ChannelFiles(tuple(files[values[column]] for column in channels), tuple(channels.values())) for values in lines
+    ]
 
 
 def _images(path: Path, finder: PathFinder, lines: list[dict[str, str]]) -> list[Path | NoImage | None]:
@@ -214,7 +257,9 @@ def _columns(path: Path, table: Table) -> list[str]:
                 f"{path}: the columns '{table.header[columns.index(name)]}' and '{table.header[index]}' "
                 f"both stand for '{name}'. Rename or delete one."
             )
-        if name not in _COLUMNS and (meant := get_close_matches(name, set(_COLUMNS) - set(columns), 1, 0.79)):
+        if name in _COLUMNS or _CHANNEL_COLUMN.fullmatch(name):
+            continue
+        if meant := get_close_matches(name, set(_COLUMNS) - set(columns), 1, 0.79):
             warn(f"{path}: the column '{name}' is read as an attribute. Rename it if it means '{meant[0]}'.")
     return columns
 

@@ -116,7 +116,7 @@ class MaskReader:
 
 
 def size_text(shape: Shape) -> str:
-    return f"{shape[1]}×{shape[0]}"
+    return "×".join(map(str, reversed(shape)))
 
 
 def _resized(labels: Array, shape: Shape) -> Array:

@@ -1,13 +1,14 @@
 """The layout of a folder of predicted or fused masks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Array, Mask
+from raterseg.arrays import Mask
 from raterseg.data.config import DatasetConfig
+from raterseg.data.slab_masks import SlabMasks
 from raterseg.data.structures import Structures
 from raterseg.errors import unknown
 from raterseg.io.formats import write_map
@@ -48,6 +49,8 @@ class PredictionIndex:
     structures: Structures
     variants: dict[str, str]
     """By subfolder."""
+    cuts: tuple[float, ...] = ()
+    """Of the consensus's probabilities, where they are not 0.5."""
 
 
 INDEX_FORMAT = StoredFormat(PredictionIndex, fix="Restore or delete it.")
@@ -83,23 +86,17 @@ def with_written_labels(config: DatasetConfig, structures: Structures) -> Datase
     return replace(config, structures=labels, background=structures.background)
 
 
-def write_masks(folder: Path, name: str, masks: Mask, structures: Structures, grid: Grid) -> dict[str | None, Path]:
-    """Write `[K, *spatial]` as one picture if it fits, else one per structure. Gives the files by structure."""
-    if structures.fit_one_picture:
-        return {None: write_map(folder, name, structures.to_picture(masks), grid)}
-    return write_layers(folder, name, list(masks * np.uint8(255)), structures, grid)
-
-
-def write_layers(
-    folder: Path, name: str, layers: Sequence[Array | None], structures: Structures, grid: Grid
+def write_masks(
+    folder: Path, name: str, masks: SlabMasks, structures: Structures, grid: Grid, present: Container[int] | None = None
 ) -> dict[str | None, Path]:
-    """Write a picture for each structure that has one, in a subfolder each if there are several."""
-    files: dict[str | None, Path] = {}
-    for layer, (structure, subfolder) in zip(layers, safe_names(structures.names).items(), strict=True):
-        if layer is not None:
-            key, parent = (structure, folder / subfolder) if len(structures) > 1 else (None, folder)
-            files[key] = write_map(parent, name, layer, grid)
-    return files
+    """Write one picture if they fit, else one for each `present` structure in a subfolder. Gives them by structure."""
+    if structures.fit_one_picture:
+        return {None: write_map(folder, name, masks.label_map(structures), grid)}
+    return {
+        structure: write_map(folder / subfolder, name, masks.crop(index).whole() * np.uint8(255), grid)
+        for index, (structure, subfolder) in enumerate(safe_names(structures.names).items())
+        if present is None or index in present
+    }
 
 
 def write_segmentation(

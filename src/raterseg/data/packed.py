@@ -12,7 +12,7 @@ from raterseg.io.digest import pixel_digest
 class PackedLabels:
     """Cropped and compressed, an organ takes a few kilobytes, and unpacks a hundred times quicker than its file."""
 
-    def __init__(self, labels: Crop, white: int) -> None:
+    def __init__(self, labels: Crop, white: int = 1) -> None:
         self.white = white
         self._box, self._shape, self._dtype = labels.box, labels.shape, labels.values.dtype
         self._bytes = bytes(imagecodecs.zstd_encode(labels.values.tobytes(), level=1)) if labels.values.size else b""

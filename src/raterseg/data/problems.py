@@ -11,6 +11,7 @@ from raterseg.data.manifest import NoImage, Row
 from raterseg.data.masks import size_text
 from raterseg.data.survey import ImageFacts, MaskFacts, Surveyed
 from raterseg.errors import RatersegError, argument, counted, listed, some, warn
+from raterseg.io.names import folded
 from raterseg.io.sources import UnreadableError, file_of
 from raterseg.io.volumes import GridError
 
@@ -31,10 +32,13 @@ class Problems:
     _readable: Surveyed = field(default_factory=list)
     _rotated: list[str] = field(default_factory=list)
     _stretched: list[str] = field(default_factory=list)
+    _names: dict[frozenset[str], Row] = field(default_factory=dict)
     _channels: dict[Row, int] = field(default_factory=dict)
 
     def note_image(self, row: Row, image: ImageFacts) -> None:
         self._rotated += [_image_name(row)] * image.rotated
+        if image.channel_names:
+            self._names.setdefault(frozenset(map(folded, image.channel_names)), row)
         is_grey_picture = image.channels == 1 and image.grid.dimensions == 2
         self._channels[row] = 3 if is_grey_picture else image.channels
 
@@ -83,7 +87,10 @@ class Problems:
         for row in odd:
             most = "grey or RGB" if (usual, dimensions) == (3, 2) else counted(usual, "channel")
             self.add_unreadable_image(row, f"has other channels than most images, which have {most}. Save all alike")
-        if usual != 3 and dimensions == 2:
+        if len(self._names) > 1 and not odd:
+            found = some(f"{some(sorted(names), 6)} in {_image_name(row)}" for names, row in self._names.items())
+            warn(f"The images name their channels differently ({found}), so the channels are matched by their order.")
+        if usual != 3 and dimensions == 2 and not self._names:
             warn(f"The images have {usual} channels. Their files call none of them alpha, so all are used.")
         return {row.case_key for row in odd}
 

@@ -11,12 +11,13 @@ from raterseg.data.config import CONFIG_NAME, DatasetConfig, read_config, write_
 from raterseg.data.dataset import UNKNOWN, Case, Dataset, natural_order
 from raterseg.data.layouts.detect import find_layout
 from raterseg.data.layouts.layout import Layout
-from raterseg.data.manifest import NoImage, Row, path_text, write_manifest
+from raterseg.data.manifest import NoImage, Row, image_columns, path_text, write_manifest
 from raterseg.data.outputs import derived_folder
 from raterseg.data.pieces import whole_masks
 from raterseg.data.segments import with_segments
 from raterseg.data.splits import check_splits
 from raterseg.errors import RatersegError, counted
+from raterseg.io.channels import ChannelFiles
 from raterseg.io.names import safe_names
 from raterseg.io.output import check_output_folder
 from raterseg.io.pictures import read_image, write_image
@@ -142,7 +143,8 @@ def _write(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
     derived = derived_folder(manifest)
     masks = [piece.source for mask in data.annotations for piece in mask.pieces]
     if not all(
-        isinstance(source, Path | OnGrid | NoImage) for source in (*masks, *(case.source for case in data.cases))
+        isinstance(source, Path | OnGrid | NoImage | ChannelFiles)
+        for source in (*masks, *(case.source for case in data.cases))
     ):
         check_output_folder(derived)
         mark_as_results(derived)
@@ -161,7 +163,10 @@ def _case_rows(manifest: Path, data: Dataset, case: Case, folders: dict[str, str
         return path_text(path, manifest.parent)
 
     bare = case.source.case if isinstance(case.source, NoImage) else None
-    image = {"image": None if bare else stored(case.source, f"images/{case.name}"), "case": bare}
+    if isinstance(case.source, ChannelFiles):
+        image = image_columns(case.source, lambda file: path_text(file, manifest.parent))
+    else:
+        image = {"image": None if bare else stored(case.source, f"images/{case.name}"), "case": bare}
     rows: dict[tuple[str | None, ...], dict[str, str | None]] = {}
     repeats = Counter[str]()
     for mask in [piece for whole in case.annotations for piece in whole.pieces]:

@@ -1,5 +1,6 @@
 """The things that raters outline, and how they relate to the labels in mask files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Annotated, Any
@@ -69,11 +70,13 @@ class Structures:
             numbers[~fits] = _best_pattern(masks[:, ~fits].astype(np.float32), patterns)
         return label_pixels(numbers, labels)
 
-    def decide(self, scores: Floats) -> Mask:
-        """`[K, ...]` scores to masks: above 0.5 is inside, as far as nesting and exclusion allow.
+    def decide(self, scores: Floats, cuts: Sequence[float] = ()) -> Mask:
+        """`[K, ...]` scores to masks: above its cut, or 0.5, is inside, as far as nesting and exclusion allow.
 
         A structure whose scores are NaN is unknown: it constrains no other.
         """
+        if any(cut != 0.5 for cut in cuts):
+            scores = scores + (0.5 - np.array(cuts, np.float32)).reshape(-1, *[1] * (scores.ndim - 1))
         known = ~np.isnan(scores.reshape(len(self), -1)[:, 0])
         masks = scores > 0.5
         if len(self) > 1 and self.labels:

@@ -30,6 +30,7 @@ class ImageFacts:
     dtype: str
     rotated: bool
     digest: str
+    channel_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,9 @@ Surveyed = list[tuple[Row, MaskFacts]]
 
 
 def survey_image(image: Image) -> ImageFacts:
-    return ImageFacts(image.grid, len(image.values), image.values.dtype.name, image.rotated, image.digest)
+    return ImageFacts(
+        image.grid, len(image.values), image.values.dtype.name, image.rotated, image.digest, image.channel_names
+    )
 
 
 def survey_mask(source: Source, apply_exif: bool, known: Collection[int], soft: bool = False) -> tuple[MaskFacts, Crop]:

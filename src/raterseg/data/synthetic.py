@@ -8,7 +8,9 @@ from scipy import ndimage
 
 from raterseg.arrays import Array, Floats, Mask
 from raterseg.data.manifest import MANIFEST_NAME
-from raterseg.io.pictures import write_png
+from raterseg.io.formats import write_map
+from raterseg.io.grids import Grid
+from raterseg.io.image import Image
 from raterseg.io.tables import write_table
 
 Habit = Callable[[Floats, np.random.Generator], Floats]
@@ -42,6 +44,21 @@ def draw_case(rng: np.random.Generator, size: int) -> tuple[Array, dict[str, Mas
     return image.clip(0, 255).astype(np.uint8), masks
 
 
+_VOLUME = Image.from_array(np.zeros((24, 48, 48)), spacing=(2, 1, 1)).grid
+
+
+def draw_volume(rng: np.random.Generator) -> tuple[Array, dict[str, Mask]]:
+    """One blob with a soft edge in thick slices, and each synthetic rater's mask of it."""
+    places = np.indices(_VOLUME.shape) / np.reshape(_VOLUME.shape, (3, 1, 1, 1)) - rng.uniform(0.42, 0.58, (3, 1, 1, 1))
+    angle, distance = np.arctan2(*places[1:]), np.linalg.norm(places, axis=0)
+    girth = np.hypot(*places[1:]) / (distance + 1e-6)  # so that the waves fade towards the poles
+    outside = distance - rng.uniform(0.19, 0.28) * (1 + girth * _waves(angle, rng, range(2, 5), 0.1))
+    texture = ndimage.gaussian_filter(rng.normal(size=_VOLUME.shape), (1, 2, 2))
+    image = 300 + rng.uniform(150, 250) / (1 + np.exp(outside / 0.015)) + 20 * texture / texture.std()
+    masks = {name: outside < habit(angle, rng) for name, habit in HABITS.items()}
+    return (image + rng.normal(0, 10, image.shape)).astype(np.int16), masks
+
+
 PLANTED = {1: ("whole",), 2: ("no-lobe", "no-rim"), 4: ("whole", "no-lobe", "no-rim", "core")}
 """Styles of `draw_lobed_case`, by their number."""
 
@@ -62,17 +79,16 @@ def draw_lobed_case(rng: np.random.Generator, size: int, styles: Sequence[str]) 
     return (image + rng.normal(0, 5, image.shape)).clip(0, 255).astype(np.uint8), masks
 
 
-def write_synthetic_dataset(folder: Path, count: int, size: int, seed: int) -> None:
-    """Write images, masks and a manifest, with a 70/10/20 split."""
+def write_synthetic_dataset(folder: Path, count: int, size: int, seed: int, volumes: bool = False) -> None:
+    """Write images, masks and a manifest, with a 70/10/20 split. `size` is for pictures."""
     rng = np.random.default_rng(seed)
     rows = []
     for index in range(count):
         split = "train" if index < 0.7 * count else "val" if index < 0.8 * count else "test"
-        image, masks = draw_case(rng, size)
-        image_name = f"images/{index:03}.png"
-        write_png(folder / image_name, image)
+        image, masks = draw_volume(rng) if volumes else draw_case(rng, size)
+        grid = _VOLUME if volumes else Grid.of_picture((size, size))
+        image_file = write_map(folder / "images", f"{index:03}", image, grid)
         for rater, mask in masks.items():
-            mask_name = f"masks/{rater}/{index:03}.png"
-            write_png(folder / mask_name, mask * np.uint8(255))
-            rows.append((image_name, mask_name, rater, split))
+            mask_file = write_map(folder / "masks" / rater, f"{index:03}", mask * np.uint8(255), grid)
+            rows.append((*(file.relative_to(folder).as_posix() for file in (image_file, mask_file)), rater, split))
     write_table(folder / MANIFEST_NAME, ("image", "mask", "rater", "split"), rows)

@@ -10,7 +10,7 @@ import PIL.Image
 from skimage.measure import find_contours
 
 from raterseg.arrays import Array, Floats, Mask, square_around
-from raterseg.data.crops import Box, Crop, whole_box
+from raterseg.data.crops import Box, Crop, box_around, whole_box
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
@@ -90,6 +90,11 @@ def make_view(
         for (label, _), mask, span in zip(masks, flat, spans, strict=True)
     )
     return View(picture, tuple(outlines), caption)
+
+
+def view_of_crops(image: Image, masks: Sequence[tuple[str, Crop]], pictures: int = 1) -> View:
+    box = box_around((crop for _, crop in masks), image.grid.shape)
+    return make_view(image, [(label, crop.within(box)) for label, crop in masks], pictures, box)
 
 
 def _most_disputed(stacks: list[Mask], must_show_last: bool) -> int:

@@ -1,6 +1,7 @@
 """Predictions that are arrays in memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,11 @@ class ArraySource:
                 f"it has in the data set's `cases`. These were given: {some(self._arrays) or 'none'}."
             )
         for case in data.cases:
-            read = [self._read(case, name) for name in self._names]
-            self.is_hard &= all(probabilities is None for _, probabilities in read)
-            yield given_outputs(read, self._channels, CONSENSUS in self._names)
+            outputs = given_outputs(
+                map(partial(self._read, case), self._names), self._channels, CONSENSUS in self._names
+            )
+            self.is_hard &= outputs.is_hard
+            yield outputs
         self._coding.warn_of_ignored_values()
 
     def _not_found(self, data: Dataset) -> list[str]:

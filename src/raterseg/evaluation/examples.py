@@ -7,7 +7,7 @@ from statistics import fmean
 
 from raterseg.data.dataset import Dataset
 from raterseg.data.outputs import CONSENSUS
-from raterseg.data.views import MOST_OUTLINES, background, make_view, mask_label
+from raterseg.data.views import MOST_OUTLINES, background, mask_label, view_of_crops
 from raterseg.evaluation.outputs import OutputSource
 from raterseg.evaluation.results import Example
 from raterseg.evaluation.scoring import ImageScore
@@ -24,15 +24,15 @@ def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[
     for case, outputs in zip(cases.cases, source.outputs(cases), strict=True):
         for image in (image for image in worst if image.case is case):
             [masks] = data.structure_masks(case, [image.structure])
-            drawn = list(zip(map(mask_label, masks.annotations[:MOST_OUTLINES]), masks.whole(), strict=False))
+            drawn = list(zip(map(mask_label, masks.annotations[:MOST_OUTLINES]), masks.crops(), strict=False))
             personal = {mask.output for mask in image.masks} - {0}
             relevant = [0, *sorted(personal or range(1, len(outputs.masks)))]
             predicted = [
-                ((CONSENSUS, *source.variants)[number], outputs.masks[number, source.structures.index(image.structure)])
+                ((CONSENSUS, *source.variants)[number], outputs.mask(number, source.structures.index(image.structure)))
                 for number in relevant[:MOST_OUTLINES]
             ]
             # A volume is cut where the last mask differs most from the others, which should be the consensus.
-            view = make_view(background(data, case), drawn + predicted[::-1])
+            view = view_of_crops(background(data, case), drawn + predicted[::-1])
             examples[image] = Example(
                 case.name,
                 data.structures.names[image.structure],

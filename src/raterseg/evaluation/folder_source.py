@@ -53,7 +53,7 @@ class FolderSource:
         if not folder.is_dir():
             raise RatersegError(f"{folder}: no such folder. Give the folder that holds the predicted masks.")
         self.label, self.is_hard, self._reads_probabilities = str(folder), True, True
-        self._coding, names = _read_description(folder, data, labels)
+        self._coding, names, self._cuts = _read_description(folder, data, labels)
         structures = self._coding.structures
         pairs = match_structures(data, structures.names)
         self.structures, self._channels = list(pairs), list(pairs.values())
@@ -93,9 +93,10 @@ class FolderSource:
             output.probabilities.arrays(case) for output in self._outputs for case in data.cases
         )
         for case in data.cases:
-            read = [self._read(output, case, expects_probabilities) for output in self._outputs]
-            self.is_hard &= all(probabilities is None for _, probabilities in read)
-            yield given_outputs(read, self._channels, self._has_consensus)
+            read = (self._read(output, case, expects_probabilities) for output in self._outputs)
+            outputs = given_outputs(read, self._channels, self._has_consensus)
+            self.is_hard &= outputs.is_hard
+            yield outputs
         self._coding.warn_of_ignored_values()
         self._warn_of_lacking()
 
@@ -185,6 +186,8 @@ class FolderSource:
             raise UnusableProbabilitiesError(f"{error}.") from error
         except CodingError as error:
             raise UnusableProbabilitiesError(f"{paths[0]}: {error}.") from error
+        if self._cuts and self._has_consensus and output is self._outputs[0] and len(self._cuts) == len(masks):
+            decided = self._coding.structures.decide(probabilities, self._cuts)
         # An array says nothing of its axes or channels, so only the mask can show that they were understood.
         if np.count_nonzero(decided != masks) > max(_MOST_APART * np.count_nonzero(decided | masks), _FEW_PIXELS):
             raise UnusableProbabilitiesError(
@@ -208,12 +211,14 @@ def _is_one_output(folder: Path, data: Dataset) -> bool:
     return max(len(index.find(case)) for case in data.cases) <= 1
 
 
-def _read_description(folder: Path, data: Dataset, labels: Labels | None) -> tuple[Coding, dict[str, str]]:
-    """What the values stand for, and each subfolder's variant where raterseg wrote the folder."""
+def _read_description(
+    folder: Path, data: Dataset, labels: Labels | None
+) -> tuple[Coding, dict[str, str], tuple[float, ...]]:
+    """What the values stand for, and where raterseg wrote the folder each subfolder's variant and the cuts."""
     index = INDEX_FORMAT.read(folder / INDEX_NAME) if (folder / INDEX_NAME).exists() else None
     variants = index.variants if index else {}
     if labels:
-        return Coding.asked(labels, data.structures), variants
+        return Coding.asked(labels, data.structures), variants, ()
     if index:
-        return Coding(index.structures), variants
-    return nnunet.read_coding(folder, data.structures) or Coding(data.structures), variants
+        return Coding(index.structures), variants, index.cuts
+    return nnunet.read_coding(folder, data.structures) or Coding(data.structures), variants, ()

@@ -60,7 +60,10 @@ def measure_case(
     """Each with its structure and column."""
     names = [data.structures.names[structure] for structure in source.structures]
     needed = {0, *(output_of(mask, source) for mask in case.annotations)}
-    predicted = {number: measure_structures(outputs.masks[number], names, case.grid, data.ratios) for number in needed}
+    predicted = {
+        number: measure_structures(map(outputs.masks[number].crop, outputs.channels), names, case.grid, data.ratios)
+        for number in needed
+    }
     for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
         name, raters = data.structures.names[structure.structure], np.array(rater_indices(structure.annotations))
         ranges = outputs.ranges[names.index(name)] if outputs.ranges else {}

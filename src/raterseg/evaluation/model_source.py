@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, tee
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from raterseg.arrays import Floats
+from raterseg.data.crops import joined
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.matching import match_structures
 from raterseg.errors import argument, some
 from raterseg.evaluation.outputs import Outputs
-from raterseg.io.image import Image
 from raterseg.metrics.sizes import size_columns
 
 if TYPE_CHECKING:
@@ -31,28 +27,25 @@ class ModelSource:
         return True
 
     def outputs(self, data: Dataset) -> Iterator[Outputs]:
-        images, again = tee(data.read_image(case) for case in data.cases)
-        for case, image, prediction in zip(data.cases, again, self._model.predictor.predict_all(images), strict=True):
-            yield self._outputs(prediction, self._classified(data, case, image), int(case.digest[:8], 16))
+        predictions = self._model.predictor.predict_all(map(data.read_image, data.cases))
+        for case, prediction in zip(data.cases, predictions, strict=True):
+            yield self._outputs(prediction, self._classified(data, case), int(case.digest[:8], 16))
 
     def _outputs(self, prediction: "Prediction", classified: list[int] | None, seed: int) -> Outputs:
         """Each image has its own `seed`, so that one unlucky draw does not decide a whole score."""
-
-        def probabilities(number: int) -> Floats:
-            return prediction.probabilities(self._model.card.outputs[number])[self._channels]
-
-        outputs = chain([prediction.consensus], prediction.variants.values())
-        masks = np.stack([mask[self._channels] for mask in outputs])
-        samples = prediction.sample(self._samples, seed)[:, self._channels] if self._samples else None
+        masks = list(map(prediction._decided, self._model.card.outputs))
+        samples = list(prediction._samples(self._samples, seed)) if self._samples else []
         ranges = [prediction.measurements[prediction.structures[channel]] for channel in self._channels]
-        return Outputs(masks, probabilities, samples, classified, ranges)
+        return Outputs(masks, self._channels, prediction._probability, samples, classified, ranges)
 
-    def _classified(self, data: Dataset, case: Case, image: Image) -> list[int] | None:
+    def _classified(self, data: Dataset, case: Case) -> list[int] | None:
         if not self._model.network.has_classifier:
             return None
-        masks = np.zeros((len(case.annotations), len(self._model.structures), *case.shape), bool)
-        masks[:, self._channels] = data.read_masks(case)[:, self.structures]
-        return self._model.predictor.classify(image, masks).argmax(axis=1).tolist()
+        masks = [[joined([], case.shape, bool)] * len(self._model.structures) for _ in case.annotations]
+        for drawn in data.structure_masks(case, self.structures):
+            for row, crop in zip(drawn.indices, drawn.crops(), strict=True):
+                masks[row][self._channels[self.structures.index(drawn.structure)]] = crop
+        return self._model.predictor.classify(data.read_image(case), masks).argmax(axis=1).tolist()
 
 
 def range_caveat(model: "Model", data: Dataset) -> str | None:

@@ -6,10 +6,8 @@ from raterseg.data.structures import Structures
 from raterseg.errors import RatersegError
 from raterseg.evaluation.coding import Coding
 from raterseg.io.names import folded
+from raterseg.io.nnunet import BACKGROUND, DESCRIPTION_NAME, IGNORE
 from raterseg.io.stored import read_document
-
-DESCRIPTION_NAME = "dataset.json"
-BACKGROUND, IGNORE = "background", "ignore"
 
 
 def identifier(image: str) -> str:

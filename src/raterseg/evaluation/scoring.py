@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
+from raterseg.arrays import Box, Floats, Mask
+from raterseg.data.crops import Crop, box_around, box_shape, slabs
 from raterseg.data.dataset import Annotation, Case, rater_indices
 from raterseg.data.structure_masks import StructureMasks
 from raterseg.evaluation.outputs import Outputs, OutputSource, output_of
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs, vote_share
-from raterseg.metrics.calibration import brier_score, expected_calibration_error
+from raterseg.metrics.calibration import calibration_errors
 from raterseg.metrics.distribution import dice_match, generalised_energy_distance
-from raterseg.metrics.overlap import areas, dice_matrix, soft_dice
+from raterseg.metrics.overlap import SOFT_THRESHOLDS, areas, dice_matrix, intersections, soft_dice
 from raterseg.metrics.shape import perimeter
 from raterseg.metrics.surface import Surface, compare_surfaces
 
@@ -70,28 +71,32 @@ def score_case(
 ) -> Iterator[ImageScore]:
     for structure in drawn:
         channel = source.structures.index(structure.structure)
-        masks, predicted = structure.whole(), outputs.masks[:, channel]
-        scores = tuple(_score_masks(case, structure.indices, masks, source, outputs, channel, tolerance))
-        share = vote_share(masks, rater_indices([score.annotation for score in scores]))
-        consensus = outputs.probabilities(0)[channel]
+        outlined = [outputs.mask(number, channel) for number in range(len(outputs.masks))]
+        sampled = [sample.crop(outputs.channels[channel]).tight() for sample in outputs.samples]
+        box = box_around([*structure.crops(), *outlined, *sampled], case.shape, margin=1)
+        masks, predicted = _within(structure.crops(), box), _within(outlined, box)
+        samples = _within(sampled, box) if sampled else None
+        del outlined, sampled
+        scores = tuple(_score_masks(case, structure, masks, predicted, source, outputs, tolerance))
+        share = Crop(vote_share(structure.masks, rater_indices(structure.annotations)), structure.box, case.shape)
+        mean_voting, brier, ece = _against_the_votes(outputs.probability(0, channel), share)
         offered = predicted[1:] if source.variants else predicted
-        samples = None if outputs.samples is None else outputs.samples[:, channel]
-        overlaps = Overlaps.of(masks)
+        overlaps = Overlaps(intersections(structure.masks, structure.masks), math.prod(case.shape))
         perimeters = np.array([perimeter(mask, case.grid.spacing) for mask in predicted])
         edges = [] if samples is None else [perimeter(mask, case.grid.spacing) for mask in samples]
         yield ImageScore(
             case,
             structure.structure,
             scores,
-            mean_voting=soft_dice(consensus, share),
+            mean_voting=mean_voting,
             ged=generalised_energy_distance(offered, masks),
             ged_of_empty_outputs=generalised_energy_distance(np.zeros_like(masks[:1]), masks),
             ged_of_samples=math.nan if samples is None else generalised_energy_distance(samples, masks),
             dice_match=dice_match(dice_matrix(masks, offered)),
             dice_match_of_samples=math.nan if samples is None else dice_match(dice_matrix(masks, samples)),
             edge_of_samples=float(np.mean(edges) / perimeters[0]) if edges and perimeters[0] else math.nan,
-            brier=brier_score(consensus, share),
-            ece=expected_calibration_error(consensus, share),
+            brier=brier,
+            ece=ece,
             mean_pairwise_dice=mean_over_pairs(overlaps.dice()),
             fleiss_kappa=overlaps.fleiss_kappa(),
             cohen_kappa=mean_over_pairs(overlaps.cohen_kappa()),
@@ -100,27 +105,50 @@ def score_case(
         )
 
 
+def _within(crops: Sequence[Crop], box: Box) -> Mask:
+    masks = np.zeros((len(crops), *box_shape(box)), bool)
+    for mask, crop in zip(masks, crops, strict=True):
+        if crop.values.size:
+            Crop(mask, box, crop.shape).part(crop.box)[...] = crop.values
+    return masks
+
+
+def _against_the_votes(consensus: Crop, share: Crop) -> tuple[float, float, float]:
+    """Mean Voting, the Brier score and the calibration error."""
+    parts = slabs(box_around([consensus, share], share.shape), 1)
+    errors = calibration_errors(((consensus.within(box), share.within(box)) for box in parts), math.prod(share.shape))
+    return _soft_dice(consensus, share), *errors
+
+
+def _soft_dice(probabilities: Crop, target: Crop) -> float:
+    counted = replace(probabilities, values=probabilities.values > min(SOFT_THRESHOLDS)).tight()
+    box = box_around([counted, target], target.shape)
+    return soft_dice(probabilities.within(box), target.within(box))
+
+
 def _score_masks(
     case: Case,
-    present: Sequence[int],
+    drawn: StructureMasks,
     masks: Mask,
+    predicted: Mask,
     source: OutputSource,
     outputs: Outputs,
-    channel: int,
     tolerance: float,
 ) -> Iterator[MaskScore]:
-    annotations, predicted = [case.annotations[index] for index in present], outputs.masks[:, channel]
+    """`masks` and `predicted` are in one box."""
+    annotations, present, crops = drawn.annotations, drawn.indices, drawn.crops()
+    probability = lru_cache(1)(lambda output: outputs.probability(output, source.structures.index(drawn.structure)))
     drawn_by = np.array(rater_indices(annotations))
     with_outputs, with_peers = dice_matrix(masks, predicted), dice_matrix(masks, masks)
-    surface = cache(lambda output: Surface(predicted[output], case.grid.spacing))
+    surface = cache(lambda output: Surface(predicted[output], case.grid.spacing, case.shape))
     for row, (annotation, mask) in enumerate(zip(annotations, masks, strict=True)):
         output = output_of(annotation, source)
-        edges = compare_surfaces(surface(output), Surface(mask, case.grid.spacing), tolerance)
+        edges = compare_surfaces(surface(output), Surface(mask, case.grid.spacing, case.shape), tolerance)
         peers = drawn_by != drawn_by[row]
         yield MaskScore(
             annotation,
             output,
-            soft_dice=soft_dice(outputs.probabilities(output)[channel], mask),
+            soft_dice=_soft_dice(probability(output), crops[row]),
             dice=float(with_outputs[row, output]),
             consensus_dice=float(with_outputs[row, 0]),
             hd95=edges.hd95,

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.arrays import Floats, Mask
-from raterseg.data.crops import Box, Crop, box_around, common_box
+from raterseg.data.crops import Box, Crop, box_around, box_shape, common_box, slabs
 from raterseg.data.dataset import Case, Dataset, rater_indices
 from raterseg.data.decisions import is_settled
+from raterseg.data.slab_masks import SlabMasks
 from raterseg.data.structure_masks import StructureMasks
 from raterseg.data.structures import Structures
 from raterseg.fusion.refinement import Refiner
@@ -59,16 +60,20 @@ def _decide_by_labels(
 ) -> dict[int, Crop]:
     """`votes` are given where they are to fill the holes that disputed classes leave."""
     shape = next(iter(scores.values())).shape
-    box = box_around([*scores.values(), *(drawn.crops()[0] for drawn in votes)], shape)
-    stacked = np.full((len(structures), *(span.stop - span.start for span in box)), np.nan, np.float32)
-    for structure, crop in scores.items():
-        stacked[structure] = crop.within(box)
-    if votes:
-        _settle_classes(stacked, votes, box)
-    for structure, crop in settled.items():  # beyond what the other structures' scores can outweigh
-        stacked[structure] = np.where(crop.within(box), len(structures), -len(structures))
-    masks = structures.decide(stacked)
-    return {structure: Crop(masks[structure], box, shape) for structure in scores}
+    whole = box_around([*scores.values(), *(drawn.crops()[0] for drawn in votes)], shape)
+
+    def decide(box: Box) -> tuple[Box, Mask]:
+        stacked = np.full((len(structures), *box_shape(box)), np.nan, np.float32)
+        for structure, crop in scores.items():
+            stacked[structure] = crop.within(box)
+        if votes:
+            _settle_classes(stacked, votes, box)
+        for structure, crop in settled.items():  # beyond what the other structures' scores can outweigh
+            stacked[structure] = np.where(crop.within(box), len(structures), -len(structures))
+        return box, structures.decide(stacked)
+
+    masks = SlabMasks(map(decide, slabs(whole, len(structures))), len(structures), shape)
+    return {structure: masks.crop(structure) for structure in scores}
 
 
 def _yielding_to(settled: Mapping[int, Crop], structures: Structures, scores: Mapping[int, Crop]) -> dict[int, Crop]:
@@ -106,7 +111,8 @@ def _settle_classes(scores: Floats, structures: list[StructureMasks], box: Box) 
     marked: Mask = np.zeros((len(drawn_by), *scores.shape[1:]), bool)
     for drawn in structures:
         for anything, crop in zip(marked, drawn.crops(), strict=True):
-            Crop(anything, box, crop.shape).part(crop.box)[crop.values] = True
+            if shared := common_box(box, crop.box):
+                Crop(anything, box, crop.shape).part(shared)[crop.part(shared)] = True
     holes = (vote_share(marked, drawn_by) > 0.5) & (scores.max(axis=0) <= 0.5)
     if holes.any():
         votes = np.array([[crop.within(box)[holes] for crop in drawn.crops()] for drawn in structures])

@@ -11,6 +11,7 @@ from raterseg.data.cases import UnusedMask
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.decisions import is_settled
 from raterseg.data.manifest import path_text
+from raterseg.io.channels import files_of
 from raterseg.io.labels import label_text
 from raterseg.io.output import write_json
 from raterseg.io.sources import file_of
@@ -42,8 +43,9 @@ class _Record:
     def case(self, case: Case, entry: Mapping[str, Any], unused: list[dict[str, Any]]) -> dict[str, Any]:
         columns, names = case.annotations[0].attributes, self.data.structures.names
         drawn = [name for index, name in enumerate(names) if any(mask.covers(index) for mask in case.annotations)]
+        further = {"further_channels": list(map(self._file, files))} if (files := files_of(case.source)[1:]) else {}
         return {
-            "image": self._file(file_of(case.source)) | {"pixels": case.digest} if case.has_image else None,
+            "image": self._file(file_of(case.source)) | {"pixels": case.digest} | further if case.has_image else None,
             "masks_used": [self._used(mask) for mask in case.annotations],
             "masks_left_out": unused,
             "review": {key: columns.get(key, "") for key in _DECISION} if columns.get("decision") else None,

@@ -1,22 +1,24 @@
 """The files of a fused data set."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Array, Mask
+from raterseg.arrays import Array
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
-from raterseg.data.crops import Crop, box_around
+from raterseg.data.crops import Crop
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.decisions import MODEL_LABELLED
-from raterseg.data.manifest import MANIFEST_NAME, path_text, write_manifest
+from raterseg.data.manifest import MANIFEST_NAME, image_columns, path_text, write_manifest
 from raterseg.data.outputs import with_written_labels, write_segmentation
+from raterseg.data.slab_masks import NamedMasks, SlabMasks
 from raterseg.data.structures import Structures
 from raterseg.fusion.merging import Merged
+from raterseg.io.channels import ChannelFiles, files_of
 from raterseg.io.formats import write_map
 from raterseg.io.held import save_image
 from raterseg.io.labels import label_pixels
@@ -45,8 +47,8 @@ class FusedFolder:
 
     def write_image(self, case: Case) -> str | None:
         """How the manifest names the image. One that is in no file of its own is written beside the masks."""
-        if isinstance(case.source, Path):
-            return path_text(case.source, self.folder)
+        if isinstance(case.source, Path | ChannelFiles):
+            return path_text(files_of(case.source)[0], self.folder)
         if not case.has_image:
             return None
         return path_text(save_image(self.folder / "images" / case.name, self.data.read_image(case)), self.folder)
@@ -54,12 +56,13 @@ class FusedFolder:
     def write_masks(self, case: Case, merged: Merged, algorithm: str, automatic: bool) -> dict[str | None, Path]:
         """Gives the files by structure, or under None the one that holds them all."""
         layout = self.layout
+        packed = partial(SlabMasks.of, merged.masks, len(layout), case.shape)
         if self.format:
-            masks = WholeMasks(merged.masks, layout)
+            masks = NamedMasks(packed(), {layout.names[structure]: structure for structure in merged.masks})
             about = self.folder, case.name, self.format, masks, case.source, case.grid
             return write_segmentation(*about, algorithm=algorithm, automatic=automatic)
         if len(layout) > 1 and layout.fit_one_picture:
-            return {None: write_map(self.folder, case.name, _label_map(merged.masks, layout), case.grid)}
+            return {None: write_map(self.folder, case.name, packed().label_map(layout), case.grid)}
         files: dict[str | None, Path] = {}
         subfolders = safe_names(layout.names)
         for structure in merged.masks:
@@ -76,7 +79,8 @@ class FusedFolder:
             if all(len({mask.attributes[column] for mask in case.annotations}) == 1 for case in data.cases)
         ]
         rows = [
-            {"image": entries[case.name]["image"], "case": None, "mask": mask, "structure": structure}
+            self._image_columns(case, entries[case.name]["image"])
+            | {"case": None, "mask": mask, "structure": structure}
             | {"split": case.split, "group": case.group}
             | {column: case.annotations[0].attributes[column] for column in attributes}
             | ({} if case.has_image else {"case": case.name})
@@ -95,12 +99,18 @@ class FusedFolder:
             apply_exif=data.reader.apply_exif,
             modality=data.modality,
             ratios=data.ratios,
+            channels=data.channel_names,
             empty_rois=self.format == "rtstruct",
         )
         if not self.format:
             one: dict[str, tuple[int, ...]] = {layout.names[0]: (self.on_label,)}
             config = replace(config, structures=one) if len(layout) == 1 else with_written_labels(config, layout)
         write_config(self.folder / CONFIG_NAME, config)
+
+    def _image_columns(self, case: Case, written: str | None) -> dict[str, str | None]:
+        if isinstance(case.source, ChannelFiles):
+            return image_columns(case.source, lambda file: path_text(file, self.folder))
+        return {"image": written}
 
     def _layer(self, merged: Merged, structure: int) -> Array:
         if self.soft:
@@ -109,34 +119,8 @@ class FusedFolder:
         return _painted(merged.masks[structure], [0, self.on_label])
 
 
-class WholeMasks(Mapping[str, Mask]):
-    """By name. Each is built when it is asked for, as twenty whole masks of a CT take a gigabyte."""
-
-    def __init__(self, masks: Mapping[int, Crop], structures: Structures) -> None:
-        self._crops = {structures.names[structure]: crop for structure, crop in masks.items()}
-
-    def __getitem__(self, name: str) -> Mask:
-        return self._crops[name].whole()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._crops)
-
-    def __len__(self) -> int:
-        return len(self._crops)
-
-
 def _origin(by_model: Collection[str], structure: str | None) -> dict[str, str]:
     return {"origin": MODEL_LABELLED} if by_model and structure in (None, *by_model) else {}
-
-
-def _label_map(masks: Mapping[int, Crop], structures: Structures) -> Array:
-    shape = masks[0].shape
-    box = box_around(masks.values(), shape)
-    inside = structures.to_picture(np.stack([crop.within(box) for crop in masks.values()]))
-    outside = structures.to_picture(np.zeros((len(structures), 1), bool))[0]
-    picture = np.full((*shape, *outside.shape), outside)
-    picture[box] = inside
-    return picture
 
 
 def _painted(mask: Crop, labels: list[int]) -> Array:

@@ -1,12 +1,13 @@
 """Where an image's pixels lie in space."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Shape
+from raterseg.arrays import Array, Box, Floats, Shape
 from raterseg.io.sources import UnreadableError
 
 _THICK = 1.5
@@ -53,7 +54,7 @@ class Grid:
 
     def __str__(self) -> str:
         size, steps = ("×".join(f"{value:.4g}" for value in values[::-1]) for values in (self.shape, self.spacing))
-        world_axes = self._world_axes()
+        world_axes = self._world_axes
         letters = "".join(("LR", "PA", "IS")[w][int(self.affine[w, a] > 0)] for a, w in enumerate(world_axes))
         origin = ", ".join(f"{value + 0:.6g}" for value in self.affine[:3, 3])
         return f"{size} voxels of {steps} mm, {letters[::-1]}, from ({origin})"
@@ -66,7 +67,7 @@ class Grid:
     def affine(self) -> Floats:
         return np.array(self.matrix, float).reshape(self.dimensions + 1, -1)
 
-    @property
+    @cached_property
     def spacing(self) -> tuple[float, ...]:
         return tuple(np.linalg.norm(self.affine[:-1, :-1], axis=0).tolist())
 
@@ -81,11 +82,23 @@ class Grid:
         if self.dimensions == 2:
             return 0
         steps = np.where(np.array(self.shape) == 1, np.inf, self.spacing)
-        return 2 - self._world_axes()[steps.argmax()] if steps.max() > _THICK * np.median(steps) else 0
+        return 2 - self._world_axes[steps.argmax()] if steps.max() > _THICK * np.median(steps) else 0
 
     def slices(self, array: Array, plane: int) -> Array:
         """A view of `[..., *shape]` as the canonical slices `[..., D, H, W]` of that plane. A picture is one slice."""
         return self.canonical(plane).apply(array) if self.dimensions == 3 else array[..., None, :, :]
+
+    def box_in_slices(self, box: Box, plane: int) -> Box:
+        """Where a box of the stored array lies in `slices`."""
+        orientation = self.canonical(plane)
+        spans = self._mirrored([box[axis] for axis in orientation.order], orientation)
+        return (slice(0, 1), *spans)[-3:]
+
+    def stored_box(self, box: Box, plane: int) -> Box:
+        """The reverse of `box_in_slices`."""
+        orientation = self.canonical(plane)
+        spans = self._mirrored(list(box[-self.dimensions :]), orientation)
+        return tuple(spans[orientation.order.index(axis)] for axis in range(self.dimensions))
 
     def slice_shape(self, plane: int) -> Shape:
         return (1, *(self.shape[axis] for axis in self.canonical(plane).order))[-3:]
@@ -97,7 +110,7 @@ class Grid:
         """The orientation in which the axes run through the slices of that plane, and down and across each."""
         if self.dimensions == 2:
             return Orientation((0, 1), ())
-        world_axes, wanted = self._world_axes(), [2 - plane, *(w for w in (2, 1, 0) if w != 2 - plane)]
+        world_axes, wanted = self._world_axes, [2 - plane, *(w for w in (2, 1, 0) if w != 2 - plane)]
         order = tuple(world_axes.index(w) for w in wanted)
         return Orientation(order, tuple(axis for axis, w in enumerate(wanted) if self.affine[w, order[axis]] > 0))
 
@@ -107,6 +120,13 @@ class Grid:
             return depths
         return depths + np.interp(depths, self.slice_depths, np.arange(self.shape[0]) - self.slice_depths)
 
+    def _mirrored(self, spans: list[slice], orientation: Orientation) -> list[slice]:
+        for axis in orientation.flips:
+            side = self.shape[orientation.order[axis]]
+            spans[axis] = slice(side - spans[axis].stop, side - spans[axis].start)
+        return spans
+
+    @cached_property
     def _world_axes(self) -> tuple[int, ...]:
         """For each of the array's axes, the nearest of the world's."""
         closeness = np.abs(self.affine[:3, :3]) / self.spacing

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from raterseg.arrays import Array
-from raterseg.errors import RatersegError
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
 from raterseg.io.pictures import write_image
@@ -29,9 +28,8 @@ def save_image(stem: Path, image: Image) -> Path:
     """Give an image a file, so that a manifest can name it."""
     if image.grid.dimensions == 2:
         return write_image(stem, np.ascontiguousarray(np.moveaxis(image.values, 0, -1)))
-    if len(image.values) > 1:
-        raise RatersegError(f"{stem.name}: a volume with several channels is not saved. Give its files as the image.")
-    write_volume(path := stem.with_name(stem.name + ".nii.gz"), image.values[0], image.grid)
+    voxels = image.values if len(image.values) > 1 else image.values[0]
+    write_volume(path := stem.with_name(stem.name + ".nii.gz"), voxels, image.grid)
     return path
 
 

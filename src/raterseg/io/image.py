@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.arrays import Array, Floats
-from raterseg.errors import RatersegError
+from raterseg.errors import RatersegError, counted
+from raterseg.io.channels import checked_names
 from raterseg.io.digest import pixel_digest
 from raterseg.io.grids import Grid, affine_from_lps
 
@@ -29,10 +30,17 @@ class Image:
     """Its shape and its geometry."""
     rotated: bool = False
     """Whether its file has an EXIF orientation."""
+    channel_names: tuple[str, ...] = ()
+    """Empty where its channels have none. A model with named channels matches them by name, and else by order."""
 
     @classmethod
     def from_array(
-        cls, values: Array, *, spacing: Sequence[float] | None = None, affine: Floats | None = None
+        cls,
+        values: Array,
+        *,
+        spacing: Sequence[float] | None = None,
+        affine: Floats | None = None,
+        channel_names: Sequence[str] = (),
     ) -> "Image":
         """Make an image from an array. With neither `spacing` nor `affine`, it is a picture measured in pixels.
 
@@ -41,6 +49,7 @@ class Image:
             spacing: Millimetres along each spatial axis, in the array's order. Two make a picture. Three make an
                 axial volume of slices, rows and columns, as DICOM stores it.
             affine: For a volume, the 4×4 matrix from the array's indices to millimetres right, anterior and superior.
+            channel_names: One for each channel, such as `["FLAIR", "T1c"]`.
 
         Returns:
             The image.
@@ -57,7 +66,13 @@ class Image:
             raise RatersegError(
                 f"The array's shape is {array.shape}. Give a {KINDS[dimensions]} as [{axes}] or [C, {axes}]."
             )
-        if array.ndim > dimensions and array.shape[-1] <= _MOST_COLOURS < array.shape[0]:
+        count, names = len(array) if array.ndim > dimensions else 1, checked_names(channel_names)
+        if names and len(names) != count:
+            raise RatersegError(
+                f"The array has {counted(count, 'channel')} and {counted(len(names), 'name')}. Put its channels first, "
+                "and give a name for each."
+            )
+        if not names and array.shape[-1] <= _MOST_COLOURS < count:
             raise RatersegError(
                 f"The array's shape is {array.shape}, so its channels seem to come last. Put them first, with "
                 "np.moveaxis(values, -1, 0)."
@@ -67,7 +82,7 @@ class Image:
         shape = array.shape[-dimensions:]
         grid = Grid.of_picture(shape) if matrix is None else Grid(shape, tuple(matrix.ravel().tolist()))
         kind = np.float32 if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
-        return cls(np.ascontiguousarray(array.reshape(-1, *shape), kind), grid)
+        return cls(np.ascontiguousarray(array.reshape(-1, *shape), kind), grid, channel_names=names)
 
     def __repr__(self) -> str:
         spacing = "×".join(f"{step:.4g}" for step in self.spacing)

@@ -56,7 +56,7 @@ def qform_of(grid: Grid) -> Floats | None:
 
 
 def write_volume(path: Path, voxels: Array, grid: Grid) -> None:
-    """Write `.nii.gz`. A grid that came from NIfTI keeps its header's geometry bit for bit."""
+    """Write `.nii.gz`, with any channels first. A grid that came from NIfTI keeps its header's geometry bit for bit."""
     import nibabel
 
     header = _stored_header(grid) if grid.nifti_header else _new_header(grid)
@@ -64,8 +64,8 @@ def write_volume(path: Path, voxels: Array, grid: Grid) -> None:
     header["cal_min"] = header["cal_max"] = header["vox_offset"] = 0
     header["descrip"] = b""
     header.set_data_dtype(voxels.dtype)
-    if math.prod(header.get_data_shape()) != voxels.size:  # the header of a file with channels
-        header.set_data_shape(grid.shape[::-1])
+    if math.prod(header.get_data_shape()) != voxels.size:  # only one of the two has channels
+        header.set_data_shape(voxels.shape[::-1])
     kind: Any = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
     image = kind(voxels.T.reshape(header.get_data_shape()), None, header)
     with replacing(path) as temporary, temporary.open("wb") as file, gzip.GzipFile("", "wb", 3, file, 0) as packed:

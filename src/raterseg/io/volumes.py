@@ -6,6 +6,7 @@ from pathlib import Path
 
 from raterseg.arrays import Array
 from raterseg.io import dicom
+from raterseg.io.channels import ChannelFiles
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
 from raterseg.io.lattices import enclosing
@@ -22,6 +23,8 @@ __all__ = ["GridError", "OnGrid", "common_grid", "is_volume", "read_volume", "wr
 
 def is_volume(source: Source) -> bool:
     """Whether it is anything but a single picture."""
+    if isinstance(source, ChannelFiles):
+        return is_volume(source.path)
     if not isinstance(source, Path):
         return isinstance(source, OnGrid)
     if source.name.lower().endswith(PICTURE_SUFFIXES):
@@ -35,13 +38,13 @@ def is_volume(source: Source) -> bool:
     return header.frames > 1 or bool(header.segments) or header.is_structure_set
 
 
-def read_volume(source: Source) -> Image:
+def read_volume(source: Source, with_channels: bool = False) -> Image:
     if not isinstance(source, Path) or source.name.lower().endswith(PICTURE_SUFFIXES):
         raise UnreadableError(
             source, "has no place in space, and a volume is needed here. Give a NIfTI, NRRD, MetaImage or DICOM file"
         )
     volume = read_channels(source)
-    if len(volume.values) > 1:
+    if len(volume.values) > 1 and not with_channels:
         raise UnreadableError(source, "has several channels, layers or time points. Save each as a volume of its own")
     return volume
 

@@ -18,6 +18,7 @@ from raterseg.data.dataset import Case, Dataset
 from raterseg.data.matching import match_structures
 from raterseg.errors import RatersegWarning, StoppedError, argument, counted, memory_explained, some
 from raterseg.model.model import Model
+from raterseg.model.prediction import Prediction
 from raterseg.processes import find_processes
 from raterseg.progress import console
 from raterseg.settings import Settings
@@ -107,7 +108,9 @@ def _plan(data: Dataset, settings: Settings, device: torch.device) -> Plan:
 
 def _fit(plan: Plan, chosen: Mask, verbose: bool) -> Model:
     part = plan.data.with_cases(case for case, is_in in zip(plan.data.cases, chosen, strict=True) if is_in)
-    model = run(replace(plan, data=part, subsets=[(part,)]), None, None, time.monotonic(), verbose, Extras())
+    model = run(
+        replace(plan, data=part, subsets=[(part,)]), None, None, time.monotonic(), verbose, Extras(), is_kept=False
+    )
     if not model.card.finished:
         raise StoppedError("Stopped while learning. Nothing was written.", signal.SIGINT)
     return model
@@ -134,13 +137,28 @@ def _seconds_to_judge(plan: Plan, drawn: Mask) -> float:
 def _judge(
     data: Dataset, models: list[Model], judged_by: Mapping[Case, int], channels: dict[int, int], seen: frozenset[Case]
 ) -> Judge:
-    def predict(cases: Sequence[Case]) -> Iterator[dict[int, Floats]]:
+    def predict(cases: Sequence[Case]) -> Iterator[Mapping[int, Floats]]:
         streams = [
             model.predictor.predict_all(map(data.read_image, [case for case in cases if judged_by[case] == number]))
             for number, model in enumerate(models)
         ]
         for case in cases:
-            probabilities = next(streams[judged_by[case]]).probabilities()
-            yield {structure: probabilities[channel] for structure, channel in channels.items()}
+            yield _Probabilities(next(streams[judged_by[case]]), channels)
 
     return Judge(predict, seen, is_learned=len(models) > 1)
+
+
+class _Probabilities(Mapping[int, Floats]):
+    """The consensus's, by the data set's structures. Each is enlarged when it is asked for."""
+
+    def __init__(self, prediction: Prediction, channels: dict[int, int]) -> None:
+        self._prediction, self._channels = prediction, channels
+
+    def __getitem__(self, structure: int) -> Floats:
+        return self._prediction._probability(0, self._channels[structure]).whole()
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._channels)
+
+    def __len__(self) -> int:
+        return len(self._channels)

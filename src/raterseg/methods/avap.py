@@ -28,7 +28,7 @@ class Avap(PerRater):
         start = torch.tensor([0.0, *[BACKGROUND_LOGIT] * votes]).repeat_interleave(task.structures)
         super().__init__(task, options, unet, len(start), start)
         self.votes = votes
-        self.narrow = conv_block(unet.spec.widths[0], _WIDTH, 1)
+        self.narrow = conv_block(unet.spec.widths[0], _WIDTH, 1, dimensions=unet.spec.dimensions)
         # A row holds one output channel's weights and bias. The controller starts as one ordinary network.
         self.rows = [_WIDTH, _WIDTH, task.structures]
         first = torch.randn(sum(self.rows), _WIDTH + 1) * math.sqrt(2 / _WIDTH)

@@ -118,6 +118,8 @@ class Method(nn.Module, ABC):
     """A dataclass of the method's options: each a bool, int, float, str or `Literal` of strings, with a default."""
     outputs: ClassVar[VariantKind] = "none"
     """Which variants it gives besides the consensus: `"raters"`, `"styles"`, `"both"` or `"none"`."""
+    works_in_3d: ClassVar[bool] = False
+    """Set this if it can be handed a 3D network. Otherwise it gets volumes slice by slice."""
     has_classifier: ClassVar[bool] = False
     can_choose_styles: ClassVar[bool] = False
     can_fit_styles: ClassVar[bool] = False
@@ -135,7 +137,7 @@ class Method(nn.Module, ABC):
 
     @classmethod
     def network_spec(cls, encoder: str, channels: int) -> NetworkSpec:
-        """The network that a new model is to be handed."""
+        """The 2D network that a new model is to be handed."""
         return NetworkSpec.default(encoder, channels)
 
     @classmethod
@@ -166,7 +168,8 @@ class Method(nn.Module, ABC):
 
         Args:
             images: Standardised images `[B, C, H, W]`, with sides that are multiples of 32. A volume comes slice by
-                slice, with the neighbouring slices as further channels.
+                slice, with the neighbouring slices as further channels, or with `works_in_3d` it may come in patches
+                `[B, C, D, H, W]`.
             variants: The indices `[V]` of the variants that are wanted: the raters from 0, then the styles.
 
         Returns:
@@ -256,7 +259,7 @@ class UNetMethod(Method):
         start: The logit at which the maps start, or one for each map.
 
     Attributes:
-        unet: A module from images to features `[B, unet.spec.widths[0], h, w]`, at a half or a quarter of their size.
+        unet: A module from images to features `[B, unet.spec.widths[0], ...]`, at a half or a quarter of the size.
     """
 
     def __init__(
@@ -272,6 +275,6 @@ class UNetMethod(Method):
             images: As in `forward`.
 
         Returns:
-            Logits `[B, maps, H, W]`.
+            Logits `[B, maps, *spatial]`.
         """
         return self.head(self.unet(images))

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
-from raterseg.nn.blocks import conv_block
+from raterseg.nn.blocks import conv_block, convolution
 from raterseg.nn.losses import annotated_mean, log_odds, mask_losses, mean_or_zero, pixel_mean, probabilities
 from raterseg.nn.unet import UNet, resized
 
@@ -32,11 +32,11 @@ class CmNet(PerRater):
 
     def __init__(self, task: Task, options: CmNetOptions, unet: UNet) -> None:
         super().__init__(task, options, unet, start=0.0)
-        width = unet.spec.widths[0]
-        entries = nn.Conv2d(width, 4 * task.raters * task.structures, 1)
+        width, dimensions = unet.spec.widths[0], unet.spec.dimensions
+        entries = convolution(dimensions, width, 4 * task.raters * task.structures)
         nn.init.zeros_(entries.weight)
         entries.get_parameter("bias").detach().view(-1, 4)[:] = torch.tensor(_NEAR_IDENTITY)
-        self.confusion = nn.Sequential(conv_block(width, width), entries)
+        self.confusion = nn.Sequential(conv_block(width, width, dimensions=dimensions), entries)
 
     def fast_parameters(self) -> list[nn.Parameter]:
         return list(self.confusion[-1].parameters())
@@ -62,7 +62,7 @@ class CmNet(PerRater):
         return truth, *_of_pairs(diagonals, image_index, rater_index, truth)
 
     def _diagonals(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        """As `matrices`, for all raters `[B, R, K, h, w]` and at the decoder's size."""
+        """As `matrices`, for all raters `[B, R, K, ...]` and at the decoder's size."""
         features = self.unet(images)
         entries = self.confusion(features).unflatten(1, (self.task.raters, -1, 4))
         stays_out, enters, leaves, stays_in = (F.softplus(entries.float().clamp(min=-16))).unbind(3)

@@ -19,7 +19,7 @@ from raterseg.methods.batch import Batch
 from raterseg.methods.naive import every_pair_loss
 from raterseg.nn.head import SegmentationHead
 from raterseg.nn.losses import log_odds, per_pixel, probabilities
-from raterseg.nn.unet import UNet, joined
+from raterseg.nn.unet import UNet
 
 _VIRTUAL_STEP = 2e-3
 """Its length among the weights: short enough to be linear, long enough for float32."""
@@ -47,17 +47,18 @@ class BayesianNet(nn.Module):
 
     def draw(self, *shape: int) -> Tensor:
         device = self.head.smooth.weight.device
-        return F.dropout(torch.ones(*shape, sum(self.unet.spec.widths[:2]), device=device), self.dropout)
+        return F.dropout(torch.ones(*shape, self.unet.spec.last_inputs, device=device), self.dropout)
 
     def forward(self, images: Tensor, kept: Tensor) -> Tensor:
         """Logits `[B, T, K, *spatial]`, for the T dropout masks `[T, B or 1, channels]`."""
         *coarse, finest = self.unet.encode(images)
-        features = joined(self.unet.decode(coarse)[-1], finest)
+        features = self.unet.join(self.unet.decode(coarse), finest)
         passes = [self.unet.blocks[-1](features * per_pixel(channels, features)) for channels in kept]
         return torch.stack([self.head(decoded) for decoded in passes], dim=1)
 
 
 class DLema(Method):
+    works_in_3d = True
     options_type = DLemaOptions
     passes: Tensor
     """The dropout masks of prediction. They are drawn once, so that a model always gives the same answer."""

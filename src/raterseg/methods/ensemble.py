@@ -14,6 +14,8 @@ from raterseg.nn.unet import UNet
 
 
 class Ensemble(Method):
+    works_in_3d = True
+
     def __init__(self, task: Task, options: DiceOptions, *unets: UNet) -> None:
         super().__init__(task, options)
         self.members = nn.ModuleList(

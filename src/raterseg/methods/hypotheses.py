@@ -11,6 +11,7 @@ from raterseg.nn.unet import UNet
 
 
 class Hypotheses(UNetMethod):
+    works_in_3d = True
     outputs = "styles"
 
     def __init__(self, task: Task, options: Any, unet: UNet) -> None:

@@ -9,6 +9,7 @@ from raterseg.nn.unet import UNet
 
 
 class MultiHeadUnet(UNetMethod):
+    works_in_3d = True
     outputs = "raters"
 
     def __init__(self, task: Task, options: DiceOptions, unet: UNet) -> None:

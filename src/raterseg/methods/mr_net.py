@@ -3,6 +3,7 @@
 The network is told weights w over the raters, and predicts Σ w_r y_r. The reconstruction network is a light one.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,9 +12,9 @@ from torch.nn import functional as F
 
 from raterseg.methods.base import DiceOptions, Logits, Task, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.blocks import conv_block
+from raterseg.nn.blocks import average_pool, channels_last, conv_block, convolution, in_slices
 from raterseg.nn.head import SegmentationHead
-from raterseg.nn.losses import mask_losses, mean_or_zero, probabilities
+from raterseg.nn.losses import mask_losses, mean_or_zero, per_pixel, probabilities
 from raterseg.nn.unet import NetworkSpec, UNet, joined, resized
 
 _UNIFORM, _RANDOM, _ONE_RATER = 3 / 6, 2 / 6, 1 / 6
@@ -25,13 +26,13 @@ _BLUR_GRID, _BLUR_SIGMA, _BLUR_REACH = 64, 1.25, 3
 class _ExpertnessStep(nn.Module):
     """One ConvLSTM step, whose first hidden and cell state are a conv3 of w tiled."""
 
-    def __init__(self, width: int, raters: int) -> None:
+    def __init__(self, width: int, raters: int, dimensions: int) -> None:
         super().__init__()
-        self.state = nn.Conv2d(raters, width, 3, padding=1)
-        self.gates = nn.Conv2d(2 * width, 4 * width, 3, padding=1)
+        self.state = convolution(dimensions, raters, width, 3)
+        self.gates = convolution(dimensions, 2 * width, 4 * width, 3)
 
     def forward(self, features: Tensor, weights: Tensor) -> Tensor:
-        state = self.state(weights[..., None, None].expand(-1, -1, *features.shape[2:]))
+        state = self.state(per_pixel(weights, features).expand(-1, -1, *features.shape[2:]))
         enter, keep, show, update = self.gates(torch.cat([features, state], dim=1)).chunk(4, dim=1)
         return show.sigmoid() * (keep.sigmoid() * state + enter.sigmoid() * update.tanh()).tanh()
 
@@ -39,16 +40,18 @@ class _ExpertnessStep(nn.Module):
 class _Reconstruction(nn.Module):
     """From the image and a soft mask, every rater's mask at a quarter of the size."""
 
-    def __init__(self, task: Task, channels: int) -> None:
+    def __init__(self, task: Task, spec: NetworkSpec) -> None:
         super().__init__()
-        self.fine = conv_block(channels + task.structures, 16, stride=2)
-        self.coarse = nn.Sequential(conv_block(16, 24, stride=2), conv_block(24, 32, stride=2))
-        self.expertness = _ExpertnessStep(32, task.raters)
-        self.decoder = nn.Sequential(conv_block(32 + 16, 16), nn.Conv2d(16, task.raters * task.structures, 1))
+        block = partial(conv_block, dimensions=spec.dimensions)
+        self.fine = block(spec.channels + task.structures, 16, stride=2)
+        self.coarse = nn.Sequential(block(16, 24, stride=2), block(24, 32, stride=2))
+        self.expertness = _ExpertnessStep(32, task.raters, spec.dimensions)
+        last = convolution(spec.dimensions, 16, task.raters * task.structures)
+        self.decoder = nn.Sequential(block(32 + 16, 16), last)
 
     def encode(self, images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        pairs = torch.cat([F.avg_pool2d(images, 2), 4 * F.avg_pool2d(masks, 2) - 2], dim=1)
-        fine = self.fine(pairs.contiguous(memory_format=torch.channels_last))
+        pairs = torch.cat([average_pool(images, 2), 4 * average_pool(masks, 2) - 2], dim=1)
+        fine = self.fine(channels_last(pairs))
         return fine, self.coarse(fine)
 
     def forward(self, fine: Tensor, coarse: Tensor, weights: Tensor) -> Tensor:
@@ -61,17 +64,20 @@ class _Refiner(nn.Module):
         super().__init__()
         bell = (-((torch.arange(-_BLUR_REACH, _BLUR_REACH + 1) / _BLUR_SIGMA) ** 2) / 2).exp()
         self.blur = nn.Parameter((torch.outer(bell, bell) / bell.sum() ** 2).repeat(2 * structures, 1, 1, 1))
-        self.merge = conv_block(2 * structures * spec.widths[0], spec.widths[0])
+        self.merge = conv_block(2 * structures * spec.widths[0], spec.widths[0], dimensions=spec.dimensions)
         self.head = SegmentationHead(spec, structures)
 
     def forward(self, features: Tensor, inside: Tensor, doubt: Tensor) -> Tensor:
         maps = torch.cat([resized(inside, features), resized(doubt, features)], dim=1)
-        grid = F.interpolate(maps, (_BLUR_GRID, _BLUR_GRID), mode="bilinear")
-        soft = resized(F.conv2d(grid, self.blur, padding=_BLUR_REACH, groups=len(self.blur)), maps)
-        low, high = soft.amin((2, 3), keepdim=True), soft.amax((2, 3), keepdim=True)
+        soft = in_slices(self._blurred, maps)
+        low, high = (per_pixel(end, soft) for end in (soft.flatten(2).amin(2), soft.flatten(2).amax(2)))
         attention = torch.maximum((soft - low) / (high - low + 1e-2), maps)
         boosted = torch.cat([features * (1 + weight) for weight in attention.split(1, dim=1)], dim=1)
         return self.head(self.merge(boosted))
+
+    def _blurred(self, maps: Tensor) -> Tensor:
+        grid = F.interpolate(maps, (_BLUR_GRID, _BLUR_GRID), mode="bilinear")
+        return resized(F.conv2d(grid, self.blur, padding=_BLUR_REACH, groups=len(self.blur)), maps)
 
 
 class _Stages(NamedTuple):
@@ -83,12 +89,13 @@ class _Stages(NamedTuple):
 
 
 class MrNet(UNetMethod):
+    works_in_3d = True
     outputs = "raters"
 
     def __init__(self, task: Task, options: DiceOptions, unet: UNet) -> None:
         super().__init__(task, options, unet)
-        self.expertness = _ExpertnessStep(unet.spec.widths[-1], task.raters)
-        self.reconstruction = _Reconstruction(task, unet.spec.channels)
+        self.expertness = _ExpertnessStep(unet.spec.widths[-1], task.raters, unet.spec.dimensions)
+        self.reconstruction = _Reconstruction(task, unet.spec)
         self.refiner = _Refiner(unet.spec, task.structures)
 
     def slow_parameters(self) -> list[nn.Parameter]:
@@ -112,7 +119,7 @@ class MrNet(UNetMethod):
         stages = self._stages(torch.cat([batch.images] * 3), skips, weights)
         reference = self.reconstruction.encode(batch.images, votes)[1]
 
-        loss, small_masks = votes.new_zeros(()), F.avg_pool2d(named.masks, 4)
+        loss, small_masks = votes.new_zeros(()), average_pool(named.masks, 4)
         for number, share in enumerate((_UNIFORM, _RANDOM, _ONE_RATER)):
             rows = slice(number * count, (number + 1) * count)
             dice_weight = self.options.dice_weight * (share == _ONE_RATER)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from raterseg.methods.base import Logits, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.losses import annotated_mean, bce, pixel_sum, probabilities, smooth_dice
+from raterseg.nn.losses import annotated_mean, bce, loss_smoothing, pixel_sum, probabilities, smooth_dice
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class MeanVoteOptions:
 
 
 class MeanVoteUnet(UNetMethod):
+    works_in_3d = True
     options_type = MeanVoteOptions
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
@@ -27,5 +28,7 @@ class MeanVoteUnet(UNetMethod):
         losses = bce(logits, votes)
         if self.options.dice_weight:
             counts = (pixel_sum(votes) > 0) | self.options.dice_on_empty
-            losses = losses + self.options.dice_weight * counts * (1 - smooth_dice(probabilities(logits), votes))
+            losses = losses + self.options.dice_weight * counts * (
+                1 - smooth_dice(probabilities(logits), votes, loss_smoothing(votes))
+            )
         return annotated_mean(losses, annotated).mean()

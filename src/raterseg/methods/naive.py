@@ -8,6 +8,8 @@ from raterseg.nn.losses import mask_losses
 
 
 class Naive(UNetMethod):
+    works_in_3d = True
+
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
         return Logits.single(self.maps(images))
 

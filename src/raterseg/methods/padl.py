@@ -14,15 +14,15 @@ from raterseg.methods.batch import Batch
 from raterseg.methods.per_rater import PerRater
 from raterseg.nn.blocks import conv_block
 from raterseg.nn.losses import mask_losses, mean_or_zero, probabilities
-from raterseg.nn.unet import UNet, resized
+from raterseg.nn.unet import NetworkSpec, UNet, resized
 
 
 class _Branches(nn.Module):
     """`count` copies of out(concat((1+h)·red(f), μ)), with separate weights."""
 
-    def __init__(self, width: int, structures: int, count: int) -> None:
+    def __init__(self, spec: NetworkSpec, structures: int, count: int) -> None:
         super().__init__()
-        self.red = conv_block(width, count * structures, 1)
+        self.red = conv_block(spec.widths[0], count * structures, 1, dimensions=spec.dimensions)
         self.weight = nn.Parameter(0.05 * torch.randn(count, structures, 2 * structures))
         self.bias = nn.Parameter(torch.zeros(count, structures, 1))
 
@@ -35,10 +35,9 @@ class _Branches(nn.Module):
 class Padl(PerRater):
     def __init__(self, task: Task, options: DiceOptions, unet: UNet) -> None:
         super().__init__(task, options, unet)
-        width = unet.spec.widths[0]
-        self.deviation = _Branches(width, task.structures, 1)
-        self.preference = _Branches(width, task.structures, task.raters)
-        self.rater_deviation = _Branches(width, task.structures, task.raters)
+        self.deviation = _Branches(unet.spec, task.structures, 1)
+        self.preference = _Branches(unet.spec, task.structures, task.raters)
+        self.rater_deviation = _Branches(unet.spec, task.structures, task.raters)
 
     def fast_parameters(self) -> list[nn.Parameter]:
         return list(self.preference.parameters())

@@ -9,6 +9,7 @@ from raterseg.methods.base import Logits, UNetMethod
 
 
 class PerRater(UNetMethod):
+    works_in_3d = True
     outputs = "raters"
 
     def forward(self, images: Tensor, variants: Tensor) -> Logits:

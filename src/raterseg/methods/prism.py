@@ -15,7 +15,15 @@ from raterseg.methods.base import DiceOptions, Logits, Method, Task, UNetMethod
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.matching import CROWDING, assign_styles
 from raterseg.methods.style_count import best_count
-from raterseg.nn.losses import annotated_mean, bce, dice_semimetric_loss, dice_table, mask_losses, probabilities
+from raterseg.nn.losses import (
+    annotated_mean,
+    bce,
+    dice_semimetric_loss,
+    dice_table,
+    mask_losses,
+    per_pixel,
+    probabilities,
+)
 from raterseg.nn.offsets import OffsetBranch
 from raterseg.nn.unet import UNet
 
@@ -46,6 +54,7 @@ class _Encoded(NamedTuple):
 
 
 class Prism(UNetMethod):
+    works_in_3d = True
     options_type = PrismOptions
     outputs = "both"
     can_choose_styles = can_fit_styles = True
@@ -58,7 +67,7 @@ class Prism(UNetMethod):
         super().__init__(task, options, unet)
         self.level = sum(stride >= _BRANCH_STRIDE for stride in unet.spec.strides) - 1
         inputs = unet.spec.widths[::-1][self.level]
-        self.branch = OffsetBranch(inputs, task.structures, options.width, options.vector_size)
+        self.branch = OffsetBranch(inputs, task.structures, options.width, options.vector_size, unet.spec.dimensions)
         self.banks: dict[int, slice] = {}
         end = task.raters
         for count in range(1 if task.chooses_styles else max(task.styles, 1), task.styles + 1):
@@ -80,7 +89,10 @@ class Prism(UNetMethod):
     def forward(self, images: Tensor, variants: Tensor) -> Logits:
         encoded = self._encode(images)
         vectors = torch.cat([self.vectors, self.fitted])[variants]
-        return Logits(encoded.consensus / self.temperature, self._in_styles(encoded, vectors))
+        return Logits(
+            encoded.consensus / per_pixel(self.temperature.view(1, -1), encoded.consensus),
+            self._in_styles(encoded, vectors),
+        )
 
     def loss(self, batch: Batch) -> Tensor:
         encoded = self._encode(batch.images)
@@ -193,7 +205,9 @@ class Prism(UNetMethod):
     def _banks_in_training(self) -> list[slice]:
         if self.task.chooses_styles and self.is_decided:
             return [self.banks[best_count(self.style_errors())]]
-        return list(self.banks.values())
+        banks = list(self.banks.values())
+        # A 3D network makes many small steps, so the banks can take turns.
+        return [banks[int(torch.randint(len(banks), ()))]] if self.unet.spec.dimensions == 3 and banks else banks
 
     def _errors(self, maps: Tensor, batch: Batch) -> Tensor:
         return 1 - dice_table(maps, batch.masks, batch.image_index, batch.annotated)

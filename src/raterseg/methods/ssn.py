@@ -24,6 +24,7 @@ class SsnOptions:
 
 
 class Ssn(UNetMethod):
+    works_in_3d = True
     options_type = SsnOptions
 
     def __init__(self, task: Task, options: SsnOptions, unet: UNet) -> None:

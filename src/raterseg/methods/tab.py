@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from raterseg.errors import RatersegError
 from raterseg.methods.base import Logits, Method, Recipe, Task, VariantKind
 from raterseg.methods.batch import Batch
-from raterseg.nn.encoder import encoder_strides
+from raterseg.nn.encoder import Encoder, encoder_strides
 from raterseg.nn.gaussian import GaussianHead
 from raterseg.nn.losses import annotated_mean, bce, probabilities, sample_likelihood_loss, smooth_dice
 from raterseg.nn.queries import HEADS, QueryAttention
@@ -61,6 +61,7 @@ class Tab(Method):
     def __init__(self, task: Task, options: TabOptions, unet: UNet) -> None:
         super().__init__(task, options)
         self.unet = unet
+        assert isinstance(unet.encoder, Encoder)
         if options.freeze:
             unet.encoder.freeze_early_layers()
         self.project = nn.Conv2d(unet.encoder.widths[-1], options.width, 1)

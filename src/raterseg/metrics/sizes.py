@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raterseg.arrays import Array, Floats, Mask
+from raterseg.data.crops import Crop
 from raterseg.data.dataset import Annotation, Case, Dataset
 from raterseg.data.ratios import PICTURE_MEASURES, VOLUME_MEASURES, Ratio
 from raterseg.data.structure_masks import StructureMasks
@@ -21,12 +22,14 @@ _CALIPERS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 """A degree apart, so the widest falls short of the longest diameter by less than 0.004%."""
 
 
-def measure_structures(masks: Mask, names: Sequence[str], grid: Grid, ratios: Iterable[Ratio] = ()) -> dict[str, Sizes]:
-    """The sizes of each of one image's masks `[K, *spatial]`.
+def measure_structures(
+    masks: Iterable[Crop], names: Sequence[str], grid: Grid, ratios: Iterable[Ratio] = ()
+) -> dict[str, Sizes]:
+    """The sizes of each of one image's masks.
 
     A ratio stands with its numerator, and is NaN where the denominator is empty.
     """
-    columns, rows = size_columns(grid), measure_masks(masks, grid).tolist()
+    columns, rows = size_columns(grid), [measure_masks(mask.values[None], grid)[0].tolist() for mask in masks]
     sizes = {name: dict(zip(columns, row, strict=True)) for name, row in zip(names, rows, strict=True)}
     for ratio in ratios:
         if ratio.numerator in sizes and ratio.denominator in sizes:

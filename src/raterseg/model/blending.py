@@ -15,6 +15,7 @@ from scipy import ndimage, special
 from raterseg.arrays import Floats, Mask
 from raterseg.data.crops import Crop, box_around
 from raterseg.data.dataset import Case, rater_indices
+from raterseg.data.slab_masks import SlabMasks
 from raterseg.data.structure_masks import StructureMasks
 from raterseg.metrics.agreement import vote_share
 from raterseg.metrics.overlap import dice
@@ -50,20 +51,19 @@ class Blend:
 
 
 class Opinions:
-    """A prediction's masks, each enlarged once and kept in its box."""
+    """A prediction's masks, each enlarged once."""
 
     def __init__(self, prediction: "Prediction", channels: Mapping[int, int]) -> None:
         """`channels` leads from a data set's structures to the model's."""
         self._prediction, self.channels = prediction, channels
-        self._crops: dict[str | None, list[Crop]] = {}
+        self._masks: dict[str | None, SlabMasks] = {}
 
     def of(self, rater: str | None, structure: int) -> Crop:
         """What the model expects of a rater. Of one whom it does not know, that is the consensus."""
         name = rater if rater in self._prediction.variants else None
-        if name not in self._crops:
-            masks = self._prediction.consensus if name is None else self._prediction.masks(name)
-            self._crops[name] = [Crop.of(mask).tight() for mask in masks]
-        return self._crops[name][self.channels[structure]]
+        if name not in self._masks:
+            self._masks[name] = self._prediction._decided(name)
+        return self._masks[name].crop(self.channels[structure]).tight()
 
 
 class Contours:

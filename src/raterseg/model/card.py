@@ -20,6 +20,7 @@ from raterseg.model.blending import Blend
 from raterseg.model.familiarity import Familiarity
 from raterseg.model.habits import Habit
 from raterseg.model.preprocessor import Preprocessor
+from raterseg.model.quality import Quality
 from raterseg.model.ranges import Ranges
 from raterseg.nn.unet import NetworkSpec
 from raterseg.settings import Settings
@@ -79,6 +80,9 @@ class ModelCard:
     ranges: Ranges = field(default_factory=Ranges)
     blends: tuple[Blend, ...] = ()
     """For each structure, what the model has earned as one more opinion in a fusion."""
+    cuts: tuple[float, ...] = ()
+    """For each structure, the probability at which the consensus is cut. Empty if all are at 0.5."""
+    quality: tuple[Quality, ...] = ()
     familiar: tuple[Familiarity, ...] = ()
     """The images of each training that led to it. Empty if it cannot tell what is unfamiliar."""
     picture_spacing: tuple[float, float] | None = None
@@ -98,6 +102,8 @@ class ModelCard:
         for index, style in enumerate(self.personal):
             if style.same_as not in (None, *self.trained_variants, *(each.name for each in self.personal[:index])):
                 raise ValueError("a personal style stands for no variant")
+        if len(self.cuts) not in (0, len(self.structures)) or not all(0 < cut < 1 for cut in self.cuts):
+            raise ValueError("its cuts are not one probability for each structure")
         if len(self.blends) not in (0, len(self.structures)):
             raise ValueError("its blends are not one for each structure")
 

@@ -27,7 +27,7 @@ _EXPECTED, _TOLERATED = 1e-4, 1e-2
 
 
 class _Whole(nn.Module):
-    """From pixels `[B, C, H, W]`, scaled to 1, to probabilities `[B, 1 + V, K, H, W]`."""
+    """From pixels `[B, C, *spatial]`, scaled to 1, to probabilities `[B, 1 + V, K, *spatial]`."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -98,8 +98,10 @@ def source_mark(model: Model) -> str:
 def _trial_images(model: Model) -> Tensor:
     """Smooth blotches in the range of the training images, so that some of each output is undecided."""
     preprocessing = model.card.preprocessing
-    blotches = torch.randn(3, preprocessing.network_channels, 5, 5, generator=torch.Generator().manual_seed(0))
-    return preprocessing.unstandardise(nn.functional.interpolate(blotches, preprocessing.input_shape, mode="bicubic"))
+    shape, generator = preprocessing.input_shape, torch.Generator().manual_seed(0)
+    blotches = torch.randn(3, preprocessing.network_channels, *[5] * len(shape), generator=generator)
+    smooth = nn.functional.interpolate(blotches, shape, mode="bicubic" if len(shape) == 2 else "trilinear")
+    return preprocessing.unstandardise(smooth)
 
 
 def _largest_difference(content: bytes, whole: _Whole, trial: Tensor) -> float:
@@ -113,8 +115,8 @@ def _largest_difference(content: bytes, whole: _Whole, trial: Tensor) -> float:
 
 def _metadata(model: Model) -> dict[str, str]:
     stored = model.card.preprocessing
-    window = None if isinstance(stored.intensities, str) else stored.intensities
-    slicing = stored.spacing and {"plane": stored.plane, "spacing": stored.spacing, "window": window}
+    windows = [None if isinstance(each, str) else each for each in stored.intensities]
+    slicing = stored.spacing and {"plane": stored.plane, "spacing": stored.spacing, "window": windows[0]}
     values = {
         "format_version": FORMAT_VERSION,
         "method": model.method,
@@ -123,6 +125,8 @@ def _metadata(model: Model) -> dict[str, str]:
         "variants": model.variants,
         "outputs": [output.name for output in model.card.outputs],
         "labels": as_plain(model.card.structures),
+        "channels": {"names": stored.channel_names, "windows": windows},
+        "slice_distance": stored.slice_distance,
         "geometry": {"input_shape": stored.input_shape, "patch_scale": stored.patch_scale, "slicing": slicing},
     }
     return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}

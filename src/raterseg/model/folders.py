@@ -12,12 +12,13 @@ import numpy as np
 from raterseg.data import outputs
 from raterseg.data.outputs import Output
 from raterseg.errors import RatersegError, argument, unknown
+from raterseg.io.channels import ImageFiles, files_of
 from raterseg.io.formats import write_map
 from raterseg.io.journal import Journal, file_stamp
 from raterseg.io.names import original_name, respelt
 from raterseg.io.output import sole_writer, write_bytes, write_json
 from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
-from raterseg.model.inputs import ImageReader, declared_spacing, find_images
+from raterseg.model.inputs import ImageReader, declared, find_images
 from raterseg.model.model import Model
 from raterseg.model.prediction import Prediction
 from raterseg.model.saving import write_output
@@ -70,19 +71,19 @@ def predict_folder(
         raise RatersegError(f"COCO cannot hold volumes. Drop {argument('coco', True)}.")
     if not 1 <= shard[0] <= shard[1]:
         raise RatersegError(f"There is no shard {shard[0]}/{shard[1]}. They run from 1/N to N/N.")
-    paths = {name: path for path, name in find_images(Path(images), model.is_volumetric).items()}
+    paths = {name: path for path, name in find_images(Path(images), model).items()}
     outputs.check_format(format, paths.values(), model.structures, volumetric=model.is_volumetric)
     written = [*(each.folder for each in chosen), *[outputs.UNCERTAINTY] * with_uncertainty]
     job = {"model": model.fingerprint, "only": written, "spread": model.spread}
     job |= {"probabilities": probabilities, "samples": samples, "seed": seed, "coco": coco, "format": format}
-    stamps = {name: file_stamp(path) for name, path in paths.items()}
+    stamps = {name: " ".join(map(file_stamp, files_of(path))) for name, path in paths.items()}
     with sole_writer(folder, shard):
         journal = Journal(folder, outputs.INDEX_NAME, job, stamps, resume, (shard[0] - 1, shard[1]))
         if journal.was_finished:
             return 0
         writer = _Writer(model, folder, chosen, with_uncertainty, probabilities, samples, seed, coco, format)
         names = {paths[name]: name for name in journal.to_do()}
-        reader, count = ImageReader(list(names), model, declared_spacing(Path(images))), 0
+        reader, count = ImageReader(list(names), model, declared(Path(images))), 0
         for prediction in tracked(model.predictor.predict_all(reader), "Predicting", len(names), verbose):
             name = names[reader.pending.popleft()]
             journal.add(name, writer.write_image(name, paths[name], prediction))
@@ -118,12 +119,12 @@ class _Writer:
     coco: bool
     format: str | None
 
-    def write_image(self, name: str, image: Path, prediction: Prediction) -> dict[str, Any]:
+    def write_image(self, name: str, image: ImageFiles, prediction: Prediction) -> dict[str, Any]:
         """Gives what the shared files need to know of it."""
         folder, grid = self.folder, prediction.grid
         areas, objects, card = list[float](), {}, self.model.card
         for output in self.chosen:
-            masks = prediction.masks(output) if output.number else prediction.consensus
+            masks = prediction._decided(output)
             write_output(folder, output.folder, name, masks, card, grid, image, self.format)
             areas += prediction.areas(output)
             if self.probabilities:
@@ -131,21 +132,25 @@ class _Writer:
                 np.save(content, prediction.probabilities(output).astype(np.float16))
                 write_bytes(folder / outputs.PROBABILITIES / output.folder / f"{name}.npy", content.getvalue())
             if self.coco:
-                objects[output.folder] = coco_objects(masks)
+                objects[output.folder] = coco_objects(masks.whole())
         if self.with_uncertainty:
-            shades = np.empty(grid.shape, np.uint8)
-            np.rint(255 * prediction.uncertainty, out=shades, casting="unsafe")
+            shades = np.zeros(grid.shape, np.uint8)
+            for box, bits in prediction._uncertainty():
+                shades[box] = np.rint(255 * bits)
             write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
-        for number, masks in enumerate(prediction.sample(self.samples, self.seed) if self.samples else (), start=1):
+        for number, masks in enumerate(prediction._samples(self.samples, self.seed) if self.samples else (), start=1):
             write_output(folder, f"{outputs.SAMPLES}/{number}", name, masks, card, grid, image, self.format)
         return summary_entry(prediction, areas) | {"coco": objects}
 
-    def write_shared(self, entries: dict[str, Any], paths: dict[str, Path], record: dict[str, Any]) -> None:
+    def write_shared(self, entries: dict[str, Any], paths: dict[str, ImageFiles], record: dict[str, Any]) -> None:
         model = self.model
         write_summary(self.folder / outputs.SUMMARY_NAME, model, self.chosen, entries)
         for subfolder in (output.folder for output in self.chosen if self.coco):
-            images = {original_name(name, paths[name]): entry["coco"][subfolder] for name, entry in entries.items()}
+            images = {
+                original_name(name, files_of(paths[name])[0]): entry["coco"][subfolder]
+                for name, entry in entries.items()
+            }
             write_coco(self.folder / subfolder / COCO_NAME, model.structures, images)
         variants = {output.folder: output.name for output in self.chosen if output.number}
-        index = outputs.PredictionIndex(model.method, model.card.structures, variants)
+        index = outputs.PredictionIndex(model.method, model.card.structures, variants, model.card.cuts)
         write_json(self.folder / outputs.INDEX_NAME, outputs.INDEX_FORMAT.document(index) | record)

@@ -42,9 +42,10 @@ def migrate_card(card: Document) -> Document:
     widths = [] if is_tab else [_WIDTH_AT_STRIDE.get(stride, 16) for stride in strides]
     network = {"dimensions": 2, "channels": len(stored["mean"]), "strides": strides, "widths": widths}
     if slicing:
-        images = {"dimensions": 3, "channels": 1, "neighbours": 1, "intensities": slicing["window"] or "percentiles"}
+        images = {"dimensions": 3, "channels": 1, "neighbours": 1, "intensities": [slicing["window"] or "percentiles"]}
     else:
-        images = {"dimensions": 2, "channels": len(stored["mean"]), "neighbours": 0, "intensities": "bit-depth"}
+        channels = len(stored["mean"])
+        images = {"dimensions": 2, "channels": channels, "neighbours": 0, "intensities": ["bit-depth"] * channels}
     images |= {"plane": 0, "spacing": None, "least_peak": min(stored["mean"])} | (slicing or {})
     return card | {
         "options": _LATER_OPTIONS.get(card["method"], {}) | settings["options"],

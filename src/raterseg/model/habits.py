@@ -46,7 +46,7 @@ class Habit:
 
 
 def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structures: Sequence[str]) -> tuple[Habit, ...]:
-    """From the logits `[1 + V, K, H, W]` of some images. Areas and Dice pool their pixels."""
+    """From the logits `[1 + V, K, *spatial]` of some images. Areas and Dice pool their pixels."""
     if not variants:
         return ()
     shared, outlines = torch.zeros(()), []
@@ -70,8 +70,8 @@ def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structure
     return tuple(habits)
 
 
-def habit_lines(habits: Sequence[Habit]) -> Iterator[str]:
-    several = len({habit.structure for habit in habits}) > 1
+def habit_lines(habits: Sequence[Habit], several: bool) -> Iterator[str]:
+    """With `several`, each line names its structure."""
     if habits:
         yield "Compared with the consensus:"
     for habit in habits:

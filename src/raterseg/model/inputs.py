@@ -2,45 +2,72 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from raterseg.data.config import CONFIG_NAME, read_config
+from raterseg.data.config import CONFIG_NAME, DatasetConfig, read_config
 from raterseg.data.layouts.roles import looking_like_masks, said_to_be_masks
 from raterseg.data.manifest import MANIFEST_NAME, read_manifest
 from raterseg.errors import RatersegError, argument, counted, listed, some, warn
+from raterseg.io.channels import ImageFiles, files_of, named_after
 from raterseg.io.image import Image
 from raterseg.io.listing import list_folder
 from raterseg.io.names import result_names
-from raterseg.io.sources import SUFFIXES, UnreadableError
+from raterseg.io.nnunet import read_description
+from raterseg.io.pictures import numbered_channels
+from raterseg.io.sources import SUFFIXES, UnreadableError, split_suffix
+from raterseg.model.channel_files import with_channels_joined
 from raterseg.model.model import Model
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def find_images(location: Path, volumetric: bool) -> dict[Path, str]:
+def find_images(location: Path, model: Model) -> dict[ImageFiles, str]:
     """Each image, and the name of its results."""
     root = None
     if (location / MANIFEST_NAME).is_file():
         location /= MANIFEST_NAME  # the folder holds masks too
     if location.is_dir():
-        paths = _without_masks(location, volumetric)
+        paths = _without_masks(location, model.is_volumetric)
         root = None if paths == [location.resolve()] else location.resolve()
+        images = _joined(paths, location, model)
     elif not location.exists():
         raise RatersegError(f"{location}: no such file or folder. Give an image, a folder of them, or a manifest.")
     elif location.suffix.lower() in _TABLE_SUFFIXES:
-        paths = list(dict.fromkeys(row.image for row in read_manifest(location) if isinstance(row.image, Path)))
+        rows = read_manifest(location)
+        images = list(dict.fromkeys(row.image for row in rows if isinstance(row.image, ImageFiles)))
     else:
-        paths = [location]
-    if not paths:
+        suffix = split_suffix(location.name)[1]
+        beside = sorted(location.parent.glob(f"*{suffix}")) if suffix and _channel_names(location, model) else []
+        found = (image for image in _joined(beside, location, model) if location in files_of(image))
+        images = [next(found, location)]
+    if not images:
         raise RatersegError(f"{location}: holds no images. Give a folder with {', '.join(SUFFIXES)} files.")
-    return dict(zip(paths, result_names(paths, root), strict=True))
+    return dict(zip(images, result_names(list(filter(None, map(named_after, images))), root), strict=True))
 
 
-def declared_spacing(location: Path) -> tuple[float, float] | None:
-    """From a `dataset.toml` in the pictures' folder, or in the one above, as for a data set's `images`."""
+def declared(location: Path) -> DatasetConfig:
+    """From a `dataset.toml` or `dataset.json` in the images' folder, or in the one above, as for `imagesTs`."""
     folder = location if location.is_dir() else location.parent
-    found = (each / CONFIG_NAME for each in (folder, folder.absolute().parent) if (each / CONFIG_NAME).is_file())
-    return next((read_config(path).spacing for path in found), None)
+    for each in (folder, folder.absolute().parent):
+        described = read_description(each) if (each / "imagesTr").is_dir() else None
+        if described or (each / CONFIG_NAME).is_file():
+            config = read_config(each / CONFIG_NAME)
+            return replace(config, channels=config.channels or (described.channels if described else ()))
+    return DatasetConfig()
+
+
+def _joined(paths: list[Path], location: Path, model: Model) -> list[ImageFiles]:
+    names = _channel_names(location, model)
+    return with_channels_joined(paths, names) if names else list(paths)
+
+
+def _channel_names(location: Path, model: Model) -> tuple[str, ...]:
+    """Nothing, where an image cannot be expected to have a file for each."""
+    stored = model.card.preprocessing
+    is_plain = stored.channels == 1 or (stored.channels == 3 and not (model.is_volumetric or model.channels))
+    names = declared(location).channels or (() if is_plain else model.channels or numbered_channels(stored.channels))
+    return names if len(names) > 1 else ()
 
 
 def _without_masks(folder: Path, volumetric: bool) -> list[Path]:
@@ -56,20 +83,20 @@ def _without_masks(folder: Path, volumetric: bool) -> list[Path]:
 class ImageReader:
     """Yields the images that can be read, and remembers the others."""
 
-    def __init__(self, paths: list[Path], model: Model, spacing: tuple[float, float] | None = None) -> None:
-        self._paths, self._model, self._spacing = paths, model, spacing
-        self.pending: deque[Path] = deque()
+    def __init__(self, paths: list[ImageFiles], model: Model, config: DatasetConfig) -> None:
+        self._paths, self._model, self._config = paths, model, config
+        self.pending: deque[ImageFiles] = deque()
         self._problems: list[str] = []
         self._rotated: list[Path] = []
 
     def __iter__(self) -> Iterator[Image]:
         for path in self._paths:
             try:
-                image = self._model.read(path, self._spacing)
+                image = self._model.read(path, self._config.spacing, self._config.channels)
             except UnreadableError as error:
                 self._problems.append(str(error))
                 continue
-            self._rotated += [path] * (image.rotated and self._model.card.preprocessing.apply_exif)
+            self._rotated += files_of(path)[:1] * (image.rotated and self._model.card.preprocessing.apply_exif)
             self.pending.append(path)
             yield image
 

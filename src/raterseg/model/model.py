@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
@@ -10,16 +11,18 @@ import numpy as np
 import torch
 
 from raterseg.arrays import Array, Mask
+from raterseg.data.crops import Crop
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks import MaskReader
 from raterseg.data.outputs import RESERVED
 from raterseg.errors import RatersegError, argument, some
-from raterseg.io.formats import load_image, on_grid
+from raterseg.io.channels import ChannelError, ChannelFiles, ImageFiles, checked_names
+from raterseg.io.formats import load_image, on_grid, with_names
 from raterseg.io.grids import Grid
 from raterseg.io.image import KINDS, Image
 from raterseg.io.names import folded
 from raterseg.io.output import check_output_folder, sole_writer
-from raterseg.io.sources import Source
+from raterseg.io.sources import Source, UnreadableError
 from raterseg.methods.base import Method
 from raterseg.model.card import ModelCard, PersonalStyle
 from raterseg.model.device import choose_device
@@ -27,9 +30,11 @@ from raterseg.model.habits import habit_lines, style_count_lines
 from raterseg.model.history import LogEntry, read_history, write_history
 from raterseg.model.prediction import Prediction
 from raterseg.model.predictor import Predictor, Runner
+from raterseg.model.quality import poor_lines, quality_lines
 from raterseg.model.storage import LOG_NAME, fingerprint, read_model, write_model
 
-PictureLike = str | os.PathLike[str] | Array | Image
+PictureLike = str | os.PathLike[str] | Array | Image | Mapping[str, str | os.PathLike[str]]
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 @dataclass(eq=False, repr=False)
@@ -68,6 +73,11 @@ class Model:
         return self.card.variants
 
     @property
+    def channels(self) -> tuple[str, ...]:
+        """The names of the channels that it takes, in order. Empty if the training images named none."""
+        return self.card.preprocessing.channel_names
+
+    @property
     def is_volumetric(self) -> bool:
         return self.card.preprocessing.dimensions == 3
 
@@ -88,7 +98,8 @@ class Model:
 
         Args:
             image: A picture or volume file, an `Image`, or an array `[H, W]` or `[H, W, C]`, in the training images'
-                units. A list or tuple of these is a batch, and so is an array `[N, H, W, C]`.
+                units. Channels that have a file each are a dict from their names to the files. A list or tuple
+                of these is a batch, and so is an array `[N, H, W, C]`.
 
         Returns:
             The prediction, or for a batch a list of them.
@@ -102,10 +113,7 @@ class Model:
         images = [self.read(source) for source in sources]
         predictions = list(self.predictor.predict_all(images))
         for prediction, opened, source in zip(predictions, images, sources, strict=True):
-            prediction._image, prediction._file = (
-                opened,
-                Path(source) if isinstance(source, str | os.PathLike) else None,
-            )
+            prediction._image, prediction._file = opened, None if isinstance(source, Image) else _files(source)
         return predictions if is_batch else predictions[0]
 
     def with_spread(self, spread: float) -> "Model":
@@ -125,7 +133,7 @@ class Model:
         return Model(self.card, self.network, self.history, spread)
 
     def describe(self) -> str:
-        """Say how each variant draws, which draw alike, and why there are this many styles.
+        """Say how each variant draws, which draw alike, why there are this many styles, and how good it is.
 
         Returns:
             A few lines of text.
@@ -135,7 +143,20 @@ class Model:
             Compared with the consensus:
             ...
         """
-        return "\n".join([*style_count_lines(self.card.style_errors), *habit_lines(self.card.habits)])
+        pairs = zip(self.structures, self.card.cuts, strict=False)
+        cuts = [
+            f"The consensus of {name} is cut at {cut:g}, which fits those masks best."
+            for name, cut in pairs
+            if cut != 0.5
+        ]
+        card, poor = self.card, {each.structure for each in self.card.quality if each.is_poor}
+        habits = [habit for habit in card.habits if habit.structure not in poor]
+        described = (
+            [*style_count_lines(card.style_errors), *habit_lines(habits, len(self.structures) > 1)]
+            if len(poor) < len(self.structures)
+            else []
+        )
+        return "\n".join([*poor_lines(card.quality), *described, *quality_lines(card.quality), *cuts])
 
     def classify_style(self, image: PictureLike, mask: PictureLike) -> dict[str, float]:
         """Tell which style a mask is drawn in. Only a StyleSeg model can.
@@ -153,7 +174,7 @@ class Model:
             ['style-1', 'style-2']
         """
         opened = self.read(image)
-        [probabilities] = self.predictor.classify(opened, self._read_mask(_source(mask), opened.grid)[None])
+        [probabilities] = self.predictor.classify(opened, [map(Crop.of, self._read_mask(_source(mask), opened.grid))])
         return dict(zip(self.card.trained_variants, probabilities.tolist(), strict=True))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -174,20 +195,29 @@ class Model:
         write_model(folder, self.card, self.network)
         write_history(folder / LOG_NAME, self.history)
 
-    def read(self, image: PictureLike, spacing: tuple[float, float] | None = None) -> Image:
-        """A picture without a `spacing` is taken to have that of the training pictures."""
+    def read(
+        self,
+        image: PictureLike | ChannelFiles,
+        spacing: tuple[float, float] | None = None,
+        channels: tuple[str, ...] = (),
+    ) -> Image:
+        """`spacing` and `channels` are what its data set declares. By default it has the training pictures' spacing."""
         stored = self.card.preprocessing
-        if not isinstance(image, Image):
-            return load_image(
-                _source(image), stored.dimensions, stored.apply_exif, spacing or self.card.picture_spacing
-            )
-        if (dimensions := image.grid.dimensions) != stored.dimensions:
-            raise RatersegError(
-                f"The image is a {KINDS[dimensions]}, and the model is for {KINDS[stored.dimensions]}s."
-            )
-        if len(image.values) != stored.channels and not (dimensions == 2 and len(image.values) in (1, 3)):
-            raise RatersegError(f"The image has {len(image.values)} channels, and the model takes {stored.channels}.")
-        return image
+        if isinstance(image, Image):
+            if (dimensions := image.grid.dimensions) != stored.dimensions:
+                raise RatersegError(
+                    f"The image is a {KINDS[dimensions]}, and the model is for {KINDS[stored.dimensions]}s."
+                )
+            stored.channel_order(image.channel_names, len(image.values))
+            return image
+        source = _source(image)
+        opened = load_image(source, stored.dimensions, stored.apply_exif, spacing or self.card.picture_spacing)
+        opened = with_names(opened, channels, source)
+        try:
+            stored.channel_order(opened.channel_names, len(opened.values))
+        except ChannelError as error:
+            raise UnreadableError(source, error.cause) from error
+        return opened
 
     def check_new_name(self, name: str) -> None:
         if not name.strip() or name != name.strip() or not name.isprintable():
@@ -199,6 +229,11 @@ class Model:
         wanted, given = KINDS[self.card.preprocessing.dimensions], KINDS[data.dimensions]
         if wanted != given:
             raise RatersegError(f"{data.origin}: holds {given}s, and the model is for {wanted}s. Give it {wanted}s.")
+        for case in data.cases if data.has_images else ():
+            try:
+                self.card.preprocessing.channel_order(case.channel_names, case.channels)
+            except ChannelError as error:
+                raise RatersegError(f"{data.origin}: the image {case.name} {error.cause}.") from error
 
     def with_personal_style(self, name: str, same_as: str | None, network: Method | None = None) -> "Model":
         """With `name` for the variant `same_as`, or for the style that was last fitted in `network`."""
@@ -236,17 +271,34 @@ def load_model(folder: str | os.PathLike[str], *, device: str = "auto") -> Model
 
 
 def on_device(network: Method, device: torch.device) -> Method:
-    return network.to(device).to(memory_format=torch.channels_last)
+    for weight in network.to(device).parameters():
+        if weight.ndim in (4, 5):
+            weight.data = weight.data.to(memory_format=_CHANNELS_LAST[weight.ndim])
+    return network
 
 
 def _is_batch(image: object) -> bool:
     """Nested lists of numbers are one picture."""
     if isinstance(image, list | tuple):
-        return all(isinstance(each, str | os.PathLike | Image) or getattr(each, "ndim", 0) >= 2 for each in image)
+        return all(
+            isinstance(each, str | os.PathLike | Image | Mapping) or getattr(each, "ndim", 0) >= 2 for each in image
+        )
     return getattr(image, "ndim", 0) == 4
 
 
-def _source(picture: PictureLike) -> Source:
+def _source(picture: PictureLike | ChannelFiles) -> Source:
+    if isinstance(picture, ChannelFiles):
+        return picture
     if isinstance(picture, Image):
         return picture.values.astype(bool) if len(picture.values) > 1 else picture.values[0]
-    return Path(picture) if isinstance(picture, str | os.PathLike) else np.asarray(picture)
+    return _files(picture) or np.asarray(picture)
+
+
+def _files(picture: object) -> ImageFiles | None:
+    if isinstance(picture, Mapping):
+        if not picture or not all(isinstance(file, str | os.PathLike) for file in picture.values()):
+            raise RatersegError(
+                "A dict needs a file for each channel. Give arrays as Image.from_array(channel_names=…)."
+            )
+        return ChannelFiles(tuple(map(Path, picture.values())), checked_names(list(picture)))
+    return Path(picture) if isinstance(picture, str | os.PathLike) else None

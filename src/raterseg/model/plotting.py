@@ -37,9 +37,11 @@ def plot_contours(
         raise RatersegError(f"There is no slice {index}. Give one from 0 to {slices - 1}.")
     axes = axes or pyplot.subplots(layout="constrained")[1]
     values = grid.slices(image.values, plane)[:, index].astype(np.float32) if image else np.zeros((1, *shape))
+    is_colour = len(values) == 3 and grid.dimensions == 2
+    values = values if is_colour else values[:1]
     low, high = np.percentile(values, [0.5, 99.5])
     shades = ((values - low) / (high - low or 1)).clip(0, 1)
-    axes.imshow(np.moveaxis(shades, 0, -1) if len(shades) == 3 else shades[0], cmap="gray", aspect=down / across)
+    axes.imshow(np.moveaxis(shades, 0, -1) if is_colour else shades[0], cmap="gray", aspect=down / across)
     colours = dict(zip(masks, ["white", *(_COLOURS * len(masks))], strict=False))
     dashes = dict(zip(structures, cycle(_DASHES)))
     for name in reversed(colours):

@@ -8,27 +8,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from scipy.special import logit
-from torch import Tensor
 
-from raterseg.arrays import Array, Floats, Mask, Shape
+from raterseg.arrays import Array, Box, Floats, Mask, Shape
+from raterseg.data.crops import Crop
 from raterseg.data.outputs import CONSENSUS, Output, find_output
+from raterseg.data.slab_masks import SlabMasks
 from raterseg.errors import RatersegError, some
+from raterseg.io.channels import ImageFiles
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
 from raterseg.io.names import composed
-from raterseg.metrics.agreement import mean_pairwise_dice
+from raterseg.metrics.agreement import Overlaps, mean_over_pairs
 from raterseg.metrics.intervals import Estimate
+from raterseg.metrics.overlap import intersections
 from raterseg.metrics.sizes import Sizes, in_words, measure_structures, pixel_size, size_columns
 from raterseg.model.card import ModelCard
+from raterseg.model.enlarging import Enlarger
 from raterseg.model.plotting import MOST_PLOTTED, plot_contours
 from raterseg.model.saving import save_outputs
+from raterseg.model.stacks import NOTHING, Stacks, WholeStacks, in_parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _STAND_IN_CUTS = (0.25, 0.5, 0.75)
-_PIXELS_AT_ONCE = 1 << 20
 
 
 class Prediction:
@@ -46,20 +51,21 @@ class Prediction:
 
     def __init__(
         self,
-        logits: Tensor,
+        stacks: Stacks,
         card: ModelCard,
         grid: Grid,
-        sampler: Callable[[int, int], Tensor],
+        sampler: Callable[[int, int], Stacks],
         novelty: Callable[[], float | None] = lambda: None,
         spread: float = 1,
     ) -> None:
-        """`logits` has a stack `[K, D, h, w]` for each of the card's outputs."""
-        self._logits, self._card, self.grid, self._sampler = logits, card, grid, sampler
+        """`stacks` has the card's outputs."""
+        self._stacks, self._card, self.grid, self._sampler = stacks, card, grid, sampler
+        self._enlarger = Enlarger(stacks, grid, card.preprocessing.plane)
         self._measure_novelty, self._spread = novelty, spread
         self._trained = card.outputs[1 : 1 + len(card.trained_variants)]
         self._areas: dict[Output, list[int]] = {}
         self._image: Image | None = None
-        self._file: Path | None = None
+        self._file: ImageFiles | None = None
 
     def __repr__(self) -> str:
         sizes = zip(self.structures, self.areas(), strict=True)
@@ -103,7 +109,7 @@ class Prediction:
 
     @cached_property
     def _sizes(self) -> dict[str, Sizes]:
-        return measure_structures(self.consensus, self.structures, self.grid, self._card.ranges.ratios)
+        return measure_structures(self._decided(), self.structures, self.grid, self._card.ranges.ratios)
 
     @property
     def structures(self) -> tuple[str, ...]:
@@ -123,11 +129,10 @@ class Prediction:
     @cached_property
     def uncertainty(self) -> Floats:
         """`[H, W]`: the consensus's entropy in bits, the largest over structures."""
-        inside, bits = self.probabilities().reshape(len(self.structures), -1), np.empty(self.shape, np.float32)
-        for start in range(0, bits.size, _PIXELS_AT_ONCE):  # or a CT's intermediate arrays would fill the memory
-            part = inside[:, start : start + _PIXELS_AT_ONCE]
-            bits.ravel()[start : start + _PIXELS_AT_ONCE] = (_entropy_term(part) + _entropy_term(1 - part)).max(axis=0)
-        return bits.clip(0, 1, out=bits)
+        bits = np.zeros(self.shape, np.float32)
+        for box, part in self._uncertainty():
+            bits[box] = part
+        return bits
 
     @cached_property
     def disagreement(self) -> float:
@@ -135,40 +140,60 @@ class Prediction:
 
         With fewer than two, the consensus cut at 0.25, 0.5 and 0.75 stands in for them.
         """
-        if len(self._trained) > 1:
-            masks = self._logits[1 : 1 + len(self._trained)].numpy() > 0
-        else:
-            masks = np.stack([self._logits[0].numpy() > logit(cut) for cut in _STAND_IN_CUTS])
-        return 1 - min(mean_pairwise_dice(structure) for structure in masks.swapaxes(0, 1))
+        return 1 - min(mean_over_pairs(Overlaps(shared, 0).dice()) for shared in self._shared)
+
+    @cached_property
+    def _shared(self) -> Floats:
+        """`[K, n, n]`: the pixels that each pair of the masks of `disagreement` shares, at the working size."""
+        has_several = len(self._trained) > 1
+        count = len(self._trained) if has_several else len(_STAND_IN_CUTS)
+        cuts = 0 if has_several else logit(_STAND_IN_CUTS).astype(np.float32)[:, None, None, None]
+        shared = np.zeros((len(self.structures), count, count))
+        for _, structure, logits in in_parts(self._stacks, slice(1, 1 + count) if has_several else slice(1)):
+            masks = logits.numpy() > cuts
+            shared[structure] += intersections(masks, masks)
+        return shared
 
     @cached_property
     def area_range(self) -> Array:
         """`[K, 2]`: the smallest and the largest area in pixels, over the consensus and the masks of `disagreement`."""
         if len(self._trained) > 1:
             # With hundreds of raters, enlarging them all just for this would take most of the time.
-            order = np.argsort([_areas(self._logits[output.number].numpy() > 0) for output in self._trained], axis=0)
+            order = np.argsort(self._shared.diagonal(axis1=1, axis2=2).T, axis=0)
             extremes = {self._trained[number] for number in order[[0, -1]].ravel()}
             areas = [self.areas(output) for output in self._trained if output in extremes or output in self._areas]
         else:
-            areas = [_areas(self.probabilities() > cut) for cut in _STAND_IN_CUTS]
+            counts = np.zeros((len(_STAND_IN_CUTS), len(self.structures)), int)
+            for _, inside in self._enlarger.slabs(0):
+                counts += [[np.count_nonzero(each > cut) for each in inside] for cut in _STAND_IN_CUTS]
+            areas = counts.tolist()
         areas.append(self.areas())
         return np.stack([np.min(areas, axis=0), np.max(areas, axis=0)], axis=1)
 
     @property
     def is_empty(self) -> bool:
         """Whether the consensus finds nothing."""
-        return not bool((self._logits[0] > 0).any())
+        cuts = logit(self._card.cuts or [0.5] * len(self.structures))
+        return not any((logits > cuts[structure]).any() for _, structure, logits in in_parts(self._stacks, slice(1)))
 
     @cached_property
     def most_disputed_slice(self) -> int:
         """Counted in the canonical orientation. Where the outputs all agree, it is the slice with most on it."""
-        inside = self._logits.numpy() > 0
-        disputed = (inside.any(axis=0) & ~inside.all(axis=0)).sum(axis=(0, 2, 3))
-        return int((disputed if disputed.any() else inside[0].sum(axis=(0, 2, 3))).argmax())
+        disputed, drawn = np.zeros((2, self._stacks.shape[2]))
+        for span, _, logits in in_parts(self._stacks):
+            inside = logits.numpy() > 0
+            disputed[span] += (inside.any(axis=0) & ~inside.all(axis=0)).sum(axis=(1, 2))
+            drawn[span] += inside[0].sum(axis=(1, 2))
+        share = ((disputed if disputed.any() else drawn).argmax() + 0.5) / len(drawn)
+        return int(share * self.grid.slice_shape(self._enlarger.plane)[0])
 
     def preview(self, shape: Shape, index: int) -> "Prediction":
         """One slice, as a picture of any size. It has no samples."""
-        return Prediction(self._logits[:, :, index, None], self._card, Grid.of_picture(shape), self._sampler)
+        logits = torch.full((*self._stacks.shape[:2], 1, *self._stacks.shape[3:]), NOTHING)
+        shown = self._enlarger.on_slices(slice(None), slice(index, index + 1), range(len(self.structures)))
+        for structure, found in shown.items():
+            logits[:, structure] = found
+        return Prediction(WholeStacks(logits), self._card, Grid.of_picture(shape), self._sampler)
 
     def areas(self, variant: Output | str | None = None) -> list[int]:
         """Count the pixels of each structure.
@@ -183,7 +208,7 @@ class Prediction:
             >>> areas = raterseg.load_model("model").predict("new.png").areas("loose")
         """
         if (output := find_output(self._card.outputs, variant)) not in self._areas:
-            self.masks(output)
+            self._decided(output)
         return self._areas[output]
 
     def masks(self, variant: Output | str | None = None) -> Mask:
@@ -199,10 +224,7 @@ class Prediction:
             >>> raterseg.load_model("model").predict("new.png").masks("tight").shape
             (1, 64, 64)
         """
-        output = find_output(self._card.outputs, variant)
-        masks = self._card.structures.decide(self.probabilities(output))
-        self._areas[output] = _areas(masks)
-        return masks
+        return self._enlarge(find_output(self._card.outputs, variant)).whole()
 
     def probabilities(self, variant: Output | str | None = None) -> Floats:
         """Give the probability that each pixel is inside each structure.
@@ -216,8 +238,7 @@ class Prediction:
         Example:
             >>> doubtful = abs(raterseg.load_model("model").predict("new.png").probabilities() - 0.5) < 0.3
         """
-        logits = self._logits[find_output(self._card.outputs, variant).number]
-        return self._card.preprocessing.restore(logits, self.grid)
+        return self._enlarger.probabilities(find_output(self._card.outputs, variant).number)
 
     def labels(self, variant: Output | str | None = None) -> Array:
         """Give the masks as one picture in the label values of the training masks.
@@ -234,7 +255,7 @@ class Prediction:
         """
         if not self._card.structures.fit_one_picture:
             raise RatersegError("These structures do not fit in one picture. Use .consensus or .variants[name].")
-        return self._card.structures.to_picture(self.masks(variant))
+        return self._decided(variant).label_map(self._card.structures)
 
     def sample(self, n: int, seed: int = 0) -> Mask:
         """Draw plausible masks, as other raters might.
@@ -252,8 +273,7 @@ class Prediction:
         """
         if n < 1:
             raise RatersegError(f"Cannot draw {n} samples. Ask for 1 or more.")
-        restored = (self._card.preprocessing.restore(logits, self.grid) for logits in self._sampler(n, seed))
-        return np.stack([self._card.structures.decide(probabilities) for probabilities in restored])
+        return np.stack([masks.whole() for masks in self._samples(n, seed)])
 
     def save(self, folder: str | os.PathLike[str], name: str | None = None, *, format: str | None = None) -> list[Path]:
         """Write every output's masks as `predict` lays them out. No existing file is replaced.
@@ -270,7 +290,7 @@ class Prediction:
             >>> raterseg.load_model("model").predict("new.png").save("masks")[0].as_posix()
             'masks/consensus/new.png'
         """
-        named = ((output, self.masks(output)) for output in self._card.outputs)
+        named = ((output, self._decided(output)) for output in self._card.outputs)
         return save_outputs(Path(folder), name, named, self._card, self.grid, self._file, format)
 
     def plot(
@@ -302,13 +322,37 @@ class Prediction:
             self._image, masks, self.structures, self.grid, self._card.preprocessing.plane, index, axes
         )
 
+    def _decided(self, variant: Output | str | None = None) -> SlabMasks:
+        """As `masks`, for those who need not hold a large volume's structures all at once."""
+        output = find_output(self._card.outputs, variant)
+        return self._enlarge(output) if output.number else self._decided_consensus
+
+    @cached_property
+    def _decided_consensus(self) -> SlabMasks:
+        return self._enlarge(self._card.outputs[0])
+
+    def _enlarge(self, output: Output) -> SlabMasks:
+        masks = self._enlarger.masks(output.number, self._card.structures, () if output.number else self._card.cuts)
+        self._areas[output] = masks.areas
+        return masks
+
+    def _probability(self, output: int, structure: int) -> Crop:
+        return self._enlarger.probability(output, structure)
+
+    def _samples(self, count: int, seed: int) -> Iterator[SlabMasks]:
+        enlarger = replace(self._enlarger, stacks=self._sampler(count, seed))
+        return (enlarger.masks(number, self._card.structures) for number in range(count))
+
+    def _uncertainty(self) -> Iterator[tuple[Box, Floats]]:
+        for box, inside in self._enlarger.slabs(0):
+            bits = np.zeros(inside.shape[1:], np.float32)
+            for each in filter(np.any, inside):
+                np.maximum(bits, _entropy_term(each) + _entropy_term(1 - each), out=bits)
+            yield box, bits.clip(0, 1, out=bits)
+
 
 def _entropy_term(shares: Floats) -> Floats:
     return -shares * np.log2(shares + np.float32(1e-30))
-
-
-def _areas(masks: Mask) -> list[int]:
-    return [int(np.count_nonzero(mask)) for mask in masks]
 
 
 class _VariantMasks(Mapping[str, Mask]):

@@ -1,6 +1,6 @@
 """Running a model over images: in batches or in blended tiles, on torch or on ONNX Runtime."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raterseg.arrays import Array, Mask
+from raterseg.arrays import Array, Box
+from raterseg.data.crops import Crop, whole_box
 from raterseg.errors import warn
 from raterseg.io.grids import Grid
 from raterseg.io.image import Image
@@ -18,7 +19,8 @@ from raterseg.model.card import ModelCard
 from raterseg.model.familiarity import is_colourful
 from raterseg.model.habits import Habit, measure_habits
 from raterseg.model.prediction import Prediction
-from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, tile_batches
+from raterseg.model.stacks import Stacks, WholeStacks
+from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, windows
 
 Runner = Callable[[Tensor], Tensor]
 _FAR_OFF = 8
@@ -35,7 +37,7 @@ class Predictor:
     """Stands in for `logits` in predictions."""
 
     def logits(self, images: Tensor) -> Tensor:
-        """`[B, 1 + V, K, H, W]`, for standardised inputs: the consensus, then every variant."""
+        """`[B, 1 + V, K, *spatial]`, for standardised inputs: the consensus, then every variant."""
         order, fitted = self.network.order, self.network.task.fitted
         wanted = torch.cat([order, len(order) + torch.arange(fitted, device=order.device)]) if fitted else order
         consensus, variants = self.network(images, wanted)
@@ -52,21 +54,23 @@ class Predictor:
         prepared = map(self._prepare, images)
         while group := list(islice(prepared, TILES_AT_ONCE if are_whole else 1)):
             if are_whole:
-                inputs = [preprocessor.inputs(stack, grid, range(stack.shape[1])) for stack, grid, _ in group]
-                parts = self._run(logits, torch.cat(inputs)).split([len(slices) for slices in inputs])
-                outputs = [part.movedim(0, -3) for part in parts]
+                inputs = torch.cat(
+                    [self._inputs(stack, grid, [whole_box(stack.shape[1:])]) for stack, grid, _ in group]
+                )
+                outputs: list[Stacks] = [WholeStacks(part[:, :, None]) for part in self._run(logits, inputs)]
             else:
-                outputs = [self._tiled(logits, *group[0][:2])]
+                outputs = [self._tiled(logits, len(self.card.outputs), *group[0][:2])]
             for (stack, grid, lost_colour), output in zip(group, outputs, strict=True):
                 sampler, novelty = partial(self._sample, stack, grid), partial(self._novelty, stack, lost_colour)
                 yield Prediction(output, self.card, grid, sampler, novelty, self.spread)
 
-    def classify(self, image: Image, masks: Mask) -> Array:
-        """Probabilities `[N, V]` of the style of each mask `[N, K, *spatial]`.
+    def classify(self, image: Image, masks: Iterable[Iterable[Crop]]) -> Array:
+        """Probabilities `[N, V]` of the style of each mask, which has a crop for each structure.
 
-        The evidence is averaged over the tiles of the slices that most is drawn on.
+        The evidence is averaged over the tiles that most is drawn on.
         """
         stack, preprocessor = self._stack(image), self.card.preprocessing
+        tiles = windows(stack.shape[1:], preprocessor.tile)
 
         def classify(pairs: Tensor) -> Tensor:
             channels = preprocessor.network_channels
@@ -74,12 +78,13 @@ class Predictor:
 
         logits = []
         for mask in masks:
-            drawn = preprocessor.resample(mask, image.grid).movedim(1, 0)
-            areas = drawn.sum(dim=(1, 2, 3))
-            indices = areas.argsort(descending=True)[: int(areas.count_nonzero().clamp(1, TILES_AT_ONCE))].tolist()
-            pairs = torch.cat([preprocessor.inputs(stack, image.grid, indices), drawn[indices]], dim=1)
-            tiles = [self._run(classify, tiles) for _, tiles in tile_batches(pairs, preprocessor.input_shape)]
-            logits.append(torch.cat(tiles).mean(dim=0))
+            crops = [preprocessor.resample_mask(crop, image.grid) for crop in mask]
+            areas = np.array([sum(int(crop.within(tile).sum()) for crop in crops) for tile in tiles])
+            count = min(max(np.count_nonzero(areas), 1), TILES_AT_ONCE)
+            chosen = [tiles[index] for index in np.argsort(-areas, kind="stable")[:count]]
+            drawn = torch.stack([preprocessor.padded(np.stack([crop.within(x) for crop in crops])) for x in chosen])
+            pairs = torch.cat([self._inputs(stack, image.grid, chosen), drawn / 255], dim=1)
+            logits.append(self._run(classify, pairs).mean(dim=0))
         return torch.stack(logits).softmax(dim=1).numpy()
 
     def measure_habits(self, batches: Iterable[Tensor]) -> tuple[Habit, ...]:
@@ -98,7 +103,7 @@ class Predictor:
     def _stack(self, image: Image) -> Tensor:
         preprocessor = self.card.preprocessing
         stack = preprocessor.stack(image)
-        if preprocessor.intensities == "bit-depth":
+        if not preprocessor.is_windowed:
             standardised = preprocessor.standardise(stack.movedim(0, 1))
             is_faint = standardised.std() < 1 / _FAR_OFF**2 or 0 < _MUCH_DARKER * stack.max() < preprocessor.least_peak
             is_off = standardised.mean().abs() > _FAR_OFF
@@ -111,18 +116,13 @@ class Predictor:
             )
         return stack
 
-    def _tiled(self, function: Runner, stack: Tensor, grid: Grid) -> Tensor:
-        """The outputs `[..., D, h, w]` for all tiles of every slice, in the stack's precision."""
-        preprocessor, outputs = self.card.preprocessing, torch.empty(0)
-        for indices in torch.arange(stack.shape[1]).split(TILES_AT_ONCE):
-            inputs = preprocessor.inputs(stack, grid, indices.tolist())
-            part = run_tiled(partial(self._run, function), inputs, preprocessor.input_shape).movedim(0, -3)
-            if len(indices) == stack.shape[1]:
-                return part.to(stack.dtype)
-            if not outputs.numel():
-                outputs = stack.new_empty(*part.shape[:-3], *stack.shape[1:])
-            outputs[..., indices, :, :] = part.to(stack.dtype)
-        return outputs
+    def _inputs(self, stack: Tensor, grid: Grid, tiles: Sequence[Box]) -> Tensor:
+        preprocessor = self.card.preprocessing
+        return preprocessor.standardise(torch.stack([preprocessor.cut(stack, grid, tile) for tile in tiles]))
+
+    def _tiled(self, function: Runner, outputs: int, stack: Tensor, grid: Grid) -> Stacks:
+        shape, tile = (outputs, len(self.card.structures), *stack.shape[1:]), self.card.preprocessing.tile
+        return run_tiled(lambda tiles: self._run(function, self._inputs(stack, grid, tiles)), shape, tile)
 
     def _run(self, function: Runner, images: Tensor) -> Tensor:
         self.network.eval()
@@ -132,9 +132,9 @@ class Predictor:
     def _spread(self, consensus: Tensor, others: Tensor) -> Tensor:
         return others if self.spread == 1 else (1 - self.spread) * consensus[:, None] + self.spread * others
 
-    def _sample(self, stack: Tensor, grid: Grid, count: int, seed: int) -> Tensor:
+    def _sample(self, stack: Tensor, grid: Grid, count: int, seed: int) -> Stacks:
         def draw(tiles: Tensor) -> Tensor:
             samples = self.network.sample(tiles, count, torch.Generator().manual_seed(seed))
             return samples if self.spread == 1 else self._spread(self.logits(tiles)[:, 0], samples)
 
-        return self._tiled(draw, stack, grid)
+        return self._tiled(draw, count, stack, grid)

@@ -3,23 +3,31 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from raterseg.arrays import Mask
 from raterseg.data import outputs
+from raterseg.data.slab_masks import NamedMasks, SlabMasks
 from raterseg.errors import RatersegError
+from raterseg.io.channels import ImageFiles, named_after
 from raterseg.io.grids import Grid
 from raterseg.io.names import result_names, safe_names
 from raterseg.model.card import ModelCard
 
 
 def write_output(
-    folder: Path, output: str, name: str, masks: Mask, card: ModelCard, grid: Grid, image: Path, format: str | None
+    folder: Path,
+    output: str,
+    name: str,
+    masks: SlabMasks,
+    card: ModelCard,
+    grid: Grid,
+    image: ImageFiles,
+    format: str | None,
 ) -> list[Path]:
     """`output` is its subfolder. `image` is the file that a DICOM format refers to."""
     if format is None:
         return list(outputs.write_masks(folder / output, name, masks, card.structures, grid).values())
-    named, algorithm = dict(zip(card.structures.names, masks, strict=True)), f"{card.method}, {output}"
+    named = NamedMasks(masks, {name: index for index, name in enumerate(card.structures.names)})
     files = outputs.write_segmentation(
-        folder / output, name, format, named, image, grid, algorithm=algorithm, automatic=True
+        folder / output, name, format, named, image, grid, algorithm=f"{card.method}, {output}", automatic=True
     )
     return list(set(files.values()))
 
@@ -27,17 +35,18 @@ def write_output(
 def save_outputs(
     folder: Path,
     name: str | None,
-    masks: Iterable[tuple[outputs.Output, Mask]],
+    masks: Iterable[tuple[outputs.Output, SlabMasks]],
     card: ModelCard,
     grid: Grid,
-    image: Path | None,
+    image: ImageFiles | None,
     format: str | None,
 ) -> list[Path]:
     if name is None and image is None:
         raise RatersegError(
             "This prediction is of an array, so it has no name. Give one, as in save(folder, 'case-1')."
         )
-    stem = result_names([image], None)[0] if name is None and image else safe_names([str(name)])[str(name)]
+    file = image and named_after(image)
+    stem = result_names([file], None)[0] if name is None and file else safe_names([str(name)])[str(name)]
     source = image or Path(stem)
     outputs.check_format(format, [source], card.structures.names, volumetric=grid.dimensions == 3)
     for output in card.outputs:

@@ -88,7 +88,9 @@ def fingerprint(card: ModelCard, network: Method) -> str:
     if card.format_1_fingerprint:
         return card.format_1_fingerprint
     deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal")
-    content = json.dumps({key: value for key, value in as_plain(card).items() if key in deciding}, sort_keys=True)
+    content = json.dumps(
+        {key: value for key, value in as_plain(card).items() if key in (*deciding, "cuts")}, sort_keys=True
+    )
     return _checksum(content.encode() + safetensors.torch.save(stored_tensors(network)))[:32]
 
 

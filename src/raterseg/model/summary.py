@@ -12,6 +12,7 @@ from raterseg.errors import counted, some, warn
 from raterseg.io.tables import write_table
 from raterseg.model.model import Model
 from raterseg.model.prediction import Prediction
+from raterseg.model.quality import poor_lines
 
 _CANNOT_TELL = (
     "This model cannot tell which images are unfamiliar, as it is from an earlier release, unfinished, or made from "
@@ -70,6 +71,7 @@ def write_summary(path: Path, model: Model, written: Sequence[Output], entries: 
 
 
 def caveats(model: Model) -> list[str]:
-    """Why some of the columns are blank."""
+    """Whether the model is poor, and why some of the columns are blank."""
     ranges = model.card.ranges.caveat or ("Ranges hold only for a spread of 1." if model.spread != 1 else None)
-    return [sentence for sentence in (None if model.card.familiar else _CANNOT_TELL, ranges) if sentence]
+    sentences = *poor_lines(model.card.quality), None if model.card.familiar else _CANNOT_TELL, ranges
+    return list(filter(None, sentences))

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 _SATURATED = 16.0
 _SMALLEST_SHARE = 1e-6
+_FORGIVEN_SHARE = 0.01
 
 
 def probabilities(logits: Tensor) -> Tensor:
@@ -42,9 +43,19 @@ def bce(logits: Tensor, masks: Tensor) -> Tensor:
     return pixel_mean(F.binary_cross_entropy_with_logits(logits, masks, reduction="none"))
 
 
-def smooth_dice(maps: Tensor, masks: Tensor) -> Tensor:
+def smooth_dice(maps: Tensor, masks: Tensor, smoothing: float | Tensor = 1) -> Tensor:
     """(2·Σpy + 1) / (Σp + Σy + 1)."""
-    return dice_from_sums(pixel_sum(maps * masks), pixel_sum(maps) + pixel_sum(masks))
+    return (2 * pixel_sum(maps * masks) + smoothing) / (pixel_sum(maps) + pixel_sum(masks) + smoothing)
+
+
+def loss_smoothing(masks: Tensor) -> Tensor:
+    """`[N, K]`: what a loss adds above and below its Dice. That is 1, but a hundredth of an empty 3D patch.
+
+    Most patches of a large volume are empty. With 1, finding nothing anywhere scores so well that training never
+    leaves it.
+    """
+    forgiven = _FORGIVEN_SHARE * math.prod(masks.shape[2:]) if masks.ndim == 5 else 0
+    return 1 + forgiven * (pixel_sum(masks) == 0)
 
 
 def dice_from_sums(shared: Tensor, total: Tensor) -> Tensor:
@@ -56,7 +67,7 @@ def dice_semimetric_loss(maps: Tensor, shares: Tensor) -> Tensor:
 
     Wang et al., "Dice Semimetric Losses", MICCAI 2023.
     """
-    return pixel_sum((maps - shares).abs()) / (pixel_sum(maps) + pixel_sum(shares) + 1)
+    return pixel_sum((maps - shares).abs()) / (pixel_sum(maps) + pixel_sum(shares) + loss_smoothing(shares))
 
 
 def annotated_mean(values: Tensor, annotated: Tensor) -> Tensor:
@@ -68,7 +79,7 @@ def mask_losses(logits: Tensor, masks: Tensor, annotated: Tensor, dice_weight: f
     """`[N]`: the BCE of each output against its mask, plus a Dice term."""
     losses = bce(logits, masks)
     if dice_weight:
-        losses = losses + dice_weight * (1 - smooth_dice(probabilities(logits), masks))
+        losses = losses + dice_weight * (1 - smooth_dice(probabilities(logits), masks, loss_smoothing(masks)))
     return annotated_mean(losses, annotated)
 
 
@@ -85,8 +96,10 @@ def products(maps: Tensor, masks: Tensor, image_index: Tensor) -> Tensor:
 
 
 def dice_sums(maps: Tensor, masks: Tensor, image_index: Tensor) -> tuple[Tensor, Tensor]:
-    """Σpy and Σp + Σy, each `[N, M, K]`. See `products`."""
-    return products(maps, masks, image_index), maps.flatten(3).sum(-1)[image_index] + pixel_sum(masks)[:, None]
+    """Σpy and Σp + Σy, each `[N, M, K]`. They hold any `loss_smoothing` beyond 1. See `products`."""
+    further = loss_smoothing(masks)[:, None] - 1
+    totals = maps.flatten(3).sum(-1)[image_index] + pixel_sum(masks)[:, None]
+    return products(maps, masks, image_index) + further / 2, totals + further
 
 
 def dice_table(maps: Tensor, masks: Tensor, image_index: Tensor, annotated: Tensor) -> Tensor:

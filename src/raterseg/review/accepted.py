@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
 from raterseg.data.decisions import Verdict
-from raterseg.data.manifest import MANIFEST_NAME, write_manifest
-from raterseg.data.outputs import CONSENSUS, with_written_labels, write_layers, write_masks
+from raterseg.data.manifest import MANIFEST_NAME, image_columns, write_manifest
+from raterseg.data.outputs import CONSENSUS, with_written_labels, write_masks
 from raterseg.data.settled import SettledMasks
+from raterseg.data.slab_masks import SlabMasks
 from raterseg.data.structures import Structures
+from raterseg.io.channels import ChannelFiles
 from raterseg.io.pictures import read_image, write_image
 from raterseg.io.sources import UnreadableError
 from raterseg.io.tables import write_table
@@ -61,14 +61,7 @@ def _write_image(
     """Gives its rows of the manifest."""
     name, case, grid = session.images.names[index], session.images.case(index), opened.image.grid
     masks = read_accepted(session.store.folder, verdict, layout.names, grid.shape)
-    if layout.fit_one_picture:
-        whole = np.stack([masks[structure].whole() for structure in range(len(layout))])
-        files = write_masks(folder / "masks", name, whole, layout, grid)
-    else:
-        files = {}
-        for structure, mask in masks.items():  # one at a time, as a volume may have dozens
-            layers = [mask.whole() * np.uint8(255) if k == structure else None for k in range(len(layout))]
-            files |= write_layers(folder / "masks", name, layers, layout, grid)
+    files = write_masks(folder / "masks", name, SlabMasks.of(masks, len(layout), grid.shape), layout, grid, masks)
     is_an_output = verdict.key.startswith("output-")
     output = (verdict.variant or CONSENSUS) * is_an_output
     about = {"group": case.group if case else None, "origin": None, "output": output}
@@ -84,6 +77,8 @@ def _image_columns(folder: Path, images: Images, index: int) -> dict[str, str | 
     path, case = images.paths[index], images.case(index)
     if not path:
         return {"image": None, "case": images.names[index]}
+    if isinstance(source := images.sources[index], ChannelFiles):
+        return image_columns(source, lambda file: file.absolute().as_posix())
     if case and not isinstance(case.source, Path):
         written = write_image(folder / "images" / case.name, read_image(case.source))
         return {"image": written.relative_to(folder).as_posix(), "case": None}
@@ -95,4 +90,10 @@ def _config(session: Session) -> DatasetConfig:
         return DatasetConfig(invert=False, apply_exif=session.model.apply_exif)
     data = session.images.data
     assert data
-    return DatasetConfig(spacing=data.spacing, invert=False, apply_exif=data.reader.apply_exif, modality=data.modality)
+    return DatasetConfig(
+        spacing=data.spacing,
+        invert=False,
+        apply_exif=data.reader.apply_exif,
+        modality=data.modality,
+        channels=data.channel_names,
+    )

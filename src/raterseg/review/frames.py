@@ -41,7 +41,8 @@ def frame(model: ReviewedModel, opened: Opened, wanted: Wanted, drawn: tuple[Dat
         data, case = drawn
         for annotation, mask in zip(case.annotations, data.read_masks(case), strict=True):
             raters.append({"rater": annotation.rater, "path": _path(plane.of(mask, index), size)})
-    pixels = displayable(np.moveaxis(plane.of(opened.image.values, index), 0, -1), model.window(opened.image))
+    channels = opened.image.values[: 1 if opened.image.grid.dimensions == 3 else None]
+    pixels = displayable(np.moveaxis(plane.of(channels, index), 0, -1), model.window(opened.image))
     picture = PIL.Image.fromarray(pixels).resize(size, PIL.Image.Resampling.BILINEAR, reducing_gap=2)
     return {
         "width": size[0],

@@ -1,7 +1,7 @@
 """The images under review: with a model, those that it was started on, and without one, a data set's."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,11 +14,12 @@ from raterseg.data.load import load_dataset
 from raterseg.data.manifest import find_manifest
 from raterseg.data.matching import match_structures
 from raterseg.errors import RatersegError, warn
+from raterseg.io.channels import ImageFiles, files_of
 from raterseg.io.digest import digest
 from raterseg.io.image import Image
 from raterseg.io.journal import file_stamp
 from raterseg.io.listing import list_folder
-from raterseg.io.sources import UnreadableError, file_of
+from raterseg.io.sources import Source, UnreadableError, file_of
 from raterseg.review.predictor import Predicted, ReviewedModel
 
 _REMEMBERED = 48
@@ -67,11 +68,12 @@ class Images:
         self.pairs = {structure: structure for structure in range(len(data.structures))}
         """From the data set's structures to the review's."""
         self._cases = dict(enumerate(data.cases))
-        paths = [file_of(case.source) if case.has_image else None for case in data.cases]
-        self._list([case.name for case in data.cases], paths, data.dimensions == 3)
+        sources = [case.source if case.has_image else None for case in data.cases]
+        self._list([case.name for case in data.cases], sources, data.dimensions == 3)
 
-    def _list(self, names: list[str], paths: list[Path | None], is_volumetric: bool) -> None:
-        self.names, self.paths = names, paths
+    def _list(self, names: list[str], sources: Sequence[Source | None], is_volumetric: bool) -> None:
+        self.names, self.sources = names, sources
+        self.paths = [None if source is None else file_of(source) for source in sources]
         self.indices = {name: index for index, name in enumerate(names)}
         self._open = lru_cache(2 if is_volumetric else 4)(self.read)
         self._checksums: dict[int, tuple[str, str | None]] = {}
@@ -80,9 +82,11 @@ class Images:
         return self._cases.get(index)
 
     def stamp(self, index: int) -> str:
-        if not (path := self.paths[index]):
-            return "no file"
-        return _series_stamp(path, time.monotonic() // _SERIES_SECONDS) if path.is_dir() else file_stamp(path)
+        source, period = self.sources[index], time.monotonic() // _SERIES_SECONDS
+        files = () if source is None else files_of(source)
+        return (
+            " ".join(_series_stamp(path, period) if path.is_dir() else file_stamp(path) for path in files) or "no file"
+        )
 
     def open(self, index: int) -> Opened:
         stamp = self.stamp(index)
@@ -142,10 +146,8 @@ class ModelImages(Images):
             if not self._may_have_masks():
                 return
             data = load_dataset(self._location, skip_bad=True)
-            cases = {case.source.resolve(): case for case in data.cases if isinstance(case.source, Path)}
-            self._cases = {
-                index: cases[path] for index, path in enumerate(map(Path.resolve, self._files)) if path in cases
-            }
+            cases = {_resolved(case.source): case for case in data.cases if isinstance(case.source, ImageFiles)}
+            self._cases = {index: cases[key] for index, key in enumerate(map(_resolved, self._files)) if key in cases}
             try:
                 self.pairs = match_structures(data, self.structures.names)
             finally:
@@ -154,10 +156,14 @@ class ModelImages(Images):
             warn(f"The raters' masks are not shown. {error}")
 
     def _may_have_masks(self) -> bool:
-        location = self._location
+        location, files = self._location, [file for image in self._files for file in files_of(image)]
         if location.is_dir() and not find_manifest(location):
-            return len(list_folder(location.resolve(), series=self.model.is_volumetric).pictures) > len(self._files)
-        return not (location.is_file() and self._files == [location])
+            return len(list_folder(location.resolve(), series=self.model.is_volumetric).pictures) > len(files)
+        return not (location.is_file() and location in files)
+
+
+def _resolved(image: ImageFiles) -> frozenset[Path]:
+    return frozenset(map(Path.resolve, files_of(image)))
 
 
 @lru_cache(4096)

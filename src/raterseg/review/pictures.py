@@ -26,13 +26,14 @@ def channels(opened: Opened) -> list[dict[str, Any]]:
         values = some_values(opened.image.values if number is None else opened.image.values[number])
         is_bytes = values.dtype == np.uint8
         low, high = (0, 255) if is_bytes else np.percentile(values, [0.5, 99.5]).tolist()
-        window = (opened.model and count == 1 and opened.model.window(opened.image)) or (low, high)
+        window = (opened.model and opened.model.window(opened.image, number or 0)) or (low, high)
         span = (0, 255) if is_bytes else (values.min().item(), values.max().item())
         return {"number": number, "name": name, "window": window if window[0] < window[1] else span, "range": span}
 
     count = len(opened.image.values)
     is_colour = count == len(_COLOURS) and opened.image.grid.dimensions == 2
-    names = [(None, "Colour"), *enumerate(_COLOURS)] if is_colour else [(n, f"Channel {n + 1}") for n in range(count)]
+    given = opened.image.channel_names or (_COLOURS if is_colour else [f"Channel {n + 1}" for n in range(count)])
+    names: list[tuple[int | None, str]] = [*[(None, "Colour")] * is_colour, *enumerate(given)]
     return opened.remember("channels", lambda: [describe(*named) for named in names if opened.has_image])
 
 

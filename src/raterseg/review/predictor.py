@@ -1,12 +1,13 @@
 """All that a review asks of a model. A review without one never loads torch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from raterseg.arrays import Floats, Mask, Shape, some_values
-from raterseg.data.structures import Structures
+from raterseg.io.channels import ImageFiles
 from raterseg.io.image import Image
 
 if TYPE_CHECKING:
@@ -26,25 +27,33 @@ class ReviewedModel:
         self.names = [output.name for output in card.outputs]
         self.fingerprint, self.is_volumetric = model.fingerprint, model.is_volumetric
         self.apply_exif, self.plane = card.preprocessing.apply_exif, card.preprocessing.plane
+        self._declared_channels: tuple[str, ...] = ()
         self.offered = self._offered()
 
-    def find_images(self, location: Path) -> dict[Path, str]:
-        from raterseg.model.inputs import find_images
+    def find_images(self, location: Path) -> dict[ImageFiles, str]:
+        from raterseg.model.inputs import declared, find_images
 
-        return find_images(location, self.is_volumetric)
+        self._declared_channels = declared(location).channels
+        return find_images(location, self._model)
 
-    def read(self, path: Path) -> Image:
-        return self._model.read(path)
+    def read(self, files: ImageFiles) -> Image:
+        """With the model's names for channels that have none."""
+        image = self._model.read(files, channels=self._declared_channels)
+        is_unnamed = not image.channel_names and len(image.values) == len(self._model.channels)
+        return replace(image, channel_names=self._model.channels) if is_unnamed else image
 
-    def window(self, image: Image) -> tuple[float, float] | None:
+    def window(self, image: Image, channel: int = 0) -> tuple[float, float] | None:
         """The intensities that the model tells apart, where it does not take them all."""
-        window = self._model.card.preprocessing.intensities
-        if window == "percentiles":
-            return tuple(np.percentile(some_values(image.values), [0.5, 99.5]).tolist())
-        return None if isinstance(window, str) else window
+        stored = self._model.card.preprocessing
+        if not stored.is_windowed:
+            return None
+        window = stored.intensities[stored.channel_order(image.channel_names, len(image.values)).index(channel)]
+        if isinstance(window, str):
+            return tuple(np.percentile(some_values(image.values[channel]), [0.5, 99.5]).tolist())
+        return window
 
     def predict(self, image: Image) -> "Predicted":
-        return Predicted(next(self._model.predictor.predict_all([image])), self.structures, self.variants)
+        return Predicted(next(self._model.predictor.predict_all([image])), self.variants)
 
     def save_as(self, folder: Path, name: str, variant: str) -> None:
         self._model.check_new_name(name)
@@ -61,8 +70,8 @@ class ReviewedModel:
 
 
 class Predicted:
-    def __init__(self, prediction: "Prediction", structures: Structures, variants: tuple[str | None, ...]) -> None:
-        self._prediction, self._structures, self._variants = prediction, structures, variants
+    def __init__(self, prediction: "Prediction", variants: tuple[str | None, ...]) -> None:
+        self._prediction, self._variants = prediction, variants
 
     @property
     def disagreement(self) -> float:
@@ -87,7 +96,7 @@ class Predicted:
 
     def preview(self, shape: Shape, index: int) -> "Predicted":
         """One slice of the model's plane, at any size."""
-        return Predicted(self._prediction.preview(shape, index), self._structures, self._variants)
+        return Predicted(self._prediction.preview(shape, index), self._variants)
 
     def masks(self, output: int, looseness: float = 0) -> Mask:
         """`looseness` is added to the log odds of being inside."""
@@ -95,4 +104,5 @@ class Predicted:
             return self._prediction.masks(self._variants[output])
         inside = self._prediction.probabilities(self._variants[output])
         raised = inside * np.float32(np.exp(looseness))
-        return self._structures.decide(raised / (raised + (1 - inside)))
+        card = self._prediction._card
+        return card.structures.decide(raised / (raised + (1 - inside)), () if output else card.cuts)

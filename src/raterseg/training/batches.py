@@ -9,17 +9,16 @@ from itertools import count
 import numpy as np
 import torch
 
-from raterseg.arrays import Array
+from raterseg.arrays import Array, Box
 from raterseg.data.dataset import Dataset
 from raterseg.data.matching import match_structures
 from raterseg.methods.base import TrainingSubsets
 from raterseg.methods.batch import UNNAMED, Batch
-from raterseg.model.tiling import pad_to
 from raterseg.processes import Processes
-from raterseg.training.cache import Cache, Window
+from raterseg.training.cache import Cache
 
-_ON_STRUCTURE = 0.5
-"""The share of patches that are placed on a structure, so that a small one is seen at all."""
+_ON_STRUCTURE = {2: 0.5, 3: 0.67}
+"""By the network's dimensions, the share of patches that are placed on a structure, so that a small one is seen."""
 
 _Item = tuple[int, list[int]]
 """An image of the cache, and some of its masks."""
@@ -72,12 +71,12 @@ class Batches:
         return np.random.default_rng([self._seed, *key])
 
     def _gather(self, items: list[_Item], rng: np.random.Generator) -> Batch:
-        cache, shape, cases = self._cache, self._cache.preprocessor.input_shape, self._cache.data.cases
+        cache, cases = self._cache, self._cache.data.cases
         windows = [(index, rows, self._window(index, rng)) for index, rows in items]
         raters = [cases[index].annotations[row].rater for index, rows in items for row in rows]
         batch = Batch(
-            torch.stack([pad_to(cache.image(index, window), shape) for index, _, window in windows]),
-            torch.cat([pad_to(cache.masks(index, window, rows), shape) for index, rows, window in windows]),
+            torch.stack([cache.image(index, window) for index, _, window in windows]),
+            torch.cat([cache.masks(index, window, rows) for index, rows, window in windows]),
             torch.tensor([number for number, (_, rows) in enumerate(items) for _ in rows]),
             torch.tensor([self._rater_numbers.get(rater, UNNAMED) for rater in raters]),
             torch.from_numpy(
@@ -89,9 +88,10 @@ class Batches:
         masks = torch.einsum("nk...,kj->nj...", batch.masks, self._channels).contiguous()
         return replace(batch, masks=masks, annotated=batch.annotated @ self._channels)
 
-    def _window(self, index: int, rng: np.random.Generator) -> Window:
-        preprocessor, case = self._cache.preprocessor, self._cache.data.cases[index]
-        patch, whole = np.array(preprocessor.input_shape), preprocessor.working_shape(case.grid)
-        inside = rng.choice(self._cache.anchors(index)) if rng.random() < _ON_STRUCTURE else rng.integers(whole)
-        top, left = (inside[-2:] - rng.integers(patch)).clip(0, np.maximum(whole[-2:] - patch, 0))
-        return int(inside[0]), slice(top, top + patch[0]), slice(left, left + patch[1])
+    def _window(self, index: int, rng: np.random.Generator) -> Box:
+        preprocessor, whole = self._cache.preprocessor, np.array(self._cache.shapes[index])
+        is_placed = rng.random() < _ON_STRUCTURE[len(preprocessor.input_shape)]
+        inside = rng.choice(self._cache.anchors(index)) if is_placed else rng.integers(whole)
+        before = np.append(0, rng.integers(preprocessor.input_shape))[-3:]
+        starts = (inside - before).clip(0, np.maximum(whole - preprocessor.tile, 0))
+        return tuple(map(slice, starts.tolist(), np.minimum(starts + preprocessor.tile, whole).tolist()))

@@ -1,4 +1,4 @@
-"""What is measured on held-out masks after training: the ranges of measurements, and the model's worth in a fusion."""
+"""What is measured on held-out masks after training: the model's quality, its ranges, and its worth in a fusion."""
 
 import math
 import time
@@ -10,16 +10,18 @@ import numpy as np
 from raterseg.data.dataset import Case, Dataset
 from raterseg.data.matching import match_structures
 from raterseg.metrics.sizes import measure_drawings
-from raterseg.model import familiarity
+from raterseg.model import cuts, familiarity
 from raterseg.model.blending import MOST_TRIED, Opinions, Trials, try_blends
 from raterseg.model.card import ModelCard
 from raterseg.model.model import Model
 from raterseg.model.preprocessor import Preprocessor
+from raterseg.model.quality import QualityCheck
 from raterseg.model.ranges import FEWEST_GROUPS, FEWEST_MASKS, Calibration
 from raterseg.training.cache import Cache
 from raterseg.training.plan import Plan
 
 _HELD_OUT_IMAGES, _TRAINING_IMAGES, _KNOWN_IMAGES = 100, 50, 300
+_WITHOUT_HELD_OUT = 3
 _SECONDS_PER_IMAGE, _SECONDS_PER_PIXEL = 0.05, 5e-7
 """A guess on the slow side, for each structure."""
 _LARGEST_SHARE = 0.05
@@ -39,15 +41,36 @@ def seconds_allowed(plan: Plan, spent: float) -> float:
     return max(60 * minutes - spent - _GRACE_SECONDS, seconds_to_set_aside(plan)) if minutes else math.inf
 
 
+def chosen_cuts(model: Model, plan: Plan, deadline: float) -> tuple[float, ...]:
+    """For volumes, in which an empty consensus loses a whole lesion."""
+    data, cases = plan.data, [case for case in _chosen(plan.data) if case.split == "val"]
+    if not model.is_volumetric or len({case.unit for case in cases}) < cuts.FEWEST_GROUPS:
+        return ()
+    channels, trials = match_structures(data, model.structures), [cuts.CutTrials() for _ in model.structures]
+    halfway = (time.monotonic() + deadline) / 2
+    for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
+        for drawn in data.structure_masks(case):
+            channel = channels[drawn.structure]
+            trials[channel].add(case.unit, drawn, prediction._probability(0, channel))
+        if time.monotonic() > halfway:
+            break
+    best = tuple(each.best() for each in trials)
+    return () if set(best) == {0.5} else best
+
+
 def calibrated(model: Model, plan: Plan, deadline: float) -> ModelCard:
     data, cases = plan.data, _chosen(plan.data)
     channels, ranges = match_structures(data, model.structures), Calibration(model.card.ranges.ratios)
+    is_held_out = bool(data.subset("val").cases)
+    quality = QualityCheck(is_held_out)
     trials, done, is_late = [Trials() for _ in model.structures], 0, False
     for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
         drawn = list(data.structure_masks(case))
         for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
             channel = channels[structure.structure]
             name = model.structures[channel]
+            if case.split == "val" or not is_held_out:
+                quality.add(case, name, structure, prediction._decided().crop(channel))
             ranges.add(
                 case.unit if case.split == "val" else None,
                 name,
@@ -61,9 +84,8 @@ def calibrated(model: Model, plan: Plan, deadline: float) -> ModelCard:
             done += 1
         if is_late := time.monotonic() > deadline:
             break
-    return replace(
-        model.card, ranges=ranges.fit(model.structures, is_late), blends=tuple(each.best() for each in trials)
-    )
+    blends = tuple(each.best() for each in trials)
+    return replace(model.card, ranges=ranges.fit(model.structures, is_late), blends=blends, quality=quality.result())
 
 
 def known_images(caches: Sequence[Cache], preprocessor: Preprocessor) -> tuple[familiarity.Familiarity, ...]:
@@ -85,5 +107,5 @@ def _chosen(data: Dataset) -> list[Case]:
     held_out, training, rng = data.subset("val").cases, data.subset("train").cases, np.random.default_rng(0)
     chosen = [held_out[index] for index in rng.permutation(len(held_out))[:_HELD_OUT_IMAGES]]
     if len({case.unit for case in chosen}) < FEWEST_GROUPS or sum(len(x.annotations) for x in chosen) < FEWEST_MASKS:
-        return chosen
+        return chosen or list(training[:_WITHOUT_HELD_OUT])
     return chosen + [training[index] for index in rng.permutation(len(training))[:_TRAINING_IMAGES]]

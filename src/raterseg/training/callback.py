@@ -19,7 +19,8 @@ from raterseg.training.state import Position
 from raterseg.training.stopping import StopRequest
 
 _VALIDATIONS = 8
-_STEPS_BETWEEN_VALIDATIONS = (10, 1000)
+_STEPS_BETWEEN_VALIDATIONS = {2: (10, 1000), 3: (10, 5000)}
+"""The fewest and the most, by the network's dimensions."""
 _SECONDS_BETWEEN_SAVES = 60
 _ESTIMATE_AT_STEP = 8
 
@@ -89,7 +90,7 @@ class TrainingCallback(lightning.Callback):
         trainer.should_stop = position.progress >= 1 or is_asked_to_stop
 
     def _is_time_to_validate(self) -> bool:
-        position, (fewest, most) = self._position, _STEPS_BETWEEN_VALIDATIONS
+        position, (fewest, most) = self._position, _STEPS_BETWEEN_VALIDATIONS[self._plan.network.dimensions]
         mark = (math.floor(position.validated_at * _VALIDATIONS) + 1) / _VALIDATIONS
         # A validation just before the last one would only spend the time set aside for that.
         is_marked = mark <= position.progress < 1 - 0.5 / _VALIDATIONS and len(position.losses) >= fewest

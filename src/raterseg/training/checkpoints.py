@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
+from scipy.special import stdtrit
 
 from raterseg.methods.batch import Batch
 from raterseg.model.history import LogEntry, write_history
@@ -19,9 +20,10 @@ from raterseg.training.plan import Plan
 from raterseg.training.state import RunState
 from raterseg.training.validation import validate
 
-_VALIDATION_INPUTS = 160
-_NOISE = 0.03
-"""About how far one input's score wanders between checkpoints. A later checkpoint, trained at a lower rate, is kept
+_VALIDATION_INPUTS = {2: 160, 3: 64}
+"""By the network's dimensions."""
+_NOISE = 0.015
+"""About how far one image's score wanders between checkpoints. A later checkpoint, trained at a lower rate, is kept
 unless it is worse than the best by more than chance, or a few validation images would pick a lucky early one."""
 
 
@@ -39,14 +41,17 @@ class Checkpoints:
         broadcast_buffers(self._plan.processes, network)
         candidate = network.finished()
         network.train()
-        score, areas, inputs = all_gather(self._plan.processes, validate(candidate, self._batches()))[0]
+        are_patches = self._plan.preprocessor.patch_scale is not None
+        score, areas, inputs = all_gather(self._plan.processes, validate(candidate, self._batches(), are_patches))[0]
         if math.isnan(score):
             raise DivergedError(f"The outputs stopped being numbers by step {position.step}.")
 
-        task, is_held_out = candidate.task, bool(self._plan.data.subset("val").cases)
+        # The patches of one volume, and the images of one patient, are right or wrong together.
+        groups = min(len({case.unit for case in self._plan.data.subset("val").cases}), inputs)
+        task, is_held_out = candidate.task, groups > 0
         # More styles always score higher, so only equal numbers compete.
         has_rival = is_held_out and state.best is not None and state.best.card.styles == task.styles
-        kept = score >= position.best_score - _NOISE / math.sqrt(inputs) or not has_rival
+        kept = score >= position.best_score - _by_chance(groups) or not has_rival
         position.best_score = max(score, position.best_score) if has_rival else score
         loss = fmean(position.losses) if position.losses else state.history[-1].loss
         entry = LogEntry(position.step, round(position.seconds, 1), loss, score if is_held_out else None, kept)
@@ -92,4 +97,9 @@ class Checkpoints:
                 write_history(self._folder / LOG_NAME, state.history)
 
     def _batches(self) -> Iterator[Batch]:
-        return map(self._learner.standardised, self._held_out.fixed(_VALIDATION_INPUTS))
+        return map(self._learner.standardised, self._held_out.fixed(_VALIDATION_INPUTS[self._plan.network.dimensions]))
+
+
+def _by_chance(groups: int) -> float:
+    """Student's t makes this grow quickly below five groups. One cannot tell at all."""
+    return _NOISE * float(stdtrit(groups - 1, 0.975)) / math.sqrt(groups) if groups > 1 else math.inf

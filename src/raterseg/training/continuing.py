@@ -32,7 +32,7 @@ def inherited_settings(model: Model, settings: Settings) -> Settings:
         "recipe": card.training.asked.recipe,
         "size": card.training.asked.size or max(card.preprocessing.input_shape),
     }
-    kept |= {"patches": card.preprocessing.patch_scale is not None}
+    kept |= {"patches": card.preprocessing.patch_scale is not None, "dimensions": card.network.dimensions}
     changed = [argument(name) for name, value in kept.items() if asked.get(name, value) not in (value, "auto")]
     options = {name: str(value) for name, value in card.options.items()}
     wanted = parse_options(type(card.method_options), options | asked.get("options", {}))

@@ -1,6 +1,7 @@
 """The Lightning module around a method, and the trainer that runs it."""
 
 import logging
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,7 @@ from raterseg.methods.base import Method, Recipe
 from raterseg.methods.batch import Batch
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.processes import Processes
-from raterseg.training.augment import augment
+from raterseg.training.augment import Augmentation
 
 _FASTER = 8
 _ENVIRONMENTS: dict[str | None, Callable[[], ClusterEnvironment]] = {
@@ -51,12 +52,13 @@ class Learner(lightning.LightningModule):
         network: Method,
         recipe: Recipe,
         preprocessor: Preprocessor,
+        augmentation: Augmentation | None,
         moments: dict[str, Tensor],
         rehearsal: Callable[[Batch], Batch] | None = None,
     ) -> None:
         """`moments` are the `optimizer_tensors` of the run that this one resumes."""
         super().__init__()
-        self._moments, self._rehearsal = moments, rehearsal
+        self._augmentation, self._moments, self._rehearsal = augmentation, moments, rehearsal
         # Told to look for unused parameters, DDP prints a long warning if it finds none.
         self.unused = torch.nn.Parameter(torch.zeros(1))
         self.network, self._recipe, self._preprocessor = network, recipe, preprocessor
@@ -67,7 +69,7 @@ class Learner(lightning.LightningModule):
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         batch = self.standardised(batch)
-        return batch if self._recipe.augment == "none" else augment(batch, flips=self._recipe.augment == "full")
+        return self._augmentation(batch) if self._augmentation else batch
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         return self.network.loss(self._rehearsal(batch) if self._rehearsal else batch)
@@ -114,6 +116,8 @@ def fit(
     """Train until the callback says stop."""
     is_mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     devices: Any = processes.per_node if device.index is None else [device.index]
+    if processes.launcher == "slurm":  # Lightning insists on this, which `srun -n` alone does not set
+        os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(processes.per_node))
     # Left to guess, Lightning would take a single process in a cluster job for one rank of many.
     environment = _ENVIRONMENTS[processes.launcher]()
     # An ensemble trains one member at a time, and some encoders keep layers that nothing uses.

@@ -11,32 +11,32 @@ import torch
 from raterseg.data.dataset import Dataset, natural_order
 from raterseg.data.decisions import is_settled
 from raterseg.data.exclusions import chosen_masks
-from raterseg.data.masks import size_text
-from raterseg.data.splits import SPLITS, with_splits
+from raterseg.data.splits import with_splits
 from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
 from raterseg.methods.base import Recipe, TrainingSubsets, VariantKind
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import DEFAULT_METHOD, find_method, methods_without_names
-from raterseg.model.card import style_names
+from raterseg.model.card import ModelCard
 from raterseg.model.model import Model
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.nn.encoder import Pretraining
 from raterseg.nn.unet import NetworkSpec
 from raterseg.processes import Processes
 from raterseg.settings import Settings
-from raterseg.training import continuing
+from raterseg.training import continuing, volumes
+from raterseg.training.augment import Augmentation
 from raterseg.training.budget import Budget
-from raterseg.training.preprocessing import choose_preprocessor
+from raterseg.training.drawings import Drawings, one_sided, some_drawings
+from raterseg.training.preprocessing import for_a_2d_network, for_the_images
 
 _DEFAULT_STYLES = 3
 _MOST_CHOSEN_STYLES = 6
 _DEFAULT_EPOCHS = 100
-_FEWEST_DEFAULT_STEPS = 1000
+_FEWEST_DEFAULT_STEPS = {2: 1000, 3: 20_000}
 _DEFAULT_MINUTES = {False: 10, True: 30}
 _CONTINUING_SHARE = 0.25
 """Of the default budget, when going on from a model."""
 _FEW_MASKS = 3
-_PLANES = ("axial", "coronal", "sagittal")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,10 @@ class Plan:
     processes: Processes
     base: Model | None
     """The model that it goes on from."""
+    augmentation: Augmentation | None
+    one_sided: tuple[str | None, ...]
+    """For each of the network's axes, a structure that a flip would put on the wrong side."""
+    why_dimensions: str
 
     @property
     def absent_raters(self) -> list[str]:
@@ -74,39 +78,16 @@ class Plan:
     def pretraining(self) -> Pretraining:
         return Path(self.settings.encoder_weights) if self.settings.encoder_weights else self.settings.pretrained
 
-    def describe(self) -> list[str]:
-        sizes = ", ".join(f"{len(self.data.subset(split)):,} {split}" for split in SPLITS)
-        size, scale = size_text(self.preprocessor.input_shape), self.preprocessor.patch_scale
-        shape = f"whole images at {size}" if scale is None else f"{size} patches at {scale:.0%} of full resolution"
-        weights = self.settings.encoder_weights or ("pretrained" if self.pretraining else "random weights")
-        weights = f"going on from {self.settings.from_model or 'the given model'}" if self.base else weights
-        absent = [f"Kept      {some(self.absent_raters, 6)}, from the model's own masks"] if self.absent_raters else []
-        threads = f" ({counted(torch.get_num_threads(), 'thread')})" if self.device.type == "cpu" else ""
-        chosen = [f"1 to {self.styles} styles, as many as the held-out masks support"]
-        styles = chosen if self.chooses_styles else style_names(self.styles, self.raters)
-        members = f", shared by {len(self.subsets)} members in turn" if len(self.subsets) > 1 else ""
-        group = f", in each of {self.processes.count} processes" if self.processes.count > 1 else ""
-        return [
-            f"Data      {self.data!r}",
-            f"Split     {sizes}",
-            f"Method    {self.method}, {self.settings.recipe} recipe, encoder {self.network.encoder} ({weights})",
-            f"Outputs   {', '.join([some(['consensus', *self.raters], 9), *styles])}",
-            *absent,
-            f"Input     {shape}, batches of {self.recipe.batch_size}, augmentation: {self.recipe.augment}",
-            *self._describe_slices(),
-            f"Budget    {self.budget} on {self.device}{threads}{group}{members}",
-        ]
-
-    def _describe_slices(self) -> list[str]:
-        plane = _PLANES[self.preprocessor.plane]
-        spacing, window = self.preprocessor.spacing, self.preprocessor.intensities
-        scale = "each volume's usual range" if isinstance(window, str) else f"{window[0]:.4g} to {window[1]:.4g}"
-        return [f"Slices    {plane}, neighbours {spacing[0]:.3g} mm away, intensities from {scale}"] if spacing else []
-
 
 def make_plan(
-    data: Dataset, settings: Settings, device: torch.device, processes: Processes, base: Model | None = None
+    data: Dataset,
+    settings: Settings,
+    device: torch.device,
+    processes: Processes,
+    base: Model | None = None,
+    begun: ModelCard | None = None,
 ) -> Plan:
+    """`begun` is the card of the run that is resumed."""
     accelerated, name = device.type != "cpu", base.method if base else settings.method or DEFAULT_METHOD
     method = find_method(name)
     data.require_images("training")
@@ -121,13 +102,19 @@ def make_plan(
         data = with_splits(data, settings.seed, recipe.validation_share)
     training, kind = data.subset("train"), method.variant_kind(options)
     raters = _raters(name, kind, data, continuing.raters_to_keep(base.card) if base else set())
-    styles: int | None
+    styles, drawings = (
+        base.card.styles if base else _styles(name, kind, training, settings.styles),
+        some_drawings(training),
+    )
     if base:
-        styles, preprocessor, network = base.card.styles, base.card.preprocessing, base.card.network
+        preprocessor, network, why = base.card.preprocessing, base.card.network, "as the model"
     else:
-        styles, size = _styles(name, kind, training, settings.styles), settings.size or recipe.square_size
-        preprocessor = choose_preprocessor(training, size, settings.patches, accelerated, bool(recipe.square_size))
-        network = method.network_spec(settings.encoder or recipe.encoder, preprocessor.network_channels)
+        preprocessor, network, why = _input_and_network(training, drawings, settings, name, recipe, accelerated, begun)
+    if network.dimensions == 3:
+        recipe = volumes.recipe_in_3d(recipe, settings, training, preprocessor)
+    sided = [None] * 3 if settings.augment else one_sided(drawings, preprocessor.plane)
+    sides = tuple(None if k is None else data.structures.names[k] for k in sided[-network.dimensions :])
+    mirrored = tuple(recipe.augment == "full" and side is None for side in sides)
     if network.adapter != "none" and settings.pretrained:  # the rate that suits a ResNet undoes a Swin or a ViT
         recipe = replace(recipe, encoder_lr=recipe.encoder_lr / 10)
     _point_out_pitfalls(data, preprocessor)
@@ -135,7 +122,15 @@ def make_plan(
         warn(f"{name} is degenerate on this data: {caveat}.")
     subsets = method.training_subsets(training, options, settings.seed)
     steps_per_epoch = _inputs_per_epoch(training, preprocessor) / (recipe.batch_size * processes.count)
-    budget = _budget(settings, recipe, steps_per_epoch, len(subsets), accelerated, _CONTINUING_SHARE if base else 1)
+    budget = _budget(
+        settings,
+        recipe,
+        steps_per_epoch,
+        len(subsets),
+        accelerated,
+        _CONTINUING_SHARE if base else 1,
+        network.dimensions,
+    )
     plan = Plan(
         data,
         settings,
@@ -152,6 +147,9 @@ def make_plan(
         device,
         processes,
         base,
+        None if recipe.augment == "none" else Augmentation(mirrored, volumes.pivots(preprocessor)),
+        sides,
+        why,
     )
     if plan.absent_raters and base and max(base.card.members, len(subsets)) > 1:
         raise RatersegError(
@@ -159,6 +157,26 @@ def make_plan(
             "rater. Add their masks, or train afresh."
         )
     return plan
+
+
+def _input_and_network(
+    training: Dataset,
+    drawings: Drawings,
+    settings: Settings,
+    name: str,
+    recipe: Recipe,
+    accelerated: bool,
+    begun: ModelCard | None,
+) -> tuple[Preprocessor, NetworkSpec, str]:
+    """With the reason for slices or 3D."""
+    base, method = for_the_images(training), find_method(name)
+    earlier = begun.network.dimensions if begun else None
+    dimensions, why = volumes.choose_dimensions(training, base, settings, name, method, earlier)
+    if dimensions == 3:
+        return *volumes.for_a_3d_network(base, drawings, training, settings, accelerated), why
+    size, is_square = settings.size or recipe.square_size, bool(recipe.square_size)
+    preprocessor = for_a_2d_network(base, drawings, training, size, settings.patches, accelerated, is_square)
+    return preprocessor, method.network_spec(settings.encoder or recipe.encoder, preprocessor.network_channels), why
 
 
 def choose_recipe(name: str, settings: Settings, accelerated: bool) -> tuple[Recipe, Any]:
@@ -231,7 +249,7 @@ def _point_out_pitfalls(data: Dataset, preprocessor: Preprocessor) -> None:
     if not data.subset("val").cases:
         warn("There are too few images or groups to hold any out for validation, so the last weights are kept.")
     types = {case.dtype for case in data.cases}
-    if len(types) > 1 and not types <= {"uint8", "uint16"} and preprocessor.intensities == "bit-depth":
+    if len(types) > 1 and not types <= {"uint8", "uint16"} and not preprocessor.is_windowed:
         warn(
             f"The images mix the types {some(sorted(types))}. 8 and 16 bits are scaled to 1 and the others are "
             "taken as they are, so check that the units agree."
@@ -245,7 +263,13 @@ def _inputs_per_epoch(training: Dataset, preprocessor: Preprocessor) -> float:
 
 
 def _budget(
-    settings: Settings, recipe: Recipe, steps_per_epoch: float, members: int, accelerated: bool, share: float
+    settings: Settings,
+    recipe: Recipe,
+    steps_per_epoch: float,
+    members: int,
+    accelerated: bool,
+    share: float,
+    dimensions: int,
 ) -> Budget:
     """Steps and epochs are per member of an ensemble. `share` scales the default."""
     if settings.minutes is not None:
@@ -254,5 +278,5 @@ def _budget(
         return Budget(members * settings.steps, None)
     if epochs := settings.epochs or share * (recipe.epochs or 0):
         return Budget(members * math.ceil(epochs * steps_per_epoch), None)
-    steps = max(math.ceil(_DEFAULT_EPOCHS * steps_per_epoch), _FEWEST_DEFAULT_STEPS)
+    steps = max(math.ceil(_DEFAULT_EPOCHS * steps_per_epoch), _FEWEST_DEFAULT_STEPS[dimensions])
     return Budget(members * math.ceil(share * steps), share * _DEFAULT_MINUTES[accelerated])

@@ -46,6 +46,7 @@ def check_same_training(folder: Path, before: ModelCard, now: ModelCard) -> None
 
 def _settings(card: ModelCard) -> dict[str, Any]:
     facts = {
+        "dimensions": card.network.dimensions,
         "encoder": card.network.encoder,
         "size": card.preprocessing.input_shape,
         "patch scale": card.preprocessing.patch_scale,

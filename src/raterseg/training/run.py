@@ -17,12 +17,12 @@ from raterseg.model.ranges import UNFINISHED, Ranges
 from raterseg.training import continuing
 from raterseg.training.batches import Batches
 from raterseg.training.cache import Cache
-from raterseg.training.calibration import calibrated, known_images, seconds_allowed
+from raterseg.training.calibration import calibrated, chosen_cuts, known_images, seconds_allowed
 from raterseg.training.callback import TrainingCallback
 from raterseg.training.checkpoints import Checkpoints
 from raterseg.training.display import Display
 from raterseg.training.learner import DivergedError, Extras, Learner, fit
-from raterseg.training.plan import Plan
+from raterseg.training.plan import Plan, has_unnamed
 from raterseg.training.resuming import check_same_training
 from raterseg.training.state import STATE_NAME, RunState
 from raterseg.training.stopping import StopRequest
@@ -32,8 +32,15 @@ _OUTLINES_DESCRIBED = 400
 
 
 def run(
-    plan: Plan, folder: Path | None, earlier: RunState | None, started: float, verbose: bool, extras: Extras
+    plan: Plan,
+    folder: Path | None,
+    earlier: RunState | None,
+    started: float,
+    verbose: bool,
+    extras: Extras,
+    is_kept: bool = True,
 ) -> Model:
+    """A model that is not `is_kept` gets no habits, ranges or the like."""
     training = Cache(plan.data.subset("train"), plan.preprocessor, verbose)
     if not plan.base:
         _check_all_drawn(training)
@@ -54,7 +61,12 @@ def run(
         if state.position.progress < 1:
             held_out_batches = Batches(held_out, raters, plan.recipe.batch_size, plan.seed, structures)
             _fit(plan, state, (batches, held_out_batches), folder, started, Display(verbose), stop, extras)
-        _describe(plan, state, batches, list(dict.fromkeys([training, held_out])))
+        assert state.best
+        on_device(state.best.network, plan.device)
+        state.best.history = state.history
+        state.best.card = replace(state.best.card, finished=state.position.progress >= 1)
+        if is_kept:
+            _describe(plan, state, batches, list(dict.fromkeys([training, held_out])))
         return _finish(plan, state, folder if plan.processes.is_rank_zero else None, stop)
 
 
@@ -78,8 +90,8 @@ def _fit(
     extras: Extras,
 ) -> None:
     training, held_out = batches
-    has_unnamed = any(mask.rater is None for mask in plan.data.subset("train").annotations)
-    card, task = state.card, replace(state.card.task, chooses_styles=plan.chooses_styles, has_unnamed=has_unnamed)
+    unnamed = has_unnamed(plan.data.subset("train"))
+    card, task = state.card, replace(state.card.task, chooses_styles=plan.chooses_styles, has_unnamed=unnamed)
     with torch.random.fork_rng(devices=[plan.device] if plan.device.type == "cuda" else []), display:
         torch.manual_seed(plan.seed)
         pretraining = False if state.network or plan.base else plan.pretraining
@@ -91,7 +103,7 @@ def _fit(
             continuing.inherit_weights(network, plan.raters, plan.base)
         absent = plan.absent_raters
         rehearsal = continuing.Rehearsal(plan.base, plan.raters, absent) if plan.base and absent else None
-        learner = Learner(network, plan.recipe, state.card.preprocessing, state.optimizer, rehearsal)
+        learner = Learner(network, plan.recipe, state.card.preprocessing, plan.augmentation, state.optimizer, rehearsal)
         checkpoints = Checkpoints(plan, state, learner, held_out, folder)
         callback = TrainingCallback(plan, state.position, checkpoints, started, display, stop)
         try:
@@ -107,16 +119,17 @@ def _describe(plan: Plan, state: RunState, batches: Batches, caches: list[Cache]
     """Add to the best model's card what is measured once training is over."""
     model, position, began = state.best, state.position, time.monotonic()
     assert model
-    on_device(model.network, plan.device)
-    model.history, standardise = state.history, model.card.preprocessing.standardise
+    standardise = model.card.preprocessing.standardise
     inputs = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32)
     habits = model.predictor.measure_habits(standardise(batch.images) for batch in batches.fixed(inputs))
     familiar = known_images(caches, model.card.preprocessing)
     if plan.base and continuing.images_known_before(plan.base.card, plan.data):
         familiar = plan.base.card.familiar and plan.base.card.familiar + familiar
-    model.card = replace(model.card, habits=habits, familiar=familiar, finished=position.progress >= 1)
+    model.card = replace(model.card, habits=habits, familiar=familiar)
     if model.card.finished and plan.processes.is_rank_zero:
-        model.card = calibrated(model, plan, began + seconds_allowed(plan, position.seconds))
+        deadline = began + seconds_allowed(plan, position.seconds)
+        model.card = replace(model.card, cuts=chosen_cuts(model, plan, deadline))
+        model.card = calibrated(model, plan, deadline)
 
 
 def _finish(plan: Plan, state: RunState, folder: Path | None, stop: StopRequest) -> Model:

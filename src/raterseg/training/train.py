@@ -17,11 +17,13 @@ from raterseg.io.output import sole_writer
 from raterseg.methods.registry import method_name
 from raterseg.model.device import choose_device
 from raterseg.model.model import Model, load_model
+from raterseg.model.quality import poor_lines
 from raterseg.processes import find_processes
 from raterseg.progress import console, printable
 from raterseg.settings import ALL, Settings, takes
 from raterseg.training.learner import Extras
 from raterseg.training.plan import make_plan
+from raterseg.training.plan_text import describe_plan
 from raterseg.training.resuming import check_free, earlier_run
 from raterseg.training.run import run
 
@@ -95,8 +97,12 @@ def train(
         if settings.from_model:
             base = load_model(settings.from_model, device="cpu")
         where = choose_device(device, processes.per_node)
-        plan = make_plan(as_dataset(data, verbose), settings, where, processes, base)
+        plan = make_plan(as_dataset(data, verbose), settings, where, processes, base, earlier.card if earlier else None)
         resumed = [f"Resuming  after step {earlier.position.step:,}"] if earlier and earlier.position.step else []
-        for line in plan.describe() + resumed:
+        for line in describe_plan(plan) + resumed:
             console(verbose).print(printable(line))
-        return run(plan, folder, earlier, started, verbose, extras)
+        model = run(plan, folder, earlier, started, verbose, extras)
+    # The command prints this with the rest of the model's description.
+    for line in poor_lines(model.card.quality) if _started is None else ():
+        console(verbose).print(printable(line))
+    return model

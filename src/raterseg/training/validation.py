@@ -21,10 +21,11 @@ class Validation(NamedTuple):
 
 
 @torch.no_grad()
-def validate(network: Method, batches: Iterable[Batch]) -> Validation:
+def validate(network: Method, batches: Iterable[Batch], are_patches: bool) -> Validation:
+    """A patch counts only if something is drawn or found on it, or finding nothing anywhere would score highly."""
     task = network.task
     styles = torch.arange(task.raters, task.variants, device=network.order.device)
-    voting, matching, areas = [], [], torch.zeros(task.styles, device=styles.device)
+    voting, matching, inputs, areas = [], [], 0, torch.zeros(task.styles, device=styles.device)
     for batch in batches:
         has_output = (batch.rater_index != UNNAMED) & (task.raters > 0)
         raters, index = batch.rater_index[has_output].unique(return_inverse=True)
@@ -33,12 +34,15 @@ def validate(network: Method, batches: Iterable[Batch]) -> Validation:
             return Validation(torch.nan, areas.cpu(), 0)
         votes, annotated = batch.mean_masks()
         cuts = [smooth_dice((consensus.sigmoid() > cut).float(), (votes > cut).float()) for cut in SOFT_THRESHOLDS]
-        voting.append(annotated_mean(torch.stack(cuts).mean(dim=0), annotated))
+        counts = (votes.flatten(1).amax(dim=1) > 0) | (consensus.flatten(1).amax(dim=1) > 0) | (not are_patches)
+        voting.append(annotated_mean(torch.stack(cuts).mean(dim=0), annotated)[counts])
+        inputs += len(votes)
         drawn = (variants > 0).float()
         areas += drawn[:, : task.styles].flatten(2).sum(dim=(0, 2))
         dice = dice_table(drawn, (batch.masks > 0.5).float(), batch.image_index, batch.annotated)
-        matching.append(dice[has_output].gather(1, task.styles + index[:, None])[:, 0])
+        counts = counts[batch.image_index]
+        matching.append(dice[has_output].gather(1, task.styles + index[:, None])[:, 0][counts[has_output]])
         if task.styles:
-            matching.append(dice[~has_output, : task.styles].amax(dim=1))
+            matching.append(dice[~has_output & counts, : task.styles].amax(dim=1))
     parts = [torch.cat(scores).mean() for scores in (voting, matching) if sum(map(len, scores))]
-    return Validation(float(torch.stack(parts).mean()), areas.cpu(), sum(map(len, voting)))
+    return Validation(float(torch.stack(parts).mean()) if parts else 1.0, areas.cpu(), inputs)

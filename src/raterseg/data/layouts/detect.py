@@ -11,6 +11,7 @@ from raterseg.data.layouts.converted import labelme_folders, voc_folders
 from raterseg.data.layouts.copies import with_copies_joined
 from raterseg.data.layouts.export_files import export_patterns_layout, exports_in_folder, given_exports
 from raterseg.data.layouts.layout import Layout
+from raterseg.data.layouts.nnunet import nnunet
 from raterseg.data.layouts.pattern_syntax import Pattern
 from raterseg.data.layouts.patterns import NO_IMAGES, pattern_layout
 from raterseg.data.layouts.predicted import predicted_layout
@@ -25,6 +26,7 @@ from raterseg.io.sources import SUFFIXES
 from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
 _PUBLISHED = (
+    nnunet,
     riga.prepared_riga,
     riga.original_riga,
     published.ima,
@@ -55,7 +57,8 @@ def find_layout(
     settings = PathFinder(layout.root).find(CONFIG_NAME)
     if settings.exists():
         declared = read_config(settings)
-        layout.config = replace(declared, structures=declared.structures or layout.config.structures)
+        known = {key: getattr(layout.config, key) for key in ("structures", "channels", "modality")}
+        layout.config = replace(declared, **{key: getattr(declared, key) or value for key, value in known.items()})
         layout.tables.add(settings)
     if not layout.rows and layout.broken:
         raise listed(f"{layout.root}: no mask can be used.", layout.broken)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from raterseg.data.config import DatasetConfig
 from raterseg.data.manifest import Row
+from raterseg.io.channels import files_of, named_after
 from raterseg.io.listing import Listing
 from raterseg.io.sources import Source, file_of, split_suffix
 from raterseg.io.tools.exports import EXPORT_SUFFIXES, KNOWN_EXPORTS
@@ -41,7 +42,8 @@ class Layout:
     @property
     def unplaced(self) -> dict[str, str]:
         """Each file that no row uses, with the reason."""
-        used = {file_of(source) for row in self.rows for source in (row.image, row.mask)} | self.tables
+        used = {file for row in self.rows for source in (row.image, row.mask) for file in files_of(source)}
+        used |= self.tables
         used |= {path for path in self.listing.others if path.name.lower() in _LABEL_NAMES}
         found = dict.fromkeys(self.listing.pictures, "no mask or image goes with it")
         found |= {path: _UNREAD.get(path.suffix.lower(), "no image or mask") for path in self.listing.others}
@@ -51,7 +53,7 @@ class Layout:
 
     def add(self, image: Source, mask: Source, values: Mapping[str, str | None], name: str | None = None) -> None:
         """`values` are the row's further columns."""
-        image_file = self.listing.relative(file_of(image) or self.root)
+        image_file = self.listing.relative(named_after(image) or self.root)
         name = name or self.listing.relative(file_of(mask) or self.root)
         attributes = {column: value or "" for column, value in values.items() if column not in _COLUMNS}
         rater, split, group, structure, piece = (values.get(column) or None for column in _COLUMNS)

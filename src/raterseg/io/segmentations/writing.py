@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from raterseg.errors import RatersegError, argument, brief, counted, listed, unknown
+from raterseg.io.channels import ChannelFiles
 from raterseg.io.dicom_series import image_file
 from raterseg.io.grids import Grid
 from raterseg.io.segmentations.dicom_seg_writer import write_dicom_seg
@@ -48,6 +49,7 @@ def check_format(
 
 def write_result(stem: Path, format: str, result: Result, image: Source, grid: Grid) -> Path:
     """For a format and an image that have passed `check_format`."""
+    image = image.path if isinstance(image, ChannelFiles) else image
     path = stem.with_name(stem.name + (".dcm" if format in _DICOM_WRITERS else ".seg.nrrd"))
     if format in _DICOM_WRITERS:
         assert isinstance(image, Path)
@@ -64,6 +66,7 @@ def write_result(stem: Path, format: str, result: Result, image: Source, grid: G
 
 
 def _why_no_source(image: Source) -> str | None:
+    image = image.path if isinstance(image, ChannelFiles) else image
     if not isinstance(image, Path):
         return f"{file_of(image) or 'an array'}: has no image file"
     try:
