@@ -19,7 +19,7 @@ LABELS = ball(6, SHAPE).astype(np.uint8) + ball(3, SHAPE)
 
 def channels(case):
     rng = np.random.default_rng(ord(case))
-    return np.stack([400 * LABELS - 900.0, 5.0 * LABELS]).astype(np.float32) + rng.random((2, *SHAPE), np.float32)
+    return np.stack([400.0 * LABELS - 900.0, 5.0 * LABELS]).astype(np.float32) + rng.random((2, *SHAPE), np.float32)
 
 
 def write_nnunet(folder, decathlon=False):

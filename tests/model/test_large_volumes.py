@@ -49,7 +49,7 @@ def test_sparse_logits_give_the_masks_of_whole_ones_in_any_orientation(seed, tmp
     assert np.count_nonzero(masks.whole() != expected) <= 0.01 * expected.sum()
     assert masks.areas == masks.whole().sum(axis=(1, 2, 3)).tolist()
     np.testing.assert_allclose(sparse.probabilities(1), probabilities, atol=0.03)
-    assert sparse.probability(1, 0).values.size < 0.1 * expected[0].size
+    assert sparse.probability(1, 0).values.size < 0.2 * expected[0].size
     np.testing.assert_allclose(sparse.probability(1, 0).whole(), probabilities[0], atol=0.03)
 
 

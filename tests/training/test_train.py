@@ -88,14 +88,15 @@ def test_the_same_seed_gives_the_same_model():
 
 
 def test_the_last_checkpoint_within_chance_of_the_best_is_kept(tmp_path, monkeypatch):
-    scores, snapshots = iter([0.9, 0.89, 0.88]), []
+    scores, snapshots = iter([0.9, 0.89, 0.87]), []
 
-    def scripted(network, batches):
+    def scripted(network, batches, are_patches):
         snapshots.append(torch.cat([tensor.flatten().float() for tensor in network.state_dict().values()]))
         return Validation(next(scores), torch.zeros(0), inputs=4)
 
     monkeypatch.setattr(checkpoints, "validate", scripted)
-    model = raterseg.train(arrays([BOTH] * 6), tmp_path, method="mv-unet", steps=30, **TINY)
+    data = raterseg.dataset_from_arrays([noise(n) for n in range(6)], [disc(9)] * 6, splits=["train"] * 2 + ["val"] * 4)
+    model = raterseg.train(data, tmp_path, method="mv-unet", steps=30, **TINY)
     assert [(entry.step, entry.kept) for entry in model.history] == [(10, True), (20, True), (30, False)]
     assert torch.equal(weights(model), snapshots[1])
     assert torch.equal(weights(raterseg.load_model(tmp_path)), snapshots[1])

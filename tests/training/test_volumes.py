@@ -51,6 +51,7 @@ def model():
         (SMALL, {"dimensions": 2}, 2, "as asked"),
         ((16, 16, 16), {"steps": 200}, 2, "so short a budget"),
         (SMALL, {"encoder": "test_resnet"}, 2, "encoder"),
+        ((16, 16, 16), {"size": 256}, 2, "size was given without"),
         (SMALL, {"method": "tab"}, 2, "tab has no 3D network"),
     ],
 )

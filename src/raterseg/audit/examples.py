@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain, repeat, zip_longest
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from raterseg.audit.results import Example, RankedMask
 from raterseg.data.crops import Crop, box_around
 from raterseg.data.dataset import Dataset
 from raterseg.data.views import MOST_OUTLINES, View, background, make_view, mask_label
+from raterseg.io.image import Image
 
 MODEL = "the model"
 _EXAMPLES, _DISAGREEMENTS = 24, 8
@@ -60,16 +62,21 @@ def examples(
     )
     largest, annotations = _of_each_kind(sorted(candidates)), data.annotations
     suspicious = suspicious[: most - len(largest)]
+    image_of = lru_cache(1)(partial(background, data))  # one scan may hold all the examples
     predictions = judge.predict([ranked.case for ranked in suspicious]) if judge else repeat({})
     for ranked, probabilities in zip(suspicious, predictions, strict=False):
         is_judged = not math.isnan(ranked.model_dice)
         predicted = probabilities[data.structures.names.index(ranked.structure)] > 0.5 if is_judged else None
-        yield Example(ranked, _view(data, ranked, predicted))
+        yield Example(ranked, _view(data, ranked, image_of(ranked.case), predicted))
     by_mask = {ranked.annotation: ranked for ranked in ranking}
     for found in largest:
         structure = data.structures.names[found.structure]
         ranked = replace(by_mask[annotations[found.mask]], structure=structure, dice=found.dice_with_all)
-        yield Example(ranked, _view(data, ranked), _described(found, data, measurements[found.structure].masks))
+        yield Example(
+            ranked,
+            _view(data, ranked, image_of(ranked.case)),
+            _described(found, data, measurements[found.structure].masks),
+        )
 
 
 def _one_of_two(ranking: Sequence[RankedMask], data: Dataset, most: int) -> list[RankedMask]:
@@ -133,7 +140,7 @@ def _described(found: _Disagreement, data: Dataset, masks: Array) -> str:
     return f"Dice {found.dice:.2f} with {mask_label(data.annotations[found.other])}{usual}"
 
 
-def _view(data: Dataset, ranked: RankedMask, predicted: Mask | None = None) -> View:
+def _view(data: Dataset, ranked: RankedMask, image: Image, predicted: Mask | None = None) -> View:
     [drawn] = data.structure_masks(ranked.case, [data.structures.names.index(ranked.structure)])
     masks = {mask: (mask_label(mask), crop) for mask, crop in zip(drawn.annotations, drawn.crops(), strict=True)}
     flagged, model = masks.pop(ranked.annotation), [] if predicted is None else [(MODEL, Crop.of(predicted).tight())]
@@ -141,4 +148,4 @@ def _view(data: Dataset, ranked: RankedMask, predicted: Mask | None = None) -> V
     box = box_around((crop for _, crop in shown), drawn.shape)
     outlines = [(label, crop.within(box)) for label, crop in shown]
     # A missed part may lie on slices where the mask has nothing.
-    return make_view(background(data, ranked.case), outlines, box=box, must_show_last=ranked.kind != "missed")
+    return make_view(image, outlines, box=box, must_show_last=ranked.kind != "missed")

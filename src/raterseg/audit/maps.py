@@ -47,6 +47,7 @@ class SpreadMap:
 
 
 def spread_maps(data: Dataset, measurements: Sequence[Measurements]) -> Iterator[SpreadMap]:
+    wanted: list[tuple[int, int, bool, float]] = []
     for structure, measured in enumerate(measurements[:_MOST_STRUCTURES]):
         if not len(measured.images):
             continue
@@ -54,11 +55,15 @@ def spread_maps(data: Dataset, measurements: Sequence[Measurements]) -> Iterator
         chosen = images[len(images) // 2 :][:1]
         if len(images) > 2 and len(measurements) <= _MOST_WITH_TWO_MAPS:
             chosen.append(images[-1])
-        for rank, (spread, number) in enumerate(chosen):
-            case = data.cases[number]
-            [drawn] = data.structure_masks(case, [structure], MARGIN)
-            panels = tuple(_panels(Stack(case, drawn, None)))
-            yield SpreadMap(case.name, data.structures.names[structure], rank == 0, spread, panels)
+        wanted += [(number, structure, rank == 0, spread) for rank, (spread, number) in enumerate(chosen)]
+    panels = {}
+    for number in {number for number, *_ in wanted}:  # a case at a time, so that its label maps are unpacked once
+        case, structures = data.cases[number], sorted({row[1] for row in wanted if row[0] == number})
+        for drawn in data.structure_masks(case, structures, MARGIN):
+            panels[number, drawn.structure] = tuple(_panels(Stack(case, drawn, None)))
+    for number, structure, is_typical, spread in wanted:
+        name = data.structures.names[structure]
+        yield SpreadMap(data.cases[number].name, name, is_typical, spread, panels[number, structure])
 
 
 def _panels(stack: Stack) -> Iterator[Panel]:

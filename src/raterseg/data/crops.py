@@ -9,7 +9,7 @@ import numpy as np
 from raterseg.arrays import Array, Shape
 from raterseg.arrays import Box as Box
 
-_VALUES_IN_A_SLAB = 1 << 24
+_VALUES_IN_A_SLAB = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -22,6 +22,7 @@ def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[
     examples = {}
     cases = data.with_cases(dict.fromkeys(image.case for image in worst))
     for case, outputs in zip(cases.cases, source.outputs(cases), strict=True):
+        behind = background(data, case)
         for image in (image for image in worst if image.case is case):
             [masks] = data.structure_masks(case, [image.structure])
             drawn = list(zip(map(mask_label, masks.annotations[:MOST_OUTLINES]), masks.crops(), strict=False))
@@ -32,7 +33,7 @@ def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[
                 for number in relevant[:MOST_OUTLINES]
             ]
             # A volume is cut where the last mask differs most from the others, which should be the consensus.
-            view = view_of_crops(background(data, case), drawn + predicted[::-1])
+            view = view_of_crops(behind, drawn + predicted[::-1])
             examples[image] = Example(
                 case.name,
                 data.structures.names[image.structure],

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from raterseg.errors import RatersegError, argument
 from raterseg.methods.base import Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.hypotheses import Hypotheses
-from raterseg.nn.blocks import channels_last, conv_block
+from raterseg.nn.blocks import channels_last, conv_block, in_slices
 from raterseg.nn.encoder import Encoder, probe_encoder
 from raterseg.nn.losses import annotated_mean, dice_from_sums, dice_sums, per_pixel, probabilities
 from raterseg.nn.unet import UNet
@@ -65,16 +64,16 @@ class _Classifier(nn.Module):
             widths = [channels, 16, 24, 48, 64]
             blocks = (conv_block(a, b, stride=2, dimensions=unet.spec.dimensions) for a, b in pairwise(widths))
             self.features = nn.Sequential(*blocks)
-        elif unet.spec.dimensions == 3:
-            raise RatersegError(f"The classifier '{name}' is 2D. Drop that option, or add {argument('dimensions', 2)}.")
         else:
             strides, adapter = probe_encoder(name, 16)
-            self.features = Encoder(name, channels, strides, unet.encoder.pretraining is True, adapter)
+            self.features = Encoder(name, channels, strides, unet.pretraining is True, adapter)
             widths = self.features.widths
         self.head = nn.Linear(2 * widths[-1], task.styles)
 
     def forward(self, pairs: Tensor) -> Tensor:
-        features = self.features(channels_last(pairs))
-        features = (features[-1] if isinstance(features, list) else features).flatten(2)
+        if isinstance(self.features, Encoder):
+            features = in_slices(lambda slices: self.features(slices)[-1], pairs).flatten(2)
+        else:
+            features = self.features(channels_last(pairs)).flatten(2)
         # The maximum keeps a small object from vanishing in the mean.
         return self.head(torch.cat([features.mean(2), features.amax(2)], dim=1)).float()

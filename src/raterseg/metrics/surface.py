@@ -17,6 +17,8 @@ from raterseg.errors import RatersegError, argument
 _DEFAULT_TOLERANCE_PIXELS = 2.0
 _FEW_PAIRS = 40_000
 """Up to this many pairs of edge pixels, measuring them all is quicker than searching a tree."""
+_MANY_PIXELS = 3000
+"""From this many, a search gains from several threads."""
 _ROUNDING = 1 + 1e-9
 """A distance of exactly the tolerance is within it, wherever in the image the two pixels lie."""
 
@@ -52,7 +54,9 @@ class Surface:
         nearest, distances = np.minimum(other._flat.searchsorted(self._flat), len(other) - 1), np.zeros(len(self))
         apart = np.flatnonzero(other._flat[nearest] != self._flat)  # a shared pixel needs no search
         if len(apart):
-            distances[apart], nearest[apart] = other._tree.query(self.points[apart], distance_upper_bound=reach)
+            workers = -1 if len(apart) > _MANY_PIXELS else 1
+            found = other._tree.query(self.points[apart], distance_upper_bound=reach, workers=workers)
+            distances[apart], nearest[apart] = found
         return distances, nearest
 
     def facing(self, other: "Surface") -> tuple[Floats, Floats, Array]:

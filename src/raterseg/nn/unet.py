@@ -58,7 +58,7 @@ class UNet(nn.Module):
 
     def __init__(self, spec: NetworkSpec, pretraining: Pretraining = False) -> None:
         super().__init__()
-        self.spec = spec
+        self.spec, self.pretraining = spec, pretraining
         self.encoder = (
             VolumeEncoder(spec.channels, spec.levels)
             if spec.levels

@@ -30,7 +30,7 @@ class Level:
 class VolumeEncoder(nn.Module):
     def __init__(self, channels: int, levels: Sequence[Level]) -> None:
         super().__init__()
-        self.pretraining, self.widths = False, [level.width for level in levels]
+        self.widths = [level.width for level in levels]
         # An even kernel is centred on the two voxels that become one, as the head needs at the finest level.
         first = [4 if stride == 2 else side for side, stride in zip(levels[0].kernel, levels[0].stride, strict=True)]
         kernels = [first, *(level.kernel for level in levels[1:])]

@@ -63,8 +63,8 @@ def choose_dimensions(
         raise RatersegError(f"{argument(encoders[0])} is for 2D networks, and {flag} has its own encoder. Drop one.")
     if asked or begun:
         return asked or begun or 2, "as asked" if asked else "as the run began"
-    if encoders:
-        return 2, "the encoder that was asked for is 2D"
+    if for_2d := [*encoders, *(key for key in ("size", "patches") if getattr(settings, key) is not None)]:
+        return 2, f"{argument(for_2d[0])} was given without {argument('dimensions', 3)}"
     slices = np.median([case.grid.slice_shape(base.plane)[0] for case in data.cases])
     thickness = base.spacing[0] / min(base.spacing[1:])
     if slices < _FEWEST_SLICES:
