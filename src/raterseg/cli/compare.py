@@ -14,6 +14,7 @@ from raterseg.model.allocator import keep_freed_memory
 from raterseg.settings import SHARED, takes
 
 Folds = Annotated[int | None, Option(help="Cross-validate on the images outside the test split.")]
+CrossValidate = Annotated[int | None, Option(metavar="FOLDS", help="Cross-validate on all images, for a small set.")]
 
 
 @takes(SHARED, arg.as_option)
@@ -48,6 +49,7 @@ def compare(
     steps: Annotated[int | None, Option(help="Optimiser steps, per member of an ensemble. By default 500.")] = None,
     minutes: Annotated[float | None, Option(help="The time for each run, in place of equal steps.")] = None,
     *,
+    cross_validate: CrossValidate = None,
     device: arg.Device = "auto",
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
@@ -72,6 +74,7 @@ def compare(
         labels={name: label_values(texts) for name, texts in values.items()},
         seeds=seeds,
         folds=folds,
+        cross_validate=cross_validate,
         styles=[part.strip() for part in (styles or "").split(",") if part.strip()],
         reference=reference,
         test_on=others,
@@ -95,6 +98,7 @@ def splits(
     data: arg.Data,
     output: arg.Output,
     folds: Folds = None,
+    cross_validate: CrossValidate = None,
     nnunet: Annotated[
         bool, Option("--nnunet", help="Also write the images and labels as an nnU-Net data set.")
     ] = False,
@@ -106,9 +110,12 @@ def splits(
 ) -> None:
     """Write the splits or folds that compare uses, to train another tool on the same images."""
     dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet)
-    path = raterseg.export_splits(dataset, output, folds=folds, nnunet=nnunet, fusion=fusion, verbose=not quiet)
+    path = raterseg.export_splits(
+        dataset, output, folds=folds, cross_validate=cross_validate, nnunet=nnunet, fusion=fusion, verbose=not quiet
+    )
     terminal.say(f"Splits: {path}")
     if nnunet:
+        folds = folds or cross_validate
         which = (
             f"folds 0 to {folds - 1} with --npz" if folds else "fold 0, and predict imagesTs with --save_probabilities"
         )

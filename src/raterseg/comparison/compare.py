@@ -15,9 +15,9 @@ from raterseg.comparison.entries import Entry, parse_entries
 from raterseg.comparison.examples import side_by_side
 from raterseg.comparison.folder import data_digest, open_folder, run_folder, short_digest
 from raterseg.comparison.others import open_others
-from raterseg.comparison.results import CROSS_VALIDATION, MAIN_TEST, Comparison, MethodCost, MethodScores
+from raterseg.comparison.results import CROSS_VALIDATION, GIVEN_TEST, MAIN_TEST, Comparison, MethodCost, MethodScores
 from raterseg.comparison.scores import SCORES_FORMAT, RunScores
-from raterseg.comparison.splits import shared_splits, write_splits
+from raterseg.comparison.splits import number_of_folds, shared_splits, write_splits
 from raterseg.comparison.summary import paired_scores
 from raterseg.data.dataset import Dataset
 from raterseg.data.load import DataLike, as_dataset
@@ -71,6 +71,7 @@ def compare(
     labels: Mapping[str, Labels] | None = None,
     seeds: int = 1,
     folds: int | None = None,
+    cross_validate: int | None = None,
     styles: Sequence[int | str] = (),
     reference: str | None = None,
     test_on: Sequence[DataLike] = (),
@@ -96,6 +97,8 @@ def compare(
         labels: For a row of `predictions`, each structure's values in its masks, such as `{"other": {"cup": 2}}`.
         seeds: The number of runs of each method, or of each method and fold.
         folds: The number of folds for cross-validation on the images outside the test split.
+        cross_validate: The number of folds for cross-validation on all images, for a set whose test split is too small
+            to tell. The scores on that split are given too. Choose no settings by the result.
         styles: Numbers of styles. Each method that discovers styles gets a row for each.
         reference: The row that the differences are taken from. By default the first.
         test_on: Further data sets, on all of which each trained run is scored too.
@@ -120,6 +123,7 @@ def compare(
         common = replace(common, steps=_DEFAULT_STEPS)
     if seeds < 1 or samples < 0:
         raise RatersegError(f"{argument('seeds')} must be 1 or more, and {argument('samples')} 0 or more.")
+    folds = number_of_folds(folds, cross_validate)
     names = [method_name(method) for method in ([methods] if isinstance(methods, str | type) else methods)]
     entries = parse_entries(names, styles, common, seeds)
     rows = [*(entry.label for entry in entries), *(predictions or ())]
@@ -135,11 +139,14 @@ def compare(
     if entries:
         dataset.require_images("training")
     is_only_scored = not (entries or folds) and all(case.split == "test" for case in dataset.cases)
-    columns, splits = dataset.columns(by), [dataset] if is_only_scored else shared_splits(dataset, folds)
+    columns, splits = (
+        dataset.columns(by),
+        [dataset] if is_only_scored else shared_splits(dataset, folds, bool(cross_validate)),
+    )
     by_fold = dict(zip(range(folds) if folds else [None], splits, strict=True))
     further = _further_tests(dataset, test_on, verbose)
     others = open_others(predictions or {}, labels or {}, dataset, rows[: len(entries)])
-    settings = common.given() | ({"folds": folds} if folds else {})
+    settings = common.given() | ({"cross_validate" if cross_validate else "folds": folds} if folds else {})
 
     # Seed by seed, so that a comparison cut short has every method.
     runs = [
@@ -174,7 +181,10 @@ def compare(
     fold, split = scored[0].fold, CROSS_VALIDATION if folds else "test"
     shown = chain(_first_models(trained, fold, device), ((label, sources[0]) for label, sources in others.items()))
     examples = tuple(side_by_side(by_fold[fold].subset("test"), shown))
-    tests, masks = _tests(scored, list(costs), reference), _mask_rows(scored, split)
+    masks = _mask_rows(scored, split)
+    if given_test := {case.name for case in dataset.cases if cross_validate and case.split == "test"}:
+        scored = [replace(run, tests=run.tests | {GIVEN_TEST: run.tests[MAIN_TEST].on(given_test)}) for run in scored]
+    tests = _tests(scored, list(costs), reference)
     return Comparison(dataset.origin, settings, reference, costs, tests, failures, masks, examples, split)
 
 

@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 MAIN_TEST = "test"
 """The key of the scores on the comparison's own data set, with folds too."""
 CROSS_VALIDATION = "cross-validation"
+GIVEN_TEST = "test images alone"
+"""The key of their part of a cross-validation on all images."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Figure:
     """One measure of one method."""
 
     mean: Estimate
-    """Over the seeds, with its interval over test images."""
+    """Over the seeds. Its interval is over the test images and, where there are several, the seeds."""
     by_seed: tuple[float, ...]
     deviation: float
     """The standard deviation of `by_seed`."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Annotated, Any
@@ -56,6 +56,16 @@ class RunScores:
             groups[name] = list(_groups(styles, result.by)) if styles and has_styles else []
         seconds = result.history[-1].seconds if result.history else math.nan
         return cls(seconds, parameters, measures, groups, result.mask_rows())
+
+    def on(self, images: Container[str]) -> "RunScores":
+        """The measures of these images alone."""
+        measures = {
+            structure: {
+                name: {key: x for key, x in series.items() if key[0] in images} for name, series in found.items()
+            }
+            for structure, found in self.measures.items()
+        }
+        return replace(self, measures=measures, groups={}, masks=[])
 
 
 SCORES_FORMAT = StoredFormat(RunScores, fix="Delete it, and the run is scored again.")

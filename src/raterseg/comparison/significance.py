@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from raterseg.comparison.scores import Series
+from raterseg.metrics.intervals import Estimate
 
 _NOISE = 1e-12
 """Scores that differ by less are the same but for rounding."""
@@ -36,6 +37,20 @@ def seeds_p_value(first: Sequence[float], second: Sequence[float]) -> float:
         return math.nan
     summaries = (figure for runs in (first, second) for figure in (np.mean(runs), np.std(runs, ddof=1), len(runs)))
     return float(stats.ttest_ind_from_stats(*summaries, equal_var=False).pvalue)
+
+
+def with_seeds(over_images: Estimate, *methods: Sequence[float]) -> Estimate:
+    """Widen the interval of a method's mean, or of a difference of two, by the spread of their seeds' means.
+
+    The two sources of chance add in squares. That of the seeds is Welch's interval.
+    """
+    parts = [(np.var(runs, ddof=1) / len(runs), len(runs) - 1) for runs in methods if len(runs) > 1]
+    if (variance := sum(part for part, _ in parts)) < _NOISE**2:
+        return over_images
+    freedom = variance**2 / sum(part**2 / count for part, count in parts)
+    value, reach = over_images.value, float(stats.t.ppf(0.975, freedom)) * math.sqrt(variance)
+    below, above = (math.hypot(end - value, reach) for end in (over_images.low, over_images.high))
+    return Estimate(value, value - below, value + above)
 
 
 def holm(p_values: Mapping[str, float]) -> dict[str, float]:

@@ -29,6 +29,7 @@ def export_splits(
     output: str | os.PathLike[str],
     *,
     folds: int | None = None,
+    cross_validate: int | None = None,
     nnunet: bool = False,
     fusion: str = "majority",
     verbose: bool = False,
@@ -39,6 +40,7 @@ def export_splits(
         data: The data set, or its path.
         output: A new or empty folder.
         folds: The number of folds for cross-validation on the images outside the test split, as given to `compare`.
+        cross_validate: The same, on all images.
         nnunet: Whether to make the folder an nnU-Net data set too, with the images, their labels and these splits.
         fusion: The rule of `fuse` that makes nnU-Net's one label map from an image's masks.
         verbose: Whether to show progress.
@@ -59,7 +61,8 @@ def export_splits(
     if fusion == "mean":
         raise RatersegError(f"nnU-Net takes no soft labels. Give another rule, such as {argument('fusion', 'staple')}.")
     dataset = as_dataset(data, verbose)
-    splits = shared_splits(dataset, folds)
+    folds = number_of_folds(folds, cross_validate)
+    splits = shared_splits(dataset, folds, bool(cross_validate))
     if nnunet:
         check_exportable(dataset, folder)
     with sole_writer(folder):
@@ -98,8 +101,16 @@ def write_splits(folder: Path, data: Dataset, splits: Sequence[Dataset]) -> None
     write_records(folder / SPLITS_NAME, rows)
 
 
-def shared_splits(data: Dataset, folds: int | None) -> list[Dataset]:
-    """One data set, or one per fold. Folds leave a given test split alone, so that it stays unseen."""
+def number_of_folds(folds: int | None, cross_validate: int | None) -> int | None:
+    if folds is not None and cross_validate is not None:
+        raise RatersegError(
+            f"{argument('folds')} leaves the test split unseen, and {argument('cross_validate')} uses it. Give one."
+        )
+    return cross_validate if folds is None else folds
+
+
+def shared_splits(data: Dataset, folds: int | None, on_all: bool = False) -> list[Dataset]:
+    """One data set, or one per fold. Unless they are `on_all` images, folds leave a given test split unseen."""
     if folds is None:
         split = with_splits(data, 0, Recipe.validation_share)
         if not any(case.split == "test" for case in split.cases):
@@ -107,12 +118,13 @@ def shared_splits(data: Dataset, folds: int | None) -> list[Dataset]:
             raise RatersegError(f"{data.origin}: no image is in the test split. {fix}")
         return [split]
     check_splits(data)
-    cases = [case for case in data.cases if case.split != "test"]
+    cases = [case for case in data.cases if on_all or case.split != "test"]
     units = sorted({case.unit for case in cases})
     if not 2 <= folds <= len(units):
+        name, where = ("cross_validate", "") if on_all else ("folds", " outside the test split")
         raise RatersegError(
-            f"{argument('folds')} is {folds}, and {data.origin} has {counted(len(units), 'image')} or groups outside "
-            "the test split. Give a number from 2 to that."
+            f"{argument(name)} is {folds}, and {data.origin} has {counted(len(units), 'image')} or groups{where}. "
+            "Give a number from 2 to that."
         )
     fold_of = dict(zip(units, np.random.default_rng(0).permutation(len(units)) % folds, strict=True))
     divided = (

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 
 from raterseg.comparison.results import Figure, GroupFigures, MethodScores
 from raterseg.comparison.scores import Key, RunScores, Series
-from raterseg.comparison.significance import holm, paired_p_value, seeds_p_value
+from raterseg.comparison.significance import holm, paired_p_value, seeds_p_value, with_seeds
 from raterseg.evaluation.results import StyleGroup
 from raterseg.metrics.intervals import Estimate, estimate_mean
 
@@ -35,11 +35,18 @@ def method_scores(runs: RunsBySeed, reference: RunsBySeed, structure: str) -> Me
     figures = {}
     for measure in dict.fromkeys(name for run in every_run for name in run.measures.get(structure, ())):
         seeds = _by_seed(runs, structure, measure)
-        merged, other = _merged(seeds), _merged(_by_seed(reference, structure, measure))
+        if not seeds:
+            continue
+        other_seeds = _by_seed(reference, structure, measure)
+        merged, other = _merged(seeds), _merged(other_seeds)
         values = tuple(_estimate(series).value for series in seeds)
         deviation = stdev(values) if len(values) > 1 else math.nan
         gaps = {key: merged[key] - other[key] for key in merged if key in other}
-        figures[measure] = Figure(_estimate(merged), values, deviation, _estimate(gaps), paired_p_value(gaps))
+        theirs = [_estimate(series).value for series in other_seeds]
+        difference = _estimate(gaps) if runs is reference else with_seeds(_estimate(gaps), values, theirs)
+        figures[measure] = Figure(
+            with_seeds(_estimate(merged), values), values, deviation, difference, paired_p_value(gaps)
+        )
     groups = defaultdict(list)
     for run in every_run:
         for group in run.groups.get(structure, ()):

@@ -41,12 +41,10 @@ _LEVEL = 0.05
 
 def headline(result: Comparison) -> str:
     runs = sum(cost.runs for cost in result.methods.values() if not cost.predictions)
-    settings = ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in result.settings.items() if key != "folds")
-    scored = (
-        f"in {result.settings['folds']}-fold cross-validation on"
-        if result.split == CROSS_VALIDATION
-        else "on the test split of"
-    )
+    given = dict(result.settings)
+    folds = given.pop("folds", None) or given.pop("cross_validate", None)
+    settings = ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in given.items())
+    scored = f"in {folds}-fold cross-validation on" if result.split == CROSS_VALIDATION else "on the test split of"
     trained = f": {counted(runs, 'run')} with {settings}" if runs else ""
     return f"{counted(len(result.methods), 'method')} {scored} {result.data}{trained}"
 
