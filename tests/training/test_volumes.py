@@ -8,11 +8,15 @@ import pytest
 import torch
 
 import raterseg
+from raterseg.data.crops import Crop, whole_box
+from raterseg.data.structure_masks import StructureMasks
 from raterseg.errors import RatersegError, RatersegWarning
 from raterseg.methods.batch import Batch
 from raterseg.metrics.overlap import dice
+from raterseg.model.cuts import CutTrials
 from raterseg.processes import Processes
 from raterseg.settings import Settings
+from raterseg.training import checkpoints, run
 from raterseg.training.augment import Augmentation
 from raterseg.training.checkpoints import _by_chance
 from raterseg.training.plan import make_plan
@@ -121,7 +125,7 @@ def test_a_3d_model_learns_its_raters_and_comes_back_from_its_files(model, tmp_p
         assert dice(prediction.variants[rater], mask) > 0.75
     assert prediction.areas("wide")[0] > 2 * prediction.areas("tight")[0]
     assert "wide: larger" in model.describe()
-    assert "On 1 validation case, which is only a rough guide" in model.describe()
+    assert "On 1 independent validation case, which is only a rough guide" in model.describe()
     model.save(tmp_path)
     np.testing.assert_array_equal(raterseg.load_model(tmp_path).predict(item.image).sample(3), prediction.sample(3))
 
@@ -153,8 +157,6 @@ def test_a_model_that_learned_nothing_says_so_and_describes_no_rater():
 def test_few_validation_groups_cannot_prefer_an_early_checkpoint(monkeypatch):
     assert _by_chance(1) == np.inf
     assert _by_chance(2) > 0.1 > 0.01 > _by_chance(25)
-    from raterseg.training import checkpoints
-
     scores, validate = iter([0.9, 0.4, 0.3]), checkpoints.validate
     monkeypatch.setattr(checkpoints, "validate", lambda *given: validate(*given)._replace(score=next(scores)))
     history = raterseg.train(study(), method="naive", dimensions=3, steps=24, verbose=False).history
@@ -162,8 +164,6 @@ def test_few_validation_groups_cannot_prefer_an_early_checkpoint(monkeypatch):
 
 
 def test_a_review_s_settled_mask_does_not_count_as_unnamed(monkeypatch):
-    from raterseg.training import run
-
     data, tasks, build = study(count=4), [], run.build_method
     first = data.cases[0]
     settled = replace(first.annotations[0], rater=None)
@@ -173,3 +173,25 @@ def test_a_review_s_settled_mask_does_not_count_as_unnamed(monkeypatch):
     with pytest.warns(RatersegWarning, match="Very few"):
         raterseg.train(data, dimensions=3, styles=2, steps=1, verbose=False)
     assert not tasks[0].has_unnamed
+
+
+@pytest.mark.parametrize(("groups", "is_there", "expected"), [(12, True, 0.35), (5, True, 0.5), (12, False, 0.5)])
+def test_the_cut_falls_only_where_enough_held_out_masks_gain(groups, is_there, expected):
+    trials, lesion = CutTrials(), ball(4, SMALL)
+    drawn = StructureMasks(0, (0, 1, 2), (), np.stack([lesion & is_there] * 2 + [lesion]), whole_box(SMALL), SMALL)
+    for group in range(groups):
+        trials.add(
+            str(group), drawn, Crop.of(np.float32(0.38) * lesion + np.float32(0.32) * (ball(6, SMALL) & ~lesion))
+        )
+    assert trials.best() == expected
+
+
+def test_a_cut_moves_only_the_consensus_and_its_probabilities_are_still_scored(model, tmp_path):
+    low = replace(model, card=replace(model.card, cuts=(0.1,)))
+    data = raterseg.load_dataset(raterseg.fuse(study(count=3), tmp_path / "data"))
+    before, after = (each.predict(data[0].image) for each in (model, low))
+    np.testing.assert_array_equal(after.consensus, before.probabilities() > 0.1)
+    assert after.areas()[0] > 1.1 * before.areas()[0]
+    assert after.areas("wide") == before.areas("wide")
+    raterseg.predict_folder(low, tmp_path / "data", tmp_path / "out", probabilities=True)
+    assert not raterseg.evaluate_predictions(tmp_path / "out", data).hard_masks

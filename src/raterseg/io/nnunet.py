@@ -38,7 +38,7 @@ def read_description(folder: Path) -> Description | None:
 
 
 def _description(channels: dict[str, Any], labels: dict[str, Any]) -> Description:
-    numbered = {int(number): str(name).strip() for number, name in channels.items()}
+    numbered = {int(number): name.strip() for number, name in channels.items()}
     names = [numbered[number] for number in range(len(numbered))]
     distinct = [name if names.count(name) == 1 else f"{name}-{number + 1}" for number, name in enumerate(names)]
     # The Decathlon and nnU-Net 1 go from the value to the name.

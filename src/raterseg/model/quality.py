@@ -83,7 +83,7 @@ def quality_lines(quality: Sequence[Quality]) -> Iterator[str]:
     if not quality:
         return
     groups = max(each.groups for each in quality)
-    images = counted(groups, f"{'validation' if quality[0].is_held_out else 'training'} case")
+    images = counted(groups, f"independent {'validation' if quality[0].is_held_out else 'training'} case")
     doubt = "" if groups >= _FEW_GROUPS and quality[0].is_held_out else ", which is only a rough guide"
     yield f"On {images}{doubt}:"
     for each in quality:

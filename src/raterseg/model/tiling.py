@@ -40,9 +40,9 @@ def run_tiled(network: TileRunner, shape: Shape, tile: Shape) -> Stacks:
     for window, logits in _tiles(network, shape, tile):
         weights[window] += (trust := weight[whole_box(box_shape(window))])
         if is_whole:
-            total[:, :, window[0], window[1], window[2]].addcmul_(logits, trust)
+            _within(total, window).addcmul_(logits, trust)
         else:
-            pieces += [(k, window, box, logits[:, k, *box].half()) for k, box in _found(logits).items()]
+            pieces += [(k, window, box, _within(logits[:, k], box).half()) for k, box in _found(logits).items()]
     if is_whole:
         return WholeStacks(total.div_(weights))
     blended: dict[int, list[tuple[Box, Tensor]]] = defaultdict(list)
@@ -72,7 +72,7 @@ def _run(network: TileRunner, wanted: list[Box], shape: Shape, tile: Shape) -> I
     for start in range(0, len(wanted), count):
         part = wanted[start : start + count]
         for window, logits in zip(part, network(part).reshape(-1, *shape[:2], *tile), strict=True):
-            yield window, logits[:, :, *whole_box(box_shape(window))]
+            yield window, _within(logits, whole_box(box_shape(window)))
 
 
 def _found(logits: Tensor) -> dict[int, Box]:
@@ -87,6 +87,11 @@ def _found(logits: Tensor) -> dict[int, Box]:
         )
         for structure in (highest.flatten(1).amax(dim=1) > _FOUND).nonzero()[:, 0].tolist()
     }
+
+
+def _within(maps: Tensor, box: Box) -> Tensor:
+    slices, rows, columns = box
+    return maps[..., slices, rows, columns]
 
 
 def _shifted(box: Box, window: Box) -> Box:

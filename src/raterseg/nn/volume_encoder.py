@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from raterseg.nn.blocks import channels_last, conv_block
+from raterseg.nn.blocks import PerAxis, channels_last, conv_block
 
 VOLUME_ENCODER = "plain-3d"
 
@@ -33,7 +33,7 @@ class VolumeEncoder(nn.Module):
         self.widths = [level.width for level in levels]
         # An even kernel is centred on the two voxels that become one, as the head needs at the finest level.
         first = [4 if stride == 2 else side for side, stride in zip(levels[0].kernel, levels[0].stride, strict=True)]
-        kernels = [first, *(level.kernel for level in levels[1:])]
+        kernels: list[PerAxis] = [first, *(level.kernel for level in levels[1:])]
         self.stages = nn.ModuleList(
             nn.Sequential(
                 conv_block(inputs, level.width, kernel, level.stride, dimensions=3),

@@ -18,15 +18,16 @@ _TINT = 0.15
 
 
 class Reach(NamedTuple):
-    """How far an image may be turned, zoomed and shifted."""
+    """How far an image may be turned, zoomed, shifted and warped."""
 
     degrees: float
     log_zoom: float
     shift: float
+    warp: float
 
 
-IN_2D, IN_3D = Reach(25, 0.2, 0.12), Reach(14, 0.1, 0.05)
-"""A network that starts from random weights has no steps to spare for poses that never occur."""
+IN_2D, IN_3D = Reach(25, 0.2, 0.12, 0), Reach(20, 0.15, 0.08, 0.08)
+"""Volumes come in one pose, but a network from random weights soon learns their shapes by heart unless they warp."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ def _moved(
     images: Tensor, masks: Tensor, image_index: Tensor, mirrored: tuple[bool, ...], reach: Reach = IN_2D
 ) -> tuple[Tensor, Tensor]:
     grid = F.affine_grid(_random_affines(images, mirrored, reach), list(images.shape), align_corners=False)
+    if reach.warp:
+        warp = F.interpolate(_uniform(images, (len(images), 2, 5, 5), reach.warp), images.shape[2:], mode="bicubic")
+        grid = grid + warp.movedim(1, -1)
     # Reflected, so that what enters at the border is as well labelled as the rest.
     return (
         F.grid_sample(images, grid, padding_mode="reflection", align_corners=False),

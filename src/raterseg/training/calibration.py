@@ -82,7 +82,7 @@ def calibrated(model: Model, plan: Plan, deadline: float) -> ModelCard:
         if case.split == "val" and done < MOST_TRIED and len(case.annotations) > 1:
             try_blends(trials, case, drawn, Opinions(prediction, channels))
             done += 1
-        if is_late := time.monotonic() > deadline:
+        if is_late := case is not cases[-1] and time.monotonic() > deadline:
             break
     blends = tuple(each.best() for each in trials)
     return replace(model.card, ranges=ranges.fit(model.structures, is_late), blends=blends, quality=quality.result())

@@ -106,7 +106,7 @@ def for_a_3d_network(
 
 
 def recipe_in_3d(recipe: Recipe, settings: Settings, data: Dataset, preprocessor: Preprocessor) -> Recipe:
-    """Few patches and many steps. Nothing is pretrained, so the rate is higher.
+    """Few patches and many steps. Nothing is pretrained, so the rate and the weight decay are higher.
 
     Anatomy is never upside down, so flips only slow the learning unless the volumes are few.
     """
@@ -117,6 +117,7 @@ def recipe_in_3d(recipe: Recipe, settings: Settings, data: Dataset, preprocessor
         recipe,
         batch_size=settings.batch_size or batch_size,
         lr=settings.learning_rate or 2 * recipe.lr,
+        weight_decay=5 * recipe.weight_decay,
         augment="no-flips" if is_plenty else recipe.augment,
     )
 
