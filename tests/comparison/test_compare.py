@@ -68,7 +68,10 @@ def test_differences_are_paired_by_image():
 
     figure = method_scores({0: [run(hard + 2 * gain)], 1: [run(hard)]}, {0: [run(hard)]}, "x").measures["ged"]
     expected = stats.ttest_rel(hard + gain, hard).confidence_interval()
-    assert (figure.difference.low, figure.difference.high) == pytest.approx(expected, abs=3e-4)
+    alone = method_scores({0: [run(hard + gain)]}, {0: [run(hard)]}, "x").measures["ged"].difference
+    assert (alone.low, alone.high) == pytest.approx(tuple(expected), abs=3e-4)
+    assert figure.difference.value == pytest.approx(alone.value)
+    assert figure.difference.low < 0 < alone.low  # its two seeds disagree
 
 
 def test_it_goes_on_where_it_stopped_and_a_failure_loses_nothing(cli, compared, synthetic, tmp_path, monkeypatch):

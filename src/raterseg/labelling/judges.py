@@ -26,6 +26,7 @@ from raterseg.training.budget import EXIT_SECONDS, Budget
 from raterseg.training.learner import Extras
 from raterseg.training.plan import Plan, make_plan
 from raterseg.training.run import run
+from raterseg.training.volumes import LEAST_BUDGET
 
 FEWEST_UNITS = 12
 _IMAGES_TIMED, _SECONDS_TIMED = 48, 1.0
@@ -51,6 +52,8 @@ def judge_by_halves(
     `drawn` `[cases, K]` says where any mask marks a structure. `deadline` is on the clock of `time.monotonic`.
     """
     halves = divide(data, drawn, settings.seed)
+    if (settings.minutes or math.inf) < 2 * LEAST_BUDGET["minutes"]:  # each model gets under half of it
+        settings = replace(settings, dimensions=settings.dimensions or 2)
     # The consensus is all that is needed, and this method makes most steps in the time.
     settings = replace(
         settings, minutes=None, method="mv-unet", options={"dice_weight": "0.5", "dice_on_empty": "false"}

@@ -21,7 +21,7 @@ _SCALES = (0.125, 0.25, 0.35, 0.5, 0.7, 1.0)
 _FEWEST_SLICES = 16
 _THICKEST = 5
 """Slices that are this many pixels apart have little in common."""
-_LEAST_BUDGET = {"minutes": 1.5, "steps": 1000, "epochs": 30}
+LEAST_BUDGET = {"minutes": 1.5, "steps": 1000, "epochs": 30}
 _THICK = 1.5
 _STEP = 8
 _FEW_PATCHES = 4
@@ -71,7 +71,7 @@ def choose_dimensions(
         return 2, f"the volumes have only about {slices:.0f} slices"
     if thickness > _THICKEST and slices < 2 * _FEWEST_SLICES:
         return 2, f"the volumes have about {slices:.0f} slices, which lie {thickness:.0f} pixels apart"
-    if settings.pretrained and any((getattr(settings, key) or least) < least for key, least in _LEAST_BUDGET.items()):
+    if settings.pretrained and any((getattr(settings, key) or least) < least for key, least in LEAST_BUDGET.items()):
         return 2, "on so short a budget a pretrained 2D encoder learns more"
     return 3, f"the volumes have about {slices:.0f} slices, {base.spacing[0]:.3g} mm apart, and the budget suffices"
 
