@@ -13,9 +13,9 @@ from raterseg.arrays import Array, Floats, Mask
 from raterseg.audit.evidence import Judge
 from raterseg.audit.records import UNNAMED, Measurements, grouped
 from raterseg.audit.results import Example, RankedMask
-from raterseg.data.crops import Crop, box_around
+from raterseg.data.crops import Crop
 from raterseg.data.dataset import Dataset
-from raterseg.data.views import MOST_OUTLINES, View, background, make_view, mask_label
+from raterseg.data.views import MOST_OUTLINES, View, background, mask_label, view_of_crops
 from raterseg.io.image import Image
 
 MODEL = "the model"
@@ -145,7 +145,5 @@ def _view(data: Dataset, ranked: RankedMask, image: Image, predicted: Mask | Non
     masks = {mask: (mask_label(mask), crop) for mask, crop in zip(drawn.annotations, drawn.crops(), strict=True)}
     flagged, model = masks.pop(ranked.annotation), [] if predicted is None else [(MODEL, Crop.of(predicted).tight())]
     shown = [*[*model, *masks.values()][: MOST_OUTLINES - 1], flagged]
-    box = box_around((crop for _, crop in shown), drawn.shape)
-    outlines = [(label, crop.within(box)) for label, crop in shown]
     # A missed part may lie on slices where the mask has nothing.
-    return make_view(image, outlines, box=box, must_show_last=ranked.kind != "missed")
+    return view_of_crops(image, shown, must_show_last=ranked.kind != "missed")

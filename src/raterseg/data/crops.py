@@ -1,7 +1,7 @@
 """Arrays that are zero outside a box. An organ fills a thousandth of its scan, so work is done within the box."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,6 +84,15 @@ def joined(parts: Iterable[Crop], shape: Shape, dtype: type) -> Crop:
     for part in filled:
         whole.part(part.box)[...] = part.values
     return whole
+
+
+def stacked(crops: Mapping[int, Crop], count: int, box: Box, dtype: type = bool) -> Array:
+    """`[count, *box]`, with each crop in its row and zeros in the others."""
+    rows: Array = np.zeros((count, *box_shape(box)), dtype)
+    for row, crop in crops.items():
+        if shared := common_box(box, crop.box):
+            rows[row][_relative(shared, box)] = crop.part(shared)
+    return rows
 
 
 def common_box(first: Box, second: Box) -> Box | None:

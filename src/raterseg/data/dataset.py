@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import SupportsIndex, overload
 
 import numpy as np
@@ -185,17 +185,6 @@ class Dataset:
         if self.reader.soft:
             return zip(covered, map(Crop.of, self.reader.read_shares(mask, case.shape)[covered]), strict=True)
         return zip(covered, self.reader.crops(mask, covered, case.shape), strict=True)
-
-    def labelled_masks(self, case: Case, structure: int) -> dict[Annotation, tuple[str, Mask]]:
-        """The masks of one structure, each with its rater's name or else its file's."""
-        return {
-            mask: (
-                mask.rater or PurePosixPath(mask.name.replace("\\", "/")).name,
-                self.read_mask(case, mask, structure),
-            )
-            for mask in case.annotations
-            if mask.covers(structure)
-        }
 
     def annotated(self, case: Case) -> Mask:
         """`[N, K]`: which structures each mask gives an opinion on."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from raterseg.arrays import Array, Box, Mask, Shape
-from raterseg.data.crops import Crop, box_around, box_shape, joined, slabs
+from raterseg.data.crops import Crop, box_around, joined, slabs, stacked
 from raterseg.data.packed import PackedLabels
 from raterseg.data.structures import Structures
 
@@ -30,7 +30,7 @@ class SlabMasks:
     @classmethod
     def of(cls, crops: Mapping[int, Crop], structures: int, shape: Shape) -> "SlabMasks":
         boxes = slabs(box_around(crops.values(), shape), structures)
-        return cls(((box, _stacked(crops, structures, box)) for box in boxes), structures, shape)
+        return cls(((box, stacked(crops, structures, box)) for box in boxes), structures, shape)
 
     def __iter__(self) -> Iterator[Crop]:
         return map(self.crop, range(len(self.areas)))
@@ -64,7 +64,7 @@ class SlabMasks:
         for packed in self._packed:
             if crops := {structure: labels.unpack() for structure, labels in packed.items()}:
                 box = box_around(crops.values(), self.shape)
-                yield box, _stacked(crops, len(self.areas), box)
+                yield box, stacked(crops, len(self.areas), box)
 
 
 class NamedMasks(Mapping[str, Mask]):
@@ -81,10 +81,3 @@ class NamedMasks(Mapping[str, Mask]):
 
     def __len__(self) -> int:
         return len(self._indices)
-
-
-def _stacked(crops: Mapping[int, Crop], structures: int, box: Box) -> Mask:
-    masks = np.zeros((structures, *box_shape(box)), bool)
-    for structure, crop in crops.items():
-        masks[structure] = crop.within(box)
-    return masks

@@ -92,9 +92,11 @@ def make_view(
     return View(picture, tuple(outlines), caption)
 
 
-def view_of_crops(image: Image, masks: Sequence[tuple[str, Crop]], pictures: int = 1) -> View:
+def view_of_crops(
+    image: Image, masks: Sequence[tuple[str, Crop]], pictures: int = 1, must_show_last: bool = False
+) -> View:
     box = box_around((crop for _, crop in masks), image.grid.shape)
-    return make_view(image, [(label, crop.within(box)) for label, crop in masks], pictures, box)
+    return make_view(image, [(label, crop.within(box)) for label, crop in masks], pictures, box, must_show_last)
 
 
 def _most_disputed(stacks: list[Mask], must_show_last: bool) -> int:

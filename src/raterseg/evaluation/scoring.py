@@ -1,14 +1,14 @@
 """The scores of one image, per structure and per mask."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 import numpy as np
 
-from raterseg.arrays import Box, Floats, Mask
-from raterseg.data.crops import Crop, box_around, box_shape, slabs
+from raterseg.arrays import Floats, Mask
+from raterseg.data.crops import Crop, box_around, slabs, stacked
 from raterseg.data.dataset import Annotation, Case, rater_indices
 from raterseg.data.structure_masks import StructureMasks
 from raterseg.evaluation.outputs import Outputs, OutputSource, output_of
@@ -74,8 +74,8 @@ def score_case(
         outlined = [outputs.mask(number, channel) for number in range(len(outputs.masks))]
         sampled = [sample.crop(outputs.channels[channel]).tight() for sample in outputs.samples]
         box = box_around([*structure.crops(), *outlined, *sampled], case.shape, margin=1)
-        masks, predicted = _within(structure.crops(), box), _within(outlined, box)
-        samples = _within(sampled, box) if sampled else None
+        masks, predicted = (stacked(dict(enumerate(crops)), len(crops), box) for crops in (structure.crops(), outlined))
+        samples = stacked(dict(enumerate(sampled)), len(sampled), box) if sampled else None
         del outlined, sampled
         scores = tuple(_score_masks(case, structure, masks, predicted, source, outputs, tolerance))
         share = Crop(vote_share(structure.masks, rater_indices(structure.annotations)), structure.box, case.shape)
@@ -103,14 +103,6 @@ def score_case(
             areas=areas(predicted),
             perimeters=perimeters,
         )
-
-
-def _within(crops: Sequence[Crop], box: Box) -> Mask:
-    masks = np.zeros((len(crops), *box_shape(box)), bool)
-    for mask, crop in zip(masks, crops, strict=True):
-        if crop.values.size:
-            Crop(mask, box, crop.shape).part(crop.box)[...] = crop.values
-    return masks
 
 
 def _against_the_votes(consensus: Crop, share: Crop) -> tuple[float, float, float]:

@@ -87,10 +87,8 @@ def fingerprint(card: ModelCard, network: Method) -> str:
     """Equal for models that give the same outputs."""
     if card.format_1_fingerprint:
         return card.format_1_fingerprint
-    deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal")
-    content = json.dumps(
-        {key: value for key, value in as_plain(card).items() if key in (*deciding, "cuts")}, sort_keys=True
-    )
+    deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal", "cuts")
+    content = json.dumps({key: value for key, value in as_plain(card).items() if key in deciding}, sort_keys=True)
     return _checksum(content.encode() + safetensors.torch.save(stored_tensors(network)))[:32]
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from raterseg.arrays import Box, Shape
-from raterseg.data.crops import Crop, box_shape, whole_box
+from raterseg.data.crops import Crop, box_around, box_shape, whole_box
 from raterseg.model.stacks import NOTHING, SparseStacks, Stacks, WholeStacks
 
 TILES_AT_ONCE = 8
@@ -79,12 +79,7 @@ def _found(logits: Tensor) -> dict[int, Box]:
     """By structure, the box of a tile around all that any output suspects."""
     highest = logits.amax(dim=0)
     return {
-        structure: tuple(
-            slice(max(span.start - _MARGIN, 0), min(span.stop + _MARGIN, side))
-            for span, side in zip(
-                Crop.of((highest[structure] > _FOUND).numpy()).tight().box, logits.shape[2:], strict=True
-            )
-        )
+        structure: box_around([Crop.of((highest[structure] > _FOUND).numpy()).tight()], logits.shape[2:], _MARGIN)
         for structure in (highest.flatten(1).amax(dim=1) > _FOUND).nonzero()[:, 0].tolist()
     }
 

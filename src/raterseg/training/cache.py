@@ -16,7 +16,7 @@ import platformdirs
 import torch
 
 from raterseg.arrays import Array, Box, some_values
-from raterseg.data.crops import Crop, box_around, box_shape, common_box
+from raterseg.data.crops import Crop, box_around, box_shape, common_box, stacked
 from raterseg.data.dataset import Case, Dataset
 from raterseg.errors import RatersegError
 from raterseg.io.digest import digest
@@ -173,10 +173,7 @@ class Cache:
         boxes = [
             box_around(crops[structure].values(), image.shape[1:]) for structure in range(len(self.data.structures))
         ]
-        masks = [np.zeros((len(case.annotations), *box_shape(box)), np.uint8) for box in boxes]
-        for structure, box in enumerate(boxes):
-            for row, crop in crops[structure].items():
-                masks[structure][row] = crop.within(box)
+        masks = [stacked(crops[k], len(case.annotations), box, np.uint8) for k, box in enumerate(boxes)]
         return (
             np.rint(255 * image).clip(0, 255) if self.is_8_bit else image,
             np.concatenate([each.ravel() for each in masks]),

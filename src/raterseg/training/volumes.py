@@ -32,7 +32,6 @@ _LONG_MINUTES, _LONG_STEPS = 45, 50_000
 
 
 class _Size(NamedTuple):
-    name: str
     voxels: int
     """Of a patch, at most."""
     encoder: tuple[int, ...]
@@ -40,9 +39,9 @@ class _Size(NamedTuple):
     blocks: tuple[int, ...]
 
 
-_SMALL = _Size("small", 52_000, (16, 32, 64, 96), (16, 32, 48, 64), (1, 1, 1, 1))
-_MEDIUM = _Size("medium", 270_000, (32, 64, 96, 128), (24, 48, 64, 96), (1, 1, 2, 2))
-_LARGE = _Size("large", 900_000, (48, 96, 160, 256, 320), (32, 64, 128, 192, 256), (1, 2, 2, 2, 2))
+_SMALL = _Size(52_000, (16, 32, 64, 96), (16, 32, 48, 64), (1, 1, 1, 1))
+_MEDIUM = _Size(270_000, (32, 64, 96, 128), (24, 48, 64, 96), (1, 1, 2, 2))
+_LARGE = _Size(900_000, (48, 96, 160, 256, 320), (32, 64, 128, 192, 256), (1, 2, 2, 2, 2))
 
 
 def choose_dimensions(
