@@ -18,6 +18,7 @@ from raterseg.metrics.calibration import brier_score, expected_calibration_error
 from raterseg.metrics.distribution import dice_match, generalised_energy_distance
 from raterseg.metrics.intervals import estimate_mean
 from raterseg.metrics.overlap import dice, dice_matrix, iou_matrix, soft_dice
+from raterseg.metrics.pairs import pair_distances
 from raterseg.metrics.shape import compactness, perimeter, roughness
 from raterseg.metrics.surface import Surface, compare_surfaces
 from tests.helpers import blobs, disc
@@ -93,8 +94,8 @@ def test_empty_masks_are_counted():
 
 def test_the_offset_is_signed():
     large, small = Surface(disc(15)), Surface(disc(11))
-    assert compare_surfaces(large, small).offset == pytest.approx(4, abs=0.3)
-    assert compare_surfaces(small, large).offset == pytest.approx(-4, abs=0.3)
+    offset = pair_distances(np.stack([large._mask, small._mask]), [large, small], None, 0).offset
+    assert offset == pytest.approx(np.array([[0, 4], [-4, 0]]), abs=0.3)
 
 
 def test_a_tie_is_exact_and_repeats_count_once():

@@ -10,7 +10,7 @@ from raterseg.metrics.agreement import Overlaps
 from raterseg.metrics.lesions import Lesions
 from raterseg.metrics.pairs import pair_distances
 from raterseg.metrics.spread import DIRECTIONS, LocalOffsets
-from raterseg.metrics.surface import Surface
+from raterseg.metrics.surface import Surface, compare_surfaces
 from tests.helpers import blobs, disc
 
 SHAPES = [((40, 56), (0.7, 1.1)), ((8, 30, 34), (2.5, 0.7, 1.1))]
@@ -93,3 +93,16 @@ def test_finding_a_lesion_is_told_from_outlining_it():
     assert lesions.dice == pytest.approx([2 * smaller.sum() / (large.sum() + smaller.sum()), np.nan], nan_ok=True)
     assert lesions.unmatched()[0].tolist() == [0, other.sum(), masks[0].sum()]
     assert np.array_equal(lesions.common_part(), masks & ~other)
+
+
+@pytest.mark.parametrize("shape", [(20, 24), (90, 90), (8, 12, 10), (1, 12, 12)])
+def test_all_pairs_at_once_are_the_pairs_one_by_one(shape):
+    rng = np.random.default_rng(0)
+    masks = np.stack([ndimage.gaussian_filter(rng.normal(size=shape), 1.5) > cut for cut in (0, 0.05, 9, 0.1, 9)])
+    spacing = rng.uniform(0.5, 2, len(shape)).tolist()
+    surfaces = [Surface(mask, spacing) for mask in masks]
+    found = pair_distances(masks, surfaces, spacing, 1.5)
+    for pair in np.ndindex(5, 5):
+        alone = compare_surfaces(surfaces[pair[0]], surfaces[pair[1]], 1.5)
+        together = found.hd95[pair], found.mean_distance[pair], found.surface_dice[pair]
+        assert together == pytest.approx((alone.hd95, alone.mean_distance, alone.dice))

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from statistics import fmean
 
 import numpy as np
 
 from raterseg.arrays import Floats, Mask
-from raterseg.metrics.surface import Surface, compare_surfaces
+from raterseg.metrics.overlap import ratio
+from raterseg.metrics.surface import Surface, directed_distances
 
 _OUT_OF_REACH = 1e12
 """As the step between slices, so that a pixel's nearest neighbours are those of its own slice."""
@@ -23,6 +23,7 @@ class PairDistances:
     mean_distance: Floats
     surface_dice: Floats
     offset: Floats
+    """How far the row's edge lies outside the column's, on average; NaN if a mask is empty."""
     centre_distance: Floats
     """Between the centres of mass; NaN if a mask is empty."""
     added_path_length: Floats
@@ -38,19 +39,19 @@ def pair_distances(
     """The first axis of a volume runs through its slices."""
     steps = spacing or (1.0,) * (masks.ndim - 1)
     has_slices = masks.ndim == 4 and 1 not in masks.shape[1:] and len(masks) > 1
-    outlines = [Surface(mask, (_OUT_OF_REACH, *steps[1:]), in_slices=True) for mask in masks] if has_slices else []
-    hd95, distance, offset, added = np.zeros((4, len(masks), len(masks)))
-    surface_dice = np.ones_like(hd95)
-    for i, j in combinations(range(len(masks)), 2):
-        scores = compare_surfaces(surfaces[i], surfaces[j], tolerance)
-        hd95[i, j] = hd95[j, i] = scores.hd95
-        distance[i, j] = distance[j, i] = scores.mean_distance
-        surface_dice[i, j] = surface_dice[j, i] = scores.dice
-        offset[i, j], offset[j, i] = scores.offset, -scores.offset
-        if has_slices:
-            added[j, i], added[i, j] = (outlines[a].beyond(outlines[b], tolerance) for a, b in ((i, j), (j, i)))
-        else:
-            added[j, i], added[i, j] = scores.beyond
+    reach = directed_distances(surfaces, tolerance)
+    counts = np.array([len(surface) for surface in surfaces], float)
+    pixels, beyond = counts[:, None] + counts, reach.beyond
+    both, missed = np.outer(counts, counts) > 0, (counts[:, None] > 0) != (counts > 0)
+    far = missed * (surfaces[0].diagonal if len(masks) else 0)
+    hd95 = np.where(both, np.maximum(reach.percentile_95, reach.percentile_95.T), far)
+    distance = np.where(both, ratio(reach.total + reach.total.T, pixels, 0.0), far)
+    surface_dice = ratio(pixels - beyond - beyond.T, pixels)
+    offset = np.where(both | np.eye(len(masks), dtype=bool), ratio(reach.signed - reach.signed.T, pixels, 0.0), np.nan)
+    if has_slices:
+        outlines = [Surface(mask, (_OUT_OF_REACH, *steps[1:]), in_slices=True) for mask in masks]
+        beyond = np.array([[a.beyond(b, tolerance) if a is not b else 0 for b in outlines] for a in outlines], float)
+    added = beyond.T
     centres = np.array([_centre(mask) for mask in masks]) * steps
     apart = np.sqrt(np.square(centres[:, None] - centres).sum(axis=2))
     return PairDistances(hd95, distance, surface_dice, offset, apart, added * fmean(steps[-2:]))

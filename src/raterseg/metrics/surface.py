@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -59,6 +60,11 @@ class Surface:
             distances[apart], nearest[apart] = found
         return distances, nearest
 
+    def distances_from(self, points: Floats) -> Floats:
+        if len(self) * len(points) <= _FEW_PAIRS:
+            return np.sqrt(cdist(points, self.points, "sqeuclidean").min(axis=1))
+        return self._tree.query(points, workers=-1 if len(points) > _MANY_PIXELS else 1)[0]
+
     def facing(self, other: "Surface") -> tuple[Floats, Floats, Array]:
         """The distances from this edge's pixels to the other edge and back, and whose are nearest on the way back.
 
@@ -89,10 +95,6 @@ class SurfaceScores:
     mean_distance: float
     dice: float
     """The share of both edges' pixels that lie within the tolerance of the other edge."""
-    offset: float
-    """How far the first edge lies outside the second, on average; NaN if a mask is empty."""
-    beyond: tuple[int, int]
-    """How many of each edge's pixels do not lie within the tolerance."""
 
 
 def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) -> SurfaceScores:
@@ -100,7 +102,7 @@ def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) ->
     if not len(first) or not len(second):
         missed = len(first) != len(second)
         distance = missed * first.diagonal
-        return SurfaceScores(distance, distance, float(not missed), math.nan, (len(first), len(second)))
+        return SurfaceScores(distance, distance, float(not missed))
     there, back, _ = first.facing(second)
     away, home, pixels = np.abs(there), np.abs(back), len(there) + len(back)
     beyond = int(np.count_nonzero(away > tolerance * _ROUNDING)), int(np.count_nonzero(home > tolerance * _ROUNDING))
@@ -108,9 +110,45 @@ def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) ->
         hd95=max(_percentile_95(away), _percentile_95(home)),
         mean_distance=float((away.sum() + home.sum()) / pixels),
         dice=(pixels - sum(beyond)) / pixels,
-        offset=float((there.sum() - back.sum()) / pixels),
-        beyond=beyond,
     )
+
+
+class DirectedDistances(NamedTuple):
+    """Each is `[N, N]`, from the row's edge pixels to the column's edge. All lie beyond an empty one."""
+
+    total: Floats
+    signed: Floats
+    percentile_95: Floats
+    beyond: Floats
+
+
+def directed_distances(surfaces: Sequence[Surface], tolerance: float) -> DirectedDistances:
+    """For masks on one box. Their edges share many pixels, so each edge is searched once, for all those pixels."""
+    counts = np.array([len(surface) for surface in surfaces])
+    found = DirectedDistances(*np.zeros((4, len(surfaces), len(surfaces))))
+    found.beyond[:] = np.outer(counts, counts == 0)
+    if len(drawn := np.flatnonzero(counts)) < 2:
+        return found
+    flat, first, place = np.unique(np.concatenate([each._flat for each in surfaces]), True, True)
+    pixels, points = (
+        np.concatenate([getattr(each, name) for each in surfaces])[first] for name in ("pixels", "points")
+    )
+    counts, rows = counts[drawn], np.arange(len(drawn))
+    is_pixel = np.arange(counts.max()) < counts[:, None]
+    below, part = np.divmod(0.95 * (counts - 1), 1)
+    ends = below.astype(int), np.minimum(below.astype(int) + 1, counts - 1)
+    signed = np.zeros(is_pixel.shape)
+    for column in drawn.tolist():
+        other, distances, apart = surfaces[column], np.zeros(len(flat)), np.ones(len(flat), bool)
+        apart[flat.searchsorted(other._flat)] = False
+        distances[apart] = other.distances_from(points[apart])
+        signed[is_pixel] = np.where(other._mask[tuple(pixels.T)], -distances, distances)[place]
+        away = np.abs(signed)
+        low, high = np.sort(np.where(is_pixel, away, np.inf), axis=1)[rows, np.stack(ends)]
+        found.total[drawn, column], found.signed[drawn, column] = away.sum(axis=1), signed.sum(axis=1)
+        found.percentile_95[drawn, column] = low + part * (high - low)
+        found.beyond[drawn, column] = (away > tolerance * _ROUNDING).sum(axis=1)
+    return found
 
 
 def surface_tolerance(data: Dataset, asked: float | None) -> float:
