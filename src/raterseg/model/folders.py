@@ -2,8 +2,11 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +24,14 @@ from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
 from raterseg.model.inputs import ImageReader, declared, find_images
 from raterseg.model.model import Model
 from raterseg.model.prediction import Prediction
+from raterseg.model.predictor import Predictor
 from raterseg.model.saving import write_output
 from raterseg.model.summary import summary_entry, write_summary
+from raterseg.model.tiling import TILES_AT_ONCE
+from raterseg.model.workers import in_threads, shared_threads
 from raterseg.progress import tracked
+
+_MANY_PICTURES = 32
 
 
 def predict_folder(
@@ -83,14 +91,16 @@ def predict_folder(
             return 0
         writer = _Writer(model, folder, chosen, with_uncertainty, probabilities, samples, seed, coco, format)
         names = {paths[name]: name for name in journal.to_do()}
-        reader, count = ImageReader(list(names), model, declared(Path(images))), 0
-        for prediction in tracked(model.predictor.predict_all(reader), "Predicting", len(names), verbose):
-            name = names[reader.pending.popleft()]
-            journal.add(name, writer.write_image(name, paths[name], prediction))
-            count += 1
+        reader, count, is_many = ImageReader(model, declared(Path(images))), 0, len(names) >= _MANY_PICTURES
+        are_shared = is_many and model.card.preprocessing.patch_scale is None and model.network.order.is_cpu
+        with shared_threads() if are_shared and not format else nullcontext(1) as workers:
+            done = writer.write_images(model.predictor, reader, names, workers)
+            for name, entry in tracked(done, "Predicting", len(names), verbose):
+                journal.add(name, entry)
+                count += 1
         for entries in journal.finishing():
             writer.write_shared(entries, paths, journal.record)
-    reader.report()
+    reader.report(count)
     return count
 
 
@@ -118,6 +128,21 @@ class _Writer:
     seed: int
     coco: bool
     format: str | None
+
+    def write_images(
+        self, predictor: Predictor, reader: ImageReader, names: dict[ImageFiles, str], workers: int
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
+        def write(paths: list[ImageFiles]) -> Iterator[tuple[str, dict[str, Any]]]:
+            read: deque[ImageFiles] = deque()
+            for prediction in predictor.predict_all(reader.read(paths, read)):
+                path = read.popleft()
+                yield names[path], self.write_image(names[path], path, prediction)
+
+        paths = list(names)
+        if workers == 1:
+            return write(paths)
+        batches = (paths[start : start + TILES_AT_ONCE] for start in range(0, len(paths), TILES_AT_ONCE))
+        return chain.from_iterable(in_threads(lambda batch: list(write(batch)), batches, workers))
 
     def write_image(self, name: str, image: ImageFiles, prediction: Prediction) -> dict[str, Any]:
         """Gives what the shared files need to know of it."""

@@ -1,7 +1,6 @@
 """Finding and reading the images to predict."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, MutableSequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,35 +80,35 @@ def _without_masks(folder: Path, volumetric: bool) -> list[Path]:
 
 
 class ImageReader:
-    """Yields the images that can be read, and remembers the others."""
+    """Reads the images that it can, and remembers the others."""
 
-    def __init__(self, paths: list[ImageFiles], model: Model, config: DatasetConfig) -> None:
-        self._paths, self._model, self._config = paths, model, config
-        self.pending: deque[ImageFiles] = deque()
+    def __init__(self, model: Model, config: DatasetConfig) -> None:
+        self._model, self._config = model, config
         self._problems: list[str] = []
         self._rotated: list[Path] = []
 
-    def __iter__(self) -> Iterator[Image]:
-        for path in self._paths:
+    def read(self, paths: Iterable[ImageFiles], done: MutableSequence[ImageFiles]) -> Iterator[Image]:
+        """The path of each image that it yields is first added to `done`."""
+        for path in paths:
             try:
                 image = self._model.read(path, self._config.spacing, self._config.channels)
             except UnreadableError as error:
                 self._problems.append(str(error))
                 continue
             self._rotated += files_of(path)[:1] * (image.rotated and self._model.card.preprocessing.apply_exif)
-            self.pending.append(path)
+            done.append(path)
             yield image
 
-    def report(self) -> None:
+    def report(self, done: int) -> None:
         if self._rotated:
+            self._rotated.sort()
             warn(
                 f"An EXIF orientation was applied to {counted(len(self._rotated), 'image')} ({some(self._rotated)}). "
                 "Their masks match them as a viewer shows them."
             )
         if self._problems:
-            done = len(self._paths) - len(self._problems)
             raise listed(
                 f"{counted(len(self._problems), 'image')} could not be read; {done:,} predicted.",
-                self._problems,
+                sorted(self._problems),
                 f"Mend these files, and predict them with {argument('resume', True)}.",
             )
