@@ -28,8 +28,9 @@ class Settings:
 
     method: str | None = _setting(
         None,
-        "prism (the default). With raters' names: tab, multi-net, mh-unet, mr-net, cm-net, padl, avap. Without: "
-        "styleseg, mhp, thresholds, mv-unet, naive, less-is-more, rand-annot-id, d-lema, ssn. Or a plug-in's name.",
+        "prism (the default). With raters' names: tab, multi-net, mh-unet, mr-net, cm-net, padl, avap, d-persona. "
+        "Without: styleseg, mhp, thresholds, mv-unet, naive, less-is-more, rand-annot-id, d-lema, ssn, prob-unet. "
+        "Or a plug-in's name.",
     )
     minutes: float | None = _setting(None, "Budget: the time for the whole command.")
     steps: int | None = _setting(None, "Budget: optimiser steps, per member of an ensemble.", shared=True)

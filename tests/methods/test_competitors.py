@@ -1,5 +1,6 @@
 """What makes each published competitor that method."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from raterseg.methods.less_is_more import cleaned
 from raterseg.methods.naive import every_pair_loss
 from raterseg.methods.registry import METHODS
 from raterseg.methods.thresholds import best_levels
+from raterseg.nn.gaussian import DiagonalGaussian
 from raterseg.nn.losses import sample_likelihood_loss, smooth_dice
 from raterseg.training.contract import ragged_batch, seeded_loss
 from tests.helpers import TINY, blobs, disc, noise
@@ -234,3 +236,22 @@ def test_mr_net_is_conditioned_on_weights_over_the_raters_who_are_there():
     assert (weights > 0).tolist() == [[True, True, False], [False, False, True]]
     torch.testing.assert_close(target[0], weights[0, 0] * named.masks[0] + weights[0, 1] * named.masks[1])
     assert network._condition(named, alone=True)[0].sort(dim=1).values.tolist() == [[0, 0, 1]] * 2
+
+
+def test_the_divergence_of_the_codes_is_torchs():
+    first, second = map(DiagonalGaussian.of, torch.randn(2, 3, 12, generator=torch.Generator().manual_seed(0)))
+    normals = (torch.distributions.Normal(each.mean, each.log_deviation.exp()) for each in (first, second))
+    torch.testing.assert_close(first.divergence_from(second), torch.distributions.kl_divergence(*normals).sum(dim=1))
+    wild = DiagonalGaussian.of(torch.tensor([[0.0, 1e4]]))
+    assert wild.divergence_from(DiagonalGaussian.of(torch.tensor([[0.0, -1e4]]))).isfinite().all()
+
+
+def test_d_personas_second_stage_changes_only_the_raters_heads(trained):
+    network = deepcopy(trained("d-persona")[1].network).train()
+    assert network.is_second_stage
+    before, batch = deepcopy(network.state_dict()), ragged_batch()
+    network.zero_grad()
+    network.loss(replace(batch, masks=batch.masks[:, :1], annotated=batch.annotated[:, :1])).backward()
+    moved = [name for name, weight in network.named_parameters() if weight.grad is not None]
+    moved += [name for name, tensor in network.state_dict().items() if not tensor.equal(before[name])]
+    assert {name.split(".")[0] for name in moved} == {"heads", "query_weight", "query_bias"}

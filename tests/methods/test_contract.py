@@ -14,6 +14,7 @@ SETUPS = [
     *(("tab", {"ablation": name}) for name in ("no-preference", "no-stochastic", "diagonal", "low-rank")),
     ("tab", {"loss": "ssn"}),
     ("tab", {"freeze": True, "thin": False, "scale_attention": False}),
+    pytest.param("d-persona", {"personal": False}, marks=pytest.mark.slow),
     ("styleseg", {"classifier": "test_resnet"}),
 ]
 every_setup = pytest.mark.parametrize(("name", "given"), SETUPS, ids=str)

@@ -25,7 +25,7 @@ class Mhp(Hypotheses):
 
     def loss(self, batch: Batch) -> Tensor:
         styles = probabilities(self.styles(batch.images))
-        losses = 1 - dice_table(styles, batch.masks, batch.image_index, batch.annotated)
+        losses = 1 - dice_table(styles, batch.masks, batch.image_index, batch.annotated, as_loss=True)
         if self.task.styles == 1:
             return losses.mean()
         best = losses.min(dim=1).values

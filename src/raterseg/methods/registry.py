@@ -11,6 +11,7 @@ from raterseg.methods.avap import Avap
 from raterseg.methods.base import Method, Task, VariantKind
 from raterseg.methods.cm_net import CmNet
 from raterseg.methods.d_lema import DLema
+from raterseg.methods.d_persona import DPersona
 from raterseg.methods.less_is_more import LessIsMore
 from raterseg.methods.mh_unet import MultiHeadUnet
 from raterseg.methods.mhp import Mhp
@@ -21,6 +22,7 @@ from raterseg.methods.naive import Naive
 from raterseg.methods.options import check_options_type
 from raterseg.methods.padl import Padl
 from raterseg.methods.prism import Prism
+from raterseg.methods.prob_unet import ProbUnet
 from raterseg.methods.rand_annot_id import RandAnnotId
 from raterseg.methods.ssn import Ssn
 from raterseg.methods.styleseg import StyleSeg
@@ -41,6 +43,7 @@ METHODS: dict[str, type[Method]] = {
     "cm-net": CmNet,
     "padl": Padl,
     "avap": Avap,
+    "d-persona": DPersona,
     "styleseg": StyleSeg,
     "mhp": Mhp,
     "thresholds": Thresholds,
@@ -50,6 +53,7 @@ METHODS: dict[str, type[Method]] = {
     "rand-annot-id": RandAnnotId,
     "d-lema": DLema,
     "ssn": Ssn,
+    "prob-unet": ProbUnet,
 }
 _outside: dict[str, type[Method]] = {}
 

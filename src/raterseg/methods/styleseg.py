@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from raterseg.methods.base import Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.hypotheses import Hypotheses
-from raterseg.nn.blocks import channels_last, conv_block, in_slices
+from raterseg.nn.blocks import channels_last, conv_block, in_slices, pooled
 from raterseg.nn.encoder import Encoder, probe_encoder
 from raterseg.nn.losses import annotated_mean, dice_from_sums, dice_sums, per_pixel, probabilities
 from raterseg.nn.unet import UNet
@@ -44,7 +44,7 @@ class StyleSeg(Hypotheses):
 
 def style_losses(styles: Tensor, style_logits: Tensor, batch: Batch) -> Tensor:
     """The paper's three terms, for soft masks S `[B, M, K, *spatial]` and the classifier's logits `[N, M]`."""
-    shared, totals = dice_sums(styles, batch.masks, batch.image_index)
+    shared, totals = dice_sums(styles, batch.masks, batch.image_index, as_loss=True)
     best_dice, best = annotated_mean(dice_from_sums(shared, totals), batch.annotated[:, None]).max(dim=1)
 
     # Both sums are linear in S, so mixing them is mixing the masks: this is D(Y, Σ p_j S_j).
@@ -72,8 +72,7 @@ class _Classifier(nn.Module):
 
     def forward(self, pairs: Tensor) -> Tensor:
         if isinstance(self.features, Encoder):
-            features = in_slices(lambda slices: self.features(slices)[-1], pairs).flatten(2)
+            features = in_slices(lambda slices: self.features(slices)[-1], pairs)
         else:
-            features = self.features(channels_last(pairs)).flatten(2)
-        # The maximum keeps a small object from vanishing in the mean.
-        return self.head(torch.cat([features.mean(2), features.amax(2)], dim=1)).float()
+            features = self.features(channels_last(pairs))
+        return self.head(pooled(features)).float()

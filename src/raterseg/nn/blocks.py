@@ -54,3 +54,8 @@ def in_slices(function: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
     if maps.ndim == 4:
         return function(maps)
     return function(maps.transpose(1, 2).flatten(0, 1)).unflatten(0, (-1, maps.shape[2])).transpose(1, 2)
+
+
+def pooled(features: Tensor) -> Tensor:
+    """`[B, 2C]`: each channel's mean, and its maximum, which keeps a small object from vanishing."""
+    return torch.cat([features.flatten(2).mean(2), features.flatten(2).amax(2)], dim=1)

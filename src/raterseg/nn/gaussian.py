@@ -1,8 +1,11 @@
 """A Gaussian over all of an image's logits, with covariance P Pᵀ + diag(v)."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
+_LARGEST_LOG_DEVIATION = 4.0
 LARGEST_DEVIATION = 4.0
 
 
@@ -44,3 +47,25 @@ class GaussianHead(nn.Module):
         maps = torch.bmm(features, weights.flatten(1, 2).mT).mT.contiguous().unflatten(1, (-1, structures))
         deviation, centre = (maps + biases[..., None]).split([1, latent.shape[1]], dim=1)
         return centre + LARGEST_DEVIATION * deviation.clamp(min=-16).sigmoid() * noise
+
+
+class DiagonalGaussian(NamedTuple):
+    """Over codes `[B, n]`."""
+
+    mean: Tensor
+    log_deviation: Tensor
+
+    @classmethod
+    def of(cls, parameters: Tensor) -> "DiagonalGaussian":
+        """From a layer's output `[B, 2n]`. The deviations are bounded, or the divergence can turn NaN."""
+        mean, unbounded = parameters.float().chunk(2, dim=1)
+        return cls(mean, _LARGEST_LOG_DEVIATION * (unbounded / _LARGEST_LOG_DEVIATION).tanh())
+
+    def codes(self, noise: Tensor) -> Tensor:
+        """`[B, S, n]`, from standard normal noise `[B or 1, S, n]`."""
+        return self.mean[:, None] + self.log_deviation.exp()[:, None] * noise
+
+    def divergence_from(self, other: "DiagonalGaussian") -> Tensor:
+        """KL(self ‖ other), `[B]`."""
+        log_ratio, gap = self.log_deviation - other.log_deviation, (self.mean - other.mean) / other.log_deviation.exp()
+        return (((2 * log_ratio).exp() + gap.square() - 1) / 2 - log_ratio).sum(dim=1)

@@ -95,16 +95,16 @@ def products(maps: Tensor, masks: Tensor, image_index: Tensor) -> Tensor:
     return every_pair[torch.arange(len(masks), device=masks.device), image_index]
 
 
-def dice_sums(maps: Tensor, masks: Tensor, image_index: Tensor) -> tuple[Tensor, Tensor]:
-    """Σpy and Σp + Σy, each `[N, M, K]`. They hold any `loss_smoothing` beyond 1. See `products`."""
-    further = loss_smoothing(masks)[:, None] - 1
+def dice_sums(maps: Tensor, masks: Tensor, image_index: Tensor, as_loss: bool = False) -> tuple[Tensor, Tensor]:
+    """Σpy and Σp + Σy, each `[N, M, K]`. `as_loss` adds any `loss_smoothing` beyond 1. See `products`."""
+    further = loss_smoothing(masks)[:, None] - 1 if as_loss else 0
     totals = maps.flatten(3).sum(-1)[image_index] + pixel_sum(masks)[:, None]
     return products(maps, masks, image_index) + further / 2, totals + further
 
 
-def dice_table(maps: Tensor, masks: Tensor, image_index: Tensor, annotated: Tensor) -> Tensor:
+def dice_table(maps: Tensor, masks: Tensor, image_index: Tensor, annotated: Tensor, as_loss: bool = False) -> Tensor:
     """`[N, M]`: the soft Dice of each mask with each of its image's maps."""
-    return annotated_mean(dice_from_sums(*dice_sums(maps, masks, image_index)), annotated[:, None])
+    return annotated_mean(dice_from_sums(*dice_sums(maps, masks, image_index, as_loss)), annotated[:, None])
 
 
 def sample_likelihood_loss(samples: Tensor, masks: Tensor, annotated: Tensor) -> Tensor:
