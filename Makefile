@@ -2,13 +2,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint check-wheel
+.PHONY: demo test test-slow lint check-wheel
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/raterseg demo
 
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-slow: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 -m slow
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

@@ -1,40 +1,35 @@
 #!/usr/bin/env bash
-# The comparisons of docs/benchmarks.md. Each goes on where it stopped.
-#   RATERSEG_DATA=data/ benchmarks/compare.sh riga lidc isic2017 cells-hidden cells chase
+# The comparisons of docs/benchmarks.md. Each goes on where it stopped. Run nothing beside them, as most are timed.
+#   RATERSEG_DATA=data/ benchmarks/compare.sh riga cells lidc isic2017 lidc-10 isic2017-10 tab
 set -euo pipefail
 
 compare() {
-    local data=$1 steps=$2
-    shift 2
-    raterseg compare "${RATERSEG_DATA:?Set it to the folder of the data sets}/$data" -o "runs/$table" \
-        --size 128 --steps "$steps" "$@"
+    local data=$1
+    shift
+    raterseg compare "${RATERSEG_DATA:?Set it to the folder of the data sets}/$data" -o "runs/$table" "$@"
 }
 
+with_names=mv-unet:dice_weight=1,multi-net,cm-net,padl,d-persona
 for table in "$@"; do
     case $table in
     riga)
-        compare riga 300 --no-patches --seeds 3 --reference tab \
-            --methods prism,prism:names=hidden:styles=3,tab,tab:steps=600 \
-            --methods multi-net,mh-unet,mv-unet,mr-net,cm-net,padl,avap \
-            --methods "$(printf 'tab:ablation=%s:seeds=1,' no-preference no-stochastic diagonal low-rank)" --samples 8
+        compare riga --size 64 --no-patches --minutes 0.5 --cross-validate 2 --seeds 2 \
+            --methods "prism,prism:names=hidden:styles=3,$with_names"
         ;;
+    cells) compare cells --size 64 --no-patches --minutes 0.5 --cross-validate 2 --seeds 2 --methods "prism,$with_names" ;;
     lidc)
-        compare lidc 500 --no-patches --styles 4 --samples 4 \
-            --methods prism:seeds=3,thresholds,mhp,styleseg,ssn,naive,naive:steps=1500
+        compare lidc --size 64 --no-patches --minutes 1 --styles 4 --samples 4 \
+            --methods prism,thresholds:dice_weight=1:dice_on_empty=false,mhp,styleseg,prob-unet,d-persona:personal=false:beta=1
         ;;
     isic2017)
-        compare isic2017 500 --no-patches --ignore-raters --styles 2,3,4,6,8,10 --reference naive \
-            --methods "$(printf 'prism:styles=3:seeds=3:spread=%s,' 1 0.5 0.25 0.1)" \
-            --methods "$(printf 'thresholds:styles=3:spread=%s,' 1 0.75 0.5 0.25)" \
-            --methods naive,mhp,styleseg,less-is-more,rand-annot-id,d-lema
+        compare isic2017 --size 96 --no-patches --minutes 1 --ignore-raters --styles 3 \
+            --methods prism,thresholds:dice_weight=1,mhp,styleseg
         ;;
-    cells-hidden)
-        compare cells 300 --no-patches --ignore-raters --styles 3 --by rater,tool --reference naive \
-            --methods prism,thresholds,mhp,naive,less-is-more,rand-annot-id,d-lema,ssn \
-            --methods "$(printf 'styleseg:styles=%s,' 1 2 3 4)"
+    lidc-10) compare lidc --minutes 10 --styles 4 --methods prism ;;
+    isic2017-10)
+        compare isic2017 --minutes 10 --ignore-raters --styles 3 --methods prism,prism:spread=0.5
         ;;
-    cells) compare cells 300 --no-patches --methods prism:seeds=3,tab,padl,mv-unet ;;
-    chase) compare chase 500 --methods prism:seeds=3,tab,padl,mv-unet ;;
+    tab) compare riga --size 128 --no-patches --minutes 2.5 --methods prism,tab,multi-net ;;
     *) echo "Unknown table: $table" >&2 && exit 2 ;;
     esac
 done

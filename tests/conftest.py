@@ -18,6 +18,7 @@ from raterseg.model.allocator import keep_freed_memory
 from tests.helpers import TINY
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["RATERSEG_PRECISION"] = "float32"  # so that expected values hold on every processor
 # The networks are too small to share a step between threads, so each worker has one.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)

@@ -19,7 +19,7 @@ REFERENCE = {
 }
 
 
-@pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.parametrize("name", ["riga", "cells", "chase", pytest.param("lidc", marks=pytest.mark.slow)])
 def test_the_audit_gives_the_reference_values(real_data, name):
     result = raterseg.audit_dataset(real_data / name)
     found = {
@@ -101,6 +101,7 @@ def test_scan_finds_what_the_manifest_says(real_data, name):
     assert all(found[case.name, mask.name].startswith(mask.rater) for case in listed.cases for mask in case.annotations)
 
 
+@pytest.mark.slow
 def test_the_conformity_index_of_nodules(real_data):
     found = raterseg.audit_dataset(real_data / "lidc-3d").structures["foreground"]
     assert (round(found.mean_pairwise_dice, 4), round(found.conformity_index, 4)) == (0.5738, 0.3966)

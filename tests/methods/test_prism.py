@@ -8,7 +8,8 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.data.synthetic import PLANTED, draw_lobed_case
 from raterseg.methods.matching import assign_styles
-from raterseg.methods.style_count import best_count
+from raterseg.methods.prism import PrismOptions
+from raterseg.methods.style_count import best_count, priced_error
 from raterseg.model.habits import measure_habits
 from tests.helpers import NESTED, TINY, disc, noise, pixels, read_csv, write_study
 
@@ -32,9 +33,15 @@ def test_single_masks_are_spread_unless_they_clearly_belong_together():
 
 
 def test_a_style_has_to_earn_its_place():
-    assert best_count({1: 0.050, 2: 0.045, 3: 0.041}) == 1
-    assert best_count({1: 0.15, 2: 0.05, 3: 0.045}) == 2
-    assert best_count({1: 0.002, 2: 0.0005}) == 1
+    assert best_count({1: 0.050, 2: 0.045, 3: 0.041}, 0) == 1
+    assert best_count({1: 0.15, 2: 0.05, 3: 0.045}, 0.05) == 2
+    assert best_count({1: 0.002, 2: 0.0005}, 0) == 1
+
+
+def test_a_near_tie_goes_to_the_fewest_styles():
+    errors = {1: 0.1488, 2: 0.1236, 3: 0.1102}
+    assert [priced_error(*each) for each in errors.items()] == pytest.approx([0.1588, 0.1589, 0.1582], abs=1e-4)
+    assert (best_count(errors, 0), best_count(errors, PrismOptions().style_margin)) == (3, 1)
 
 
 @pytest.mark.parametrize("count", [1, 2])

@@ -15,9 +15,12 @@ from tests.helpers import pixels
 
 # Methods that differ only in how they train have one graph.
 GRAPHS = {(kind.forward, getattr(kind, "pairs", None)): name for name, kind in reversed(METHODS.items())}
+_SLOW = {"mr-net", "multi-net", "d-lema", "avap", "cm-net", "prob-unet"}
 
 
-@pytest.mark.parametrize("method", sorted(GRAPHS.values()))
+@pytest.mark.parametrize(
+    "method", [pytest.param(name, marks=[pytest.mark.slow] * (name in _SLOW)) for name in sorted(GRAPHS.values())]
+)
 def test_onnx_runtime_gives_the_same_probabilities(method, trained, synthetic, tmp_path):
     model = trained(method)[1]
     if method == "prism":

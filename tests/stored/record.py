@@ -118,7 +118,7 @@ def _record_outputs(name, model):
 
 
 def _record_models():
-    for method in METHODS:
+    for method in getattr(raterseg, "list_methods", lambda: METHODS)():  # the first release could not list them
         raterseg.train("pictures", f"models/{method}", method=method, options=OPTIONS.get(method), steps=50, **SMALL)
     raterseg.train("pictures", "models/patches", patches=True, ignore_raters=True, steps=50, **SMALL)
     raterseg.train("volumes", "models/volumes", steps=50, **SMALL)

@@ -211,6 +211,10 @@ class Method(nn.Module, ABC):
         """A copy without what only training needs."""
         return deepcopy(self).eval()
 
+    def _as_teacher(self) -> "Method":
+        """Itself, without any adjustment that a network which learns from its outputs would make a second time."""
+        return self
+
     def style_errors(self) -> dict[int, float]:
         """If training chose the number of styles: the held-out error with each number."""
         return {}

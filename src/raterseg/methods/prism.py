@@ -5,6 +5,7 @@ one of two, and so on side by side, and goes on with the bank that fits held-out
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,14 +15,20 @@ from torch import Tensor, nn
 from raterseg.methods.base import DiceOptions, Logits, Method, Task, UNetMethod
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.matching import CROWDING, assign_styles
+from raterseg.methods.rater_fit import RaterFit
 from raterseg.methods.style_count import best_count
+from raterseg.nn.grain import roughened
+from raterseg.nn.levelling import best_level
 from raterseg.nn.losses import (
     annotated_mean,
     bce,
+    dice_from_sums,
     dice_semimetric_loss,
+    dice_sums,
     dice_table,
     mask_losses,
     per_pixel,
+    pixel_sum,
     probabilities,
 )
 from raterseg.nn.offsets import OffsetBranch
@@ -32,6 +39,7 @@ _DECIDE_AT = 0.75
 _TEMPERATURES = torch.linspace(-1.1, 0.7, 19).exp()
 _HALF_TRUSTED = 30
 """With this many held-out inputs, the temperature goes halfway to the one that fits them."""
+_RARELY_EMPTY = 0.02
 _SAMPLE_JITTER = 0.5
 _FIT_STEPS, _FIT_LR, _FIT_PENALTY = 60, 0.15, 1e-3
 
@@ -46,6 +54,14 @@ class PrismOptions(DiceOptions):
     """Of its BCE."""
     consensus_dice_weight: float = 2.0
     """Without it the variants' Dice terms drown the consensus, and the offsets make up for a poor one."""
+    plausibility: float = 0.5
+    """Of every style's Dice with every mask. Matched alone, styles learn the extremes and not anyone's habit."""
+    style_margin: float = 0.05
+    """See `best_count`."""
+    levelling: bool = True
+    """Whether each image is cut at its `best_level`, for the structures that nearly every training mask has."""
+    fit_raters: bool = True
+    """Whether held-out masks may shrink a rater's offset, and roughen their samples."""
 
 
 class _Encoded(NamedTuple):
@@ -62,6 +78,10 @@ class Prism(UNetMethod):
     temperature: Tensor
     bank_errors: Tensor
     is_decided: Tensor
+    seen: Tensor
+    """`[2, K]`: how many training masks had each structure, and how many of them were empty."""
+    trust: Tensor
+    grain: Tensor
 
     def __init__(self, task: Task, options: PrismOptions, unet: UNet) -> None:
         super().__init__(task, options, unet)
@@ -79,6 +99,11 @@ class Prism(UNetMethod):
             self.vectors.detach()[bank, 0] = torch.linspace(-1, 1, count) * (count > 1)
         self.register_buffer("fitted", torch.zeros(task.fitted, options.vector_size))
         self.register_buffer("temperature", torch.ones(task.structures, 1, 1))
+        if options.levelling:
+            self.register_buffer("seen", torch.zeros(2, task.structures, dtype=torch.long))
+        if options.fit_raters:
+            self.register_buffer("trust", torch.ones(task.raters, task.structures))
+            self.register_buffer("grain", torch.zeros(task.raters))
         if task.chooses_styles:
             self.register_buffer("bank_errors", torch.zeros(task.styles))
             self.register_buffer("is_decided", torch.tensor(False))
@@ -91,12 +116,15 @@ class Prism(UNetMethod):
         vectors = torch.cat([self.vectors, self.fitted])[variants]
         return Logits(
             encoded.consensus / per_pixel(self.temperature.view(1, -1), encoded.consensus),
-            self._in_styles(encoded, vectors),
+            self._in_styles(encoded, vectors, self._trust_in(variants)),
         )
 
     def loss(self, batch: Batch) -> Tensor:
         encoded = self._encode(batch.images)
         votes, annotated = batch.mean_masks()
+        is_empty = (pixel_sum(batch.masks) == 0) * batch.annotated
+        if self.options.levelling:
+            self.seen += torch.stack([batch.annotated, is_empty]).sum(dim=1).long()
         losses = self.options.consensus_weight * bce(encoded.consensus, votes)
         losses = losses + self.options.consensus_dice_weight * dice_semimetric_loss(
             probabilities(encoded.consensus), votes
@@ -111,18 +139,16 @@ class Prism(UNetMethod):
         total, count = self._pair_losses(encoded, named, self.vectors[named.rater_index]).sum(), len(named.masks)
         unnamed = self._style_masks(batch)
         if len(unnamed.masks) and (banks := self._banks_in_training()):
-            for bank in banks:
-                with torch.no_grad():
-                    errors = self._errors(probabilities(self._in_styles(encoded, self.vectors[bank])), unnamed)
-                styles = assign_styles(
-                    errors, unnamed.image_index, unnamed.annotated, self.options.crowding, strict=True
-                )
-                total = total + self._pair_losses(encoded, unnamed, self.vectors[bank][styles]).sum() / len(banks)
+            # Where one rater drew nothing, a style may too.
+            empties = torch.zeros_like(annotated).index_add_(0, batch.image_index, is_empty)
+            drawn = unnamed.annotated * (empties == 0)[unnamed.image_index]
+            total = total + sum(self._style_losses(encoded, unnamed, bank, drawn).sum() for bank in banks) / len(banks)
             count += len(unnamed.masks)
         return consensus_loss + total / max(count, 1)
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
-        """Pick each structure's temperature and, until `_DECIDE_AT` of the budget is spent, the number of styles."""
+        """Pick the temperatures, fit the raters and, until `_DECIDE_AT` of the budget, choose the number of styles."""
+        raters = RaterFit()
         is_choosing = self.task.chooses_styles and not self.is_decided
         losses, errors = self.vectors.new_zeros(len(_TEMPERATURES), self.task.structures), []
         batches = list(held_out)
@@ -130,6 +156,9 @@ class Prism(UNetMethod):
         for batch in batches:
             encoded, (votes, annotated) = self._encode(batch.images), batch.mean_masks()
             losses += torch.stack([(bce(encoded.consensus / t, votes) * annotated).sum(dim=0) for t in _TEMPERATURES])
+            if self.options.fit_raters and self.task.raters and len((named := batch.named()).masks):
+                vectors, nothing = self.vectors[named.rater_index], self.vectors.new_zeros(self.task.structures)
+                raters.add(named, *(self._paired(encoded, named, vectors, trust) for trust in (nothing, None)))
             if is_choosing and len((unnamed := self._style_masks(batch) if any_unnamed else batch).masks):
                 errors.append(
                     torch.stack([self._matched_errors(encoded, unnamed, bank) for bank in self.banks.values()])
@@ -137,23 +166,31 @@ class Prism(UNetMethod):
         inputs = sum(len(batch.images) for batch in batches)
         fitting = _TEMPERATURES.to(losses.device)[losses.argmin(dim=0)] ** (inputs / (inputs + _HALF_TRUSTED))
         self.temperature.copy_(fitting.where(losses.any(dim=0), 1).view(-1, 1, 1))
+        if self.options.fit_raters:
+            self.trust.copy_(raters.trust(self.trust))
+            self.grain.copy_(raters.grain(self.grain))
         if is_choosing:
             self.bank_errors.copy_(torch.cat(errors, dim=1).mean(dim=1))
             self.is_decided.fill_(progress >= _DECIDE_AT)
+
+    def _as_teacher(self) -> Method:
+        unlevelled = copy(self)
+        unlevelled.options = replace(self.options, levelling=False)
+        return unlevelled
 
     def style_errors(self) -> dict[int, float]:
         return dict(enumerate(self.bank_errors.tolist(), start=1)) if self.task.chooses_styles else {}
 
     def finished(self) -> Method:
-        copy = super().finished()
+        kept = super().finished()
         if self.task.chooses_styles:
-            count, raters = best_count(self.style_errors()), self.task.raters
-            assert isinstance(copy, Prism)
-            copy.vectors = nn.Parameter(torch.cat([self.vectors[:raters], self.vectors[self.banks[count]]]).detach())
-            copy.task = replace(self.task, styles=count, chooses_styles=False)
-            copy.order, copy.banks = copy.order[: raters + count], {count: slice(raters, raters + count)}
-            del copy.bank_errors, copy.is_decided
-        return copy
+            count, raters = self._best_count(), self.task.raters
+            assert isinstance(kept, Prism)
+            kept.vectors = nn.Parameter(torch.cat([self.vectors[:raters], self.vectors[self.banks[count]]]).detach())
+            kept.task = replace(self.task, styles=count, chooses_styles=False)
+            kept.order, kept.banks = kept.order[: raters + count], {count: slice(raters, raters + count)}
+            del kept.bank_errors, kept.is_decided
+        return kept
 
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
         """Each sample draws a vector near a variant's, along the directions in which the variants differ."""
@@ -161,8 +198,14 @@ class Prism(UNetMethod):
             return super().sample(images, count, generator)
         directions = (self.vectors - self.vectors.mean(dim=0)) / len(self.vectors) ** 0.5
         steps = torch.randn(count, len(directions), generator=generator).to(images.device) @ directions
-        vectors = self.vectors[self.drawn_variants(count, generator)] + _SAMPLE_JITTER * steps
-        return self._in_styles(self._encode(images), vectors)
+        drawn = self.drawn_variants(count, generator)
+        samples = self._in_styles(
+            self._encode(images), self.vectors[drawn] + _SAMPLE_JITTER * steps, self._trust_in(drawn)
+        )
+        for number, rater in enumerate(drawn.tolist() if self.options.fit_raters else ()):
+            if rater < self.task.raters and self.grain[rater] > 0:
+                samples[:, number] = roughened(samples[:, number], float(self.grain[rater]), generator)
+        return samples
 
     def fit_style(self, examples: Sequence[Batch]) -> None:
         with torch.no_grad():
@@ -185,18 +228,50 @@ class Prism(UNetMethod):
     def _encode(self, images: Tensor) -> _Encoded:
         levels = self.unet.decode(self.unet.encode(images))
         consensus = self.head(levels[-1])
-        return _Encoded(consensus, self.branch.describe(levels[self.level], consensus))
+        described = self.branch.describe(levels[self.level], consensus)
+        if self.options.levelling and not self.training:
+            is_always_there = self.seen[1] < _RARELY_EMPTY * self.seen[0]
+            consensus = consensus + best_level(consensus) * per_pixel(is_always_there[None], consensus)
+        return _Encoded(consensus, described)
 
-    def _in_styles(self, encoded: _Encoded, vectors: Tensor) -> Tensor:
+    def _trust_in(self, variants: Tensor) -> Tensor | None:
+        if not self.options.fit_raters:
+            return None
+        return torch.cat([self.trust, self.trust.new_ones(1, self.task.structures)])[
+            variants.clamp(max=self.task.raters)
+        ]
+
+    def _in_styles(self, encoded: _Encoded, vectors: Tensor, trust: Tensor | None = None) -> Tensor:
         """Logits `[B, V, K, *spatial]`. One style at a time stays in the cache, and never depends on the others."""
-        styles = [self.branch(encoded.described, encoded.consensus, vector[None]) for vector in vectors]
+        styles = [
+            self.branch(encoded.described, encoded.consensus, vector[None], None if trust is None else trust[number])
+            for number, vector in enumerate(vectors)
+        ]
         return torch.stack(styles, dim=1) if styles else Logits.single(encoded.consensus).variants
 
-    def _pair_losses(self, encoded: _Encoded, batch: Batch, vectors: Tensor) -> Tensor:
+    def _paired(self, encoded: _Encoded, batch: Batch, vectors: Tensor, trust: Tensor | None = None) -> Tensor:
+        """Logits for each of the batch's masks."""
         # index_select, as its gradient is several times quicker than that of indexing.
         described = encoded.described.movedim(1, -1).index_select(0, batch.image_index).movedim(-1, 1)
-        logits = self.branch(described, encoded.consensus.index_select(0, batch.image_index), vectors)
-        return mask_losses(logits, batch.masks, batch.annotated, self.options.dice_weight)
+        return self.branch(described, encoded.consensus.index_select(0, batch.image_index), vectors, trust)
+
+    def _pair_losses(self, encoded: _Encoded, batch: Batch, vectors: Tensor) -> Tensor:
+        return mask_losses(
+            self._paired(encoded, batch, vectors), batch.masks, batch.annotated, self.options.dice_weight
+        )
+
+    def _style_losses(self, encoded: _Encoded, batch: Batch, bank: slice, drawn: Tensor) -> Tensor:
+        """`[N]`: each mask's with its matched style, and with all styles for the structures `drawn` `[N, K]`."""
+        logits = self._in_styles(encoded, self.vectors[bank])
+        errors = 1 - dice_from_sums(*dice_sums(probabilities(logits), batch.masks, batch.image_index, as_loss=True))
+        table = annotated_mean(errors, batch.annotated[:, None])
+        styles = assign_styles(table, batch.image_index, batch.annotated, self.options.crowding, strict=True)
+        matched = logits.flatten(0, 1).index_select(0, batch.image_index * logits.shape[1] + styles)
+        losses = mask_losses(matched, batch.masks, batch.annotated, self.options.dice_weight)
+        return losses + self.options.plausibility * annotated_mean(errors.mean(dim=1), drawn)
+
+    def _best_count(self) -> int:
+        return best_count(self.style_errors(), self.options.style_margin)
 
     def _style_masks(self, batch: Batch) -> Batch:
         """The masks that teach the styles: the unnamed ones, or all if the data set has none."""
@@ -204,16 +279,13 @@ class Prism(UNetMethod):
 
     def _banks_in_training(self) -> list[slice]:
         if self.task.chooses_styles and self.is_decided:
-            return [self.banks[best_count(self.style_errors())]]
+            return [self.banks[self._best_count()]]
         banks = list(self.banks.values())
         # A 3D network makes many small steps, so the banks can take turns.
         return [banks[int(torch.randint(len(banks), ()))]] if self.unet.spec.dimensions == 3 and banks else banks
 
-    def _errors(self, maps: Tensor, batch: Batch) -> Tensor:
-        return 1 - dice_table(maps, batch.masks, batch.image_index, batch.annotated)
-
     def _matched_errors(self, encoded: _Encoded, batch: Batch, bank: slice) -> Tensor:
         cut = (self._in_styles(encoded, self.vectors[bank]) > 0).float()
-        errors = self._errors(cut, replace(batch, masks=batch.masks.round()))
+        errors = 1 - dice_table(cut, batch.masks.round(), batch.image_index, batch.annotated)
         styles = assign_styles(errors, batch.image_index, batch.annotated, self.options.crowding, strict=False)
         return errors.gather(1, styles[:, None])[:, 0]

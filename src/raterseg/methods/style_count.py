@@ -11,5 +11,7 @@ def priced_error(styles: int, error: float) -> float:
     return (error + _NEGLIGIBLE) * styles**_PRICE
 
 
-def best_count(errors: Mapping[int, float]) -> int:
-    return min(errors, key=lambda styles: priced_error(styles, errors[styles]))
+def best_count(errors: Mapping[int, float], margin: float) -> int:
+    """The fewest styles whose priced error exceeds the lowest by no more than this share."""
+    priced = {styles: priced_error(styles, error) for styles, error in errors.items()}
+    return min((styles for styles in priced if priced[styles] <= (1 + margin) * min(priced.values())), default=1)

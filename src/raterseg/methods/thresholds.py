@@ -11,7 +11,7 @@ from raterseg.methods.mv_unet import MeanVoteOptions, MeanVoteUnet
 from raterseg.nn.losses import dice_table, per_pixel
 from raterseg.nn.unet import UNet
 
-_CANDIDATES = torch.linspace(-5, 5, 41)
+CANDIDATES = torch.linspace(-5, 5, 41)
 _SWEEPS = 4
 
 
@@ -29,11 +29,15 @@ class Thresholds(MeanVoteUnet):
         return Logits(consensus, consensus[:, None] - per_pixel(self.levels[variants], images))
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
-        candidates, tables = _CANDIDATES.to(self.levels.device), []
-        for batch in held_out:
-            cuts = (self.maps(batch.images)[:, None] > per_pixel(candidates, batch.images)).float()
-            tables.append(dice_table(cuts, batch.masks.round(), batch.image_index, batch.annotated))
-        self.levels.copy_(candidates[best_levels(torch.cat(tables), self.task.styles)])
+        dice = torch.cat([dice_at_levels(self.maps(batch.images), batch) for batch in held_out])
+        self.levels.copy_(CANDIDATES[best_levels(dice, self.task.styles)])
+
+
+def dice_at_levels(logits: Tensor, batch: Batch) -> Tensor:
+    """`[N, levels]`: each mask's Dice with its image's logits, cut at each of `CANDIDATES`."""
+    masks = batch.masks.round()
+    cuts = ((logits[:, None] > level).float() for level in CANDIDATES.tolist())
+    return torch.cat([dice_table(cut, masks, batch.image_index, batch.annotated) for cut in cuts], dim=1)
 
 
 def best_levels(dice: Tensor, count: int) -> list[int]:

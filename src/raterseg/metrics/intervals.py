@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 from raterseg.arrays import Array
 
@@ -59,6 +60,14 @@ def estimate_mean(
         means = [np.nanmean(draws @ totals / (draws @ counts), axis=1) for draws in _resamples(len(totals))]
     low, high = np.percentile(np.concatenate(means), [2.5, 97.5])
     return Estimate(value, float(low), float(high))
+
+
+def lower_bound(values: ArrayLike, confidence: float = 0.9) -> float:
+    """One-sided, by Student's t, on the mean of the values that are not NaN. It is -∞ with fewer than two."""
+    known = np.asarray(values, float)
+    if len(known := known[~np.isnan(known)]) < 2:
+        return -math.inf
+    return float(known.mean() - stdtrit(len(known) - 1, confidence) * known.std(ddof=1) / math.sqrt(len(known)))
 
 
 @lru_cache(maxsize=4)

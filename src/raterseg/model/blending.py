@@ -10,7 +10,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
 from raterseg.arrays import Floats, Mask
 from raterseg.data.crops import Crop, box_around
@@ -18,6 +18,7 @@ from raterseg.data.dataset import Case, rater_indices
 from raterseg.data.slab_masks import SlabMasks
 from raterseg.data.structure_masks import StructureMasks
 from raterseg.metrics.agreement import vote_share
+from raterseg.metrics.intervals import lower_bound
 from raterseg.metrics.overlap import dice
 
 if TYPE_CHECKING:
@@ -126,8 +127,7 @@ class Trials:
         if count < FEWEST_GROUPS:
             return Blend(groups=count)
         gains = np.array([np.mean(rows, axis=0) for rows in self._gains.values()])
-        errors = gains.std(axis=0, ddof=1) / count**0.5
-        bounds = gains.mean(axis=0) - special.stdtrit(count - 1, _CONFIDENCE) * errors
+        bounds = np.array([lower_bound(column, _CONFIDENCE) for column in gains.T])
         if bounds[best := int(bounds.argmax())] <= _LEAST_GAIN:
             return Blend(groups=count)
         gain, least_dice = np.round([gains[:, best].mean(), np.quantile(self._dice, 0.02)], 4).tolist()

@@ -18,7 +18,7 @@ from raterseg.methods.options import parse_options
 from raterseg.methods.registry import build_method, find_method
 from raterseg.model.blending import Blend
 from raterseg.model.familiarity import Familiarity
-from raterseg.model.habits import Habit
+from raterseg.model.habits import Habit, StyleWorth
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.model.quality import Quality
 from raterseg.model.ranges import Ranges
@@ -77,6 +77,7 @@ class ModelCard:
     personal: tuple[PersonalStyle, ...] = ()
     style_errors: Mapping[int, float] | None = None
     habits: tuple[Habit, ...] = ()
+    style_worth: StyleWorth | None = None
     ranges: Ranges = field(default_factory=Ranges)
     blends: tuple[Blend, ...] = ()
     """For each structure, what the model has earned as one more opinion in a fusion."""

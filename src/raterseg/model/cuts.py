@@ -7,16 +7,15 @@ nothing. Most raters' masks then agree better with a lower cut.
 from collections import defaultdict
 
 import numpy as np
-from scipy import special
 
 from raterseg.arrays import Floats
 from raterseg.data.crops import Crop, box_around
 from raterseg.data.structure_masks import StructureMasks
+from raterseg.metrics.intervals import lower_bound
 from raterseg.metrics.overlap import dice_matrix
 
 FEWEST_GROUPS = 8
 _CANDIDATES = np.array([0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.55, 0.6], np.float32)
-_CONFIDENCE = 0.9
 _LEAST_GAIN = 0.002
 
 
@@ -34,10 +33,9 @@ class CutTrials:
 
     def best(self) -> float:
         """A half, unless the best cut is clearly better over the groups."""
-        if (count := len(self._dice)) < FEWEST_GROUPS:
+        if len(self._dice) < FEWEST_GROUPS:
             return 0.5
         dice = np.array([np.mean(rows, axis=0) for rows in self._dice.values()])
         gains = dice - dice[:, :1]
-        bounds = gains.mean(axis=0) - special.stdtrit(count - 1, _CONFIDENCE) * gains.std(axis=0, ddof=1) / count**0.5
-        is_clear = bounds > _LEAST_GAIN
+        is_clear = np.array([lower_bound(column) > _LEAST_GAIN for column in gains.T])
         return round(float(_CANDIDATES[(gains.mean(axis=0) * is_clear).argmax()]), 2)

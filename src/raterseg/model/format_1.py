@@ -28,7 +28,13 @@ _TENSORS = (
 _OF_NOTHING = 1e5
 """An area relative to an empty consensus was stored as a million times its pixels."""
 _LATER_OPTIONS: dict[str, dict[str, object]] = {
-    "prism": {"consensus_dice_weight": 2.0},
+    "prism": {
+        "consensus_dice_weight": 2.0,
+        "plausibility": 0.0,
+        "style_margin": 0.0,
+        "levelling": False,
+        "fit_raters": False,
+    },
     "mv-unet": {"dice_on_empty": True},
     "thresholds": {"dice_on_empty": True},
 }

@@ -10,9 +10,9 @@ from raterseg.errors import counted
 from raterseg.methods.style_count import best_count, priced_error
 from raterseg.metrics.shape import roughness
 
-_NOTABLE_AREA, _NOTABLE_EDGE, _NOTABLE_DICE = 0.04, 0.02, 0.95
-_SAME = 0.015
-_SMOOTHING = 2.0
+NOTABLE_AREA, NOTABLE_EDGE, _NOTABLE_DICE = 0.04, 0.02, 0.95
+_SAME, _UNLIKE = 0.015, 0.05
+SMOOTHING = 2.0
 _EMPTY = 0.005
 
 
@@ -28,21 +28,45 @@ class Habit:
     alike: str | None
     """The variant nearest to it, if they are much nearer than most pairs."""
     alike_dice: float | None
+    in_masks: tuple[int, int] | None = None
+    """Whether its masks are clearly larger, and clearly more jagged, than the others: 1, -1 for the reverse, or 0."""
 
     def __str__(self) -> str:
         if self.area is None:
             return "cannot be described, as the consensus is empty"
         if self.area < _EMPTY:
             return "empty"
-        words = []
-        if abs(self.area - 1) >= _NOTABLE_AREA:
-            words.append("larger" if self.area > 1 else "smaller")
-        if abs(self.jaggedness - 1) >= _NOTABLE_EDGE:
-            words.append("more jagged" if self.jaggedness > 1 else "smoother")
-        said = " and ".join(words) or ("another shape" if self.consensus_dice < _NOTABLE_DICE else "like the consensus")
+        shown = _sign(self.area, NOTABLE_AREA), _sign(self.jaggedness, NOTABLE_EDGE)
+        pairs = zip(shown, self.in_masks or shown, (("larger", "smaller"), ("more jagged", "smoother")), strict=True)
+        words = [names[sign < 0] for sign, drawn, names in pairs if sign and sign == drawn]
+        unnamed = "another shape" if self.consensus_dice < _NOTABLE_DICE else "like the consensus"
+        said = " and ".join(words) or ("no habit that the masks bear out" if any(shown) else unnamed)
+        said += ", though the masks are jagged" if self.in_masks and self.in_masks[1] > 0 >= shown[1] else ""
         numbers = f"area ×{self.area:.2f}, jaggedness ×{self.jaggedness:.2f}, Dice {self.consensus_dice:.2f} with it"
         alike = f"; draws like {self.alike} (Dice {self.alike_dice:.2f})" if self.alike else ""
         return f"{said} ({numbers}){alike}"
+
+
+def _sign(ratio: float, notable: float) -> int:
+    return (ratio - 1 >= notable) - (1 - ratio >= notable)
+
+
+@dataclass(frozen=True)
+class StyleWorth:
+    """Held-out masks' mean Dice with their best style, and with the best of as many cuts of the consensus."""
+
+    styles: float
+    cuts: float
+    is_more_than_cuts: bool
+
+    def __str__(self) -> str:
+        figures = (
+            f"A held-out mask's best style has a Dice of {self.styles:.3f}, and the best of as many cuts of the "
+            f"consensus {self.cuts:.3f}."
+        )
+        if self.is_more_than_cuts:
+            return f"{figures} So the styles are more than thresholds."
+        return f"{figures} So the styles may be only levels of doubt, and not ways of drawing."
 
 
 def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structures: Sequence[str]) -> tuple[Habit, ...]:
@@ -53,14 +77,14 @@ def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structure
     for logits in outputs:
         masks = (logits > 0).transpose(0, 1).contiguous()
         shared = shared + masks.flatten(2).float() @ masks.flatten(2).float().mT
-        outlines.append(torch.tensor([[roughness(mask.numpy(), _SMOOTHING) for mask in stack] for stack in masks]))
+        outlines.append(torch.tensor([[roughness(mask.numpy(), SMOOTHING) for mask in stack] for stack in masks]))
     jaggedness = torch.stack([table / table[:, :1] for table in outlines]).nanmean(dim=0).nan_to_num(1)
     areas = shared.diagonal(dim1=1, dim2=2) + 1e-6
     dice = (2 * shared + 2e-6) / (areas[:, None] + areas[..., None])
     habits = []
     for channel, structure in enumerate(structures):
         apart = (1 - dice[channel, 1:, 1:]).fill_diagonal_(torch.nan)
-        near = max(_SAME, float(apart.nanmedian().nan_to_num()) / 3)
+        near = min(max(_SAME, float(apart.nanmedian().nan_to_num()) / 3), _UNLIKE)
         for number, variant in enumerate(variants, start=1):
             distance, other = apart[number - 1].nan_to_num(2).min(dim=0)
             relative = (float(table[channel, number] / table[channel, 0]) for table in (areas, jaggedness))
@@ -78,11 +102,11 @@ def habit_lines(habits: Sequence[Habit], several: bool) -> Iterator[str]:
         yield f"  {habit.variant}{f', {habit.structure}' if several else ''}: {habit}"
 
 
-def style_count_lines(errors: Mapping[int, float] | None) -> Iterator[str]:
+def style_count_lines(errors: Mapping[int, float] | None, chosen: int) -> Iterator[str]:
     if not errors:
         return
-    chosen = best_count(errors)
+    lowest = best_count(errors, margin=0)
     yield f"The held-out masks support {counted(chosen, 'style')}. Their error (1 - Dice), and with a price per style:"
     for count, error in errors.items():
-        mark = "  <- lowest" if count == chosen else ""
+        mark = f"  <- {'lowest' if count == lowest else 'nearly as low, with fewer'}" if count == chosen else ""
         yield f"  {counted(count, 'style'):<9} {error:.4f}  {priced_error(count, error):.4f}{mark}"

@@ -152,7 +152,11 @@ class Model:
         card, poor = self.card, {each.structure for each in self.card.quality if each.is_poor}
         habits = [habit for habit in card.habits if habit.structure not in poor]
         described = (
-            [*style_count_lines(card.style_errors), *habit_lines(habits, len(self.structures) > 1)]
+            [
+                *style_count_lines(card.style_errors, card.styles),
+                *map(str, filter(None, [card.style_worth])),
+                *habit_lines(habits, len(self.structures) > 1),
+            ]
             if len(poor) < len(self.structures)
             else []
         )

@@ -20,7 +20,7 @@ from raterseg.model.familiarity import is_colourful
 from raterseg.model.habits import Habit, measure_habits
 from raterseg.model.prediction import Prediction
 from raterseg.model.stacks import Stacks, WholeStacks
-from raterseg.model.tiling import TILES_AT_ONCE, run_tiled, windows
+from raterseg.model.tiling import TILES_AT_ONCE, inputs_at_once, run_tiled, windows
 
 Runner = Callable[[Tensor], Tensor]
 _FAR_OFF = 8
@@ -89,7 +89,8 @@ class Predictor:
 
     def measure_habits(self, batches: Iterable[Tensor]) -> tuple[Habit, ...]:
         """On batches of standardised inputs."""
-        outputs = (self._run(self.logits, image)[0] for images in batches for image in images.split(1))
+        count = inputs_at_once(len(self.card.outputs) * len(self.card.structures), self.card.preprocessing.tile)
+        outputs = (each for images in batches for part in images.split(count) for each in self._run(self.logits, part))
         return measure_habits(outputs, self.card.variants, self.card.structures.names)
 
     def _prepare(self, image: Image) -> tuple[Tensor, Grid, bool]:
@@ -125,7 +126,8 @@ class Predictor:
         return run_tiled(lambda tiles: self._run(function, self._inputs(stack, grid, tiles)), shape, tile)
 
     def _run(self, function: Runner, images: Tensor) -> Tensor:
-        self.network.eval()
+        if self.network.training:
+            self.network.eval()
         with torch.no_grad():
             return function(images.to(self.network.order.device)).float().cpu()
 

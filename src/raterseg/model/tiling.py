@@ -31,6 +31,10 @@ def windows(shape: Shape, tile: Shape, overlap: float = _OVERLAP) -> list[Box]:
     return list(product(*(_spans(length, side, overlap) for length, side in zip(shape, tile, strict=True))))
 
 
+def inputs_at_once(maps: int, tile: Shape) -> int:
+    return min(max(_VALUES_AT_ONCE // (maps * math.prod(tile)), 1), TILES_AT_ONCE)
+
+
 def run_tiled(network: TileRunner, shape: Shape, tile: Shape) -> Stacks:
     """Blend the tiles into logits of the shape `[outputs, K, D, h, w]`, trusting each most at its centre."""
     sides = [torch.hann_window(side + 2, periodic=False)[1:-1] for side in tile]
@@ -68,7 +72,7 @@ def _tiles(network: TileRunner, shape: Shape, tile: Shape) -> Iterator[tuple[Box
 
 
 def _run(network: TileRunner, wanted: list[Box], shape: Shape, tile: Shape) -> Iterator[tuple[Box, Tensor]]:
-    count = min(max(_VALUES_AT_ONCE // math.prod((*shape[:2], *tile)), 1), TILES_AT_ONCE)
+    count = inputs_at_once(math.prod(shape[:2]), tile)
     for start in range(0, len(wanted), count):
         part = wanted[start : start + count]
         for window, logits in zip(part, network(part).reshape(-1, *shape[:2], *tile), strict=True):

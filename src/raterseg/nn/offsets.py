@@ -37,12 +37,17 @@ class OffsetBranch(nn.Module):
         squashed = channels_last((average_pool(consensus, cell) / _DOUBT_SCALE).tanh())
         return self.mix(torch.cat([features, 2 * squashed], dim=1))
 
-    def forward(self, described: Tensor, consensus: Tensor, vectors: Tensor) -> Tensor:
-        """Logits `[N, K, *spatial]` for N descriptions and their consensus, in the styles of `[N or 1, D]`."""
+    def forward(self, described: Tensor, consensus: Tensor, vectors: Tensor, trust: Tensor | None = None) -> Tensor:
+        """Logits `[N, K, *spatial]` for N descriptions and their consensus, in the styles of `[N or 1, D]`.
+
+        `trust` `[K]` scales the offsets.
+        """
         shift, scale, level, gain = self.modulation(vectors).float().split(self.parts, dim=1)
         hidden = (described.flatten(2).mT + shift[:, None]).relu()
         weights = scale.unflatten(1, (self.structures, self.width)) * (6 / self.width**0.5)
         offsets = (weights @ hidden.mT + level[..., None]).unflatten(2, described.shape[2:]).float()
+        if trust is not None:
+            offsets = offsets * per_pixel(trust[None], offsets)
         # The consensus is as soft as the raters disagree. One rater's mask is sharper.
         sharpness = 1 + 2 * per_pixel(gain.sigmoid(), consensus)
         return torch.addcmul(resized(offsets * sharpness, consensus), consensus, sharpness)

@@ -184,7 +184,7 @@ def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> I
     def cell(row: MethodScores, name: str) -> str:
         return with_interval(row.measures[name].difference, "+z.3f") if name in row.measures else UNDEFINED
 
-    note = f"Each method less {reference}, paired by image. The 95% intervals cover the choice of images, not of seeds."
+    note = f"Each method less {reference}, paired by image. The 95% intervals cover the images, and several seeds too."
     for suffix, names in _PAIRED.items():
         cells = [[label, *(cell(row, name) for name in names)] for label, row in rows.items() if label != reference]
         yield Table(

@@ -42,7 +42,11 @@ class Checkpoints:
         candidate = network.finished()
         network.train()
         are_patches = self._plan.preprocessor.patch_scale is not None
-        score, areas, inputs = all_gather(self._plan.processes, validate(candidate, self._batches(), are_patches))[0]
+        # Raters who are absent now count too, or the checkpoint that has forgotten them would win.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self._plan.seed)
+            found = validate(candidate, map(self._learner.rehearsed, self._batches()), are_patches)
+        score, areas, inputs = all_gather(self._plan.processes, found)[0]
         if math.isnan(score):
             raise DivergedError(f"The outputs stopped being numbers by step {position.step}.")
 

@@ -16,6 +16,7 @@ from raterseg.methods.batch import Batch
 from raterseg.methods.options import parse_options
 from raterseg.model.card import KnownImage, ModelCard, PersonalStyle
 from raterseg.model.model import Model
+from raterseg.model.predictor import Predictor
 from raterseg.settings import Settings
 
 _SPLIT_RANK = {"train": 0, "val": 1, "test": 2}
@@ -149,7 +150,7 @@ class Rehearsal:
     """Adds the earlier model's masks for the raters whom the new data lacks, or they would drift to the others."""
 
     def __init__(self, model: Model, raters: Sequence[str], absent: Sequence[str]) -> None:
-        self._predictor = model.with_spread(1).predictor
+        self._predictor = Predictor(model.card, model.network._as_teacher(), spread=1)
         self._raters = torch.tensor([raters.index(name) for name in absent])
         self._outputs = torch.tensor([1 + model.variants.index(name) for name in absent])
 

@@ -72,7 +72,10 @@ class Learner(lightning.LightningModule):
         return self._augmentation(batch) if self._augmentation else batch
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        return self.network.loss(self._rehearsal(batch) if self._rehearsal else batch)
+        return self.network.loss(self.rehearsed(batch))
+
+    def rehearsed(self, batch: Batch) -> Batch:
+        return self._rehearsal(batch) if self._rehearsal else batch
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         lrs = dict.fromkeys(self.network.slow_parameters(), self._recipe.encoder_lr)
@@ -110,11 +113,11 @@ def fit(
     batches: Iterator[Batch],
     callback: lightning.Callback,
     device: torch.device,
+    is_mixed: bool,
     processes: Processes,
     extras: Extras,
 ) -> None:
     """Train until the callback says stop."""
-    is_mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     devices: Any = processes.per_node if device.index is None else [device.index]
     if processes.launcher == "slurm":  # Lightning insists on this, which `srun -n` alone does not set
         os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(processes.per_node))

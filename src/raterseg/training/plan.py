@@ -27,6 +27,7 @@ from raterseg.training import continuing, volumes
 from raterseg.training.augment import Augmentation
 from raterseg.training.budget import Budget
 from raterseg.training.drawings import Drawings, one_sided, some_drawings
+from raterseg.training.precision import trains_in_bfloat16
 from raterseg.training.preprocessing import for_a_2d_network, for_the_images
 
 _DEFAULT_STYLES = 3
@@ -75,6 +76,10 @@ class Plan:
         return self.settings.seed
 
     @property
+    def is_mixed(self) -> bool:
+        return trains_in_bfloat16(self.device, self.network.dimensions)
+
+    @property
     def pretraining(self) -> Pretraining:
         return Path(self.settings.encoder_weights) if self.settings.encoder_weights else self.settings.pretrained
 
@@ -100,6 +105,9 @@ def make_plan(
     else:
         recipe, options = choose_recipe(name, settings, accelerated)
         data = with_splits(data, settings.seed, recipe.validation_share)
+    if begun and begun.method == name:  # a default may have changed since
+        asked = {key.replace("-", "_") for each in (begun.training.asked, settings) for key in each.options or ()}
+        options = replace(options, **{key: value for key, value in begun.options.items() if key not in asked})
     training, kind = data.subset("train"), method.variant_kind(options)
     raters = _raters(name, kind, data, continuing.raters_to_keep(base.card) if base else set())
     styles, drawings = (

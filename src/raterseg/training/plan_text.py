@@ -39,7 +39,7 @@ def describe_plan(plan: Plan) -> list[str]:
         *_volumes(plan),
         *_channels(plan),
         *_flips(plan),
-        f"Budget    {plan.budget} on {plan.device}{threads}{group}{members}",
+        f"Budget    {plan.budget} on {plan.device}{threads}{' in bfloat16' * plan.is_mixed}{group}{members}",
     ]
 
 

@@ -1,6 +1,7 @@
 """Carrying out a plan, from the start or from a saved state."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 
 from raterseg.errors import RatersegError, StoppedError, argument, counted, warn
 from raterseg.io.output import remove_leftovers
+from raterseg.methods.batch import Batch
 from raterseg.methods.registry import build_method
 from raterseg.model.card import KnownImage, ModelCard, TrainingRecord
 from raterseg.model.model import Model, on_device
@@ -26,9 +28,11 @@ from raterseg.training.plan import Plan, has_unnamed
 from raterseg.training.resuming import check_same_training
 from raterseg.training.state import STATE_NAME, RunState
 from raterseg.training.stopping import StopRequest
+from raterseg.training.support import style_worth, with_support
 
 _TOO_FEW_STEPS = 50
 _OUTLINES_DESCRIBED = 400
+_INPUTS_CHECKED = {2: 64, 3: 12}
 
 
 def run(
@@ -57,16 +61,16 @@ def run(
     batches = Batches(training, raters, plan.recipe.batch_size, plan.seed, structures)
     validation = plan.data.subset("val")
     held_out = Cache(validation, plan.preprocessor, verbose) if validation.cases else training
+    held_out_batches = Batches(held_out, raters, plan.recipe.batch_size, plan.seed, structures)
     with StopRequest() as stop:
         if state.position.progress < 1:
-            held_out_batches = Batches(held_out, raters, plan.recipe.batch_size, plan.seed, structures)
             _fit(plan, state, (batches, held_out_batches), folder, started, Display(verbose), stop, extras)
         assert state.best
         on_device(state.best.network, plan.device)
         state.best.history = state.history
         state.best.card = replace(state.best.card, finished=state.position.progress >= 1)
         if is_kept:
-            _describe(plan, state, batches, list(dict.fromkeys([training, held_out])))
+            _describe(plan, state, (batches, held_out_batches), list(dict.fromkeys([training, held_out])))
         return _finish(plan, state, folder if plan.processes.is_rank_zero else None, stop)
 
 
@@ -108,24 +112,35 @@ def _fit(
         callback = TrainingCallback(plan, state.position, checkpoints, started, display, stop)
         try:
             steps = training.endless(plan.subsets, plan.processes, state.position.step)
-            fit(learner, steps, callback, plan.device, plan.processes, extras)
+            fit(learner, steps, callback, plan.device, plan.is_mixed, plan.processes, extras)
         except DivergedError as error:
             saved = f"The last good checkpoint is in {folder}." if folder and state.best else "Nothing was saved."
             fix = f"Look for images with extreme values, or try another {argument('seed')} or {argument('encoder')}."
             raise RatersegError(f"{error} {saved} {fix}") from error
 
 
-def _describe(plan: Plan, state: RunState, batches: Batches, caches: list[Cache]) -> None:
+def _describe(plan: Plan, state: RunState, batches: tuple[Batches, Batches], caches: list[Cache]) -> None:
     """Add to the best model's card what is measured once training is over."""
     model, position, began = state.best, state.position, time.monotonic()
     assert model
-    standardise = model.card.preprocessing.standardise
-    inputs = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32)
-    habits = model.predictor.measure_habits(standardise(batch.images) for batch in batches.fixed(inputs))
+    card, (training, held_out) = model.card, batches
+
+    def standardised(some: Batches, inputs: int) -> Iterator[Batch]:
+        return (replace(batch, images=card.preprocessing.standardise(batch.images)) for batch in some.fixed(inputs))
+
+    described, checked = (
+        min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32),
+        _INPUTS_CHECKED[card.network.dimensions],
+    )
+    habits = model.predictor.measure_habits(batch.images for batch in standardised(training, described))
+    if habits:
+        names = card.trained_variants, card.structures.names
+        habits = with_support(habits, model.network, standardised(training, checked), *names)
+    worth = style_worth(model.network, standardised(held_out, checked)) if len(caches) > 1 else None
     familiar = known_images(caches, model.card.preprocessing)
     if plan.base and continuing.images_known_before(plan.base.card, plan.data):
         familiar = plan.base.card.familiar and plan.base.card.familiar + familiar
-    model.card = replace(model.card, habits=habits, familiar=familiar)
+    model.card = replace(model.card, habits=habits, style_worth=worth, familiar=familiar)
     if model.card.finished and plan.processes.is_rank_zero:
         deadline = began + seconds_allowed(plan, position.seconds)
         model.card = replace(model.card, cuts=chosen_cuts(model, plan, deadline))

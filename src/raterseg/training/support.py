@@ -1,0 +1,105 @@
+"""Whether the masks bear out what a trained model's variants seem to show."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raterseg.arrays import Array, Floats
+from raterseg.methods.base import Method
+from raterseg.methods.batch import UNNAMED, Batch
+from raterseg.methods.thresholds import CANDIDATES, best_levels, dice_at_levels
+from raterseg.metrics.intervals import lower_bound
+from raterseg.metrics.shape import roughness
+from raterseg.model.habits import NOTABLE_AREA, NOTABLE_EDGE, SMOOTHING, Habit, StyleWorth
+from raterseg.nn.losses import dice_table
+
+_CONFIDENCE = 0.975
+_LEAST_GAIN = 0.002
+_MOST_OUTLINES = 600
+
+
+def style_worth(network: Method, held_out: Iterable[Batch]) -> StyleWorth | None:
+    """The cuts are chosen on these same masks, which favours them a little."""
+    if network.task.styles < 2:
+        return None
+    images, styles, cuts = [], [], []
+    for number, (batch, consensus, dice) in enumerate(_outputs(network, held_out)):
+        images += [(number, index) for index in batch.image_index.tolist()]
+        styles.append(dice.amax(dim=1).cpu())
+        cuts.append(dice_at_levels(consensus, batch).cpu())
+    table, image = torch.cat(cuts), np.unique(images, axis=0, return_inverse=True)[1].ravel()
+    by_style = torch.cat(styles).numpy()
+    by_cut = table[:, best_levels(table, min(network.task.styles, len(CANDIDATES)))].amax(dim=1).numpy()
+    gain = lower_bound(np.bincount(image, by_style - by_cut) / np.bincount(image), _CONFIDENCE)
+    return StyleWorth(round(float(by_style.mean()), 4), round(float(by_cut.mean()), 4), gain > _LEAST_GAIN)
+
+
+def with_support(
+    habits: Sequence[Habit],
+    network: Method,
+    batches: Iterable[Batch],
+    variants: Sequence[str],
+    structures: Sequence[str],
+) -> tuple[Habit, ...]:
+    """A rater has their own masks, and a style those that it fits best. `variants` are the trained ones."""
+    raters, rows, images, owners = network.task.raters, [], [], []
+    for number, (batch, consensus, dice) in enumerate(_outputs(network, batches)):
+        rater = batch.rater_index if raters else torch.full_like(batch.rater_index, UNNAMED)
+        style = raters + dice.argmax(dim=1) if network.task.styles else torch.full_like(rater, UNNAMED)
+        owners += torch.stack([rater, style], dim=1).tolist()
+        images += [(number, index) for index in batch.image_index.tolist()]
+        sizes = _log_sizes(batch.masks > 0.5) - _log_sizes(consensus > 0)[batch.image_index.cpu().numpy()]
+        rows += list(np.where(batch.annotated.cpu().numpy()[..., None] > 0, sizes, np.nan))
+        if len(rows) * len(structures) > _MOST_OUTLINES:
+            break
+    departures = _from_peers(np.array(rows), np.unique(images, axis=0, return_inverse=True)[1].ravel())
+
+    def supported(habit: Habit) -> Habit:
+        if habit.variant not in variants:
+            return habit
+        own = (np.array(owners) == variants.index(habit.variant)).any(axis=1)
+        area, edge = departures[own, structures.index(habit.structure)].T
+        if variants.index(habit.variant) >= raters and abs(habit.jaggedness - 1) < NOTABLE_EDGE:
+            edge = edge[:0]  # a style was not given its masks for their edges
+        return replace(habit, in_masks=(_clear_sign(area, NOTABLE_AREA), _clear_sign(edge, NOTABLE_EDGE)))
+
+    return tuple(map(supported, habits))
+
+
+@torch.no_grad()
+def _outputs(network: Method, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Tensor, Tensor]]:
+    """With the consensus, and each mask's Dice with each style in the users' order."""
+    for batch in (each.to(network.order.device) for each in batches):
+        consensus, styles = network.eval()(batch.images, network.order[network.task.raters :])
+        yield (
+            batch,
+            consensus,
+            dice_table((styles > 0).float(), batch.masks.round(), batch.image_index, batch.annotated),
+        )
+
+
+def _log_sizes(masks: Tensor) -> Floats:
+    """`[N, K, 2]`: the area and the jaggedness, or NaN."""
+    sizes = [[(mask.sum() or np.nan, roughness(mask, SMOOTHING)) for mask in stack] for stack in masks.cpu().numpy()]
+    return np.log(sizes)
+
+
+def _from_peers(values: Floats, images: Array) -> Floats:
+    """Less the mean of the image's masks. Those that are alone on their image are each other's peers."""
+    groups = np.where(np.bincount(images)[images] > 1, images, -1)
+    departures = np.empty_like(values)
+    for group in np.unique(groups):
+        rows = np.ma.masked_invalid(values[groups == group])
+        departures[groups == group] = (rows - rows.mean(axis=0)).filled(np.nan)
+    return departures
+
+
+def _clear_sign(logs: Floats, notable: float) -> int:
+    """Half of what is notable in an output will do, since a mask is among its own peers."""
+    for sign in (1, -1):
+        if lower_bound(sign * logs, _CONFIDENCE) > 0 and sign * np.nanmean(logs) > notable / 2:
+            return sign
+    return 0

@@ -1,0 +1,148 @@
+"""What prism sets after the network has spoken, and what the masks let it say of itself."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from skimage.measure import perimeter_crofton
+
+import raterseg
+from raterseg.methods.base import Logits, Method, Task
+from raterseg.methods.batch import UNNAMED, Batch
+from raterseg.methods.rater_fit import RaterFit
+from raterseg.model.habits import Habit
+from raterseg.nn.grain import outline_lengths, roughened
+from raterseg.nn.levelling import best_level
+from raterseg.nn.losses import dice_table
+from raterseg.training.support import style_worth, with_support
+from tests.helpers import TINY, disc, noise, pixels
+
+ROWS, COLUMNS = np.indices((48, 48)) - 24
+RADIUS = torch.from_numpy(np.hypot(ROWS, COLUMNS)).float()
+
+
+def batch_of(masks, raters):
+    """Each mask is alone on its image."""
+    masks = torch.stack(list(masks))[:, None].float()
+    return Batch(masks, masks, torch.arange(len(masks)), torch.tensor(raters), torch.ones(len(masks), 1))
+
+
+def jaggedness(mask):
+    return perimeter_crofton(mask) / np.sqrt(4 * np.pi * mask.sum())
+
+
+@pytest.mark.parametrize("peak", [0.5, 2.0, 8.0])
+def test_the_level_has_the_highest_expected_dice_of_all_cuts(peak):
+    logits = (peak * (1 - RADIUS / 10) - 3 * (RADIUS / 14) ** 4 + 0.01 * torch.from_numpy(noise(0, (48, 48))) / 255)[
+        None, None
+    ]
+    shares = np.sort((logits / 1.3).sigmoid().numpy().ravel())[::-1]
+    expected = 2 * shares.cumsum() / (np.arange(1, len(shares) + 1) + shares.sum())
+    area = int((logits + best_level(logits) > 0).sum())
+    assert expected[area - 1] == pytest.approx(expected.max(), abs=1e-4)
+    assert area > (logits > 0).sum()
+
+
+def test_the_level_makes_nothing_of_a_blank_image():
+    logits = torch.randn(1, 1, 48, 48, generator=torch.Generator().manual_seed(0)).clamp(max=2) - 4
+    assert (logits + best_level(logits)).max() < 0
+
+
+@pytest.mark.parametrize(("empty", "is_levelled"), [(0, True), (4, False)])
+def test_a_structure_that_may_be_absent_is_not_levelled(empty, is_levelled):
+    masks = [disc(12 * (index >= empty), (32, 32), (64, 64)) for index in range(12)]
+    data = raterseg.dataset_from_arrays([noise(seed, (64, 64)) for seed in range(12)], [{"a": mask} for mask in masks])
+    network = raterseg.train(data, steps=3, **TINY).network
+    images = torch.zeros(1, 1, 64, 64)
+    levelled = network(images, network.order).consensus
+    network.options = replace(network.options, levelling=False)
+    assert bool((levelled > network(images, network.order).consensus).all()) == is_levelled
+
+
+def test_an_offset_that_does_harm_is_taken_back():
+    sizes = [12 + 0.2 * index for index in range(5)]
+    named = batch_of(
+        [size + more > RADIUS for more in (3, 0, 1.5) for size in sizes] + [RADIUS < 12],
+        [0] * 5 + [1] * 5 + [2] * 5 + [3],
+    )
+    consensus = torch.stack([size - RADIUS for size in [*sizes * 3, 12]])[:, None]
+    fit = RaterFit()
+    fit.add(named, consensus, consensus + torch.tensor([3.0] * 10 + [3.6] * 5 + [3]).view(-1, 1, 1, 1))
+    assert fit.trust(torch.full((5, 1), 0.25))[:, 0].tolist() == [1, 0, 0.5, 1, 0.25]
+    assert fit.grain(torch.ones(5)).tolist() == [0, 0, 0, 0, 1]
+
+
+def test_an_offset_without_trust_leaves_the_consensus(trained, synthetic):
+    model = raterseg.load_model(trained("prism")[0])
+    model.network.trust[model.variants.index("loose")] = 0
+    prediction = model.predict(synthetic / "images/039.png")
+    assert np.array_equal(prediction.variants["loose"], prediction.consensus)
+    assert prediction.variants["tight"].sum() < prediction.consensus.sum()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_grain_lengthens_an_outline_and_keeps_it_whole(seed):
+    rough = roughened((14 - RADIUS)[None, None], 0.6, torch.Generator().manual_seed(seed)) > 0
+    assert ndimage.label(rough[0, 0], np.ones((3, 3)))[1] == 1
+    assert rough.sum() == pytest.approx(disc(14).sum(), rel=0.15)
+    assert outline_lengths(rough.float()).item() == pytest.approx(jaggedness(rough[0, 0].numpy()), rel=0.1)
+    assert jaggedness(rough[0, 0].numpy()) > 1.1
+
+
+def test_the_jagged_raters_samples_are_jagged(trained, synthetic):
+    model = trained("prism")[1]
+    assert (model.network.grain > 0).tolist() == [name == "jagged" for name in model.variants]
+    drawn, sampled, smooth = [], [], []
+    for number in range(32, 40):
+        prediction = model.predict(synthetic / f"images/0{number}.png")
+        drawn.append(jaggedness(pixels(next(synthetic.glob(f"**/jagged/0{number}.png"))) > 0))
+        sampled.append(max(map(jaggedness, prediction.sample(4, seed=number)[:, 0])))
+        smooth.append(jaggedness(prediction.consensus[0]))
+    assert 0.5 < (np.mean(sampled) - np.mean(smooth)) / (np.mean(drawn) - np.mean(smooth)) < 1.5
+
+
+class Fixed(Method):
+    """Gives a disc of radius 12 as the consensus, and these variants."""
+
+    def __init__(self, task, variants):
+        super().__init__(task, None)
+        self.drawn = torch.stack(variants)[:, None]
+
+    def forward(self, images, variants):
+        return Logits(
+            (12 - RADIUS).expand(len(images), 1, -1, -1), self.drawn[variants].expand(len(images), -1, -1, -1, -1)
+        )
+
+    def loss(self, batch):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize(
+    ("styles", "is_more"), [([10 - RADIUS, 14 - RADIUS], False), ([(12 - RADIUS).roll(by, 0) for by in (-3, 3)], True)]
+)
+def test_styles_are_set_against_cuts_of_the_consensus(styles, is_more):
+    worth = style_worth(Fixed(Task(1, 0, 2), styles), [batch_of([style > 0 for style in styles * 3], [UNNAMED] * 6)])
+    assert (worth.styles, worth.is_more_than_cuts) == (1, is_more)
+    assert ("levels of doubt" in str(worth)) != is_more
+
+
+def test_only_habits_that_the_masks_show_are_named():
+    teeth = torch.from_numpy(2 * np.sin(12 * np.arctan2(ROWS, COLUMNS)))
+    edges = {"wide": 2, "narrow": -2, "plain": 0, "rough": teeth}
+    masks = [12 + edge + wobble > RADIUS for edge in edges.values() for wobble in (-0.4, -0.2, 0, 0.2, 0.4)]
+    claims = [Habit(name, "x", 1.3, 1.1 if name == "plain" else 1, 0.9, None, None) for name in edges]
+    network, batch = Fixed(Task(1, 4, 0), [RADIUS] * 4), batch_of(masks, np.repeat(range(4), 5))
+    said = [str(habit).split(" (")[0] for habit in with_support(claims, network, [batch], list(edges), ["x"])]
+    nothing = "no habit that the masks bear out"
+    assert said == ["larger", nothing, nothing, f"{nothing}, though the masks are jagged"]
+
+
+def test_a_score_in_3d_forgives_nothing_on_an_empty_mask():
+    found, empty = torch.zeros(1, 1, 1, 10, 10, 10), torch.zeros(1, 1, 10, 10, 10)
+    found[..., 0, 0, :9] = 1
+    scores = [
+        dice_table(found, empty, torch.tensor([0]), torch.ones(1, 1), as_loss).item() for as_loss in (False, True)
+    ]
+    assert scores == pytest.approx([1 / 10, 11 / 20])
