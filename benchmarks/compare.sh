@@ -30,6 +30,19 @@ for table in "$@"; do
         compare isic2017 --minutes 10 --ignore-raters --styles 3 --methods prism,prism:spread=0.5
         ;;
     tab) compare riga --size 128 --no-patches --minutes 2.5 --methods prism,tab,multi-net ;;
+    tab-parts)
+        compare riga --size 128 --no-patches --steps 300 --samples 8 --methods tab:seeds=3 \
+            --methods "$(printf 'tab:ablation=%s,' no-preference no-stochastic diagonal low-rank)"
+        ;;
+    many-styles)
+        compare isic2017 --size 128 --no-patches --steps 500 --ignore-raters --styles 2,3,4,6,8,10 --methods naive,mhp,styleseg
+        ;;
+    cells-hidden)
+        compare cells --size 128 --no-patches --steps 300 --ignore-raters --styles 3 --by rater,tool \
+            --methods naive,prism,thresholds,mhp,less-is-more,rand-annot-id,d-lema,ssn \
+            --methods "$(printf 'styleseg:styles=%s,' 1 2 3 4)"
+        ;;
+    chase) compare chase --size 128 --steps 500 --methods prism:seeds=3,tab,padl,mv-unet ;;
     *) echo "Unknown table: $table" >&2 && exit 2 ;;
     esac
 done

@@ -223,6 +223,10 @@ class Method(nn.Module, ABC):
         """Add a style that draws like these masks, and change nothing else. Needs `can_fit_styles`."""
         raise NotImplementedError
 
+    def _adopt_style(self, variant: int, earlier: "Method", fitted: int) -> None:
+        """Start a variant from a style that was fitted in the network that this one goes on from."""
+        raise NotImplementedError
+
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
         """Override this if the method has a distribution over masks.
 

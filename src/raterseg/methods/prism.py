@@ -225,6 +225,9 @@ class Prism(UNetMethod):
         self.fitted = torch.cat([self.fitted, vector.detach()[None]])
         self.task = replace(self.task, fitted=len(self.fitted))
 
+    def _adopt_style(self, variant: int, earlier: Method, fitted: int) -> None:
+        self.vectors.detach()[variant] = earlier.get_buffer("fitted")[fitted]
+
     def _encode(self, images: Tensor) -> _Encoded:
         levels = self.unet.decode(self.unet.encode(images))
         consensus = self.head(levels[-1])

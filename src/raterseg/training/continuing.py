@@ -129,6 +129,9 @@ def inherit_weights(network: Method, raters: Sequence[str], model: Model) -> Non
     # Styles keep their names, which go by their order.
     weights["order"][len(raters) :] = old["order"][len(old_raters) :].cpu() - len(old_raters) + len(raters)
     network.load_state_dict(weights)
+    for name, index in zip(model.variants, model.card.variant_indices, strict=True):
+        if name in raters and name not in old_raters and index >= model.network.task.variants:
+            network._adopt_style(raters.index(name), model.network, index - model.network.task.variants)
 
 
 def _grown(stored: Tensor, fresh: Tensor, sources: list[int | None], old_raters: int) -> Tensor:
