@@ -24,7 +24,6 @@ from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
 from raterseg.model.inputs import ImageReader, declared, find_images
 from raterseg.model.model import Model
 from raterseg.model.prediction import Prediction
-from raterseg.model.predictor import Predictor
 from raterseg.model.saving import write_output
 from raterseg.model.summary import summary_entry, write_summary
 from raterseg.model.tiling import TILES_AT_ONCE
@@ -94,7 +93,7 @@ def predict_folder(
         reader, count, is_many = ImageReader(model, declared(Path(images))), 0, len(names) >= _MANY_PICTURES
         are_shared = is_many and model.card.preprocessing.patch_scale is None and model.network.order.is_cpu
         with shared_threads() if are_shared and not format else nullcontext(1) as workers:
-            done = writer.write_images(model.predictor, reader, names, workers)
+            done = writer.write_images(reader, names, workers)
             for name, entry in tracked(done, "Predicting", len(names), verbose):
                 journal.add(name, entry)
                 count += 1
@@ -130,11 +129,11 @@ class _Writer:
     format: str | None
 
     def write_images(
-        self, predictor: Predictor, reader: ImageReader, names: dict[ImageFiles, str], workers: int
+        self, reader: ImageReader, names: dict[ImageFiles, str], workers: int
     ) -> Iterator[tuple[str, dict[str, Any]]]:
         def write(paths: list[ImageFiles]) -> Iterator[tuple[str, dict[str, Any]]]:
             read: deque[ImageFiles] = deque()
-            for prediction in predictor.predict_all(reader.read(paths, read)):
+            for prediction in self.model.predictor.predict_all(reader.read(paths, read)):
                 path = read.popleft()
                 yield names[path], self.write_image(names[path], path, prediction)
 

@@ -1,4 +1,4 @@
-"""A Gaussian over all of an image's logits, with covariance P Pᵀ + diag(v)."""
+"""Gaussians: over all of an image's logits, with covariance P Pᵀ + diag(v), and over a short code."""
 
 from typing import NamedTuple
 

@@ -26,11 +26,11 @@ def style_worth(network: Method, held_out: Iterable[Batch]) -> StyleWorth | None
     if network.task.styles < 2:
         return None
     images, styles, cuts = [], [], []
-    for number, (batch, consensus, dice) in enumerate(_outputs(network, held_out)):
-        images += [(number, index) for index in batch.image_index.tolist()]
+    for batch, numbers, consensus, dice in _outputs(network, held_out):
+        images += numbers
         styles.append(dice.amax(dim=1).cpu())
         cuts.append(dice_at_levels(consensus, batch).cpu())
-    table, image = torch.cat(cuts), np.unique(images, axis=0, return_inverse=True)[1].ravel()
+    table, image = torch.cat(cuts), np.array(images)
     by_style = torch.cat(styles).numpy()
     by_cut = table[:, best_levels(table, min(network.task.styles, len(CANDIDATES)))].amax(dim=1).numpy()
     gain = lower_bound(np.bincount(image, by_style - by_cut) / np.bincount(image), _CONFIDENCE)
@@ -46,23 +46,25 @@ def with_support(
 ) -> tuple[Habit, ...]:
     """A rater has their own masks, and a style those that it fits best. `variants` are the trained ones."""
     raters, rows, images, owners = network.task.raters, [], [], []
-    for number, (batch, consensus, dice) in enumerate(_outputs(network, batches)):
+    for batch, numbers, consensus, dice in _outputs(network, batches):
         rater = batch.rater_index if raters else torch.full_like(batch.rater_index, UNNAMED)
         style = raters + dice.argmax(dim=1) if network.task.styles else torch.full_like(rater, UNNAMED)
         owners += torch.stack([rater, style], dim=1).tolist()
-        images += [(number, index) for index in batch.image_index.tolist()]
+        images += numbers
         sizes = _log_sizes(batch.masks > 0.5) - _log_sizes(consensus > 0)[batch.image_index.cpu().numpy()]
         rows += list(np.where(batch.annotated.cpu().numpy()[..., None] > 0, sizes, np.nan))
         if len(rows) * len(structures) > _MOST_OUTLINES:
             break
-    departures = _from_peers(np.array(rows), np.unique(images, axis=0, return_inverse=True)[1].ravel())
+    departures = _from_peers(np.array(rows), np.array(images))
+    owned = np.array(owners)
 
     def supported(habit: Habit) -> Habit:
         if habit.variant not in variants:
             return habit
-        own = (np.array(owners) == variants.index(habit.variant)).any(axis=1)
+        variant = variants.index(habit.variant)
+        own = (owned == variant).any(axis=1)
         area, edge = departures[own, structures.index(habit.structure)].T
-        if variants.index(habit.variant) >= raters and abs(habit.jaggedness - 1) < NOTABLE_EDGE:
+        if variant >= raters and abs(habit.jaggedness - 1) < NOTABLE_EDGE:
             edge = edge[:0]  # a style was not given its masks for their edges
         return replace(habit, in_masks=(_clear_sign(area, NOTABLE_AREA), _clear_sign(edge, NOTABLE_EDGE)))
 
@@ -70,15 +72,14 @@ def with_support(
 
 
 @torch.no_grad()
-def _outputs(network: Method, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Tensor, Tensor]]:
-    """With the consensus, and each mask's Dice with each style in the users' order."""
+def _outputs(network: Method, batches: Iterable[Batch]) -> Iterator[tuple[Batch, list[int], Tensor, Tensor]]:
+    """With each mask's image counted over all batches, the consensus, and each mask's Dice with each style."""
+    before = 0
     for batch in (each.to(network.order.device) for each in batches):
         consensus, styles = network.eval()(batch.images, network.order[network.task.raters :])
-        yield (
-            batch,
-            consensus,
-            dice_table((styles > 0).float(), batch.masks.round(), batch.image_index, batch.annotated),
-        )
+        dice = dice_table((styles > 0).float(), batch.masks.round(), batch.image_index, batch.annotated)
+        yield batch, (before + batch.image_index).tolist(), consensus, dice
+        before += len(batch.images)
 
 
 def _log_sizes(masks: Tensor) -> Floats:
