@@ -9,27 +9,25 @@ compare() {
     raterseg compare "${RATERSEG_DATA:?Set it to the folder of the data sets}/$data" -o "runs/$table" "$@"
 }
 
-with_names=mv-unet:dice_weight=1,multi-net,cm-net,padl,d-persona
+with_names=mv-unet:dice_weight=1,mh-unet,cm-net,padl,d-persona
+small=(--size 64 --no-patches --minutes 0.5 --cross-validate 2 --seeds 3)
 for table in "$@"; do
     case $table in
-    riga)
-        compare riga --size 64 --no-patches --minutes 0.5 --cross-validate 2 --seeds 2 \
-            --methods "prism,prism:names=hidden:styles=3,$with_names"
-        ;;
-    cells) compare cells --size 64 --no-patches --minutes 0.5 --cross-validate 2 --seeds 2 --methods "prism,$with_names" ;;
+    riga) compare riga "${small[@]}" --methods "prism,prism:names=hidden:styles=3,$with_names" ;;
+    cells) compare cells "${small[@]}" --methods "prism,$with_names" ;;
     lidc)
-        compare lidc --size 64 --no-patches --minutes 1 --styles 4 --samples 4 \
+        compare lidc --size 64 --no-patches --minutes 1.5 --styles 4 --samples 4 \
             --methods prism,thresholds:dice_weight=1:dice_on_empty=false,mhp,styleseg,prob-unet,d-persona:personal=false:beta=1
         ;;
     isic2017)
-        compare isic2017 --size 96 --no-patches --minutes 1 --ignore-raters --styles 3 \
+        compare isic2017 --size 96 --no-patches --minutes 2 --ignore-raters --styles 3 \
             --methods prism,thresholds:dice_weight=1,mhp,styleseg
         ;;
     lidc-10) compare lidc --minutes 10 --styles 4 --methods prism ;;
     isic2017-10)
         compare isic2017 --minutes 10 --ignore-raters --styles 3 --methods prism,prism:spread=0.5
         ;;
-    tab) compare riga --size 128 --no-patches --minutes 2.5 --methods prism,tab,multi-net ;;
+    tab) compare riga --size 128 --no-patches --minutes 4 --methods prism,tab,multi-net ;;
     tab-parts)
         compare riga --size 128 --no-patches --steps 300 --samples 8 --methods tab:seeds=3 \
             --methods "$(printf 'tab:ablation=%s,' no-preference no-stochastic diagonal low-rank)"

@@ -24,12 +24,14 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 keep_freed_memory()
 _BUDGETS = {
-    "prism": {"steps": 120, "batch_size": 8},
+    "prism": {"steps": 100, "batch_size": 8},
     "tab": {"steps": 150},
-    "styleseg": {"steps": 150, "batch_size": 8},
-    "multi-net": {"steps": 45},
-    "rand-annot-id": {"steps": 45, "options": {"members": 2}},
-    "d-lema": {"steps": 45, "options": {"members": 2, "passes": 2}},
+    "styleseg": {"steps": 100, "batch_size": 8},
+    "d-persona": {"steps": 70},
+    "prob-unet": {"steps": 70},
+    "multi-net": {"steps": 30},
+    "rand-annot-id": {"steps": 30, "options": {"members": 2}},
+    "d-lema": {"steps": 30, "options": {"members": 2, "passes": 2}},
 }
 _QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
@@ -78,7 +80,7 @@ def trained(synthetic, tmp_path_factory):
     def get(method):
         with FileLock(root / f"{method}.lock"):
             if not (root / method).exists():
-                asked = {"steps": 70, "batch_size": 4, **_BUDGETS.get(method, {}), **TINY}
+                asked = {"steps": 50, "batch_size": 4, **_BUDGETS.get(method, {}), **TINY}
                 raterseg.train(synthetic, method=method, **asked).save(root / method)
         return root / method, raterseg.load_model(root / method)
 

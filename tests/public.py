@@ -15,7 +15,7 @@ _MEMBERS = {
     "Model": "method structures variants channels is_volumetric predict classify_style with_spread describe save",
     "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample "
     "measurements unfamiliar shape spacing affine save plot",
-    "Recipe": "encoder batch_size encoder_lr lr weight_decay",
+    "Recipe": "encoder batch_size encoder_lr lr weight_decay muon_lr",
     "Task": "structures raters styles variants",
     "TorchDataset": "raters structures",
     "UNetMethod": "unet maps",

@@ -105,7 +105,7 @@ def test_multi_net_trains_each_raters_network_alone_for_all_its_steps(trained):
     network = build("multi-net")
     network.loss(replace(ragged_batch(), member=1)).backward()
     assert [next(member.parameters()).grad is not None for member in network.members] == [False, True, False]
-    assert trained("multi-net")[1].history[-1].step == 4 * 45
+    assert trained("multi-net")[1].history[-1].step == 4 * 30
 
 
 @pytest.mark.parametrize("name", ["multi-net", "mh-unet"])

@@ -37,7 +37,7 @@ def test_a_very_small_object_is_found(name):
     masks = [disc(3, tuple(rng.integers(10, 54, 2)), (64, 64)) for _ in range(20)]
     images = [noise(seed, (64, 64)) // 2 + np.uint8(120) * mask for seed, mask in enumerate(masks)]
     data = raterseg.dataset_from_arrays(images, [{"a": mask} for mask in masks])
-    model = raterseg.train(data, method=name, steps=120, batch_size=4, **TINY)
+    model = raterseg.train(data, method=name, steps=120 if name == "tab" else 70, batch_size=4, **TINY)
     assert raterseg.evaluate(model, data).structures["foreground"].raters[0].consensus_dice.value > 0.5
 
 

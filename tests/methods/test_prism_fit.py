@@ -12,12 +12,14 @@ import raterseg
 from raterseg.methods.base import Logits, Method, Task
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.rater_fit import RaterFit
+from raterseg.methods.style_blend import StyleBlend
 from raterseg.model.habits import Habit
 from raterseg.nn.grain import outline_lengths, roughened
 from raterseg.nn.levelling import best_level
 from raterseg.nn.losses import dice_table
 from raterseg.training.support import style_worth, with_support
 from tests.helpers import TINY, disc, noise, pixels
+from tests.networks import build
 
 ROWS, COLUMNS = np.indices((48, 48)) - 24
 RADIUS = torch.from_numpy(np.hypot(ROWS, COLUMNS)).float()
@@ -80,6 +82,31 @@ def test_an_offset_without_trust_leaves_the_consensus(trained, synthetic):
     prediction = model.predict(synthetic / "images/039.png")
     assert np.array_equal(prediction.variants["loose"], prediction.consensus)
     assert prediction.variants["tight"].sum() < prediction.consensus.sum()
+
+
+@pytest.mark.parametrize(
+    ("drawn", "per_image", "share"), [((0, 0, 1, 1), 4, 0.8), ((1, 1, 1, 1), 4, 0), ((0, 1), 1, 0)]
+)
+def test_styles_move_towards_cuts_only_if_those_are_spread_more_like_the_masks(drawn, per_image, share):
+    consensus = torch.where(RADIUS < 12, 0.0, -9.0).expand(3, 1, -1, -1)
+    styles = (torch.where(RADIUS < 12, 2.0, -9.0) + torch.zeros(3, 4, 1, 1, 1)).contiguous()
+    masks = [(RADIUS < 12) * each for each in (drawn * 3)[: 3 * per_image]]
+    batch = replace(batch_of(masks, [UNNAMED] * len(masks)), images=consensus)
+    blend = StyleBlend()
+    blend.add(replace(batch, image_index=batch.image_index // per_image), consensus, styles)
+    assert blend.share() == share
+
+
+def test_styles_that_are_all_cuts_are_the_consensus_at_even_levels():
+    network = build("prism").eval()
+    network.cut_share.fill_(1)
+    network.fitted, network.task = torch.ones(1, 16), replace(network.task, fitted=1)
+    images = torch.randn(2, 3, 64, 64)
+    consensus, blended = network(images, torch.arange(6))
+    network.cut_share.fill_(0)
+    assert torch.equal(blended[:, [0, 1, 2, 5]], network(images, torch.tensor([0, 1, 2, 5])).variants)
+    for style, level in zip(blended[:, 3:5].unbind(dim=1), (3 / 4, 1 / 4), strict=True):
+        assert torch.allclose(style, 2 * (consensus - np.log(level / (1 - level))), atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -97,7 +97,7 @@ def test_the_last_checkpoint_within_chance_of_the_best_is_kept(tmp_path, monkeyp
     monkeypatch.setattr(checkpoints, "validate", scripted)
     data = raterseg.dataset_from_arrays([noise(n) for n in range(6)], [disc(9)] * 6, splits=["train"] * 2 + ["val"] * 4)
     model = raterseg.train(data, tmp_path, method="mv-unet", steps=30, **TINY)
-    assert [(entry.step, entry.kept) for entry in model.history] == [(10, True), (20, True), (30, False)]
+    assert [(entry.step, entry.kept) for entry in model.history] == [(10, True), (23, True), (30, False)]
     assert torch.equal(weights(model), snapshots[1])
     assert torch.equal(weights(raterseg.load_model(tmp_path)), snapshots[1])
 

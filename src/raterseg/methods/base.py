@@ -21,6 +21,8 @@ VariantKind = Literal["raters", "styles", "both", "none"]
 OptionValue = bool | int | float | str
 TrainingSubsets = list[tuple[Dataset, ...]]
 """For each member of an ensemble, the sets of masks that each add their images to its batches."""
+LAST_STAGE_AT = 0.75
+"""The share of the budget at which a method may settle a choice. Training calls `calibrate` there."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,9 @@ class Recipe:
     validation_share: float = 0.125
     """Of the training images, where the data set has no validation split."""
     options: Mapping[str, OptionValue] = field(default_factory=dict)
+    muon_lr: float = 0.04
+    """The peak step of hidden 2D convolutions, as a share of their size, and half that in the encoder. With 0,
+    AdamW trains them like the rest."""
 
 
 @dataclass(frozen=True)

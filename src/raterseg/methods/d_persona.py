@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from raterseg.methods.base import Logits, Task, VariantKind
+from raterseg.methods.base import LAST_STAGE_AT, Logits, Task, VariantKind
 from raterseg.methods.batch import Batch
 from raterseg.methods.prob_unet import Encoded, ProbUnet, ProbUnetOptions
 from raterseg.nn.blocks import conv_block, pooled
@@ -20,7 +20,6 @@ from raterseg.nn.unet import UNet
 
 _HEAD_WIDTH = 8
 _PRIOR_DRAWS = 100
-_SECOND_STAGE_AT = 0.75
 _ROUNDING = 0.02
 
 
@@ -72,7 +71,7 @@ class DPersona(ProbUnet):
         return first + (self._second_stage(batch.named(), encoded) if self.task.raters else torch.zeros(()))
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
-        self.is_second_stage.fill_(self.task.raters > 0 and progress >= _SECOND_STAGE_AT)
+        self.is_second_stage.fill_(self.task.raters > 0 and progress >= LAST_STAGE_AT)
 
     def _first_stage(self, batch: Batch, encoded: Encoded) -> Tensor:
         mean, annotated = batch.mean_masks()

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from raterseg.methods.base import DiceOptions, Logits, Method, Task, UNetMethod
+from raterseg.methods.base import LAST_STAGE_AT, DiceOptions, Logits, Method, Task, UNetMethod
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.matching import CROWDING, assign_styles
 from raterseg.methods.rater_fit import RaterFit
+from raterseg.methods.style_blend import StyleBlend, blended, even_cuts
 from raterseg.methods.style_count import best_count
 from raterseg.nn.grain import roughened
 from raterseg.nn.levelling import best_level
@@ -35,7 +36,6 @@ from raterseg.nn.offsets import OffsetBranch
 from raterseg.nn.unet import UNet
 
 _BRANCH_STRIDE = 4
-_DECIDE_AT = 0.75
 _TEMPERATURES = torch.linspace(-1.1, 0.7, 19).exp()
 _HALF_TRUSTED = 30
 """With this many held-out inputs, the temperature goes halfway to the one that fits them."""
@@ -62,6 +62,8 @@ class PrismOptions(DiceOptions):
     """Whether each image is cut at its `best_level`, for the structures that nearly every training mask has."""
     fit_raters: bool = True
     """Whether held-out masks may shrink a rater's offset, and roughen their samples."""
+    blend_styles: bool = True
+    """Whether held-out masks may move the styles towards cuts of the consensus."""
 
 
 class _Encoded(NamedTuple):
@@ -82,6 +84,7 @@ class Prism(UNetMethod):
     """`[2, K]`: how many training masks had each structure, and how many of them were empty."""
     trust: Tensor
     grain: Tensor
+    cut_share: Tensor
 
     def __init__(self, task: Task, options: PrismOptions, unet: UNet) -> None:
         super().__init__(task, options, unet)
@@ -104,6 +107,8 @@ class Prism(UNetMethod):
         if options.fit_raters:
             self.register_buffer("trust", torch.ones(task.raters, task.structures))
             self.register_buffer("grain", torch.zeros(task.raters))
+        if options.blend_styles:
+            self.register_buffer("cut_share", torch.zeros(()))
         if task.chooses_styles:
             self.register_buffer("bank_errors", torch.zeros(task.styles))
             self.register_buffer("is_decided", torch.tensor(False))
@@ -116,7 +121,7 @@ class Prism(UNetMethod):
         vectors = torch.cat([self.vectors, self.fitted])[variants]
         return Logits(
             encoded.consensus / per_pixel(self.temperature.view(1, -1), encoded.consensus),
-            self._in_styles(encoded, vectors, self._trust_in(variants)),
+            self._as_fitted(encoded, vectors, variants),
         )
 
     def loss(self, batch: Batch) -> Tensor:
@@ -147,8 +152,8 @@ class Prism(UNetMethod):
         return consensus_loss + total / max(count, 1)
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
-        """Pick the temperatures, fit the raters and, until `_DECIDE_AT` of the budget, choose the number of styles."""
-        raters = RaterFit()
+        """Pick the temperatures, fit the variants and, until the last stage, choose how many styles there are."""
+        raters, blends = RaterFit(), {count: StyleBlend() for count in self.banks}
         is_choosing = self.task.chooses_styles and not self.is_decided
         losses, errors = self.vectors.new_zeros(len(_TEMPERATURES), self.task.structures), []
         batches = list(held_out)
@@ -159,10 +164,15 @@ class Prism(UNetMethod):
             if self.options.fit_raters and self.task.raters and len((named := batch.named()).masks):
                 vectors, nothing = self.vectors[named.rater_index], self.vectors.new_zeros(self.task.structures)
                 raters.add(named, *(self._paired(encoded, named, vectors, trust) for trust in (nothing, None)))
-            if is_choosing and len((unnamed := self._style_masks(batch) if any_unnamed else batch).masks):
-                errors.append(
-                    torch.stack([self._matched_errors(encoded, unnamed, bank) for bank in self.banks.values()])
-                )
+            if not len((unnamed := self._style_masks(batch) if any_unnamed else batch).masks):
+                continue
+            can_blend = self.options.blend_styles and unnamed.image_index.bincount().max() > 1
+            banks = self.banks if is_choosing else [self._best_count()] if can_blend and self.banks else []
+            styles = {count: self._in_styles(encoded, self.vectors[self.banks[count]]) for count in banks}
+            for count in styles if can_blend else ():
+                blends[count].add(unnamed, encoded.consensus, styles[count])
+            if is_choosing:
+                errors.append(torch.stack([self._matched_errors(logits, unnamed) for logits in styles.values()]))
         inputs = sum(len(batch.images) for batch in batches)
         fitting = _TEMPERATURES.to(losses.device)[losses.argmin(dim=0)] ** (inputs / (inputs + _HALF_TRUSTED))
         self.temperature.copy_(fitting.where(losses.any(dim=0), 1).view(-1, 1, 1))
@@ -171,7 +181,9 @@ class Prism(UNetMethod):
             self.grain.copy_(raters.grain(self.grain))
         if is_choosing:
             self.bank_errors.copy_(torch.cat(errors, dim=1).mean(dim=1))
-            self.is_decided.fill_(progress >= _DECIDE_AT)
+            self.is_decided.fill_(progress >= LAST_STAGE_AT)
+        if self.options.blend_styles and self.banks:
+            self.cut_share.fill_(blends[self._best_count()].share())
 
     def _as_teacher(self) -> Method:
         unlevelled = copy(self)
@@ -199,9 +211,7 @@ class Prism(UNetMethod):
         directions = (self.vectors - self.vectors.mean(dim=0)) / len(self.vectors) ** 0.5
         steps = torch.randn(count, len(directions), generator=generator).to(images.device) @ directions
         drawn = self.drawn_variants(count, generator)
-        samples = self._in_styles(
-            self._encode(images), self.vectors[drawn] + _SAMPLE_JITTER * steps, self._trust_in(drawn)
-        )
+        samples = self._as_fitted(self._encode(images), self.vectors[drawn] + _SAMPLE_JITTER * steps, drawn)
         for number, rater in enumerate(drawn.tolist() if self.options.fit_raters else ()):
             if rater < self.task.raters and self.grain[rater] > 0:
                 samples[:, number] = roughened(samples[:, number], float(self.grain[rater]), generator)
@@ -236,6 +246,17 @@ class Prism(UNetMethod):
             is_always_there = self.seen[1] < _RARELY_EMPTY * self.seen[0]
             consensus = consensus + best_level(consensus) * per_pixel(is_always_there[None], consensus)
         return _Encoded(consensus, described)
+
+    def _as_fitted(self, encoded: _Encoded, vectors: Tensor, variants: Tensor) -> Tensor:
+        """`_in_styles`, with what held-out masks have adjusted for the variant that each vector stands for."""
+        logits = self._in_styles(encoded, vectors, self._trust_in(variants))
+        if not self.options.blend_styles or self.task.styles < 2:
+            return logits
+        parts = [torch.zeros(self.task.raters), *map(even_cuts, self.banks), torch.zeros(self.task.fitted)]
+        is_style = (variants >= self.task.raters) & (variants < len(self.vectors))
+        return blended(
+            logits, encoded.consensus, torch.cat(parts).to(logits.device)[variants], self.cut_share * is_style
+        )
 
     def _trust_in(self, variants: Tensor) -> Tensor | None:
         if not self.options.fit_raters:
@@ -274,6 +295,8 @@ class Prism(UNetMethod):
         return losses + self.options.plausibility * annotated_mean(errors.mean(dim=1), drawn)
 
     def _best_count(self) -> int:
+        if not self.task.chooses_styles:
+            return self.task.styles
         return best_count(self.style_errors(), self.options.style_margin)
 
     def _style_masks(self, batch: Batch) -> Batch:
@@ -287,8 +310,7 @@ class Prism(UNetMethod):
         # A 3D network makes many small steps, so the banks can take turns.
         return [banks[int(torch.randint(len(banks), ()))]] if self.unet.spec.dimensions == 3 and banks else banks
 
-    def _matched_errors(self, encoded: _Encoded, batch: Batch, bank: slice) -> Tensor:
-        cut = (self._in_styles(encoded, self.vectors[bank]) > 0).float()
-        errors = 1 - dice_table(cut, batch.masks.round(), batch.image_index, batch.annotated)
+    def _matched_errors(self, styles: Tensor, batch: Batch) -> Tensor:
+        errors = 1 - dice_table((styles > 0).float(), batch.masks.round(), batch.image_index, batch.annotated)
         styles = assign_styles(errors, batch.image_index, batch.annotated, self.options.crowding, strict=False)
         return errors.gather(1, styles[:, None])[:, 0]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from raterseg.methods.base import DiceOptions, Logits, Method, Task
+from raterseg.methods.base import DiceOptions, Logits, Method, Recipe, Task
 from raterseg.methods.batch import Batch
 from raterseg.nn.blocks import channels_last, conv_block, convolution, pooled
 from raterseg.nn.gaussian import DiagonalGaussian
@@ -58,6 +58,11 @@ class ProbUnet(Method):
         self.posterior.bias.detach()[size:] = _FIRST_LOG_DEVIATION
         half = torch.randn(1, _CONSENSUS_PAIRS, size)
         self.register_buffer("noise", torch.cat([half, -half], dim=1))
+
+    @classmethod
+    def recipes(cls, accelerated: bool) -> dict[str, Recipe]:
+        # β is tuned for AdamW. With Muon, D-Persona's raters can come out far worse than its consensus.
+        return {"default": Recipe(muon_lr=0.0)}
 
     def fast_parameters(self) -> list[nn.Parameter]:
         return list(self.combiner.from_code.parameters())

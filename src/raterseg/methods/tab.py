@@ -99,7 +99,7 @@ class Tab(Method):
         quick = {"freeze": False, "scale_attention": True, "dice_weight": 1.0}
         narrow = {} if accelerated else {"width": 64, "decoder_width": 32, "head_width": 16, "thin": True}
         return {
-            "default": Recipe(encoder_lr=6e-4 if accelerated else 2e-3, lr=6e-3, options={**quick, **narrow}),
+            "default": Recipe(encoder_lr=6e-4 if accelerated else 2e-3, options={**quick, **narrow}, muon_lr=0.0),
             "paper": Recipe(
                 encoder="resnet34.tv_in1k",
                 square_size=256,
@@ -111,6 +111,7 @@ class Tab(Method):
                 epochs=300,
                 augment="none",
                 validation_share=0.2,
+                muon_lr=0.0,
             ),
         }
 

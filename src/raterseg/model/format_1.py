@@ -34,6 +34,7 @@ _LATER_OPTIONS: dict[str, dict[str, object]] = {
         "style_margin": 0.0,
         "levelling": False,
         "fit_raters": False,
+        "blend_styles": False,
     },
     "mv-unet": {"dice_on_empty": True},
     "thresholds": {"dice_on_empty": True},
@@ -61,7 +62,7 @@ def migrate_card(card: Document) -> Document:
         "training": {
             "raterseg": training.pop("raterseg"),
             "asked": training.pop("asked"),
-            "chosen": {_KEYS.get(key, key): value for key, value in training.items()},
+            "chosen": {_KEYS.get(key, key): value for key, value in training.items()} | {"muon_lr": 0.0},
         },
         "habits": [habit | ({"area": None} if habit["area"] > _OF_NOTHING else {}) for habit in card["habits"]],
     }

@@ -56,11 +56,13 @@ class Batches:
 
     def fixed(self, most: int) -> Iterator[Batch]:
         """The same batches every time: up to `most` of the images, or that many patches."""
-        items = self._items(self._cache.data)
-        inputs = min(most, len(items)) if self._cache.preprocessor.patch_scale is None else most
+        items, inputs = self._items(self._cache.data), self.fixed_count(most)
         chosen = [items[index] for index in np.resize(self._rng(2, 0).permutation(len(items)), inputs)]
         for step in range(math.ceil(inputs / self._size)):
             yield self._gather(chosen[step * self._size : (step + 1) * self._size], self._rng(3, step))
+
+    def fixed_count(self, most: int) -> int:
+        return min(most, len(self._items(self._cache.data))) if self._cache.preprocessor.patch_scale is None else most
 
     def _items(self, data: Dataset) -> list[_Item]:
         wanted = set(data.annotations)

@@ -8,6 +8,7 @@ from typing import Any
 import lightning
 import torch
 
+from raterseg.methods.base import LAST_STAGE_AT
 from raterseg.training.budget import Clock, lr_factor
 from raterseg.training.calibration import seconds_to_set_aside
 from raterseg.training.checkpoints import Checkpoints
@@ -21,6 +22,8 @@ from raterseg.training.stopping import StopRequest
 _VALIDATIONS = 8
 _STEPS_BETWEEN_VALIDATIONS = {2: (10, 1000), 3: (10, 5000)}
 """The fewest and the most, by the network's dimensions."""
+_STEPS_PER_HELD_OUT_BATCH = 15
+"""So that validating takes a small share of a short run."""
 _SECONDS_BETWEEN_SAVES = 60
 _ESTIMATE_AT_STEP = 8
 
@@ -92,6 +95,10 @@ class TrainingCallback(lightning.Callback):
     def _is_time_to_validate(self) -> bool:
         position, (fewest, most) = self._position, _STEPS_BETWEEN_VALIDATIONS[self._plan.network.dimensions]
         mark = (math.floor(position.validated_at * _VALIDATIONS) + 1) / _VALIDATIONS
+        # The first shows how much time the last will need.
+        is_needed = not position.validated_at or position.validated_at < LAST_STAGE_AT <= position.progress
+        if not is_needed:
+            fewest = max(fewest, _STEPS_PER_HELD_OUT_BATCH * self._checkpoints.batch_count)
         # A validation just before the last one would only spend the time set aside for that.
         is_marked = mark <= position.progress < 1 - 0.5 / _VALIDATIONS and len(position.losses) >= fewest
         return position.progress >= 1 or is_marked or len(position.losses) >= most

@@ -31,6 +31,8 @@ class Checkpoints:
     def __init__(self, plan: Plan, state: RunState, learner: Learner, held_out: Batches, folder: Path | None) -> None:
         self._plan, self._state, self._learner, self._held_out = plan, state, learner, held_out
         self._folder = folder if plan.processes.is_rank_zero else None
+        self._inputs = _VALIDATION_INPUTS[plan.network.dimensions]
+        self.batch_count = math.ceil(held_out.fixed_count(self._inputs) / plan.recipe.batch_size)
 
     def validate(self) -> LogEntry:
         """Score the network, and keep a copy in memory unless an earlier one was clearly better."""
@@ -101,7 +103,7 @@ class Checkpoints:
                 write_history(self._folder / LOG_NAME, state.history)
 
     def _batches(self) -> Iterator[Batch]:
-        return map(self._learner.standardised, self._held_out.fixed(_VALIDATION_INPUTS[self._plan.network.dimensions]))
+        return map(self._learner.standardised, self._held_out.fixed(self._inputs))
 
 
 def _by_chance(groups: int) -> float:

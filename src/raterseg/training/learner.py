@@ -3,7 +3,6 @@
 import logging
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,8 +25,8 @@ from raterseg.methods.batch import Batch
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.processes import Processes
 from raterseg.training.augment import Augmentation
+from raterseg.training.optimizer import build_optimizer
 
-_FASTER = 8
 _ENVIRONMENTS: dict[str | None, Callable[[], ClusterEnvironment]] = {
     None: LightningEnvironment,
     "torchrun": TorchElasticEnvironment,
@@ -78,19 +77,12 @@ class Learner(lightning.LightningModule):
         return self._rehearsal(batch) if self._rehearsal else batch
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        lrs = dict.fromkeys(self.network.slow_parameters(), self._recipe.encoder_lr)
-        lrs |= dict.fromkeys(self.network.fast_parameters(), _FASTER * self._recipe.lr)
-        by_lr = defaultdict(list)
-        for weight in self.network.parameters():
-            if weight.requires_grad:
-                by_lr[lrs.get(weight, self._recipe.lr)].append(weight)
-        groups = [{"params": weights, "lr": lr, "peak": lr} for lr, weights in by_lr.items()]
-        optimizer = torch.optim.AdamW(groups, weight_decay=self._recipe.weight_decay, fused=self.device.type != "mps")
+        optimizer = build_optimizer(self.network, self._recipe)
         weights = dict(self.network.named_parameters())
         for key, stored in self._moments.items():
             name, _, kind = key.rpartition("/")
             # The fused step pairs values by their place in memory, so a moment needs its weight's layout.
-            like = torch.empty((), device=self.device) if kind == "step" else weights[name]
+            like = weights[name] if stored.ndim else torch.empty((), device=self.device)
             optimizer.state[weights[name]][kind] = torch.empty_like(like).copy_(stored)
         return optimizer
 

@@ -108,6 +108,7 @@ def make_plan(
     if begun and begun.method == name:  # a default may have changed since
         asked = {key.replace("-", "_") for each in (begun.training.asked, settings) for key in each.options or ()}
         options = replace(options, **{key: value for key, value in begun.options.items() if key not in asked})
+        recipe = recipe if begun.training.chosen["muon_lr"] else replace(recipe, muon_lr=0.0)
     training, kind = data.subset("train"), method.variant_kind(options)
     raters = _raters(name, kind, data, continuing.raters_to_keep(base.card) if base else set())
     styles, drawings = (
@@ -199,7 +200,9 @@ def choose_recipe(name: str, settings: Settings, accelerated: bool) -> tuple[Rec
     )
     if settings.learning_rate:
         share = settings.learning_rate / recipe.lr
-        recipe = replace(recipe, lr=settings.learning_rate, encoder_lr=share * recipe.encoder_lr)
+        recipe = replace(
+            recipe, lr=settings.learning_rate, encoder_lr=share * recipe.encoder_lr, muon_lr=share * recipe.muon_lr
+        )
     return recipe, parse_options(method.options_type, {**recipe.options, **(settings.options or {})})
 
 

@@ -116,6 +116,7 @@ def recipe_in_3d(recipe: Recipe, settings: Settings, data: Dataset, preprocessor
         recipe,
         batch_size=settings.batch_size or batch_size,
         lr=settings.learning_rate or 2 * recipe.lr,
+        muon_lr=0.0,
         weight_decay=5 * recipe.weight_decay,
         augment="no-flips" if is_plenty else recipe.augment,
     )
