@@ -16,7 +16,7 @@ for table in "$@"; do
     riga) compare riga "${small[@]}" --methods "prism,prism:names=hidden:styles=3,$with_names" ;;
     cells) compare cells "${small[@]}" --methods "prism,$with_names" ;;
     lidc)
-        compare lidc --size 64 --no-patches --minutes 1.5 --styles 4 --samples 4 \
+        compare lidc --size 64 --no-patches --minutes 1 --styles 4 --samples 4 \
             --methods prism,thresholds:dice_weight=1:dice_on_empty=false,mhp,styleseg,prob-unet,d-persona:personal=false:beta=1
         ;;
     isic2017)
@@ -25,7 +25,7 @@ for table in "$@"; do
         ;;
     lidc-10) compare lidc --minutes 10 --styles 4 --methods prism ;;
     isic2017-10)
-        compare isic2017 --minutes 10 --ignore-raters --styles 3 --methods prism,prism:spread=0.5
+        compare isic2017 --minutes 10 --ignore-raters --styles 3 --methods prism,prism:spread=0.5,prism:recipe=adamw
         ;;
     tab) compare riga --size 128 --no-patches --minutes 4 --methods prism,tab,multi-net ;;
     tab-parts)

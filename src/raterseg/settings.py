@@ -43,7 +43,7 @@ class Settings:
     exclude: str | None = _setting(None, "Leave out the masks listed here, such as an audit's redo.csv.", "FILE")
     decisions: str | None = _setting(None, "Apply what was decided in this folder of `raterseg review`.", "DIR")
     from_model: str | None = _setting(None, "Go on from this model, with new images, masks or raters.", "MODEL")
-    recipe: str = _setting("default", "default, or paper for TAB's published sizes and schedule.")
+    recipe: str = _setting("default", "default; adamw, without Muon; or paper, for TAB as it was published.")
     options: Mapping[str, str] | None = _setting(
         None, "An option of the method, such as ablation=diagonal. Repeatable.", "KEY=VALUE"
     )

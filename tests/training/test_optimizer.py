@@ -6,7 +6,9 @@ import torch
 
 import raterseg
 from raterseg.methods.base import Recipe
+from raterseg.settings import Settings
 from raterseg.training.optimizer import build_optimizer, orthogonalised
+from raterseg.training.plan import choose_recipe
 from tests.helpers import TINY, disc, noise
 from tests.networks import build
 
@@ -44,6 +46,14 @@ def test_a_step_is_a_share_of_the_layers_size_whatever_its_gradient():
     detail = network.head.detail.weight
     assert (detail - before[detail]).abs().max().item() == pytest.approx(recipe.lr, rel=0.01)
     assert not any(group["muon"] for group in build_optimizer(network, replace(recipe, muon_lr=0)).param_groups)
+
+
+def test_the_learning_rate_scales_muons_and_a_recipe_turns_it_off():
+    def chosen(**asked):
+        return choose_recipe("prism", Settings(**asked), accelerated=False)[0].muon_lr
+
+    assert chosen(learning_rate=Recipe().lr / 4) == pytest.approx(Recipe().muon_lr / 4)
+    assert chosen(recipe="adamw") == 0
 
 
 def test_a_short_run_with_many_held_out_images_validates_seldom():

@@ -155,7 +155,7 @@ class Method(nn.Module, ABC):
         Returns:
             The recipes by the names that `train` takes as `recipe`. One must be called `default`.
         """
-        return {"default": Recipe()}
+        return {"default": Recipe(), "adamw": Recipe(muon_lr=0.0)}
 
     @classmethod
     def training_subsets(cls, data: Dataset, options: Any, seed: int) -> TrainingSubsets:

@@ -52,14 +52,20 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     matrix = matrix / matrix.norm().clamp(min=tiny**2)
     gram = matrix @ matrix.T
     size = gram.norm().clamp(min=tiny)
-    gram, whitening = gram / size, None
-    for iteration in range(_ITERATIONS):
-        factor = torch.addmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
-        factor.diagonal().add_(_QUINTIC[0])
-        whitening = factor / size.sqrt() if whitening is None else factor @ whitening
-        if iteration < _ITERATIONS - 1:
-            gram = factor @ gram @ factor
+    gram = gram / size
+    factor = _quintic_factor(gram)
+    whitening = factor / size.sqrt()
+    for _ in range(_ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = _quintic_factor(gram)
+        whitening = factor @ whitening
     return whitening @ matrix
+
+
+def _quintic_factor(gram: Tensor) -> Tensor:
+    factor = torch.addmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
+    factor.diagonal().add_(_QUINTIC[0])
+    return factor
 
 
 def _hidden_convolutions(network: Method) -> list[nn.Parameter]:
