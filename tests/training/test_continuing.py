@@ -48,6 +48,7 @@ def test_a_new_raters_masks_alone_leave_the_old_outputs_as_they_draw(trained, sy
     new = data.only(mask for mask in data.annotations if mask.rater == "loose")._renamed({"loose": "kim"})
     raterseg.train(new, tmp_path / "model", from_model=base, steps=30, verbose=False)
     model = raterseg.load_model(tmp_path / "model")
+    assert model.card.training.chosen["muon_lr"] == pytest.approx(base.card.training.chosen["muon_lr"] / 3)
     before, after = _areas(base, data), _areas(model, data)
     assert set(after) == {*before, "kim"}
     assert after["kim"] > 1.05 * after["consensus"]

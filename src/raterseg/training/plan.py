@@ -37,6 +37,8 @@ _FEWEST_DEFAULT_STEPS = {2: 1000, 3: 20_000}
 _DEFAULT_MINUTES = {False: 10, True: 30}
 _CONTINUING_SHARE = 0.25
 """Of the default budget, when going on from a model."""
+_CONTINUING_MUON_SHARE = 1 / 3
+"""Muon's steps are as long at an optimum as far from one, so at full length they undo what a model has learned."""
 _FEW_MASKS = 3
 
 
@@ -100,6 +102,7 @@ def make_plan(
     data = data.anonymous() if settings.ignore_raters else data
     if base:
         recipe, options = choose_recipe(name, continuing.inherited_settings(base, settings), accelerated)
+        recipe = replace(recipe, muon_lr=_CONTINUING_MUON_SHARE * recipe.muon_lr)
         data = continuing.in_the_models_terms(data, base)
         data = continuing.with_inherited_splits(data, base.card, settings.seed, recipe.validation_share)
     else:
