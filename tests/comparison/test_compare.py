@@ -51,7 +51,8 @@ def test_all_runs_share_their_split_input_and_steps(compared):
 def test_the_tables_and_the_figure_are_written(compared):
     folder, _ = compared
     assert "| tab:ablation=diagonal |" in (folder / "report.md").read_text()
-    assert "Differences from prism" in (folder / "report.html").read_text()
+    page = (folder / "report.html").read_text()
+    assert "Differences from prism" in page and "Findings" in page
     assert pixels(folder / "contours.png").std() > 10
     assert len(read_csv(folder / "masks.csv")) == 7 * 8 * 4
     rows = {(row["method"], row["measure"]): row for row in read_csv(folder / "table.csv")}
@@ -102,6 +103,8 @@ def test_folds_test_each_image_once_and_leave_the_test_split_alone(synthetic):
 def test_cross_validation_scores_every_image_once_and_the_test_images_beside_them(synthetic, tmp_path):
     data = raterseg.load_dataset(synthetic)[26:36]
     result = raterseg.compare(data, tmp_path, methods=["naive"], cross_validate=2, steps=25, batch_size=2, **TINY)
+    raterseg.write_report(result, tmp_path)
+    assert "Findings" not in (tmp_path / "report.html").read_text()
     rows = result.to_frame().groupby("image")["consensus_dice"]
     assert rows.size().to_dict() == {item.name: 4 for item in data}
     for test, images in (("test", data), ("test images alone", data.subset("test"))):

@@ -24,7 +24,7 @@ def outline_lengths(masks: Tensor) -> Tensor:
 def roughened(logits: Tensor, grain: float, generator: torch.Generator) -> Tensor:
     """Logits `[B, K, *spatial]` under one random warp within the slices, by about `grain` times a tooth's width.
 
-    The warp is built from small steps, so that it never folds an outline into islands.
+    The warp is built from small steps, so that it does not fold. A spike thinner than a pixel can still break off.
     """
     sides = logits.shape[-2:]
     tooth = max(max(sides) / _TEETH, _FINEST)
