@@ -52,7 +52,8 @@ def test_the_tables_and_the_figure_are_written(compared):
     folder, _ = compared
     assert "| tab:ablation=diagonal |" in (folder / "report.md").read_text()
     page = (folder / "report.html").read_text()
-    assert "Differences from prism" in page and "Findings" in page
+    assert "Differences from prism" in page
+    assert "Findings" in page
     assert pixels(folder / "contours.png").std() > 10
     assert len(read_csv(folder / "masks.csv")) == 7 * 8 * 4
     rows = {(row["method"], row["measure"]): row for row in read_csv(folder / "table.csv")}
