@@ -9,7 +9,7 @@ from torch import Tensor
 
 from raterseg.methods.batch import Batch
 from raterseg.metrics.intervals import lower_bound
-from raterseg.nn.losses import dice_table
+from raterseg.nn.losses import dice_table, per_pixel
 
 _SHARES = (0.0, 0.5, 0.8)
 _SHARPNESS = 2.0
@@ -23,7 +23,7 @@ def even_cuts(count: int) -> Tensor:
 
 def blended(variants: Tensor, consensus: Tensor, cuts: Tensor, shares: Tensor) -> Tensor:
     """Logits `[B, V, K, *spatial]`, with a cut and its share for each variant."""
-    cuts, shares = (each.view(-1, *[1] * (consensus.ndim - 1)) for each in (cuts, shares))
+    cuts, shares = per_pixel(cuts, consensus), per_pixel(shares, consensus)
     return variants + shares * (_SHARPNESS * (consensus[:, None] - cuts) - variants)
 
 
