@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count
 
 import numpy as np
@@ -56,13 +56,17 @@ class Batches:
 
     def fixed(self, most: int) -> Iterator[Batch]:
         """The same batches every time: up to `most` of the images, or that many patches."""
-        items, inputs = self._items(self._cache.data), self.fixed_count(most)
+        items, inputs = self._all_items, self.fixed_count(most)
         chosen = [items[index] for index in np.resize(self._rng(2, 0).permutation(len(items)), inputs)]
         for step in range(math.ceil(inputs / self._size)):
             yield self._gather(chosen[step * self._size : (step + 1) * self._size], self._rng(3, step))
 
     def fixed_count(self, most: int) -> int:
-        return min(most, len(self._items(self._cache.data))) if self._cache.preprocessor.patch_scale is None else most
+        return min(most, len(self._all_items)) if self._cache.preprocessor.patch_scale is None else most
+
+    @cached_property
+    def _all_items(self) -> list[_Item]:
+        return self._items(self._cache.data)
 
     def _items(self, data: Dataset) -> list[_Item]:
         wanted = set(data.annotations)
