@@ -1,9 +1,10 @@
 """Record what a release stores and gives: `PYTHONPATH=RELEASE/src python tests/stored/record.py NEW_FOLDER`.
 
-It uses only the public interface. To keep the files tiny, large weights are frozen at a repeating pattern while the
-small ones train, and each `.safetensors` file is compressed. `tests/stored/test_release.py` restores them.
+This is the script as it recorded 472bf09. Adapt it to the release that you record. To keep the files tiny, large
+weights are frozen at a repeating pattern while the small ones train, and each `.safetensors` file is compressed.
 """
 
+import io
 import json
 import lzma
 import os
@@ -12,8 +13,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import warnings
-from contextlib import chdir, contextmanager, suppress
+import zipfile
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from unittest.mock import patch
@@ -24,65 +27,51 @@ import nibabel
 import numpy as np
 import torch
 from PIL import Image
+from recorded import MODIFIED, ROOT, SMALL, outputs
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import raterseg
 
-METHODS = (
-    *("prism", "tab", "multi-net", "mh-unet", "mr-net", "cm-net", "padl", "avap", "styleseg", "mhp", "thresholds"),
-    *("mv-unet", "naive", "less-is-more", "rand-annot-id", "d-lema", "ssn"),
-)
-OPTIONS = {"rand-annot-id": {"members": 2}, "d-lema": {"members": 2, "passes": 2}}
-SMALL = {"encoder": "test_resnet", "pretrained": False, "size": 64, "batch_size": 4, "verbose": False}
-MODIFIED = 1_700_000_000
-"""A prediction knows its input by size and time."""
-ROOT = "/RECORDED"
-
-
-def outputs(model, image, mask):
-    """What a model gives for one image, at every fourth pixel."""
-    result, sparse = model.predict(image), (..., slice(None, None, 4), slice(None, None, 4))
-    found = {
-        "probabilities": np.stack([result.probabilities(name) for name in (None, *model.variants)])[sparse],
-        "at_half_spread": model.with_spread(0.5).predict(image).probabilities((None, *model.variants)[-1])[sparse],
-        "uncertainty": result.uncertainty[sparse],
-        "labels": result.labels(),
-        "samples": result.sample(2, seed=1),
-        "area_range": result.area_range,
-        "disagreement": np.array(result.disagreement),
-    }
-    if model.method == "styleseg":
-        found["classified"] = np.array(list(model.classify_style(image, mask).values()))
-    return found
+SPLITS = ["train"] * 4 + ["val"] * 8 + ["test"] * 2
+MARGINS = {"ann": -1, "bob": 2, "cat": 0.5}
+ADJUSTMENTS = {
+    "methods.rater_fit.RaterFit.trust": lambda _, before: torch.linspace(0, 1, before.numel()).view(before.shape),
+    "methods.rater_fit.RaterFit.grain": lambda _, before: torch.full_like(before, 0.6),
+    "methods.style_blend.StyleBlend.share": lambda _: 0.5,
+    "model.cuts.CutTrials.best": lambda _: 0.4,
+}
+"""Runs this small would choose none of them."""
 
 
 def _write_data():
     rng, rows = np.random.default_rng(0), {"pictures": [], "volumes": []}
     for folder in rows:
         Path(folder).mkdir()
-    for case, split in enumerate(["train"] * 4 + ["val", "test"]):
-        distance = np.hypot(*(np.indices((68, 84)) - rng.uniform(26, 44, (2, 1, 1))))
-        picture = (
-            (60 + 70 * (distance < 20) + 70 * (distance < 10))[..., None]
-            + (0, 20, -20)
-            + 8 * rng.integers(-1, 2, (68, 84, 1))
-        )
-        Image.fromarray(picture.astype(np.uint8)).save(f"pictures/{case}.png")
-        offsets = np.indices((26, 22, 5)) - rng.uniform((10, 9, 1.5), (16, 13, 2.5))[:, None, None, None]
-        depth = np.linalg.norm(offsets * np.reshape((0.8, 1.2, 3), (3, 1, 1, 1)), axis=0)
-        affine = np.diag([-0.8, 1.2, 3, 1])
-        voxels = 900 * (depth < 6) - 900 + 40 * rng.integers(-1, 2, depth.shape)
-        nibabel.Nifti1Image(voxels.astype(np.int16), affine).to_filename(f"volumes/{case}.nii.gz")
-        for rater, margin in (("ann", -1), ("bob", 2)):
-            labels = 128 * (distance < 20 + margin) + 127 * (distance < 10 + margin)
+    for case, split in enumerate(SPLITS):
+        distance = np.hypot(*(np.indices((60, 68)) - rng.uniform(24, 36, (2, 1, 1)))) * rng.uniform(0.9, 1.2)
+        picture = (60 + 70 * (distance < 18) + 70 * (distance < 9))[..., None] + (0, 20, -20)
+        Image.fromarray((picture + 8 * rng.integers(2, size=(60, 68, 1))).astype(np.uint8)).save(f"pictures/{case}.png")
+        offsets = np.indices((16, 16, 8)) - rng.uniform((7, 7, 3), (9, 9, 4))[:, None, None, None]
+        depth = np.linalg.norm(offsets * np.reshape((0.8, 1.2, 1.5), (3, 1, 1, 1)), axis=0)
+        affine = np.diag([-0.8, 1.2, 1.5, 1])
+        for channel, contrast in (("t1", 300), ("t2", -200)):
+            voxels = 400 + contrast * (depth < 4) + 40 * rng.integers(2, size=depth.shape)
+            nibabel.Nifti1Image(voxels.astype(np.int16), affine).to_filename(f"volumes/{case}_{channel}.nii.gz")
+        for rater, margin in MARGINS.items():
+            labels = 128 * (distance < 18 + margin) + 127 * (distance < 9 + margin)
             Image.fromarray(labels.astype(np.uint8)).save(f"pictures/{case}-{rater}.png")
-            mask = (depth < 6 + margin).astype(np.uint8)
-            nibabel.Nifti1Image(mask, affine).to_filename(f"volumes/{case}-{rater}.nii.gz")
-            for folder, suffix in (("pictures", "png"), ("volumes", "nii.gz")):
-                rows[folder].append(f"{case}.{suffix},{case}-{rater}.{suffix},{rater},{split}\n")
+            rows["pictures"].append(f"{case}.png,{case}-{rater}.png,{rater},{split},patient-{case}\n")
+            if rater != "cat":
+                mask = (depth < 4 + margin / 2).astype(np.uint8)
+                nibabel.Nifti1Image(mask, affine).to_filename(f"volumes/{case}-{rater}.nii.gz")
+                rows["volumes"].append(f"{case}_t1.nii.gz,{case}_t2.nii.gz,{case}-{rater}.nii.gz,{rater},{split}\n")
+    headers = {"pictures": "image,mask,rater,split,group\n", "volumes": "image:t1,image:t2,mask,rater,split\n"}
     for folder, lines in rows.items():
-        Path(folder, "manifest.csv").write_text("".join(["image,mask,rater,split\n", *lines]))
-    Path("pictures/dataset.toml").write_text("[structures]\ndisc = [128, 255]\ncup = [255]\n")
+        Path(folder, "manifest.csv").write_text("".join([headers[folder], *lines]))
+    Path("pictures/dataset.toml").write_text(
+        "spacing = 0.5\n[structures]\ndisc = [128, 255]\ncup = [255]\n"
+        '[ratios]\ncup_to_disc = { numerator = "cup", denominator = "disc", measure = "area" }\n'
+    )
     for path in Path().glob("*/*.*"):
         os.utime(path, (MODIFIED, MODIFIED))
 
@@ -92,7 +81,7 @@ def _with_patterned_weights(fit):
 
     def patterned_fit(trainer, module, *arguments):
         for weight in module.parameters():
-            if weight.numel() > 500 and weight.detach().std() > 0:
+            if weight.numel() > 1100 and weight.detach().std() > 0:
                 scale = weight.detach().std().log2().round().exp2()
                 weight.requires_grad_(False).copy_(
                     scale * pattern[torch.arange(weight.numel()) % 251].view(weight.shape)
@@ -111,69 +100,102 @@ def _stopped_at(step):
 
 
 def _record_outputs(name, model):
-    folder, suffix = ("volumes", "nii.gz") if model.is_volumetric else ("pictures", "png")
-    found = outputs(model, f"{folder}/5.{suffix}", f"{folder}/5-ann.{suffix}")
+    channels = {channel: f"volumes/13_{channel}.nii.gz" for channel in model.channels}
+    image = channels or "pictures/13.png"
+    found, result = outputs(model, image), model.predict(image)
     small = {key: value.astype(np.float16) if value.dtype.kind == "f" else value for key, value in found.items()}
-    np.savez_compressed(f"expected/{name}.npz", variants=np.array(model.variants, str), text=model.describe(), **small)
+    np.savez_compressed(f"expected/{name}.npz", variants=np.array(model.variants, str), **small)
+    sizes = {name: {key: vars(size) for key, size in sizes.items()} for name, sizes in result.measurements.items()}
+    said = {"text": model.describe(), "unfamiliar": result.unfamiliar, "fingerprint": model.fingerprint}
+    Path(f"expected/{name}.json").write_text(json.dumps(said | {"measurements": sizes}))
 
 
 def _record_models():
-    for method in getattr(raterseg, "list_methods", lambda: METHODS)():  # the first release could not list them
-        raterseg.train("pictures", f"models/{method}", method=method, options=OPTIONS.get(method), steps=50, **SMALL)
-    raterseg.train("pictures", "models/patches", patches=True, ignore_raters=True, steps=50, **SMALL)
-    raterseg.train("volumes", "models/volumes", steps=50, **SMALL)
-    raterseg.train("volumes", "models/volume-styles", method="styleseg", styles=2, steps=50, **SMALL)
-    for name, method in (("personalised", "prism"), ("renamed", "mh-unet")):
-        model = raterseg.load_model(f"models/{method}")
-        raterseg.personalize(model, "pictures", f"models/{name}", name="me", rater="bob")
+    with ExitStack() as stack:
+        for name, choice in ADJUSTMENTS.items():
+            stack.enter_context(patch(f"raterseg.{name}", choice))
+        prism = raterseg.train("pictures", "models/prism", steps=80, **SMALL)
+        raterseg.train("pictures", "models/styles", ignore_raters=True, styles=3, steps=80, **SMALL)
+        raterseg.train("volumes", "models/volumes", dimensions=3, steps=80, verbose=False)
+    raterseg.personalize(prism, "pictures", "models/personalised", name="me", rater="bob")
+    for method in ("prob-unet", "d-persona"):
+        raterseg.train("pictures", f"models/{method}", method=method, steps=60, **SMALL)
     with _stopped_at(24):
-        raterseg.train("pictures", "unfinished/training", ignore_raters=True, steps=27, **SMALL)
+        raterseg.train("pictures", "unfinished/training", steps=27, **SMALL)
     raterseg.write_report(
-        raterseg.compare("pictures", "comparison", methods=["mhp", "naive"], steps=40, **SMALL), "comparison"
+        raterseg.compare("pictures", "comparison", methods=["prism", "mv-unet"], steps=40, **SMALL), "comparison"
     )
 
 
 def _record_jobs():
-    model = raterseg.load_model("models/prism")
-    raterseg.predict_folder(model, "pictures", "predictions", coco=True)
-    raterseg.predict_folder(model, "pictures", "unfinished/predictions", coco=True, shard=(1, 2))
-    raterseg.evaluate_predictions("predictions", "pictures").write_data(Path("expected/evaluation"))
+    model, volumes = raterseg.load_model("models/prism"), raterseg.load_model("models/volumes")
+    raterseg.predict_folder(volumes, "volumes", "predictions", only=["consensus"])
+    raterseg.predict_folder(volumes, "volumes", "unfinished/predictions", only=["consensus"], shard=(1, 2))
+    raterseg.evaluate(model, "pictures").write_data(Path("expected/evaluation"))
     raterseg.audit_dataset("pictures").write_data(Path("expected/audit"))
     raterseg.fuse("pictures", "fused")
-    mask = Path("pictures/3-bob.png").rename("aside")
-    with suppress(raterseg.RatersegError):
-        raterseg.fuse("pictures", "unfinished/fused")
-    mask.rename("pictures/3-bob.png")
+    raterseg.fuse("pictures", "expected/refined", model=model)
+    raterseg.fuse("pictures", "expected/decided", decisions="data-review")
 
 
-def _record_review():
-    command = [sys.executable, "-m", "raterseg", "review", "models/prism", "pictures", "-o", "review", "--port", "0"]
+@contextmanager
+def _review(*arguments):
+    command = [sys.executable, "-m", "raterseg", "review", *arguments, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         client = httpx.Client(base_url=re.search(r"http://\S+", server.stdout.readline())[0], timeout=60)
-        client.post("/api/images/0/verdict", json={"status": "accepted", "output": 0})
-        client.post("/api/images/1/verdict", json={"status": "accepted", "output": 2})
-        client.post("/api/images/2/verdict", json={"status": "flagged"})
-        while not (questions := client.post("/api/style/questions", json={}).json()["questions"]):
-            pass
-        for question in questions[:2]:
-            client.post("/api/style/pick", json={"index": question["index"], "output": 1})
-        client.post("/api/style/save", json={"name": "mine"})
-        Path("expected/review.json").write_text(json.dumps(client.get("/api/review").json()))
+        while len(client.get("/api/state").json()["ranks"]) < len(SPLITS):
+            time.sleep(0.2)
+
+        def act(index, route, **body):
+            seen = client.get(f"/api/images/{index}/details").json()
+            body |= {"pixels": seen["pixels"], "revision": seen["revision"], "by": "ann"}
+            client.post(f"/api/images/{index}/{route}", json=body).raise_for_status()
+
+        yield client, act
+        name = arguments[-1]
+        state = client.get("/api/state").json()["changes"]
+        state["drafts"] = [client.get(f"/api/images/{index}/outlines?source=draft").json() for index in (1, 3)]
+        Path(f"expected/{name}.json").write_text(json.dumps(state))
+        zipfile.ZipFile(io.BytesIO(client.get("/api/accepted.zip").content)).extractall(f"expected/{name}")
         server.kill()
+
+
+def _edit_and_decide(act, source, other):
+    lasso = {"shape": "lasso", "adds": True, "points": [[2, 2], [14, 2], [14, 12], [2, 12]]}
+    act(0, "decision", status="accepted", source=source)
+    for index in (1, 3):  # the edits of the second are never accepted
+        act(index, "strokes", source=source, structure=0, **lasso)
+        act(index, "take", source="draft", structure=1, other=other)
+        act(index, "strokes", source="draft", structure=0, shape="brush", adds=False, points=[[30, 14]], radius=4)
+        act(index, "undo")
+    act(1, "decision", status="accepted", source="draft")
+    act(2, "decision", status="flagged")
+
+
+def _record_reviews():
+    with _review("pictures", "-o", "data-review") as (_, act):
+        _edit_and_decide(act, "fusion-majority", "rater-1")
+        act(4, "exclusions", masks=[1], excluded=True)
+    with _review("models/prism", "pictures", "-o", "model-review") as (client, act):
+        _edit_and_decide(act, "output-0", "output-2")
+        for question in client.post("/api/style/questions", json={}).json()["questions"][:2]:
+            client.post("/api/style/pick", json={"index": question["index"], "output": 1})
+        client.post("/api/style/save", json={"name": "mine"}).raise_for_status()
 
 
 def _pack():
     for path in [path for path in Path().rglob("*") if path.is_file()]:
         if path.suffix == ".safetensors":
             Path(f"{path}.xz").write_bytes(lzma.compress(path.read_bytes()))
-        if path.name == "review.json":
+        if path.suffix in (".json", ".csv"):
             path.write_text(path.read_text().replace(str(Path.cwd()), ROOT))
-        if path.suffix in (".safetensors", ".html", ".md") or path.name in ("contours.png", ".lock", "lock"):
+        if path.suffix in (".safetensors", ".html", ".md", ".tex") or path.name in ("contours.png", ".lock"):
             path.unlink()
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    os.environ["RATERSEG_PRECISION"] = "float32"
     Path(sys.argv[1], "expected").mkdir(parents=True)
     with chdir(sys.argv[1]):
         _write_data()
@@ -185,6 +207,6 @@ if __name__ == "__main__":
             "resumed", raterseg.train("pictures", shutil.copytree("unfinished/training", "resumed"), resume=True)
         )
         shutil.rmtree("resumed")
+        _record_reviews()
         _record_jobs()
-        _record_review()
         _pack()

@@ -1,9 +1,5 @@
-"""What the release a166baa stored still opens, and gives what it gave. `record.py` made these files."""
+"""What the release a166baa stored still opens, and gives what it gave."""
 
-import csv
-import json
-import lzma
-import os
 import shutil
 import unicodedata
 from pathlib import Path
@@ -17,65 +13,27 @@ from raterseg.comparison import compare as comparing
 from raterseg.review.routes import make_app
 from raterseg.review.session import Session
 from tests.helpers import pixels
-from tests.stored.record import METHODS, MODIFIED, ROOT, SMALL, outputs
+from tests.stored.recorded import SMALL, assert_holds, assert_outputs, document, outputs, restore_into_cwd
 
 RELEASE = Path(__file__).with_name("a166baa")
-MODELS = (*METHODS, "patches", "volumes", "volume-styles", "personalised", "renamed")
+MODELS = (
+    *("prism", "tab", "multi-net", "mh-unet", "mr-net", "cm-net", "padl", "avap", "styleseg", "mhp", "thresholds"),
+    *("mv-unet", "naive", "less-is-more", "rand-annot-id", "d-lema", "ssn"),
+    *("patches", "volumes", "volume-styles", "personalised", "renamed"),
+)
 
 
 @pytest.fixture
 def restore(tmp_path, monkeypatch):
-    """Puts the data and the named folders into the working directory, as they were when they were recorded."""
-
-    def copy(*names):
-        for name in ("pictures", "volumes", *names):
-            shutil.copytree(RELEASE / name, name)
-        for path in list(Path().rglob("*.*")):
-            os.utime(path, (MODIFIED, MODIFIED))
-            if path.suffix == ".xz":
-                path.with_suffix("").write_bytes(lzma.decompress(path.read_bytes()))
-                path.unlink()
-            if path.name == "review.json":
-                path.write_text(
-                    path.read_text().replace(f"{ROOT}/pictures", json.dumps(str(tmp_path / "pictures"))[1:-1])
-                )
-
     monkeypatch.chdir(tmp_path)
-    return copy
+    return lambda *names: restore_into_cwd(RELEASE, names)
 
 
 def assert_gives(model, name):
-    expected = dict(np.load(RELEASE / f"expected/{name}.npz"))
-    assert list(model.variants) == expected["variants"].tolist()
+    file = RELEASE / f"expected/{name}.npz"
+    assert list(model.variants) == np.load(file)["variants"].tolist()
     folder, suffix = ("volumes", "nii.gz") if model.is_volumetric else ("pictures", "png")
-    found = outputs(model, f"{folder}/5.{suffix}", f"{folder}/5-ann.{suffix}")
-    assert np.ptp(expected["probabilities"]) > 0.005
-    for key in ("labels", "samples"):  # another processor may round a pixel the other way
-        assert np.mean(found.pop(key) != expected[key]) < 1e-3
-    np.testing.assert_allclose(found.pop("area_range"), expected["area_range"], atol=2)
-    np.testing.assert_allclose(found.pop("disagreement"), expected["disagreement"], atol=5e-3)
-    for key, values in found.items():
-        np.testing.assert_allclose(values, expected[key], rtol=1e-2, atol=1e-4, err_msg=key)
-
-
-def assert_holds(found, expected):
-    """All that was there, with the same values. Keys may have been added."""
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_holds(found[key], value)
-    elif isinstance(expected, list):
-        for pair in zip(found, expected, strict=True):
-            assert_holds(*pair)
-    else:
-        assert found == (pytest.approx(expected, rel=2e-3, abs=2e-3) if isinstance(expected, float) else expected)
-
-
-def document(path):
-    if Path(path).suffix == ".json":
-        return json.loads(Path(path).read_text())
-    with Path(path).open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    return [{key: float(x) if x.replace(".", "", 1).isdigit() else x for key, x in row.items()} for row in rows]
+    assert_outputs(outputs(model, f"{folder}/5.{suffix}", f"{folder}/5-ann.{suffix}"), file)
 
 
 @pytest.mark.parametrize("name", MODELS)

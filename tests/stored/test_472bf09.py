@@ -1,0 +1,137 @@
+"""What the release 472bf09 stored still opens, and gives what it gave."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import raterseg
+from raterseg.comparison import compare as comparing
+from tests.helpers import pixels
+from tests.review.reviewing import client_of
+from tests.stored.recorded import SMALL, assert_holds, assert_outputs, document, outputs, restore_into_cwd
+
+RELEASE = Path(__file__).with_name("472bf09")
+EXPECTED = RELEASE / "expected"
+
+
+@pytest.fixture
+def restore(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *names: restore_into_cwd(RELEASE, names)
+
+
+def assert_gives(model, name):
+    image = {channel: f"volumes/13_{channel}.nii.gz" for channel in model.channels} or "pictures/13.png"
+    assert list(model.variants) == np.load(EXPECTED / f"{name}.npz")["variants"].tolist()
+    assert_outputs(outputs(model, image), EXPECTED / f"{name}.npz")
+    said, result = document(EXPECTED / f"{name}.json"), model.predict(image)
+    assert result.unfamiliar == said["unfamiliar"]
+    for structure, sizes in said["measurements"].items():
+        for column, size in sizes.items():
+            assert vars(result.measurements[structure][column]) == pytest.approx(size, rel=0.02, abs=0.01, nan_ok=True)
+    return said
+
+
+def assert_same_pictures(folder, expected):
+    files = list(expected.rglob("*.png"))
+    assert files
+    for file in files:
+        assert np.mean(pixels(Path(folder) / file.relative_to(expected)) != pixels(file)) < 2e-3
+
+
+@pytest.mark.parametrize("name", ["prism", "styles", "volumes", "personalised", "prob-unet", "d-persona"])
+def test_a_model_gives_its_outputs_also_when_saved_again(name, restore):
+    restore(f"models/{name}")
+    model = raterseg.load_model(f"models/{name}")
+    model.save("again")
+    again = raterseg.load_model("again")
+    said = assert_gives(again, name)
+    assert (again.describe(), again.fingerprint) == (said["text"], said["fingerprint"])
+    assert (again.card, again.history) == (model.card, model.history)
+
+
+def test_the_recorded_models_use_each_adjustment(restore):
+    restore("models/prism", "models/styles", "models/volumes")
+    prism, styles, volumes = (raterseg.load_model(f"models/{name}") for name in ("prism", "styles", "volumes"))
+    assert prism.predict("pictures/13.png").measurements["cup"]["cup_to_disc"].high > 0
+    assert prism.network.trust.min() < 1
+    assert prism.network.grain.min() > 0
+    assert prism.network.seen[0].min() > 0 == prism.network.seen[1].max()
+    assert styles.network.cut_share > 0
+    assert (volumes.card.network.dimensions, volumes.channels) == (3, ("t1", "t2"))
+    assert volumes.describe().endswith("is cut at 0.4, which fits those masks best.")
+
+
+def test_an_interrupted_training_with_muon_ends_as_it_would_have(restore):
+    restore("unfinished/training")
+    model = raterseg.train("pictures", "unfinished/training", resume=True, verbose=False)
+    assert (model.history[-1].step, model.card.finished) == (27, True)
+    image = "pictures/13.png"
+    assert_outputs(outputs(raterseg.load_model("unfinished/training"), image), EXPECTED / "resumed.npz")
+
+
+def test_predictions_of_volumes_go_on(restore):
+    restore("models/volumes", "predictions", "unfinished/predictions")
+    model, asked = raterseg.load_model("models/volumes"), {"only": ["consensus"], "resume": True}
+    assert raterseg.predict_folder(model, "volumes", "predictions", **asked) == 0
+    assert raterseg.predict_folder(model, "volumes", "unfinished/predictions", **asked) == 7
+    assert_holds(document("unfinished/predictions/predictions.json"), document("predictions/predictions.json"))
+    now, before = (
+        sorted(document(f"{folder}/summary.csv"), key=lambda row: row["image"])
+        for folder in ("unfinished/predictions", "predictions")
+    )
+    assert_holds(now, [{key: value for key, value in row.items() if "mm3" not in key} for row in before])
+
+
+def test_scores_and_an_audit_keep_their_figures(restore):
+    restore("models/prism")
+    raterseg.evaluate(raterseg.load_model("models/prism"), "pictures").write_data(Path("evaluation"))
+    raterseg.audit_dataset("pictures").write_data(Path("audit"))
+    for name in ("evaluation/metrics.json", "evaluation/masks.csv", "audit/audit.json", "audit/pairs.csv"):
+        assert_holds(document(name), document(EXPECTED / name))
+
+
+def test_a_fusion_opens_and_a_model_refines_it_alike(restore):
+    restore("fused", "models/prism")
+    raterseg.fuse("pictures", "fused", resume=True)
+    assert raterseg.load_dataset("fused").structures.names == ("disc", "cup")
+    raterseg.fuse("pictures", "refined", model=raterseg.load_model("models/prism"))
+    assert_same_pictures("refined", EXPECTED / "refined")
+
+
+def test_a_comparison_trains_and_scores_nothing_again(restore, monkeypatch):
+    restore("comparison")
+    monkeypatch.delattr(comparing, "train")
+    result = raterseg.compare("pictures", "comparison", methods=["prism", "mv-unet"], steps=40, **SMALL)
+    raterseg.write_report(result, "comparison")
+    for name in ("metrics.json", "table.csv", "masks.csv"):
+        assert_holds(document(f"comparison/{name}"), document(RELEASE / "comparison" / name))
+
+
+@pytest.mark.parametrize("name", ["data-review", "model-review"])
+def test_a_review_keeps_its_decisions_and_edits(name, restore):
+    restore(name, "models/prism")
+    model = raterseg.load_model("models/prism") if name == "model-review" else None
+    expected = document(EXPECTED / f"{name}.json")
+    with client_of(Path("pictures"), Path(name), model) as client:
+        for mark in expected["marks"].values():
+            mark.pop("edits", None)  # those of one run of the server
+        assert_holds(client.marks(), expected["marks"])
+        for index, draft in zip((1, 3), expected["drafts"], strict=True):
+            assert client.get(f"/api/images/{index}/outlines?source=draft").json()["outlines"] == draft["outlines"]
+        assert client.details(3)["draft"]["can_redo"]
+        client.download(Path("accepted"))
+        if model:
+            style = client.get("/api/state").json()["changes"]["style"]
+            assert_holds(style, {key: expected["style"][key] for key in ("questions", "picks", "preference")})
+            assert raterseg.load_model(f"{name}/models/mine").variants[-1] == style["saved"][0]["name"] == "mine"
+    assert_same_pictures("accepted", EXPECTED / name)
+
+
+def test_a_fusion_applies_the_stored_decisions(restore):
+    restore("data-review")
+    raterseg.fuse("pictures", "decided", decisions="data-review")
+    assert_same_pictures("decided", EXPECTED / "decided")
+    decisions = [row["decision"] for row in document("decided/manifest.csv")]
+    assert decisions == [row["decision"] for row in document(EXPECTED / "decided/manifest.csv")]
