@@ -1,4 +1,4 @@
-# Each target does its own set-up. PYTHON must be 3.11 or newer.
+# Each target does its own set-up. PYTHON must be 3.11 or newer, and `lint` needs Node.js 20 or newer.
 PYTHON ?= python3
 VENV ?= .venv
 
@@ -13,14 +13,19 @@ test: $(VENV)/.installed-dev
 test-slow: $(VENV)/.installed-dev
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 -m slow
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev node_modules/.package-lock.json
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+	npx eslint --no-error-on-unmatched-pattern src eslint.config.js
+	npx tsc --checkJs
 
 check-wheel: $(VENV)/.installed-dev
 	$(VENV)/bin/python .ci/check_install.py
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from measure import measure
 
-from raterseg.io.pictures import write_png
-from raterseg.io.tables import write_table
+from raterseg.io.pictures.files import write_png
+from raterseg.storage.tables import write_table
 
 
 def write_study(folder: Path, images: int, raters: int, size: int = 128) -> None:

@@ -18,8 +18,8 @@ def enlarge(source: str, folder: Path, times: int) -> None:
     import numpy as np
 
     import raterseg
-    from raterseg.io.pictures import write_image, write_png
-    from raterseg.io.tables import write_table
+    from raterseg.io.pictures.files import write_image, write_png
+    from raterseg.storage.tables import write_table
 
     data, rows = raterseg.load_dataset(source), []
     for case in data.cases:

@@ -17,7 +17,7 @@ for table in "$@"; do
     cells) compare cells "${small[@]}" --methods "prism,$with_names" ;;
     lidc)
         compare lidc --size 64 --no-patches --minutes 1 --styles 4 --samples 4 \
-            --methods prism,thresholds:dice_weight=1:dice_on_empty=false,mhp,styleseg,prob-unet,d-persona:personal=false:beta=1
+            --methods prism,thresholds:dice_weight=1,mhp,styleseg,prob-unet,d-persona:personal=false:beta=1
         ;;
     isic2017)
         compare isic2017 --size 96 --no-patches --minutes 2 --ignore-raters --styles 3 \

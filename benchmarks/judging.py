@@ -9,15 +9,15 @@ import numpy as np
 from cleanlab.segmentation.rank import get_label_quality_scores
 
 import raterseg
-from raterseg.arrays import Floats, Mask
 from raterseg.audit.audit import audit_dataset
-from raterseg.audit.evidence import Judge
-from raterseg.data.dataset import Case
+from raterseg.audit.suspects.evidence import Judge
+from raterseg.core.arrays import Floats, Mask
+from raterseg.data.cases import Case
+from raterseg.inference.allocator import keep_freed_memory
+from raterseg.inference.device import choose_device
 from raterseg.labelling.judges import judge_by_halves
 from raterseg.metrics.overlap import dice
-from raterseg.model.allocator import keep_freed_memory
-from raterseg.model.device import choose_device
-from raterseg.settings import Settings
+from raterseg.model.settings import Settings
 
 
 def parse(description: str | None) -> argparse.Namespace:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import raterseg
 from raterseg.data.synthetic import write_synthetic_dataset
-from raterseg.training.state import STATE_NAME, RunState
+from raterseg.training.loop.state import STATE_NAME, RunState
 
 FLAGS = "--steps 160 --batch-size 4 --size 64 --no-patches --encoder test_resnet --no-pretrained --ignore-raters"
 

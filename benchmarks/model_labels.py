@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import raterseg
-from raterseg.data.dataset import rater_indices
+from raterseg.data.cases import rater_indices
 from raterseg.metrics.agreement import vote_share
 from raterseg.metrics.intervals import estimate_mean
 from raterseg.metrics.overlap import dice
@@ -36,7 +36,7 @@ def ranges(model: Path, data: Path, split: str) -> None:
 def fuse(model: Path, data: Path, split: str) -> None:
     """One mask, or three, of each image are fused, and scored against the majority of the other raters."""
     loaded, everything = raterseg.load_model(model), raterseg.load_dataset(data).subset(split)
-    print(dict(zip(loaded.structures, loaded.card.blends, strict=True)))
+    print(dict(zip(loaded.structures, loaded.card.calibration.blends, strict=True)))
     raters = {case: np.array(rater_indices(case.annotations)) for case in everything.cases}
     most = max(len(case.annotations) for case in everything.cases)
     for count in (1, 3) if most > 4 else (1,):

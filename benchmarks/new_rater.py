@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import measure
 
 import raterseg
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.inference.allocator import keep_freed_memory
 
 
 def main() -> None:

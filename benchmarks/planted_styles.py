@@ -12,7 +12,7 @@ import numpy as np
 
 import raterseg
 from raterseg.data.synthetic import PLANTED, draw_lobed_case
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.inference.allocator import keep_freed_memory
 
 SPLITS = ["train"] * 84 + ["val"] * 16 + ["test"] * 20
 

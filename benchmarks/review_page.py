@@ -26,7 +26,7 @@ from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
 import raterseg
-from raterseg.data.dataset import Case
+from raterseg.data.cases import Case
 from raterseg.metrics.overlap import dice
 
 NEXT_IMAGE = """() => new Promise((done) => {

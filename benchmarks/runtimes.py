@@ -13,7 +13,7 @@ import onnxruntime
 import torch
 
 import raterseg
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.inference.allocator import keep_freed_memory
 
 
 def main(folder: str) -> None:

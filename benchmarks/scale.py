@@ -19,7 +19,7 @@ from measure import measure
 from PIL import Image
 
 from raterseg.data.synthetic import draw_case
-from raterseg.io.tables import write_table
+from raterseg.storage.tables import write_table
 
 SHAPES = 50
 

@@ -20,8 +20,8 @@ from judging import Learned, parse
 from sklearn.metrics import average_precision_score
 
 import raterseg
-from raterseg.arrays import Array
-from raterseg.data.dataset import Case, rater_indices
+from raterseg.core.arrays import Array
+from raterseg.data.cases import Case, rater_indices
 from raterseg.metrics.overlap import dice
 
 

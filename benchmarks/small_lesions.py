@@ -16,7 +16,7 @@ from scipy import ndimage
 
 import raterseg
 from raterseg.io.formats import write_map
-from raterseg.io.tables import write_table
+from raterseg.storage.tables import write_table
 
 LESIONS = 25
 REACH = 12

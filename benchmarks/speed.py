@@ -14,11 +14,11 @@ import segmentation_models_pytorch as smp
 import torch
 from torch import Tensor, nn
 
+from raterseg.inference.allocator import keep_freed_memory
 from raterseg.methods.base import Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import build_method, find_method
-from raterseg.model.allocator import keep_freed_memory
 from raterseg.nn.losses import bce
 
 STRUCTURES = 2

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 import raterseg
-from raterseg.arrays import Mask
+from raterseg.core.arrays import Mask
 
 FAULTS = ("shift", "swap", "empty", "invert", "erode")
 

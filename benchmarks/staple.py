@@ -10,7 +10,7 @@ import time
 import numpy as np
 import SimpleITK
 
-from raterseg.arrays import Mask
+from raterseg.core.arrays import Mask
 from raterseg.fusion.staple import staple
 
 

@@ -14,7 +14,7 @@ from pydicom.uid import CTImageStorage, generate_uid
 
 import raterseg
 from raterseg.data.outputs import write_segmentation
-from raterseg.io.volumes import read_volume
+from raterseg.io.on_grid import read_volume
 
 SHAPE, STRUCTURES, RATERS = (150, 512, 512), 20, ("rater1", "rater2", "rater3")
 

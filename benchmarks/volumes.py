@@ -11,10 +11,10 @@ import time
 from statistics import fmean, median
 
 import raterseg
-from raterseg.data.crops import Crop
+from raterseg.core.crops import Crop
 from raterseg.evaluation.evaluate import open_predictions
-from raterseg.evaluation.model_source import ModelSource, with_saved_split
-from raterseg.evaluation.outputs import OutputSource
+from raterseg.evaluation.sources.model_source import ModelSource, with_saved_split
+from raterseg.evaluation.sources.outputs import OutputSource
 from raterseg.metrics.intervals import Estimate, estimate_mean
 
 

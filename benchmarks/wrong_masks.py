@@ -22,11 +22,11 @@ from scipy import ndimage
 from sklearn.metrics import average_precision_score
 
 import raterseg
-from raterseg.arrays import Mask
-from raterseg.data.dataset import Case
+from raterseg.core.arrays import Mask
+from raterseg.core.sources import file_of
+from raterseg.data.cases import Case
 from raterseg.io.formats import write_map
-from raterseg.io.sources import file_of
-from raterseg.io.tables import write_table
+from raterseg.storage.tables import write_table
 
 FAULTS = ("shifted", "swapped", "shrunk", "grown", "halved")
 SHARE = 0.05

@@ -14,11 +14,11 @@ from torch import Tensor
 import raterseg
 from raterseg.comparison.scores import RunScores
 from raterseg.comparison.summary import method_scores
+from raterseg.inference.allocator import keep_freed_memory
 from raterseg.methods.base import DiceOptions, Logits, Method, Task
 from raterseg.methods.batch import Batch
-from raterseg.methods.naive import every_pair_loss
 from raterseg.methods.registry import METHODS
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.methods.unnamed.naive import every_pair_loss
 from raterseg.nn.unet import UNet
 
 

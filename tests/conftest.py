@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 import raterseg
 from raterseg.cli import main
 from raterseg.data.synthetic import write_synthetic_dataset
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.inference.allocator import keep_freed_memory
 from tests.helpers import TINY
 
 os.environ["HF_HUB_OFFLINE"] = "1"

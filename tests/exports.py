@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 import raterseg
-from raterseg.io.sources import file_of
+from raterseg.core.sources import file_of
 from tests.helpers import noise, save
 
 SIDE = 40

@@ -2,12 +2,14 @@
 
 import dataclasses
 import inspect
+import typing
 
 import raterseg
 
 _MEMBERS = {
     "Batch": "images masks image_index rater_index annotated to named mean_masks random_masks",
     "Dataset": "raters subset",
+    "Estimate": "value low high",
     "Image": "values spacing affine channel_names from_array",
     "Logits": "consensus variants single",
     "Method": "task options outputs options_type works_in_3d forward loss sample recipes slow_parameters "
@@ -30,6 +32,24 @@ def public_names():
         yield name, (public := getattr(raterseg, name))
         if inspect.ismodule(public):
             yield from ((f"{name}.{inner}", getattr(public, inner)) for inner in public.__all__)
+
+
+def result_parts():
+    """The classes that users meet as attributes of a result."""
+    public, found = [each for _, each in public_names()], {}
+
+    def visit(kind):
+        if dataclasses.is_dataclass(kind) and kind not in found and kind is not raterseg.Dataset:
+            found[kind], hints = None, typing.get_type_hints(kind)
+            inner = [hints[field.name] for field in dataclasses.fields(kind) if field.repr]
+        else:
+            inner = typing.get_args(kind)
+        for each in inner:
+            visit(each)
+
+    for name in ("Audit", "Evaluation", "Comparison"):
+        visit(getattr(raterseg, name))
+    return [kind for kind in found if kind not in public]
 
 
 def members(kind):

@@ -9,21 +9,21 @@ from itertools import pairwise
 from pathlib import Path
 
 import raterseg
-from raterseg import settings
-from tests.public import members, parameters, public_names
+from raterseg.model import settings
+from tests.public import members, parameters, public_names, result_parts
 
 PAGE = Path(__file__).parents[1] / "docs/python.md"
 _TOPICS = {
-    "Data": ("data", "io"),
+    "Data": ("data", "discovery", "core"),
     "Auditing and fusing": ("audit", "fusion", "labelling"),
-    "Training and predicting": ("training", "model"),
+    "Training and predicting": ("training", "inference"),
     "Scoring and comparing": ("evaluation", "comparison", "report"),
     "Measures": ("measures",),
     "Fusion rules": ("consensus",),
     "Losses": ("losses",),
     "Your own training loop": ("torch_dataset", "methods.batch"),
     "Your own method": ("methods", "training.contract"),
-    "Errors": ("errors",),
+    "Errors": ("core.errors",),
 }
 """Each heading's packages and modules. The longest match decides."""
 _PIPE = r"\|"
@@ -88,6 +88,9 @@ def python_reference():
         blocks.append(f"## {topic}")
         for name, public in names:
             blocks += _described(name, public, "###")
+    blocks.append("## Within results")
+    for kind in result_parts():
+        blocks += _described(kind.__name__, kind, "###")
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 

@@ -1,23 +1,18 @@
 """The public names and flags as they are now. Run as a module, it pins new ones and rewrites the reference pages."""
 
-import dataclasses
 import inspect
-import typing
 from pathlib import Path
 
 import typer
 
-import raterseg
 from raterseg.cli import app
 from raterseg.methods.registry import METHODS
-from tests.public import members, parameters, public_names
+from tests.public import members, parameters, public_names, result_parts
 from tests.python_reference import PAGE, python_reference
 
 REFERENCE = Path(__file__).parents[1] / "docs/commands.md"
 PINNED = Path(__file__).with_name("public_surface.txt")
 COMMANDS = typer.main.get_command(app).commands
-_RESULTS = ("Audit", "Comparison", "Evaluation", "Scan")
-_INTERNAL = ("Dataset",)
 
 
 def surface():
@@ -41,23 +36,8 @@ def surface():
                 yield from _described(name, public.__init__)
             for key, member in members(public).items():
                 yield from _described(f"{name}.{key}", member)
-    seen = set()
-    for name in _RESULTS:
-        yield from _attributes(getattr(raterseg, name), seen)
-
-
-def _attributes(kind, seen):
-    """The fields and properties of a result, and of the results within it."""
-    if dataclasses.is_dataclass(kind) and kind not in seen and kind.__name__ not in _INTERNAL:
-        seen.add(kind)
-        shown = [field for field in dataclasses.fields(kind) if field.repr]
-        yield from (f"{kind.__name__}.{field.name}" for field in shown)
-        yield from (f"{kind.__name__}.{name}" for name, member in vars(kind).items() if isinstance(member, property))
-        inner = [typing.get_type_hints(kind)[field.name] for field in shown]
-    else:
-        inner = typing.get_args(kind)
-    for each in inner:
-        yield from _attributes(each, seen)
+    for kind in result_parts():
+        yield from (f"{kind.__name__}.{key}" for key in members(kind))
 
 
 def _described(name, public):
@@ -95,5 +75,4 @@ def reference():
 if __name__ == "__main__":
     REFERENCE.write_text(reference())
     PAGE.write_text(python_reference())
-    pinned = PINNED.read_text().splitlines()
-    PINNED.write_text("\n".join(dict.fromkeys([*pinned, *surface()])) + "\n")
+    PINNED.write_text("\n".join(sorted({*PINNED.read_text().splitlines(), *surface()})) + "\n")

@@ -10,12 +10,12 @@ import pytest
 
 import raterseg
 from raterseg.methods import registry
-from raterseg.review import server
+from raterseg.web import server
 from tests.helpers import TINY, read_csv, write_csv
 from tests.surface import COMMANDS, REFERENCE, reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.stem: path for path in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md"))}
+PAGES = {path.stem: path for path in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md"))}
 RUNNABLE = [
     "README",
     "tutorial",
@@ -33,7 +33,7 @@ RUNNABLE = [
     "research",
     "data",
     "python",
-    "upgrading",
+    "CHANGELOG",
 ]
 
 
@@ -113,7 +113,7 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
 
 def test_the_index_lists_every_page():
     listed = set(re.findall(r"\(docs/(\w+)\.md\)", PAGES["README"].read_text()))
-    assert listed == set(PAGES) - {"README", "CONTRIBUTING"}
+    assert listed == set(PAGES) - {"README", "CONTRIBUTING", "CHANGELOG"}
 
 
 def test_the_reference_is_that_of_the_commands():

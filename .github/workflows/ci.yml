@@ -17,4 +17,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: sudo apt-get update && sudo apt-get install -y poppler-utils dicom3tools plastimatch
       - run: .ci/run

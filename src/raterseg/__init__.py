@@ -32,5 +32,5 @@ synthetic raters are called tight, loose, jagged and careless, and `model/` is a
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from raterseg.arrays import Floats, Mask
-from raterseg.checked_arrays import as_masks, rater_numbers
-from raterseg.errors import RatersegError
+from raterseg.core.arrays import Floats, Mask
+from raterseg.core.checked_arrays import as_masks, rater_numbers
+from raterseg.core.errors import RatersegError
 from raterseg.fusion import staple as estimation
 from raterseg.metrics import agreement
 

@@ -9,7 +9,7 @@ What is absent adds nothing to a loss. The Dice in a loss is (2·Σpy + 1) / (Σ
 import torch
 from torch import Tensor
 
-from raterseg.errors import RatersegError
+from raterseg.core.errors import RatersegError
 from raterseg.methods.batch import Batch
 from raterseg.methods.matching import CROWDING, assign_styles
 from raterseg.nn import losses as terms

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raterseg.arrays import Floats, Mask
-from raterseg.checked_arrays import as_mask, as_masks, as_shares, check_same_size
-from raterseg.errors import RatersegError
+from raterseg.core.arrays import Floats, Mask
+from raterseg.core.checked_arrays import as_mask, as_masks, as_shares, check_same_size
+from raterseg.core.errors import RatersegError
 from raterseg.metrics import calibration, distribution, overlap
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs
 from raterseg.metrics.surface import Surface, compare_surfaces

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raterseg.data.load import DataLike, as_dataset
-from raterseg.errors import RatersegError, some
-from raterseg.io.grids import Grid
+from raterseg.core.errors import RatersegError, some
+from raterseg.core.grids import Grid
+from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.methods.batch import UNNAMED, Batch
 
 Item = dict[str, Any]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import raterseg
-from raterseg.audit.peers import against_peers
+from raterseg.audit.suspects.peers import against_peers
 from raterseg.metrics.overlap import dice
 from tests.audit.test_audit import SHAPE, audit, drawings
 from tests.helpers import blobs, disc, noise

@@ -13,8 +13,8 @@ import pytest
 
 import raterseg
 from raterseg import RatersegError
-from raterseg.audit.measurements import measure
-from raterseg.io.output import sole_writer
+from raterseg.audit.measuring.measurements import measure
+from raterseg.storage.output import sole_writer
 from tests.audit.test_audit import SHAPE, audit, drawings, texts
 from tests.helpers import NESTED, disc, grey, noise, read_csv, save, write_csv, write_study
 from tests.volumes import save_nifti

@@ -58,7 +58,7 @@ def test_outputs_have_the_inputs_geometry_and_can_be_scored(model, study, tmp_pa
         assert_same_grid(tmp_path / output / "7.nii.gz", study / "images/7.nii.gz")
     assert np.array_equal(*(nibabel.load(place / "7.nii.gz").affine for place in (tmp_path / "wide", study / "images")))
     row = next(row for row in read_csv(tmp_path / "summary.csv") if row["image"] == "7")
-    assert float(row["mm3_wide"]) == pytest.approx(np.count_nonzero(itk_array(tmp_path / "wide/7.nii.gz")) * 1.92, 1e-4)
+    assert int(row["area_wide"]) == np.count_nonzero(itk_array(tmp_path / "wide/7.nii.gz"))
     direct, stored = raterseg.evaluate(model, study), raterseg.evaluate_predictions(tmp_path, study)
     assert direct.structures["foreground"].hd95.value == stored.structures["foreground"].hd95.value
 

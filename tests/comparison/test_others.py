@@ -13,7 +13,7 @@ from statsmodels.stats.multitest import multipletests
 import raterseg
 from raterseg import RatersegError
 from raterseg.comparison.significance import holm, paired_p_value
-from raterseg.methods.naive import Naive
+from raterseg.methods.unnamed.naive import Naive
 from raterseg.report import comparison_tables
 from raterseg.report.latex import latex
 from raterseg.report.table import Table

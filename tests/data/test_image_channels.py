@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 import raterseg
-from raterseg.errors import RatersegError
+from raterseg.core.errors import RatersegError
 from tests.helpers import TINY, write_csv
 from tests.volumes import ball, itk_array, oblique, save_nifti
 

@@ -8,7 +8,7 @@ import pytest
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.io.image import Image
+from raterseg.core.image import Image
 from tests.helpers import NESTED, disc, noise, write_study
 from tests.volumes import ball, oblique
 

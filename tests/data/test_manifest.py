@@ -8,7 +8,7 @@ import pytest
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.io.tables import read_table, write_table
+from raterseg.storage.tables import read_table, write_table
 from tests.helpers import disc, grey, noise, read_csv, save, write_study
 
 CLEAN = "image,mask,rater,split\ni/a.png,m/1.png,Zoë,train\ni/a.png,m/2.png,NA,train\ni/é.png,m/3.png,01,val\n"

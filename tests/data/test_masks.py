@@ -10,8 +10,8 @@ from scipy import ndimage
 
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.structures import Structures
-from raterseg.io.antialiasing import _over_window, is_flat
-from raterseg.io.labels import label_pixels, parse_label
+from raterseg.io.pictures.antialiasing import _over_window, is_flat
+from raterseg.io.pictures.labels import label_pixels, parse_label
 from tests.helpers import NESTED, blobs, disc, grey, load_masks, noise, save
 
 

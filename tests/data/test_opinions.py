@@ -10,9 +10,9 @@ import tifffile
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.data import checking
-from raterseg.data.crops import Crop
-from raterseg.io.digest import pixel_digest
+from raterseg.core.crops import Crop
+from raterseg.core.digest import pixel_digest
+from raterseg.data.loading import checking
 from tests.helpers import disc, grey, noise, pixels, read_csv, save, write_csv, write_study
 from tests.volumes import save_nifti
 

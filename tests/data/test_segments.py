@@ -9,8 +9,9 @@ import slicerio
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.data.segment_names import split_name
-from raterseg.io.volumes import read_volume, write_volume
+from raterseg.data.loading.segment_names import split_name
+from raterseg.io.on_grid import read_volume
+from raterseg.io.volumes.nifti import write_volume
 from tests.helpers import noise, write_csv
 from tests.volumes import (
     SHAPE,

@@ -10,7 +10,7 @@ import pytest
 import raterseg
 from raterseg.evaluation.measuring import Measured, measurement_scores
 from raterseg.metrics.intervals import Estimate
-from raterseg.model.ranges import Ranges
+from raterseg.model.calibration.ranges import Ranges
 from raterseg.report.evaluation_tables import findings
 from tests.evaluation.test_evaluate import disc_dice, scores, write_outputs
 from tests.helpers import NESTED, disc, grey, read_csv, save, write_study
@@ -71,7 +71,7 @@ def test_a_model_s_ranges_are_those_of_predict_or_the_report_says_why_not(traine
     model, data = trained("prism")[1], raterseg.load_dataset(synthetic)
 
     def evaluated(ranges, spread=1):
-        changed = replace(model, card=replace(model.card, ranges=ranges), spread=spread)
+        changed = replace(model, card=model.card.calibrated(ranges=ranges), spread=spread)
         result = raterseg.evaluate(changed, data)
         return changed, result, " ".join(findings(result))
 

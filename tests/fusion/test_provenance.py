@@ -9,14 +9,14 @@ import pytest
 
 import raterseg
 from raterseg import RatersegError
-from raterseg.data.crops import Crop
+from raterseg.core.crops import Crop
 from raterseg.fusion.fuse import run_fusion
 from raterseg.fusion.refinement import Refinement
-from raterseg.io.output import sole_writer
-from raterseg.io.volumes import read_volume
+from raterseg.io.on_grid import read_volume
+from raterseg.storage.output import sole_writer
 from tests.helpers import NESTED, disc, grey, noise, pixels, read_csv, save, write_csv, write_study
-from tests.review.reviewing import client_of, eye
 from tests.volumes import ball, save_nifti, save_series
+from tests.web.reviewing import client_of, eye
 
 pytestmark = pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
 THREE = {"a": disc(6), "b": disc(9), "c": disc(12)}

@@ -7,7 +7,7 @@ import pytest
 
 import raterseg
 from raterseg import RatersegWarning
-from raterseg.data.crops import Crop
+from raterseg.core.crops import Crop
 from raterseg.data.structures import Structures
 from raterseg.fusion.merging import _decide_by_relations, fused_masks
 from raterseg.fusion.staple import staple

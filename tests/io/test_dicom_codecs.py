@@ -6,7 +6,7 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from raterseg.io.dicom import read_dicom_picture
+from raterseg.io.dicom.files import read_dicom_picture
 from tests.volumes import dicom_slice
 
 RAMP = np.add.outer(np.arange(32) * 60, np.arange(40) * 50).astype(np.uint16)

@@ -8,9 +8,9 @@ from PIL import Image, ImageOps
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
+from raterseg.core.names import result_names, safe_names
 from raterseg.io.listing import list_folder
-from raterseg.io.names import result_names, safe_names
-from raterseg.io.pictures import read_image
+from raterseg.io.pictures.files import read_image
 from tests.helpers import disc, grey, noise, pixels, save, write_csv, write_study
 
 

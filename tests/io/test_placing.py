@@ -8,7 +8,8 @@ import SimpleITK
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.io.volumes import OnGrid, read_volume, write_volume
+from raterseg.io.on_grid import OnGrid, read_volume
+from raterseg.io.volumes.nifti import write_volume
 from tests.helpers import disc, noise
 from tests.volumes import (
     POSES,

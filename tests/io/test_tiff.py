@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.io.pictures import read_image
+from raterseg.io.pictures.files import read_image
 from tests.helpers import disc, noise, save, write_study
 
 

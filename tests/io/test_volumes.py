@@ -12,8 +12,9 @@ import SimpleITK
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.io.pictures import read_image
-from raterseg.io.volumes import OnGrid, read_volume, write_volume
+from raterseg.io.on_grid import OnGrid, read_volume
+from raterseg.io.pictures.files import read_image
+from raterseg.io.volumes.nifti import write_volume
 from tests.helpers import disc, grey, noise, save, write_csv
 from tests.volumes import (
     SHAPE,

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import raterseg
 from raterseg.audit.audit import audit_dataset
-from raterseg.audit.evidence import Judge, TooLittleError, compare_with
+from raterseg.audit.suspects.evidence import Judge, TooLittleError, compare_with
 from raterseg.data.synthetic import draw_case
 from raterseg.labelling import judges
 from tests.helpers import TINY, TINY_FLAGS, disc, noise, read_csv, write_study

@@ -8,12 +8,12 @@ import pytest
 
 import raterseg
 from raterseg.metrics.overlap import dice
-from raterseg.model.blending import Blend
+from raterseg.model.calibration.blending import Blend
 from tests.helpers import read_csv
 
 
 def _with_blend(model, blend):
-    return replace(model, card=replace(model.card, blends=(blend,)))
+    return replace(model, card=model.card.calibrated(blends=(blend,)))
 
 
 def _loose_masks(synthetic):

@@ -13,10 +13,10 @@ from torch.nn import functional as F
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.methods.batch import Batch
-from raterseg.methods.less_is_more import cleaned
-from raterseg.methods.naive import every_pair_loss
 from raterseg.methods.registry import METHODS
-from raterseg.methods.thresholds import best_levels
+from raterseg.methods.unnamed.less_is_more import cleaned
+from raterseg.methods.unnamed.naive import every_pair_loss
+from raterseg.methods.unnamed.thresholds import best_levels
 from raterseg.nn.gaussian import DiagonalGaussian
 from raterseg.nn.losses import sample_likelihood_loss, smooth_dice
 from raterseg.training.contract import ragged_batch, seeded_loss

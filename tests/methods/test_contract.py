@@ -18,7 +18,23 @@ SETUPS = [
     ("styleseg", {"classifier": "test_resnet"}),
 ]
 every_setup = pytest.mark.parametrize(("name", "given"), SETUPS, ids=str)
-every_method = pytest.mark.parametrize("name", METHODS)
+_SLOW_TO_LEARN = {
+    "multi-net",
+    "mr-net",
+    "avap",
+    "mh-unet",
+    "d-persona",
+    "rand-annot-id",
+    "d-lema",
+    "naive",
+    "less-is-more",
+}
+
+
+def learners(names):
+    return pytest.mark.parametrize(
+        "name", [pytest.param(x, marks=[pytest.mark.slow] * (x in _SLOW_TO_LEARN)) for x in names]
+    )
 
 
 @every_setup
@@ -26,12 +42,12 @@ def test_it_keeps_the_contract(name, given):
     raterseg.check_method(name, options=given)
 
 
-@every_method
+@learners(METHODS)
 def test_it_learns(name, trained, synthetic):
     assert raterseg.evaluate(trained(name)[1], synthetic).structures["foreground"].raters[0].consensus_dice.value > 0.75
 
 
-@pytest.mark.parametrize("name", ["prism", "tab", "styleseg", "mv-unet", "ssn", "avap"])
+@learners(["prism", "tab", "styleseg", "mv-unet", "ssn", "avap"])
 def test_a_very_small_object_is_found(name):
     rng = np.random.default_rng(0)
     masks = [disc(3, tuple(rng.integers(10, 54, 2)), (64, 64)) for _ in range(20)]
@@ -41,7 +57,7 @@ def test_a_very_small_object_is_found(name):
     assert raterseg.evaluate(model, data).structures["foreground"].raters[0].consensus_dice.value > 0.5
 
 
-@pytest.mark.parametrize("name", [name for name, method in METHODS.items() if method.outputs in ("raters", "both")])
+@learners(name for name, method in METHODS.items() if method.outputs in ("raters", "both"))
 def test_raters_differ_as_they_drew(name, trained, synthetic):
     raters = raterseg.evaluate(trained(name)[1], synthetic).structures["foreground"].raters
     scores = {rater.rater: rater for rater in raters}

@@ -125,6 +125,7 @@ def test_loading_imports_nothing_that_a_model_names(name, install, study, tmp_pa
     assert "lab_methods" not in sys.modules
 
 
+@pytest.mark.slow
 def test_two_processes_train_a_method_that_their_script_defines(study, tmp_path):
     call = f"raterseg.train({str(study)!r}, 'model', method=Plain, steps=2, batch_size=1, devices=2, **{TINY})"
     (tmp_path / "script.py").write_text(textwrap.dedent(SOURCE) + call)

@@ -8,9 +8,9 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.data.synthetic import PLANTED, draw_lobed_case
 from raterseg.methods.matching import assign_styles
-from raterseg.methods.prism import PrismOptions
-from raterseg.methods.style_count import best_count, priced_error
-from raterseg.model.habits import measure_habits
+from raterseg.methods.prism.method import PrismOptions
+from raterseg.methods.prism.style_count import best_count, priced_error
+from raterseg.model.calibration.habits import measure_habits
 from tests.helpers import NESTED, TINY, disc, noise, pixels, read_csv, write_study
 
 IMAGE = "images/039.png"

@@ -11,13 +11,13 @@ from skimage.measure import perimeter_crofton
 import raterseg
 from raterseg.methods.base import Logits, Method, Task
 from raterseg.methods.batch import UNNAMED, Batch
-from raterseg.methods.rater_fit import RaterFit
-from raterseg.methods.style_blend import StyleBlend
-from raterseg.model.habits import Habit
-from raterseg.nn.grain import outline_lengths, roughened
-from raterseg.nn.levelling import best_level
+from raterseg.methods.prism.grain import roughened
+from raterseg.methods.prism.levelling import best_level
+from raterseg.methods.prism.rater_fit import RaterFit
+from raterseg.methods.prism.style_blend import StyleBlend
+from raterseg.model.calibration.habits import Habit
 from raterseg.nn.losses import dice_table
-from raterseg.training.support import style_worth, with_support
+from raterseg.training.calibration.support import style_worth, with_support
 from tests.helpers import TINY, disc, noise, pixels
 from tests.networks import build
 
@@ -114,7 +114,6 @@ def test_grain_lengthens_an_outline_and_keeps_it_whole(seed):
     rough = roughened((14 - RADIUS)[None, None], 0.6, torch.Generator().manual_seed(seed)) > 0
     assert ndimage.label(rough[0, 0], np.ones((3, 3)))[1] == 1
     assert rough.sum() == pytest.approx(disc(14).sum(), rel=0.15)
-    assert outline_lengths(rough.float()).item() == pytest.approx(jaggedness(rough[0, 0].numpy()), rel=0.1)
     assert jaggedness(rough[0, 0].numpy()) > 1.1
 
 

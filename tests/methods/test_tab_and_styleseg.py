@@ -8,10 +8,10 @@ from torch.nn import functional as F
 
 from raterseg import RatersegError
 from raterseg.methods.base import Task
+from raterseg.methods.named.tab import Tab, TabOptions
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import build_method
-from raterseg.methods.styleseg import style_losses
-from raterseg.methods.tab import Tab, TabOptions
+from raterseg.methods.unnamed.styleseg import style_losses
 from raterseg.nn.losses import smooth_dice
 from raterseg.training.contract import ragged_batch
 from tests.networks import build

@@ -19,7 +19,7 @@ from raterseg.metrics.distribution import dice_match, generalised_energy_distanc
 from raterseg.metrics.intervals import estimate_mean
 from raterseg.metrics.overlap import dice, dice_matrix, iou_matrix, soft_dice
 from raterseg.metrics.pairs import pair_distances
-from raterseg.metrics.shape import compactness, perimeter, roughness
+from raterseg.metrics.shape import compactness, jaggedness, perimeter
 from raterseg.metrics.surface import Surface, compare_surfaces
 from tests.helpers import blobs, disc
 
@@ -141,7 +141,7 @@ def test_a_disc_is_compact_and_only_a_jagged_edge_is_rough():
     jagged = np.hypot(rows, columns) < 40 + 3 * np.sin(20 * np.arctan2(rows, columns))
     assert compactness(round_.sum(), perimeter(round_)) == pytest.approx(1, abs=0.02)
     assert compactness(long.sum(), perimeter(long)) > 1.7
-    assert max(roughness(round_, 5), roughness(long, 5)) < 1.12 < 1.3 < roughness(jagged, 5)
+    assert max(jaggedness(round_, 5), jaggedness(long, 5)) < 1.12 < 1.3 < jaggedness(jagged, 5)
 
 
 def test_intervals_match_scipy_and_widen_with_groups():

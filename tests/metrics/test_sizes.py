@@ -8,9 +8,9 @@ from scipy.spatial.distance import pdist
 from skimage.measure import find_contours, regionprops
 
 from raterseg import RatersegError
-from raterseg.data.crops import Crop
+from raterseg.core.crops import Crop
+from raterseg.core.grids import Grid
 from raterseg.data.ratios import Ratio, check_ratios, parse_ratios
-from raterseg.io.grids import Grid
 from raterseg.metrics.sizes import measure_structures
 from tests.helpers import blobs, disc
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from raterseg.data.crops import Crop
-from raterseg.data.load import dataset_from_arrays
-from raterseg.model.blending import Blend, Contours, Trials
+from raterseg.core.crops import Crop
+from raterseg.data.loading.arrays import dataset_from_arrays
+from raterseg.model.calibration.blending import Blend, Contours, Trials
 from tests.helpers import disc, noise
 
 

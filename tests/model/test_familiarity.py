@@ -7,7 +7,7 @@ import torch
 
 import raterseg
 from raterseg.data.synthetic import write_synthetic_dataset
-from raterseg.model.familiarity import Familiarity
+from raterseg.model.calibration.familiarity import Familiarity
 from tests.helpers import noise, pixels, read_csv, save
 
 

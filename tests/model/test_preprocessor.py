@@ -8,17 +8,17 @@ import pytest
 import torch
 
 import raterseg
-from raterseg.data.crops import Crop
-from raterseg.io.grids import Grid
-from raterseg.io.image import Image
-from raterseg.io.volumes import read_volume
+from raterseg.core.crops import Crop
+from raterseg.core.grids import Grid
+from raterseg.core.image import Image
+from raterseg.core.processes import Processes
+from raterseg.inference.enlarging import Enlarger
+from raterseg.inference.stacks import WholeStacks
+from raterseg.io.on_grid import read_volume
 from raterseg.metrics.overlap import dice
-from raterseg.model.enlarging import Enlarger
-from raterseg.model.stacks import WholeStacks
-from raterseg.processes import Processes
-from raterseg.settings import Settings
-from raterseg.training.cache import Cache
-from raterseg.training.plan import make_plan
+from raterseg.model.settings import Settings
+from raterseg.training.cache.cache import Cache
+from raterseg.training.plan.plan import make_plan
 from tests.helpers import disc, noise
 from tests.networks import preprocessor
 from tests.volumes import ball, oblique, save_nifti, write_volumes

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import raterseg
+from raterseg.core.grids import Grid
 from raterseg.data.ratios import Ratio
-from raterseg.io.grids import Grid
-from raterseg.model.ranges import Calibration
+from raterseg.model.calibration.ranges import RangeFit
 from tests.helpers import TINY, read_csv, write_csv
 
 GRID = Grid.of_picture((100, 100))
@@ -21,7 +21,7 @@ def _image(rng, noise):
 
 
 def _ranges(rng, images, noise=(0.03, 0.3)):
-    calibration = Calibration(())
+    calibration = RangeFit(())
     for group in range(images):
         sizes, ends, drawn = _image(rng, noise)
         calibration.add(str(group), "cell", {"area_px": drawn}, sizes, ends, GRID)
@@ -50,7 +50,7 @@ def test_too_few_masks_give_no_range_and_say_so():
 
 
 def test_a_ratio_of_diameters_follows_the_root_of_its_numerators_area():
-    calibration = Calibration((Ratio("cup_to_disc", "cup", "disc", "vertical_diameter"),))
+    calibration = RangeFit((Ratio("cup_to_disc", "cup", "disc", "vertical_diameter"),))
     sizes, ends = {"area_px": 400.0, "cup_to_disc": 0.4}, np.array([100, 900])
     for group in range(2000):
         calibration.add(str(group), "cup", {"cup_to_disc": np.array([0.15, 0.65])}, sizes, ends, GRID)
@@ -69,7 +69,7 @@ def test_the_summary_gives_measurements_in_the_training_pictures_units(synthetic
     model = raterseg.train(study, tmp_path / "model", steps=40, **TINY)
     raterseg.predict_folder(raterseg.load_model(tmp_path / "model"), synthetic / "images", tmp_path / "masks")
     rows = read_csv(tmp_path / "masks" / "summary.csv")
-    assert model.card.ranges.caveat is None
+    assert model.card.calibration.ranges.caveat is None
     assert any(float(row["area_consensus"]) for row in rows)
     for row in rows:
         assert float(row["area_mm2"]) == pytest.approx(0.25 * float(row["area_consensus"]))

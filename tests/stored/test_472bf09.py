@@ -8,8 +8,8 @@ import pytest
 import raterseg
 from raterseg.comparison import compare as comparing
 from tests.helpers import pixels
-from tests.review.reviewing import client_of
 from tests.stored.recorded import SMALL, assert_holds, assert_outputs, document, outputs, restore_into_cwd
+from tests.web.reviewing import client_of
 
 RELEASE = Path(__file__).with_name("472bf09")
 EXPECTED = RELEASE / "expected"

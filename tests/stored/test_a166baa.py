@@ -6,14 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 
 import raterseg
 from raterseg.comparison import compare as comparing
-from raterseg.review.routes import make_app
-from raterseg.review.session import Session
 from tests.helpers import pixels
 from tests.stored.recorded import SMALL, assert_holds, assert_outputs, document, outputs, restore_into_cwd
+from tests.web.reviewing import client_of
 
 RELEASE = Path(__file__).with_name("a166baa")
 MODELS = (
@@ -112,9 +110,13 @@ def test_a_comparison_trains_and_scores_nothing_again(restore, monkeypatch):
 
 
 def overview(images):
-    with Session(raterseg.load_model("models/prism"), Path(images), Path("review")) as session:
-        found = TestClient(make_app(session), base_url="http://127.0.0.1").get("/api/review").json()
-    return {key: found[key] for key in ("method", "structures", "offered", "images", "verdicts", "style")}
+    """In the form in which that release answered."""
+    with client_of(Path(images), Path("review"), raterseg.load_model("models/prism")) as client:
+        found, verdicts = client.get("/api/page").json(), {}
+        for index, mark in client.marks().items():
+            chosen = client.details(index)["chosen"] or "output-0"
+            verdicts[index] = {"status": mark["status"], "output": int(chosen.removeprefix("output-"))}
+    return {key: found[key] for key in ("method", "structures", "offered", "images", "style")} | {"verdicts": verdicts}
 
 
 def test_a_review_keeps_its_choices_and_its_saved_style(restore):

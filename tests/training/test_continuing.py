@@ -6,7 +6,7 @@ import torch
 
 import raterseg
 from raterseg.methods.registry import build_method
-from raterseg.training.continuing import inherit_weights
+from raterseg.training.loop.inheriting import inherit_weights
 from tests.helpers import TINY, pixels, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
@@ -97,4 +97,4 @@ def test_personalize_updates_a_name_and_nothing_else(name, trained, synthetic, t
     assert after.areas(name) > before.areas("consensus") > before.areas(name)
     for other in set(first.variants) - {name}:
         assert np.array_equal(before.probabilities(other), after.probabilities(other))
-    assert sum(habit.variant == name for habit in second.card.habits) == 1
+    assert sum(habit.variant == name for habit in second.card.calibration.habits) == 1

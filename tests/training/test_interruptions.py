@@ -14,9 +14,9 @@ import torch
 
 import raterseg
 from raterseg import RatersegError
-from raterseg.methods.prism import Prism
+from raterseg.methods.prism.method import Prism
 from raterseg.model.storage import CARD_NAME, WEIGHTS_NAME
-from raterseg.training import budget
+from raterseg.training.plan import budget
 from tests.helpers import TINY, TINY_FLAGS, contents, disc, grey, read_csv, save, weights, write_study
 
 ASKED = {"steps": 30, "batch_size": 2, "ignore_raters": True, **TINY}

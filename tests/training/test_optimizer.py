@@ -6,9 +6,9 @@ import torch
 
 import raterseg
 from raterseg.methods.base import Recipe
-from raterseg.settings import Settings
-from raterseg.training.optimizer import build_optimizer, orthogonalised
-from raterseg.training.plan import choose_recipe
+from raterseg.model.settings import Settings
+from raterseg.training.loop.optimizer import build_optimizer, orthogonalised
+from raterseg.training.plan.plan import choose_recipe
 from tests.helpers import TINY, disc, noise
 from tests.networks import build
 

@@ -1,10 +1,16 @@
+import math
+
 import lightning
+import numpy as np
 import pytest
 import torch
 
 import raterseg
-from raterseg.training.precision import VARIABLE, trains_in_bfloat16
+from raterseg.methods.registry import METHODS
+from raterseg.training.plan.precision import VARIABLE, trains_in_bfloat16
 from tests.helpers import TINY
+
+TWO_STEPS = TINY | {"steps": 2, "batch_size": 2}
 
 
 @pytest.mark.parametrize(("has_it", "dimensions", "expected"), [(True, 2, True), (True, 3, False), (False, 2, False)])
@@ -36,3 +42,27 @@ def test_bfloat16_trains_as_float32_does_and_stores_float32(monkeypatch, synthet
         assert {weight.dtype for weight in model.network.parameters()} == {torch.float32}
         losses.append(model.history[-1].loss)
     assert losses[1] == pytest.approx(losses[0], rel=0.03)
+
+
+@pytest.fixture
+def bfloat16(monkeypatch):
+    monkeypatch.setenv(VARIABLE, "bfloat16")
+
+
+@pytest.mark.usefixtures("bfloat16")
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("prism", "styleseg"))) for name in METHODS]
+)
+def test_a_method_trains_in_bfloat16(name, synthetic):
+    nameless = METHODS[name].outputs != "raters"
+    model = raterseg.train(raterseg.load_dataset(synthetic)[:6], method=name, ignore_raters=nameless, **TWO_STEPS)
+    assert math.isfinite(model.history[-1].loss)
+    assert np.isfinite(model.predict(synthetic / "images/039.png").probabilities()).all()
+
+
+@pytest.mark.usefixtures("bfloat16")
+def test_fine_tuning_in_bfloat16_keeps_an_absent_rater(trained, synthetic):
+    before, image = trained("prism")[1], synthetic / "images/039.png"
+    data = raterseg.load_dataset(synthetic)[:6].without_raters(["loose"])
+    after = raterseg.train(data, from_model=before, steps=2, batch_size=2, verbose=False)
+    assert raterseg.measures.dice(*(model.predict(image).masks("loose")[0] for model in (before, after))) > 0.9

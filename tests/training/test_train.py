@@ -9,14 +9,15 @@ import torch
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
+from raterseg.core.processes import Processes
 from raterseg.methods.batch import Batch
-from raterseg.methods.mv_unet import MeanVoteUnet
-from raterseg.processes import Processes
-from raterseg.training import budget, checkpoints
+from raterseg.methods.unnamed.mv_unet import MeanVoteUnet
 from raterseg.training.augment import Augmentation
-from raterseg.training.batches import Batches
-from raterseg.training.cache import Cache
-from raterseg.training.validation import Validation
+from raterseg.training.cache.batches import Batches
+from raterseg.training.cache.cache import Cache
+from raterseg.training.loop import checkpoints
+from raterseg.training.loop.validation import Validation
+from raterseg.training.plan import budget
 from tests.helpers import TINY, disc, grey, noise, save, weights, write_study
 from tests.networks import preprocessor
 

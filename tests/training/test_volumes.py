@@ -8,19 +8,20 @@ import pytest
 import torch
 
 import raterseg
-from raterseg.data.crops import Crop, whole_box
-from raterseg.data.structure_masks import StructureMasks
-from raterseg.errors import RatersegError, RatersegWarning
+from raterseg.core.crops import Crop, whole_box
+from raterseg.core.errors import RatersegError, RatersegWarning
+from raterseg.core.processes import Processes
+from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.methods.batch import Batch
 from raterseg.metrics.overlap import dice
-from raterseg.model.cuts import CutTrials
-from raterseg.processes import Processes
-from raterseg.settings import Settings
-from raterseg.training import checkpoints, run
+from raterseg.model.calibration.cuts import CutTrials
+from raterseg.model.settings import Settings
+from raterseg.training import run
 from raterseg.training.augment import Augmentation
-from raterseg.training.checkpoints import _by_chance
-from raterseg.training.plan import make_plan
-from raterseg.training.plan_text import describe_plan
+from raterseg.training.loop import checkpoints
+from raterseg.training.loop.checkpoints import _by_chance
+from raterseg.training.plan.plan import make_plan
+from raterseg.training.plan.text import describe_plan
 from tests.volumes import ball
 
 SMALL = (8, 16, 16)
@@ -167,7 +168,7 @@ def test_a_review_s_settled_mask_does_not_count_as_unnamed(monkeypatch):
     data, tasks, build = study(count=4), [], run.build_method
     first = data.cases[0]
     settled = replace(first.annotations[0], rater=None)
-    monkeypatch.setattr("raterseg.training.plan.is_settled", lambda mask: mask is settled)
+    monkeypatch.setattr("raterseg.data.cases.Annotation.settled", property(lambda mask: mask is settled))
     monkeypatch.setattr(run, "build_method", lambda name, task, *rest: tasks.append(task) or build(name, task, *rest))
     data = data.with_cases([replace(first, annotations=(settled,)), *data.cases[1:]])
     with pytest.warns(RatersegWarning, match="Very few"):
@@ -187,7 +188,7 @@ def test_the_cut_falls_only_where_enough_held_out_masks_gain(groups, is_there, e
 
 
 def test_a_cut_moves_only_the_consensus_and_its_probabilities_are_still_scored(model, tmp_path):
-    low = replace(model, card=replace(model.card, cuts=(0.1,)))
+    low = replace(model, card=model.card.calibrated(cuts=(0.1,)))
     data = raterseg.load_dataset(raterseg.fuse(study(count=3), tmp_path / "data"))
     before, after = (each.predict(data[0].image) for each in (model, low))
     np.testing.assert_array_equal(after.consensus, before.probabilities() > 0.1)

@@ -4,23 +4,24 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from raterseg.arrays import Array, Mask
 from raterseg.audit import findings
-from raterseg.audit.copies import duplicate_raters, repeated_images
-from raterseg.audit.evidence import Judge, TooLittleError, gather_evidence
 from raterseg.audit.examples import examples
+from raterseg.audit.figures import Finding
 from raterseg.audit.habits import habit_findings
-from raterseg.audit.maps import spread_maps
-from raterseg.audit.measurements import measure
-from raterseg.audit.model_check import check_of, distrust, is_trusted, model_findings
-from raterseg.audit.ranking import barely_checked, rank_masks, redo_counts
-from raterseg.audit.records import Measurements
-from raterseg.audit.results import Audit, Finding
-from raterseg.audit.second_opinions import second_opinions
+from raterseg.audit.measuring.maps import spread_maps
+from raterseg.audit.measuring.measurements import measure
+from raterseg.audit.measuring.records import Measurements
+from raterseg.audit.results import Audit
 from raterseg.audit.summary import Summariser
+from raterseg.audit.suspects.copies import duplicate_raters, repeated_images
+from raterseg.audit.suspects.evidence import Judge, TooLittleError, gather_evidence
+from raterseg.audit.suspects.model_check import check_of, distrust, is_trusted, model_findings
+from raterseg.audit.suspects.ranking import barely_checked, rank_masks, redo_counts
+from raterseg.audit.suspects.second_opinions import second_opinions
+from raterseg.core.arrays import Array, Mask
+from raterseg.core.errors import unknown, warn
 from raterseg.data.dataset import Dataset
-from raterseg.data.load import DataLike, as_dataset
-from raterseg.errors import unknown, warn
+from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.metrics.surface import surface_tolerance
 
 MakeJudge = Callable[[Mask], Judge]

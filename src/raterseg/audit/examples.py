@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
-from raterseg.audit.evidence import Judge
-from raterseg.audit.records import UNNAMED, Measurements, grouped
-from raterseg.audit.results import Example, RankedMask
-from raterseg.data.crops import Crop
+from raterseg.audit.figures import Example, RankedMask
+from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped
+from raterseg.audit.suspects.evidence import Judge
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.crops import Crop
+from raterseg.core.image import Image
 from raterseg.data.dataset import Dataset
-from raterseg.data.views import MOST_OUTLINES, View, background, mask_label, view_of_crops
-from raterseg.io.image import Image
+from raterseg.views import MOST_OUTLINES, View, background, mask_label, view_of_crops
 
 MODEL = "the model"
 _EXAMPLES, _DISAGREEMENTS = 24, 8

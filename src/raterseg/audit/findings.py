@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from raterseg.audit.results import Finding, RankedMask, StructureAudit
+from raterseg.audit.figures import Finding, RankedMask, StructureAudit
+from raterseg.core.errors import argument, counted, some
 from raterseg.data.dataset import Dataset
-from raterseg.errors import argument, counted, some
 from raterseg.metrics.sizes import in_words
 
 FEWEST_IMAGES = 3

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import NamedTuple
 
+from raterseg.audit.figures import Finding, Habits, StructureAudit
 from raterseg.audit.findings import FEWEST_IMAGES
-from raterseg.audit.results import Finding, Habits, StructureAudit
+from raterseg.core.errors import some
 from raterseg.data.dataset import Dataset
-from raterseg.errors import some
+from raterseg.metrics.bias import NOTABLE
 from raterseg.metrics.intervals import Estimate
 from raterseg.metrics.spread import DIRECTIONS
 from raterseg.metrics.surface import typical_step
 
-_NOTABLE = {"area": math.log(1.05), "jaggedness": math.log(1.03), "presence": 0.05, "dice": 0.05}
+_NOTABLE = NOTABLE | {"presence": 0.05, "dice": 0.05}
 _MOST_MAJOR, _MOST_OF_A_KIND = 5, 2
 _ABOUT_AS_MUCH = 0.8
 _TOWARDS = {"up": "upwards", "down": "downwards", "left": "to the left", "right": "to the right"}

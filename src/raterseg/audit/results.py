@@ -1,214 +1,62 @@
-"""The result of an audit. Its fields are the keys of `audit.json`."""
+"""The result of an audit, and its JSON and CSV files."""
 
-import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from raterseg.audit.files import csv_tables, write_audit
-from raterseg.audit.maps import SpreadMap
-from raterseg.audit.ratings import MeasurementAgreement, Ratings
-from raterseg.audit.records import Measurements
-from raterseg.data.dataset import Annotation, Case, Dataset
-from raterseg.data.views import View
-from raterseg.io.frames import data_frame
-from raterseg.io.output import sole_writer
-from raterseg.metrics.intervals import Estimate
+import numpy as np
+
+from raterseg.audit.figures import Example, Finding, ModelCheck, RankedMask, SecondOpinion, StructureAudit
+from raterseg.audit.measuring.maps import SpreadMap
+from raterseg.audit.measuring.ratings import Ratings
+from raterseg.audit.measuring.records import Measurements
+from raterseg.core.names import safe_names
+from raterseg.data.cases import Annotation
+from raterseg.data.dataset import Dataset
+from raterseg.metrics.sizes import size_columns
+from raterseg.storage.frames import data_frame
+from raterseg.storage.output import sole_writer, write_json
+from raterseg.storage.tables import write_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-
-@dataclass(frozen=True)
-class Agreement:
-    """Means over the images that have at least two of the masks in question."""
-
-    images: int
-    mean_pairwise_dice: Estimate
-    fleiss_kappa: Estimate
-    cohen_kappa: Estimate
-    surface_distance: Estimate
-    hd95: Estimate
-    conformity_index: Estimate
-    jaccard: Estimate
-    surface_dice: Estimate
-    centre_distance: Estimate
-    added_path_length: Estimate
-    """The mean of both directions."""
-    surface_distance_where_drawn: Estimate
-    """Of the pairs in which neither mask is empty, as is the next."""
-    hd95_where_drawn: Estimate
-
-
-@dataclass(frozen=True)
-class PairAgreement:
-    raters: tuple[str, str]
-    images: int
-    dice: Estimate
-    cohen_kappa: float
-    surface_distance: float
-    hd95: float
-    jaccard: float
-    surface_dice: float
-    centre_distance: float
-    added_path_length: float
+FORMAT_VERSION = 1
+_IMAGE_COLUMNS = {
+    "masks": "masks",
+    "mean_pairwise_dice": "dice",
+    "fleiss_kappa": "fleiss_kappa",
+    "cohen_kappa": "cohen_kappa",
+    "surface_distance": "distance",
+    "hd95": "hd95",
+    "conformity_index": "conformity_index",
+    "surface_dice": "surface_dice",
+    "local_spread": "spread",
+}
+_PAIR_COLUMNS = {
+    "dice": "dice",
+    "jaccard": "jaccard",
+    "surface_dice": "surface_dice",
+    "hd95": "hd95",
+    "mean_surface_distance": "distance",
+    "centre_distance": "centre_distance",
+}
+Rows = Iterator[list[object]]
 
 
-@dataclass(frozen=True)
-class Habits:
-    """A rater, or a `--by` value, against the other raters on the same images."""
+class CsvTable(NamedTuple):
+    header: list[str]
+    rows: Rows
 
-    name: str
-    masks: int
-    shared_images: int
-    dice: Estimate
-    area_ratio: Estimate
-    boundary_offset: Estimate
-    jaggedness: Estimate
-    sensitivity: Estimate
-    specificity: Estimate
-    empty_gap: Estimate
-    """The share of masks left empty, less the others' share."""
-    relative_area: float
-    """To the image's mean mask area, every mask counting once, the rater's own too."""
-    repeat_dice: Estimate
-    offset_by_direction: dict[str, Estimate]
-    lesions: int
-    lone_lesions: int
-    """Those that no other rater found."""
-    found_share: Estimate
-    """Of the lesions that another rater found."""
-
-
-@dataclass(frozen=True)
-class LocalSpread:
-    """The standard deviation of the raters' edges around their consensus, as its root mean square on an image."""
-
-    images: int
-    mean: Estimate
-    by_direction: dict[str, Estimate]
-
-
-@dataclass(frozen=True)
-class LesionAgreement:
-    """On the images with two raters or more."""
-
-    lesions: int
-    found_by: dict[int, int]
-    """From a number of raters to the lesions that so many found."""
-    share_found_by_all: Estimate
-    detection_dice: Estimate
-    """Dice on two masks' lists of lesions."""
-    outline_dice: Estimate
-    """Dice on the lesions that both masks found."""
-    detection_share: Estimate
-    """The part of 1 - Dice that comes from lesions which only one of two masks found."""
-
-
-@dataclass(frozen=True)
-class ValueAudit:
-    among_themselves: Agreement
-    against_others: Habits
-
-
-@dataclass(frozen=True)
-class StructureAudit:
-    masks: int
-    empty_masks: int
-    agreement: Agreement
-    pairs: tuple[PairAgreement, ...]
-    raters: dict[str, Habits]
-    by: dict[str, ValueAudit]
-    measurements: dict[str, MeasurementAgreement]
-    local_spread: LocalSpread
-    lesions: LesionAgreement | None
-
-    @property
-    def mean_pairwise_dice(self) -> float:
-        return self.agreement.mean_pairwise_dice.value
-
-    @property
-    def fleiss_kappa(self) -> float:
-        return self.agreement.fleiss_kappa.value
-
-    @property
-    def conformity_index(self) -> float:
-        return self.agreement.conformity_index.value
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: str
-    text: str
-    rater: str | None = None
-    structure: str | None = None
-    minor: bool = False
-    """Like an earlier finding, or a detail."""
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class RankedMask:
-    case: Case
-    annotation: Annotation
-    score: float
-    """How far out of line it is, roughly in standard deviations."""
-    kind: str
-    """Blank unless it is suspicious, as is `reason`."""
-    reason: str
-    structure: str
-    dice: float
-    model_dice: float = math.nan
-    """With the model's mask. This and `model_score` are NaN unless a model judged it."""
-    model_score: float = math.nan
-    """The score from the model alone."""
-    is_seen: bool = False
-    """Whether that model trained on its image."""
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class SecondOpinion:
-    case: Case
-    ask: str | None
-    """Whom to ask. None if raters have no names, or all have drawn it."""
-    gain: float
-    """A rough guess of the Dice that one more mask would gain."""
-    reason: str
-    structure: str
-    raters: int
-    """How many have drawn that structure there."""
-
-
-@dataclass(frozen=True)
-class AgainstModel:
-    images: int
-    dice: Estimate
-    area_ratio: Estimate
-    """To the model's, relative to that ratio over all masks."""
-
-
-@dataclass(frozen=True)
-class ModelCheck:
-    learned: bool
-    """Whether the audit trained it."""
-    seen_masks: int
-    """Those on images that it trained on."""
-    dice: dict[str, float]
-    """For each structure that it judged, its median Dice with the masks that are not empty."""
-    raters: dict[str, dict[str, AgainstModel]]
-    """By structure and rater."""
-
-
-@dataclass(frozen=True, eq=False)
-class Example:
-    mask: RankedMask
-    view: View
-    """With this mask as its last outline."""
-    disagreement: str = ""
-    """Blank for a mask that is shown because it is suspicious."""
+    def records(self) -> Iterator[dict[str, object]]:
+        return (dict(zip(self.header, row, strict=True)) for row in self.rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Audit:
+    """What `audit_dataset` found."""
+
     data: Dataset
     reference: str | None
     by: tuple[str, ...]
@@ -251,7 +99,7 @@ class Audit:
             >>> raterseg.audit_dataset(data).to_frame("pairs")["jaccard"].tolist()
             [0.8]
         """
-        tables = csv_tables(self)
+        tables = _csv_tables(self)
         frame = data_frame({name: each.records() for name, each in tables.items()}, table)
         return frame.reindex(columns=tables[table.removesuffix(".csv")].header)  # which a table without rows would lack
 
@@ -259,3 +107,136 @@ class Audit:
         """`audit.json` and the CSV files."""
         with sole_writer(folder):
             write_audit(self, folder)
+
+
+def write_audit(result: Audit, folder: Path) -> None:
+    write_json(folder / "audit.json", _document(result))
+    for name, table in _csv_tables(result).items():
+        write_table(folder / f"{name}.csv", *table)
+    suspicious = result.suspicious
+    for rater, name in safe_names(result.redo).items():
+        theirs = (mask for mask in suspicious if mask.annotation.rater == rater)
+        write_table(folder / "redo" / f"{name}.csv", *_mask_table(result, theirs))
+
+
+def _csv_tables(result: Audit) -> dict[str, CsvTable]:
+    """By the name of its file. A table's rows are made as they are read."""
+    grid = result.data.cases[0].grid
+    sizes = [*size_columns(grid), *(ratio.name for ratio in result.data.ratios)]
+    centre = ["slice", "row", "column"][-grid.dimensions :]
+    pair = ["rater_a", "rater_b", "mask_a", "mask_b", *_PAIR_COLUMNS, "added_path_length", "added_path_length_b_to_a"]
+    lesion = ["lesion", *centre, sizes[0], "raters", "found", "dice", "found_by", "missed_by"]
+    return {
+        "masks": _mask_table(result, result.ranking),
+        "redo": _mask_table(result, result.suspicious),
+        "second-opinion": CsvTable(
+            ["image", "ask", "expected_gain", "reason", "structure", "raters"],
+            (
+                [each.case.name, each.ask or "", each.gain, each.reason, each.structure, each.raters]
+                for each in result.second_opinions
+            ),
+        ),
+        "images": CsvTable(["image", "structure", *_IMAGE_COLUMNS], _image_rows(result)),
+        "pairs": CsvTable(["image", "structure", *pair], _pair_rows(result)),
+        "measurements": CsvTable(
+            ["mask", "image", "rater", "structure", *sizes, "lesions"], _measurement_rows(result, sizes)
+        ),
+        "lesions": CsvTable(["image", "structure", *lesion], _lesion_rows(result, centre)),
+    }
+
+
+def _document(result: Audit) -> dict[str, object]:
+    plain = ("mean_pairwise_dice", "fleiss_kappa", "conformity_index")
+    return {
+        "format_version": FORMAT_VERSION,
+        "data": result.data.origin,
+        "images": len(result.data),
+        "masks": len(result.ranking),
+        "suspicious_masks": len(result.suspicious),
+        "barely_checked_masks": result.barely_checked,
+        "model": result.model and asdict(result.model),
+        "redo": result.redo,
+        "raters": result.data.raters,
+        "reference": result.reference,
+        "by": result.by,
+        "distance_unit": result.data.distance_unit,
+        "tolerance": result.tolerance,
+        "findings": [asdict(finding) for finding in result.findings],
+        "structures": {
+            name: {**{key: getattr(audit, key) for key in plain}, **asdict(audit)}
+            for name, audit in result.structures.items()
+        },
+    }
+
+
+def _measured(result: Audit) -> Iterator[tuple[str, Measurements]]:
+    pairs = zip(result.data.structures.names, result.measurements, strict=True)
+    return ((structure, measured) for structure, measured in pairs if len(measured.masks))
+
+
+def _image_rows(result: Audit) -> Rows:
+    for structure, measured in _measured(result):
+        for case, *scores in measured.images[["case", *_IMAGE_COLUMNS.values()]].tolist():
+            yield [result.data.cases[case].name, structure, *scores]
+
+
+def _pair_rows(result: Audit) -> Rows:
+    """Two raters are always in the same order, with a reference second."""
+    annotations = result.data.annotations
+    order: dict[str | None, int] = {name: rank for rank, name in enumerate(result.data.raters)}
+    order[result.reference] = len(order)
+    columns = ["case", "first", "second", "added_to_first", "added_to_second", *_PAIR_COLUMNS.values()]
+    for structure, measured in _measured(result):
+        for pair in measured.pairs[columns]:
+            case, first, second, there, back, *scores = pair.item()
+            a, b = annotations[first], annotations[second]
+            if order.get(a.rater, -1) > order.get(b.rater, -1):
+                a, b, there, back = b, a, back, there
+            who = a.rater or "", b.rater or "", a.name, b.name
+            yield [result.data.cases[case].name, structure, *who, *scores, there, back]
+
+
+def _measurement_rows(result: Audit, columns: list[str]) -> Rows:
+    annotations = result.data.annotations
+    for structure, measured in _measured(result):
+        sizes = np.stack([measured.sizes.get(name, np.full(len(measured.masks), np.nan)) for name in columns], axis=1)
+        for (case, number, lesions), row in zip(measured.masks[["case", "mask", "lesions"]], sizes, strict=True):
+            mask = annotations[number]
+            yield [mask.name, result.data.cases[case].name, mask.rater or "", structure, *row.tolist(), lesions]
+
+
+def _lesion_rows(result: Audit, centre: list[str]) -> Rows:
+    annotations = result.data.annotations
+    for structure, measured in _measured(result):
+        for lesion in measured.lesions:
+            case = int(lesion["case"])
+            found = measured.finders[case][:, lesion["lesion"] - 1]
+            first = measured.masks["case"].searchsorted(case)
+            names = [_who(annotations[number]) for number in measured.masks["mask"][first : first + len(found)]]
+            finders = dict.fromkeys(name for name, has_found in zip(names, found, strict=True) if has_found)
+            yield [
+                result.data.cases[case].name,
+                structure,
+                lesion["lesion"],
+                *(round(lesion[axis]) + 1 for axis in centre),
+                *(lesion[column] for column in ("size", "raters", "found_by", "dice")),
+                "; ".join(finders),
+                "; ".join(name for name in dict.fromkeys(names) if name not in finders),
+            ]
+
+
+def _who(mask: Annotation) -> str:
+    return mask.rater or mask.name
+
+
+def _mask_table(result: Audit, masks: Iterable[RankedMask]) -> CsvTable:
+    rows: Rows = (
+        [
+            *(mask.annotation.name, mask.case.name, mask.annotation.rater or ""),
+            *(mask.score, mask.kind, mask.reason, mask.structure, mask.dice),
+            *((mask.model_dice, mask.model_score, int(mask.is_seen)) if result.model else ()),
+        ]
+        for mask in masks
+    )
+    header = ["mask", "image", "rater", "score", "kind", "reason", "structure", "dice_with_others"]
+    return CsvTable(header + ["dice_with_model", "model_score", "model_trained_on"] * bool(result.model), rows)

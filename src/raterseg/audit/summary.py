@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
-from raterseg.arrays import Array
-from raterseg.audit.ratings import Ratings, measurement_agreement
-from raterseg.audit.records import UNNAMED, Measurements, grouped, per_image
-from raterseg.audit.results import (
-    Agreement,
+from raterseg.audit.figures import (
     Habits,
     LesionAgreement,
     LocalSpread,
+    MeanAgreement,
     PairAgreement,
     StructureAudit,
     ValueAudit,
 )
-from raterseg.data.dataset import Dataset, natural_order
+from raterseg.audit.measuring.ratings import Ratings, measurement_agreement
+from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped, per_image
+from raterseg.core.arrays import Array
+from raterseg.core.names import natural_order
+from raterseg.data.dataset import Dataset
 from raterseg.metrics.intervals import Estimate, estimate_mean
 from raterseg.metrics.overlap import ratio
 from raterseg.metrics.spread import DIRECTIONS
@@ -72,8 +73,8 @@ class Summariser:
             lesions=self._lesions(measured) if len(measured.lesions) else None,
         )
 
-    def _agreement(self, rows: Array) -> Agreement:
-        return Agreement(_images_with(rows, "dice"), *(self._mean(rows, column) for column in _AGREEMENT))
+    def _agreement(self, rows: Array) -> MeanAgreement:
+        return MeanAgreement(_images_with(rows, "dice"), *(self._mean(rows, column) for column in _AGREEMENT))
 
     def _pair(self, first: int, second: int, rows: Array) -> PairAgreement:
         values = (per_image(rows, column)[1] for column in _PAIR)
@@ -90,7 +91,7 @@ class Summariser:
             dice=self._mean(masks, "dice"),
             area_ratio=self._mean(masks, "log_area").mapped(math.exp),
             boundary_offset=self._mean(masks, "offset"),
-            jaggedness=self._mean(masks, "log_roughness").mapped(math.exp),
+            jaggedness=self._mean(masks, "log_jaggedness").mapped(math.exp),
             sensitivity=self._mean(masks, "sensitivity"),
             specificity=self._mean(masks, "specificity"),
             empty_gap=self._mean(masks, "empty_gap"),

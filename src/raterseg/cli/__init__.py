@@ -13,7 +13,7 @@ import typer
 
 import raterseg
 from raterseg.cli import audit, compare, demo, evaluate, fuse, predict, review, scan, terminal, train
-from raterseg.errors import RatersegError, StoppedError, flags_in_messages, memory_explained
+from raterseg.core.errors import RatersegError, StoppedError, flags_in_messages, memory_explained
 
 app = typer.Typer(
     no_args_is_help=True,

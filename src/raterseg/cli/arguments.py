@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import raterseg
-from raterseg.errors import flag
-from raterseg.settings import PATHS
+from raterseg.core.errors import flag
+from raterseg.model.settings import PATHS
 
 if TYPE_CHECKING:
     from raterseg.data.dataset import Dataset

@@ -20,9 +20,9 @@ from raterseg.cli.arguments import (
     as_option,
     open_data,
 )
-from raterseg.io.output import check_output_folder
-from raterseg.model.allocator import keep_freed_memory
-from raterseg.settings import LEARNING, takes
+from raterseg.inference.allocator import keep_freed_memory
+from raterseg.model.settings import LEARNING, takes
+from raterseg.storage.output import check_output_folder
 
 
 @takes(LEARNING, as_option)

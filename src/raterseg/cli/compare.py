@@ -9,9 +9,9 @@ import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
 from raterseg.cli.evaluate import label_values
-from raterseg.errors import RatersegError, listed
-from raterseg.model.allocator import keep_freed_memory
-from raterseg.settings import SHARED, takes
+from raterseg.core.errors import RatersegError, listed
+from raterseg.inference.allocator import keep_freed_memory
+from raterseg.model.settings import SHARED, takes
 
 Folds = Annotated[int | None, Option(help="Cross-validate on the images outside the test split.")]
 CrossValidate = Annotated[int | None, Option(metavar="FOLDS", help="Cross-validate on all images, for a small set.")]

@@ -9,8 +9,8 @@ from typer import Option
 import raterseg
 from raterseg.cli import terminal
 from raterseg.cli.arguments import Quiet, Seed
-from raterseg.io.output import check_output_folder
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.inference.allocator import keep_freed_memory
+from raterseg.storage.output import check_output_folder
 
 _IMAGES, _VOLUMES = 120, 50
 _IMAGE_SIDE = 128

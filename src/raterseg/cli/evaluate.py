@@ -10,9 +10,9 @@ from typer import Argument, Option
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.errors import RatersegError
-from raterseg.io.output import check_output_folder
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.core.errors import RatersegError
+from raterseg.inference.allocator import keep_freed_memory
+from raterseg.storage.output import check_output_folder
 
 
 def evaluate(

@@ -32,7 +32,7 @@ def fuse(
     quiet: Quiet = False,
 ) -> None:
     """Merge each image's masks into one."""
-    from raterseg.data.load import open_dataset
+    from raterseg.discovery.load import open_dataset
 
     dataset = open_dataset(data, "skip" if skip_bad else "defer", invert_masks, resize_masks, not quiet)
     manifest = raterseg.fuse(

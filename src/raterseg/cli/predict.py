@@ -12,9 +12,9 @@ from typer import Exit, Option
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.errors import RatersegError, counted
-from raterseg.model.allocator import keep_freed_memory
-from raterseg.processes import find_processes
+from raterseg.core.errors import RatersegError, counted
+from raterseg.core.processes import find_processes
+from raterseg.inference.allocator import keep_freed_memory
 
 
 def predict(
@@ -44,9 +44,9 @@ def predict(
     if devices > 1 and shard is None and launched.count == 1:
         raise Exit(_in_shards(devices))
     share = _parse_shard(shard) if shard else (launched.rank + 1, launched.count)
-    from raterseg.model.device import process_device
-    from raterseg.model.onnx_runner import with_export
-    from raterseg.model.summary import caveats
+    from raterseg.inference.device import process_device
+    from raterseg.inference.folders.summary import caveats
+    from raterseg.inference.onnx_runner import with_export
 
     keep_freed_memory()
     if (beside := max(devices, launched.per_node)) > 1:

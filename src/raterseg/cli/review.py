@@ -9,11 +9,11 @@ from typer import Argument, Option
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.errors import RatersegError, counted
-from raterseg.model.allocator import keep_freed_memory
+from raterseg.core.errors import RatersegError, counted
+from raterseg.inference.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
-    from raterseg.review.session import Session
+    from raterseg.web.review.session import Session
 
 _Subject = Annotated[
     Path, Argument(metavar="DATA|MODEL", help="A data set, to settle its raters' conflicts, or a model and its IMAGES.")
@@ -38,8 +38,9 @@ def review(
     resize_masks: arg.ResizeMasks = False,
 ) -> None:
     """In the browser: settle raters' conflicts, or accept and correct a model's contours and find your style."""
-    from raterseg.review.server import serve
-    from raterseg.review.session import Session
+    from raterseg.web.review.routes import make_app
+    from raterseg.web.review.session import Session
+    from raterseg.web.server import serve
 
     if images is None:
         _check_data(model, spread)
@@ -56,7 +57,7 @@ def review(
         loaded = raterseg.load_model(model, device=device).with_spread(spread)
         session = Session(loaded, images, output or _beside(model))
     with session:
-        serve(session, port, lambda address: _announce(session, address), browser and sys.stdout.isatty())
+        serve(make_app(session), port, lambda address: _announce(session, address), browser and sys.stdout.isatty())
 
 
 def _check_data(path: Path, spread: float) -> None:

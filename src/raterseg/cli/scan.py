@@ -32,7 +32,7 @@ def scan(
     quiet: Quiet = False,
 ) -> None:
     """Show how a folder is understood, and write that as a manifest which you can edit."""
-    from raterseg.data.scan import accept, describe, read_layout
+    from raterseg.discovery.scan import accept, describe, read_layout
 
     layout = read_layout(paths, output, pattern or (), images, skip_unmarked)
     for line in describe(layout):

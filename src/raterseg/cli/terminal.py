@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from raterseg.errors import RatersegWarning
-from raterseg.progress import console, printable
+from raterseg.core.errors import RatersegWarning
+from raterseg.core.progress import console, printable
 
 if TYPE_CHECKING:
     from raterseg.audit.results import Audit
@@ -45,7 +45,7 @@ def hide_warnings() -> None:
 
 
 def show_audit(result: "Audit") -> None:
-    from raterseg.report import audit_tables
+    from raterseg.report.audit import tables as audit_tables
 
     show_results(audit_tables.headline(result), audit_tables.main_findings(result), audit_tables.tables(result))
 

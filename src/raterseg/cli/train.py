@@ -9,11 +9,11 @@ from typer import Option
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.errors import RatersegError
-from raterseg.io.output import check_output_folder
-from raterseg.model.allocator import keep_freed_memory
-from raterseg.processes import find_processes
-from raterseg.settings import ALL, Settings, takes
+from raterseg.core.errors import RatersegError
+from raterseg.core.processes import find_processes
+from raterseg.inference.allocator import keep_freed_memory
+from raterseg.model.settings import ALL, Settings, takes
+from raterseg.storage.output import check_output_folder
 
 NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="A new or empty folder for the model.")]
 
@@ -50,8 +50,8 @@ def train(
     if is_rank_zero:
         if description := model.describe():
             terminal.say(description)
-        if model.card.ranges.caveat:
-            terminal.say(model.card.ranges.caveat)
+        if model.card.calibration.ranges.caveat:
+            terminal.say(model.card.calibration.ranges.caveat)
         steps_kept = [entry.step for entry in model.history if entry.kept]
         which = f"checkpoint of step {steps_kept[-1]:,} of {model.history[-1].step:,}" if steps_kept else "model"
         terminal.say(f"Saved the {which} in {output}")
@@ -82,7 +82,7 @@ def personalize(
     if style.name in loaded.variants:
         terminal.say(f"Updating {style.name}. Its earlier style is still in {model}.")
     terminal.say(f"The closest variant is {style.same_as}." if style.same_as else "Fitted a new style.")
-    for habit in (habit for habit in result.card.habits if habit.variant == style.name):
+    for habit in (habit for habit in result.card.calibration.habits if habit.variant == style.name):
         terminal.say(f"  {habit.structure}, against the consensus: {habit}")
     terminal.say(f"Saved in {output}. Predict with --as {name}")
 

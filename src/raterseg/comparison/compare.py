@@ -19,21 +19,21 @@ from raterseg.comparison.results import CROSS_VALIDATION, GIVEN_TEST, MAIN_TEST,
 from raterseg.comparison.scores import SCORES_FORMAT, RunScores
 from raterseg.comparison.splits import number_of_folds, shared_splits, write_splits
 from raterseg.comparison.summary import paired_scores
+from raterseg.core.errors import RatersegError, StoppedError, argument, brief, listed, some, unknown, warn
+from raterseg.core.progress import console, printable
 from raterseg.data.dataset import Dataset
-from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.matching import match_structures
-from raterseg.errors import RatersegError, StoppedError, argument, brief, listed, some, unknown, warn
-from raterseg.evaluation.coding import Labels
+from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.evaluation.evaluate import Predictions, evaluate, evaluate_source
-from raterseg.evaluation.model_source import ModelSource
-from raterseg.evaluation.outputs import OutputSource
-from raterseg.io.output import sole_writer
+from raterseg.evaluation.sources.coding import Labels
+from raterseg.evaluation.sources.model_source import ModelSource
+from raterseg.evaluation.sources.outputs import OutputSource
+from raterseg.inference.device import choose_device
+from raterseg.inference.model import Model, load_model
 from raterseg.methods.base import Method
 from raterseg.methods.registry import METHODS, find_method, method_name
-from raterseg.model.device import choose_device
-from raterseg.model.model import Model, load_model
-from raterseg.progress import console, printable
-from raterseg.settings import SHARED, Settings, takes
+from raterseg.model.settings import SHARED, Settings, takes
+from raterseg.storage.output import sole_writer
 from raterseg.training.train import train
 
 _DEFAULT_STEPS = 500

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from raterseg.errors import RatersegError, unknown
+from raterseg.core.errors import RatersegError, unknown
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import find_method
-from raterseg.settings import Settings
-from raterseg.training.plan import choose_recipe
+from raterseg.model.settings import Settings
+from raterseg.training.plan.plan import choose_recipe
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from raterseg.arrays import Mask
 from raterseg.comparison.results import SideBySide
-from raterseg.data.crops import Crop
-from raterseg.data.dataset import Case, Dataset
+from raterseg.core.arrays import Mask
+from raterseg.core.crops import Crop
+from raterseg.data.cases import Case
+from raterseg.data.dataset import Dataset
 from raterseg.data.outputs import CONSENSUS
-from raterseg.data.views import MOST_OUTLINES, background, mask_label, view_of_crops
-from raterseg.evaluation.outputs import OutputSource
+from raterseg.evaluation.sources.outputs import OutputSource
 from raterseg.metrics.agreement import mean_pairwise_dice
+from raterseg.views import MOST_OUTLINES, background, mask_label, view_of_crops
 
 DRAWN = "drawn masks"
 _EXAMPLES, _CANDIDATES = 3, 24

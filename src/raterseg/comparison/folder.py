@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from raterseg.core.digest import Plain, digest
+from raterseg.core.errors import argument
+from raterseg.core.names import safe_names
 from raterseg.data.dataset import Dataset
-from raterseg.errors import argument
-from raterseg.io.digest import Plain, digest
-from raterseg.io.names import safe_names
-from raterseg.io.output import check_output_folder, remove_leftovers
-from raterseg.io.resuming import check_same_run
-from raterseg.io.stored import StoredFormat
+from raterseg.storage.output import check_output_folder, remove_leftovers
+from raterseg.storage.resuming import check_same_run
+from raterseg.storage.stored import StoredFormat
 
 RECORD_NAME = "comparison.json"
 _RUNS = "runs"

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from raterseg.comparison.examples import DRAWN
+from raterseg.core.errors import RatersegError, argument, unknown
 from raterseg.data.dataset import Dataset
-from raterseg.errors import RatersegError, argument, unknown
-from raterseg.evaluation.coding import Labels
 from raterseg.evaluation.evaluate import Predictions, open_predictions
-from raterseg.evaluation.outputs import OutputSource
+from raterseg.evaluation.sources.coding import Labels
+from raterseg.evaluation.sources.outputs import OutputSource
 
 
 def open_others(

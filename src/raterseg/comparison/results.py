@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from raterseg.data.views import View
-from raterseg.io.frames import data_frame
-from raterseg.io.output import write_json
-from raterseg.io.tables import write_records
 from raterseg.metrics.intervals import Estimate
+from raterseg.storage.frames import data_frame
+from raterseg.storage.output import write_json
+from raterseg.storage.tables import write_records
+from raterseg.views import View
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -55,12 +55,16 @@ class GroupFigures:
 
 @dataclass(frozen=True)
 class MethodScores:
+    """One method on one structure of one test set."""
+
     measures: dict[str, Figure]
     groups: dict[str, GroupFigures]
 
 
 @dataclass(frozen=True)
 class MethodCost:
+    """What one method took to train, or where its masks came from."""
+
     runs: int
     seconds: float
     parameters: int | None
@@ -81,6 +85,8 @@ class SideBySide:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """What `compare` measured."""
+
     data: str
     settings: dict[str, Any]
     reference: str

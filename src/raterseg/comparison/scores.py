@@ -13,8 +13,8 @@ from pydantic import BeforeValidator, PlainSerializer
 from raterseg.evaluation.results import Evaluation, StyleGroup, StyleScores
 from raterseg.evaluation.scoring import ImageScore, MaskScore
 from raterseg.evaluation.style_summary import summarise_styles
-from raterseg.io.stored import StoredFormat
 from raterseg.metrics.styles import RANKS, style_ranks
+from raterseg.storage.stored import StoredFormat
 
 _PER_IMAGE = ("mean_voting", "ece", "ged", "dice_match", "ged_of_samples", "dice_match_of_samples", "edge_of_samples")
 

@@ -9,17 +9,17 @@ import numpy as np
 
 from raterseg.comparison.nnunet_dataset import check_exportable, write_nnunet_dataset
 from raterseg.comparison.results import CROSS_VALIDATION
+from raterseg.core.errors import RatersegError, argument, counted
+from raterseg.core.sources import file_of
 from raterseg.data.dataset import Dataset
-from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.manifest import path_text
 from raterseg.data.splits import check_splits, with_splits
-from raterseg.errors import RatersegError, argument, counted
+from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.fusion.rules import check_method
-from raterseg.io.output import check_output_folder, sole_writer
-from raterseg.io.results import mark_as_results
-from raterseg.io.sources import file_of
-from raterseg.io.tables import write_records
 from raterseg.methods.base import Recipe
+from raterseg.storage.output import check_output_folder, sole_writer
+from raterseg.storage.results import mark_as_results
+from raterseg.storage.tables import write_records
 
 SPLITS_NAME = "splits.csv"
 

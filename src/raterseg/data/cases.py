@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from raterseg.arrays import Shape
-from raterseg.data.manifest import NoImage
-from raterseg.data.reading import Reading
-from raterseg.io.digest import digest
-from raterseg.io.grids import Grid
-from raterseg.io.sources import Source, file_of
+import numpy as np
+
+from raterseg.core.arrays import Mask, Shape
+from raterseg.core.digest import digest
+from raterseg.core.grids import Grid
+from raterseg.core.sources import Source, bare_case, file_of
+from raterseg.data.masks.reading import Reading
+from raterseg.data.masks.settled import SettledSource
 
 UNKNOWN = "(unknown)"
 
@@ -44,6 +46,11 @@ class Annotation:
         """Of its labels. For a large volume this takes a moment, the first time."""
         checksums = [piece.reading.digest for piece in self.pieces]
         return digest((checksums, sorted(self.not_drawn)), 24) if checksums[1:] or self.not_drawn else checksums[0]
+
+    @property
+    def settled(self) -> SettledSource | None:
+        """Its masks, if a review accepted it. It is then the only mask of its structures on its image."""
+        return self.source if isinstance(self.source, SettledSource) else None
 
     def covers(self, structure: int) -> bool:
         """Whether it gives an opinion on the structure."""
@@ -87,7 +94,11 @@ class Case:
 
     @property
     def has_image(self) -> bool:
-        return not isinstance(self.source, NoImage)
+        return bare_case(self.source) is None
+
+    def annotated(self, structures: int) -> Mask:
+        """`[N, K]`: which structures each mask gives an opinion on."""
+        return np.array([[mask.covers(index) for index in range(structures)] for mask in self.annotations])
 
     def describe(self, mask: Annotation, columns: Sequence[str]) -> str:
         """What the manifest says of one of its masks in these columns."""
@@ -103,3 +114,9 @@ class Case:
     def unit(self) -> str:
         """What is never divided between splits or resamples: the group, or else the image."""
         return f"group {self.group}" if self.group is not None else self.digest
+
+
+def rater_indices(annotations: Sequence[Annotation]) -> list[int]:
+    """A number for who drew each mask: equal for one rater's repeats, and its own for each unnamed mask."""
+    numbers: dict[object, int] = {}
+    return [numbers.setdefault(mask.rater or mask, len(numbers)) for mask in annotations]

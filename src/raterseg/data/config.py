@@ -1,31 +1,22 @@
 """`dataset.toml`: what a data set's files cannot say themselves."""
 
-import json
-import math
 import re
 import tomllib
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from raterseg.core.errors import RatersegError
+from raterseg.core.names import folded
 from raterseg.data.ratios import Ratio, parse_ratios
-from raterseg.data.spellings import spelt_as
-from raterseg.errors import RatersegError, unknown
-from raterseg.io.channels import checked_names
-from raterseg.io.labels import label_text, parse_label
-from raterseg.io.names import folded
-from raterseg.io.output import write_text
-from raterseg.io.stored import check_version
-from raterseg.io.text import read_text
+from raterseg.io.pictures.labels import label_text
+from raterseg.storage.output import write_text
+from raterseg.storage.stored import check_version
+from raterseg.storage.text import read_text
 
 CONFIG_NAME = "dataset.toml"
 FORMAT_VERSION = 1
-_MODALITIES = ("ct", "mr")
-_KEYS = {
-    "": ("format_version", "spacing", "structures", "masks", "images", "spellings", "raters", "ratios"),
-    "masks": ("invert", "resize", "ignore_geometry", "soft", "background", "only", "segment_names", "empty_rois"),
-    "images": ("apply_exif", "modality", "channels"),
-}
 
 
 @dataclass(frozen=True)
@@ -102,168 +93,70 @@ def read_config(path: Path) -> DatasetConfig:
         raise RatersegError(f"{path}: {error}") from error
 
 
-def write_config(path: Path, config: DatasetConfig) -> None:
-    def labels(values: tuple[int, ...]) -> list[int | str]:
-        return [label_text(label) for label in values]
+def parse_config(document: dict[str, Any]) -> DatasetConfig:
+    from raterseg.data.config_schema import checked  # pydantic is slow to import, and most data sets have no such file
 
-    sections: dict[str, dict[str, object]] = {
-        "": {"format_version": FORMAT_VERSION, "spacing": config.spacing},
-        "structures": {_toml(name): labels(values) for name, values in config.structures.items()},
-        "masks": {
-            "background": labels(config.background),
-            "invert": config.invert,
-            "resize": config.resize,
-            "ignore_geometry": config.ignore_geometry or None,
-            "soft": config.soft,
-            "only": config.only or None,
-            "segment_names": config.segment_names,
-            "empty_rois": config.empty_rois or None,
-        },
-        "images": {"apply_exif": config.apply_exif, "modality": config.modality, "channels": config.channels or None},
-        "spellings": {_toml(name): others for name, others in config.spellings.items()},
-    }
-    for name, rater in config.raters.items():
-        values = {str(label_text(label)): label_text(meant) for label, meant in rater.values.items()}
-        sections[rater_section(name)] = {"values": values or None, "not_drawn": rater.not_drawn}
-    for ratio in config.ratios:
-        sections[f"ratios.{_toml(ratio.name)}"] = {key: text for key, text in asdict(ratio).items() if key != "name"}
-    lines = []
-    for name, section in sections.items():
-        lines += [f"\n[{name}]"] if name and section else []
-        lines += [f"{key} = {_toml(value)}" for key, value in section.items() if value is not None]
-    write_text(path, "\n".join(lines) + "\n")
+    file = checked(document)
+    raters = {name: RaterConfig(**vars(rater)) for name, rater in file.raters.items()}
+    sections = {"structures": file.structures, "spellings": file.spellings, **vars(file.masks), **vars(file.images)}
+    return DatasetConfig(spacing=file.spacing, raters=raters, ratios=parse_ratios(file.ratios), **sections)
+
+
+def write_config(path: Path, config: DatasetConfig) -> None:
+    import tomlkit
+
+    def said(**settings: Any) -> dict[str, Any]:
+        return {key: value for key, value in settings.items() if value not in (None, {})}
+
+    def rater(settings: RaterConfig) -> dict[str, Any]:
+        values = {label_text(label): label_text(meant) for label, meant in settings.values.items()}
+        return said(values=_inline(values) if values else None, not_drawn=settings.not_drawn)
+
+    masks = said(background=list(map(label_text, config.background)), invert=config.invert, resize=config.resize)
+    masks |= said(ignore_geometry=config.ignore_geometry or None, soft=config.soft, only=config.only or None)
+    document = said(
+        format_version=FORMAT_VERSION,
+        spacing=config.spacing,
+        structures={name: list(map(label_text, labels)) for name, labels in config.structures.items()},
+        masks=masks | said(segment_names=config.segment_names, empty_rois=config.empty_rois or None),
+        images=said(apply_exif=config.apply_exif, modality=config.modality, channels=config.channels or None),
+        spellings=config.spellings,
+        raters={name: rater(settings) for name, settings in config.raters.items()},
+        ratios={ratio.name: said(**asdict(ratio) | {"name": None}) for ratio in config.ratios},
+    )
+    write_text(path, tomlkit.dumps(document))
 
 
 def rater_section(rater: str) -> str:
-    return f"raters.{_key(rater)}"
+    import tomlkit
+
+    return f"raters.{tomlkit.key(rater).as_string()}"
 
 
 def setting_text(key: str, value: object) -> str:
     """A line of the file, for a message to offer."""
-    return f"`{_key(key)} = {_toml(value)}`"
+    import tomlkit
+
+    return f"`{tomlkit.dumps({key: _inline(value) if isinstance(value, dict) else value}).strip()}`"
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
-
-
-def _toml(value: object) -> str:
-    """JSON spells text, numbers, switches and lists as TOML does."""
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(str(key))} = {_toml(item)}" for key, item in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
-
-
-def parse_config(document: dict[str, Any]) -> DatasetConfig:
-    _check_keys(document, "")
-    masks, images = _section(document, "masks"), _section(document, "images")
-    structures = {name.strip(): _labels(name, values) for name, values in _section(document, "structures").items()}
-    background = _labels("background", masks.get("background", [0]))
-    for name, labels in structures.items():
-        if shared := set(labels) & set(background):
-            raise RatersegError(
-                f"structure '{name}' has the value {label_text(min(shared))}, which is the background. "
-                "Remove it, or set `background = [...]` under [masks]."
-            )
-    modality = str(images.get("modality", "")).lower() or None
-    if modality not in (None, *_MODALITIES):
-        raise unknown("modality", str(modality), _MODALITIES)
-    return DatasetConfig(
-        structures,
-        background,
-        _spacing(document.get("spacing")),
-        _switch(masks, "invert"),
-        bool(_switch(masks, "resize")),
-        bool(_switch(masks, "soft")),
-        _switch(images, "apply_exif") is not False,
-        bool(_switch(masks, "ignore_geometry")),
-        modality,
-        _spellings(_section(document, "spellings")),
-        _names("only", masks.get("only", [])),
-        {name.strip(): _rater(name, section) for name, section in _section(document, "raters").items()},
-        next(iter(_names("segment_names", masks.get("segment_names", []))), None),
-        bool(_switch(masks, "empty_rois")),
-        parse_ratios(_section(document, "ratios")),
-        checked_names(_names("channels", images.get("channels", []))),
-    )
-
-
-def _spellings(section: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-    spellings = {name.strip(): _names(name, others) for name, others in section.items()}
-    owners: dict[str, str] = {}
+def spelt_as(spelling: str, spellings: Mapping[str, Sequence[str]]) -> str:
+    """The structure that a name stands for, whatever its case. A name that is written out beats one with a `*`."""
+    text = folded(spelling).strip()
     for name, others in spellings.items():
-        for spelling in (name, *others):
-            if (owner := owners.setdefault(folded(spelling), name)) != name:
-                raise RatersegError(f"under [spellings], '{spelling}' stands for '{owner}' and for '{name}'. Keep one.")
-    return spellings
+        if text in map(folded, (name, *others)):
+            return name
+    fitting = (
+        name
+        for name, others in spellings.items()
+        if any(re.fullmatch(".*".join(map(re.escape, folded(other).split("*"))), text) for other in others)
+    )
+    return next(fitting, spelling)
 
 
-def _rater(name: str, section: object) -> RaterConfig:
-    place = f"[{rater_section(name)}]"
-    example = '`values = { 2 = 1, "#ff0000" = 2 }` or `not_drawn = ["cup"]`'
-    if not isinstance(section, dict) or not set(section) <= {"values", "not_drawn"}:
-        raise RatersegError(f"{place} holds {section!r}. Under that heading, write {example}.")
-    written, values = section.get("values", {}), {}
-    for key, meant in written.items() if isinstance(written, dict) else [(None, None)]:
-        if (label := parse_label(key)) is None or (target := parse_label(meant)) is None:
-            raise RatersegError(f"under {place}, values is {written!r}. Give the rater's value first, as in {example}.")
-        values[label] = target
-    return RaterConfig(values, _names("not_drawn", section["not_drawn"]) if "not_drawn" in section else None)
+def _inline(values: Mapping[Any, object]) -> Any:
+    import tomlkit
 
-
-def _names(key: str, value: Any) -> tuple[str, ...]:
-    names = value if isinstance(value, list) else [value]
-    if not all(isinstance(name, str) and name.strip() for name in names):
-        raise RatersegError(f'{key} is {value!r}. Give names in quotation marks, such as ["GTV", "CTV"].')
-    return tuple(name.strip() for name in names)
-
-
-def _section(document: dict[str, Any], name: str) -> dict[str, Any]:
-    section = document.get(name, {})
-    if not isinstance(section, dict):
-        raise RatersegError(f"'{name}' must be a section. Write [{name}] on a line of its own.")
-    if name in _KEYS:
-        _check_keys(section, name)
-    elif misplaced := [key for key in ("spacing", "format_version") if key in section]:
-        raise RatersegError(f"'{misplaced[0]}' stands under [{name}]. Move it to the top of the file.")
-    return section
-
-
-def _check_keys(section: dict[str, Any], name: str) -> None:
-    for key in section:
-        if key not in _KEYS[name]:
-            if homes := [home for home, keys in _KEYS.items() if key in keys]:
-                place = f"under [{homes[0]}]" if homes[0] else "at the top of the file"
-                raise RatersegError(f"'{key}' is in the wrong place. Put it {place}.")
-            if key in ("values", "not_drawn"):
-                raise RatersegError(f"'{key}' is in the wrong place. Put it under a rater, as in [raters.ann].")
-            raise unknown(f"[{name}] setting" if name else "setting", key, _KEYS[name])
-
-
-def _labels(name: str, values: object) -> tuple[int, ...]:
-    parsed = [parse_label(value) for value in (values if isinstance(values, list | tuple) else [values])]
-    if not name.strip() or not parsed or None in parsed:
-        raise RatersegError(
-            f"'{name}' is {values!r}. Give a name and mask values from 0 to 65535 or colours, "
-            'such as `disc = [128, 255]` or `artery = ["#ff0000"]`.'
-        )
-    return tuple(dict.fromkeys(label for label in parsed if label is not None))
-
-
-def _spacing(value: Any) -> tuple[float, float] | None:
-    if value is None:
-        return None
-    pair = list(value) if isinstance(value, list | tuple) else [value, value]
-    if len(pair) != 2 or not all(
-        isinstance(step, int | float) and step is not True and 0 < step < math.inf for step in pair
-    ):
-        fix = "Give millimetres per pixel, as 0.5 or as [rows, columns]"
-        raise RatersegError(f"spacing is {value!r}. {fix}{', without quotation marks' * isinstance(value, str)}.")
-    return float(pair[0]), float(pair[1])
-
-
-def _switch(section: dict[str, Any], key: str) -> bool | None:
-    value = section.get(key)
-    if value is not None and not isinstance(value, bool):
-        raise RatersegError(f"{key} is {value!r}. Write true or false, without quotation marks.")
-    return value
+    table = tomlkit.inline_table()
+    table.update({str(key): value for key, value in values.items()})
+    return table

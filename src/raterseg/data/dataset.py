@@ -1,29 +1,24 @@
-"""Dataset, Case and Annotation."""
+"""`Dataset`: images and their masks, checked and ready to read."""
 
 import operator
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import SupportsIndex, overload
 
-import numpy as np
-
-from raterseg.arrays import Array, Mask
-from raterseg.data.cases import UNKNOWN, Annotation, Case, UnusedMask
-from raterseg.data.crops import Crop
+from raterseg.core.arrays import Array, Mask
+from raterseg.core.crops import Crop
+from raterseg.core.errors import RatersegError, counted, some, unknown, warn
+from raterseg.core.image import Image
+from raterseg.core.names import folded, natural_order, respelt
+from raterseg.data.cases import Annotation, Case, UnusedMask
 from raterseg.data.items import AnnotatedImage
 from raterseg.data.manifest import SPLITS, column_name
-from raterseg.data.masks import MaskReader
+from raterseg.data.masks.reader import MaskReader
+from raterseg.data.masks.structure_masks import StructureMasks, read_structures
 from raterseg.data.ratios import Ratio
-from raterseg.data.structure_masks import StructureMasks, read_structures
 from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, counted, some, unknown, warn
 from raterseg.io.formats import load_image
-from raterseg.io.image import Image
-from raterseg.io.names import folded, respelt
-
-__all__ = ["UNKNOWN", "Annotation", "Case", "Dataset", "natural_order", "rater_indices"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +58,7 @@ class Dataset:
         return len(self.cases)
 
     def __iter__(self) -> Iterator[AnnotatedImage]:
-        return (AnnotatedImage(self, case) for case in self.cases)
+        return (AnnotatedImage(case, self.reader, self.read_image) for case in self.cases)
 
     @overload
     def __getitem__(self, key: SupportsIndex | str) -> AnnotatedImage: ...
@@ -81,7 +76,7 @@ class Dataset:
             key = names.index(name)
         if not -len(self) <= operator.index(key) < len(self):
             raise IndexError(f"There is no image {key}: the data set has {counted(len(self), 'image')}.")
-        return AnnotatedImage(self, self.cases[key])
+        return AnnotatedImage(self.cases[key], self.reader, self.read_image)
 
     def __repr__(self) -> str:
         unnamed = sum(annotation.rater is None for annotation in self.annotations)
@@ -173,7 +168,7 @@ class Dataset:
 
     def read_masks(self, case: Case) -> Mask:
         """`[N, K, *spatial]`. A structure that a mask does not cover is all False: see `annotated`."""
-        return np.stack([self.reader.read(mask, case.shape) for mask in case.annotations])
+        return self.reader.read_all(case)
 
     def read_targets(self, case: Case) -> Iterator[Array]:
         """Each mask as `[K, *spatial]` floats for training, which keep the fractions of soft masks."""
@@ -188,7 +183,7 @@ class Dataset:
 
     def annotated(self, case: Case) -> Mask:
         """`[N, K]`: which structures each mask gives an opinion on."""
-        return np.array([[mask.covers(index) for index in range(len(self.structures))] for mask in case.annotations])
+        return case.annotated(len(self.structures))
 
     def columns(self, names: Sequence[str]) -> list[str]:
         """The columns that `--by` names, one at a time or with commas between."""
@@ -265,14 +260,3 @@ class Dataset:
             replace(case, annotations=tuple(replace(mask, rater=raters.get(mask.rater)) for mask in case.annotations))
             for case in self.cases
         )
-
-
-def natural_order(names: Iterable[str]) -> list[str]:
-    """`rater2` before `rater10`."""
-    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(12), name.casefold()), name))
-
-
-def rater_indices(annotations: Sequence[Annotation]) -> list[int]:
-    """A number for who drew each mask: equal for one rater's repeats, and its own for each unnamed mask."""
-    numbers: dict[object, int] = {}
-    return [numbers.setdefault(mask.rater or mask, len(numbers)) for mask in annotations]

@@ -1,16 +1,14 @@
 """What indexing a data set gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from raterseg.arrays import Mask
+from raterseg.core.arrays import Mask
+from raterseg.core.errors import counted, some
+from raterseg.core.image import Image
 from raterseg.data.cases import Case
-from raterseg.errors import counted, some
-from raterseg.io.image import Image
-
-if TYPE_CHECKING:
-    from raterseg.data.dataset import Dataset
+from raterseg.data.masks.reader import MaskReader
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,8 +22,9 @@ class AnnotatedImage:
         (('ann', 'bob'), (1, 4, 4), (2, 1, 4, 4))
     """
 
-    _data: "Dataset"
     _case: Case
+    _reader: MaskReader
+    _read_image: Callable[[Case], Image]
 
     def __repr__(self) -> str:
         size = "×".join(map(str, self._case.shape[::-1]))
@@ -54,19 +53,19 @@ class AnnotatedImage:
     @property
     def structures(self) -> tuple[str, ...]:
         """The names of the K structures."""
-        return self._data.structures.names
+        return self._reader.structures.names
 
     @cached_property
     def image(self) -> Image:
         """Its values `[C, *spatial]` and their grid. Raises `RatersegError` if the masks came without images."""
-        return self._data.read_image(self._case)
+        return self._read_image(self._case)
 
     @cached_property
     def masks(self) -> Mask:
         """`[N, K, *spatial]` booleans. They are an opinion only where `annotated` says so."""
-        return self._data.read_masks(self._case)
+        return self._reader.read_all(self._case)
 
     @property
     def annotated(self) -> Mask:
         """`[N, K]` booleans: whether each mask gives an opinion on each structure."""
-        return self._data.annotated(self._case)
+        return self._case.annotated(len(self.structures))

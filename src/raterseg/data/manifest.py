@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
-from raterseg.arrays import Array
-from raterseg.errors import RatersegError, counted, listed, some, warn
-from raterseg.io.channels import ChannelFiles, checked_names
-from raterseg.io.names import PathFinder, folded
+from raterseg.core.channels import checked_names
+from raterseg.core.errors import RatersegError, counted, listed, some, warn
+from raterseg.core.names import PathFinder, folded
+from raterseg.core.sources import SUFFIXES, NoImage, Source, bare_case, files_of
+from raterseg.io.channel_files import ChannelFiles
 from raterseg.io.segmentations.segment import Selection
-from raterseg.io.sources import SUFFIXES, Derived, Source, UnreadableError, file_of
-from raterseg.io.tables import Table, read_table, write_table
+from raterseg.storage.tables import CsvFile, read_table, write_table
 
 MANIFEST_NAME = "manifest.csv"
 _COLUMNS = {
@@ -34,16 +34,6 @@ _SPLITS = {
 }
 SPLITS = tuple(_SPLITS)
 _SPLIT_NAMES = {spelling: name for name, spellings in _SPLITS.items() for spelling in spellings}
-
-
-class NoImage(Derived):
-    """Stands for the image of a case that came as masks alone."""
-
-    def __init__(self, folder: Path, case: str) -> None:
-        self.case, self.path = case, folder / case
-
-    def render(self) -> Array:
-        raise UnreadableError(self, "came as masks alone, and its image is needed here. Give the image too")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -70,7 +60,7 @@ class Row:
     @property
     def case_key(self) -> object:
         """Equal for the rows of one image."""
-        return self.image if isinstance(self.image, ChannelFiles) else file_of(self.image) or id(self.image)
+        return files_of(self.image) or id(self.image)
 
 
 def find_manifest(location: Path) -> Path | None:
@@ -100,10 +90,11 @@ def path_text(file: Path, folder: Path) -> str:
         return file.as_posix()
 
 
-def image_columns(image: Path | ChannelFiles, spelt: Callable[[Path], str]) -> dict[str, str | None]:
-    if isinstance(image, Path):
-        return {"image": spelt(image)}
-    return {f"image:{name}": spelt(file) for name, file in zip(image.names, image.files, strict=True)}
+def image_columns(image: Source, spelt: Callable[[Path], str]) -> dict[str, str | None]:
+    """How a manifest names an image that `is_stored`."""
+    if isinstance(image, ChannelFiles):
+        return {f"image:{name}": spelt(file) for name, file in zip(image.names, image.files, strict=True)}
+    return {"image": None if bare_case(image) else spelt(files_of(image)[0]), "case": bare_case(image)}
 
 
 @dataclass(frozen=True)
@@ -163,7 +154,7 @@ def open_manifest(path: Path) -> Manifest:
         elif split and not split_name(split):
             problems.append(f"line {line}: unknown split '{split}'. Use train, val or test")
         elif not mask:
-            absent[line] = (image, image.case if isinstance(image, NoImage) else name)
+            absent[line] = (image, bare_case(image) or name)
         else:
             found = finder.find(mask)
             row = Row(
@@ -193,7 +184,7 @@ def _is_header(cells: Sequence[str]) -> bool:
     return "mask" in names and ("image" in names or has_channels or has_cases)
 
 
-def _channel_columns(table: Table, columns: list[str]) -> dict[str, str]:
+def _channel_columns(table: CsvFile, columns: list[str]) -> dict[str, str]:
     """From columns such as `image:FLAIR` to their channels. Beside a `case`, `image_quality` is just an attribute."""
     found = {
         index: match[1]
@@ -244,7 +235,7 @@ def _squeezed(text: str) -> str:
     return re.sub(r"[\s_\-#.:*]", "", folded(text))
 
 
-def _columns(path: Path, table: Table) -> list[str]:
+def _columns(path: Path, table: CsvFile) -> list[str]:
     exact = {_squeezed(heading) for heading in table.header} & set(_COLUMNS)
     # Beside a `rater` column, `annotator` is just another attribute.
     columns = [

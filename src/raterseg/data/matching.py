@@ -1,9 +1,9 @@
 """Pairing a data set's structures with those of a model."""
 
-from raterseg.data.conventions import default_name
+from raterseg.core.errors import RatersegError, some, warn
+from raterseg.core.names import respelt
 from raterseg.data.dataset import Dataset
-from raterseg.errors import RatersegError, some, warn
-from raterseg.io.names import respelt
+from raterseg.data.meaning.conventions import default_name
 
 
 def match_structures(data: Dataset, predicted: tuple[str, ...]) -> dict[int, int]:

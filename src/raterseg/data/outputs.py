@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Mask
+from raterseg.core.arrays import Mask
+from raterseg.core.errors import unknown
+from raterseg.core.grids import Grid
+from raterseg.core.names import respelt, safe_names
+from raterseg.core.sources import Source
 from raterseg.data.config import DatasetConfig
-from raterseg.data.slab_masks import SlabMasks
+from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.data.structures import Structures
-from raterseg.errors import unknown
 from raterseg.io.formats import write_map
-from raterseg.io.grids import Grid
-from raterseg.io.names import respelt, safe_names
 from raterseg.io.segmentations.segment import Result
 from raterseg.io.segmentations.writing import FORMATS as FORMATS
 from raterseg.io.segmentations.writing import check_format as check_format
 from raterseg.io.segmentations.writing import write_result
-from raterseg.io.sources import Source
-from raterseg.io.stored import StoredFormat
+from raterseg.storage.stored import StoredFormat
 
 CONSENSUS = "consensus"
 UNCERTAINTY = "uncertainty"

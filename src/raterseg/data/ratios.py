@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from raterseg.errors import RatersegError, unknown
+from raterseg.core.errors import RatersegError, unknown
 
 PICTURE_MEASURES = ("area", "longest_diameter", "vertical_diameter", "horizontal_diameter")
 VOLUME_MEASURES = (

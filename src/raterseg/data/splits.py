@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from raterseg.core.errors import RatersegError, listed
 from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import SPLITS as SPLITS
 from raterseg.data.manifest import Row
-from raterseg.errors import RatersegError, listed
 
 _FEWEST_TO_DIVIDE = 3
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
-from raterseg.io.digest import Plain, named
-from raterseg.io.labels import label_pixels, label_text, parse_label
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.digest import Plain, named
+from raterseg.io.pictures.labels import label_pixels, label_text, parse_label
 
 
 class _AsText:
@@ -54,6 +54,12 @@ class Structures:
     def has_rivals(self) -> bool:
         """Whether some two structures never share a pixel."""
         return bool(self.exclusive) or any(not a & b for a, b in permutations(map(set, self.labels), 2))
+
+    @property
+    def nested_pairs(self) -> list[tuple[int, int]]:
+        """(inner, outer), whether the label values say so or the masks did."""
+        values = list(enumerate(map(set, self.labels)))
+        return [*self.nested, *((inner, outer) for inner, few in values for outer, many in values if few < many)]
 
     def select(self, labels: Array, structure: int) -> Mask:
         """Where the labels are those of a structure."""

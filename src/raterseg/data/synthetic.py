@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.grids import Grid
+from raterseg.core.image import Image
 from raterseg.data.manifest import MANIFEST_NAME
 from raterseg.io.formats import write_map
-from raterseg.io.grids import Grid
-from raterseg.io.image import Image
-from raterseg.io.tables import write_table
+from raterseg.storage.tables import write_table
 
 Habit = Callable[[Floats, np.random.Generator], Floats]
 """From the angle of each pixel around the object, how far outside the true edge a rater draws, in image widths."""

@@ -6,28 +6,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from raterseg.arrays import Array
+from raterseg.core.arrays import Array
+from raterseg.core.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.core.progress import tracked
 from raterseg.data.dataset import Dataset
-from raterseg.data.load import DataLike, as_dataset
 from raterseg.data.manifest import split_name
 from raterseg.data.splits import SPLITS, check_splits
-from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
-from raterseg.evaluation.array_source import ArraySource, by_image
-from raterseg.evaluation.coding import Labels
+from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.evaluation.examples import worst_examples
-from raterseg.evaluation.folder_source import FolderSource, UnusableProbabilitiesError
 from raterseg.evaluation.measuring import Measured, measure_case
-from raterseg.evaluation.model_source import ModelSource, is_own_data, range_caveat, seen_in, with_saved_split
-from raterseg.evaluation.outputs import OutputSource
 from raterseg.evaluation.results import Evaluation
 from raterseg.evaluation.scoring import ImageScore, score_case
+from raterseg.evaluation.sources.array_source import ArraySource, by_image
+from raterseg.evaluation.sources.coding import Labels
+from raterseg.evaluation.sources.folder_source import FolderSource, UnusableProbabilitiesError
+from raterseg.evaluation.sources.model_source import ModelSource, is_own_data, range_caveat, seen_in, with_saved_split
+from raterseg.evaluation.sources.outputs import OutputSource
 from raterseg.evaluation.style_summary import summarise_styles
 from raterseg.evaluation.summary import summarise
 from raterseg.metrics.surface import surface_tolerance
-from raterseg.progress import tracked
 
 if TYPE_CHECKING:
-    from raterseg.model.model import Model
+    from raterseg.inference.model import Model
 
 Predictions = str | os.PathLike[str] | Mapping[str, Any]
 """A folder, or arrays by image name."""

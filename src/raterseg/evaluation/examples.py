@@ -7,15 +7,15 @@ from statistics import fmean
 
 from raterseg.data.dataset import Dataset
 from raterseg.data.outputs import CONSENSUS
-from raterseg.data.views import MOST_OUTLINES, background, mask_label, view_of_crops
-from raterseg.evaluation.outputs import OutputSource
-from raterseg.evaluation.results import Example
+from raterseg.evaluation.results import WorstCase
 from raterseg.evaluation.scoring import ImageScore
+from raterseg.evaluation.sources.outputs import OutputSource
+from raterseg.views import MOST_OUTLINES, background, mask_label, view_of_crops
 
 _EXAMPLES = 8
 
 
-def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[ImageScore]]) -> Iterator[Example]:
+def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[ImageScore]]) -> Iterator[WorstCase]:
     """The structures take turns, or the hardest would fill the page."""
     ranked = sorted((sorted(images, key=_mean_dice) for images in details.values()), key=lambda row: _mean_dice(row[0]))
     worst = [image for image in chain(*zip_longest(*ranked)) if image][:_EXAMPLES]
@@ -34,7 +34,7 @@ def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[
             ]
             # A volume is cut where the last mask differs most from the others, which should be the consensus.
             view = view_of_crops(behind, drawn + predicted[::-1])
-            examples[image] = Example(
+            examples[image] = WorstCase(
                 case.name,
                 data.structures.names[image.structure],
                 _mean_dice(image),

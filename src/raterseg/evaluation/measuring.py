@@ -8,9 +8,10 @@ from statistics import fmean
 
 import numpy as np
 
-from raterseg.data.dataset import Annotation, Case, Dataset, rater_indices
-from raterseg.data.structure_masks import StructureMasks
-from raterseg.evaluation.outputs import Outputs, OutputSource, output_of
+from raterseg.data.cases import Annotation, Case, rater_indices
+from raterseg.data.dataset import Dataset
+from raterseg.data.masks.structure_masks import StructureMasks
+from raterseg.evaluation.sources.outputs import Outputs, OutputSource, output_of
 from raterseg.metrics.intervals import Estimate, estimate_mean
 from raterseg.metrics.sizes import measure_drawings, measure_structures
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from raterseg.data.dataset import natural_order
+from raterseg.core.names import natural_order
 from raterseg.evaluation.scoring import ImageScore, MaskScore
 from raterseg.metrics.intervals import Estimate, estimate_mean
 
@@ -29,6 +29,8 @@ class AgainstOthers:
 
 @dataclass(frozen=True)
 class RaterRange:
+    """Whether the consensus agrees with the raters as well as they agree with each other."""
+
     verdict: Verdict
     overall: AgainstOthers
     raters: dict[str, AgainstOthers]

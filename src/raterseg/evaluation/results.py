@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from raterseg.data.outputs import CONSENSUS
-from raterseg.data.views import View
 from raterseg.evaluation.measuring import Measured, MeasurementScores, measurement_rows
 from raterseg.evaluation.rater_range import RaterRange
 from raterseg.evaluation.scoring import ImageScore
-from raterseg.io.frames import data_frame
-from raterseg.io.output import write_json
-from raterseg.io.tables import write_records
 from raterseg.metrics.intervals import Estimate
 from raterseg.model.history import LogEntry
+from raterseg.storage.frames import data_frame
+from raterseg.storage.output import write_json
+from raterseg.storage.tables import write_records
+from raterseg.views import View
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,6 +25,8 @@ _MASK_COLUMNS = ("soft_dice", "dice", "consensus_dice", "hd95", "surface_dice", 
 
 @dataclass(frozen=True)
 class RaterScores:
+    """One rater's masks against their own output, or else against the consensus."""
+
     rater: str | None
     own_output: bool
     masks: int
@@ -67,6 +69,8 @@ class StyleShape:
 
 @dataclass(frozen=True)
 class StyleScores:
+    """How well the styles cover the ways in which the masks were drawn."""
+
     best: Estimate
     mean: Estimate
     median: Estimate
@@ -80,6 +84,8 @@ class StyleScores:
 
 @dataclass(frozen=True)
 class StructureScores:
+    """All scores of one structure."""
+
     average: Estimate
     per_rater_dice: Estimate
     mean_voting: Estimate
@@ -109,7 +115,7 @@ class StructureScores:
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class WorstCase:
     image: str
     structure: str
     dice: float
@@ -121,6 +127,8 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """What `evaluate` or `evaluate_predictions` measured."""
+
     source: str
     data: str
     split: str
@@ -134,7 +142,7 @@ class Evaluation:
     by: tuple[str, ...]
     structures: dict[str, StructureScores]
     details: dict[str, list[ImageScore]] = field(repr=False)
-    examples: tuple[Example, ...] = field(repr=False)
+    examples: tuple[WorstCase, ...] = field(repr=False)
     history: tuple[LogEntry, ...] = field(repr=False)
     measured: dict[str, dict[str, list[Measured]]] = field(repr=False)
     """By structure and column."""

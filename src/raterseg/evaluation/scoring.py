@@ -7,11 +7,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
-from raterseg.data.crops import Crop, box_around, slabs, stacked
-from raterseg.data.dataset import Annotation, Case, rater_indices
-from raterseg.data.structure_masks import StructureMasks
-from raterseg.evaluation.outputs import Outputs, OutputSource, output_of
+from raterseg.core.arrays import Floats, Mask
+from raterseg.core.crops import Crop, box_around, slabs, stacked
+from raterseg.data.cases import Annotation, Case, rater_indices
+from raterseg.data.masks.structure_masks import StructureMasks
+from raterseg.evaluation.sources.outputs import Outputs, OutputSource, output_of
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs, vote_share
 from raterseg.metrics.calibration import calibration_errors
 from raterseg.metrics.distribution import dice_match, generalised_energy_distance

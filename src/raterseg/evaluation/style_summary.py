@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raterseg.arrays import Floats
-from raterseg.data.dataset import natural_order
+from raterseg.core.arrays import Floats
+from raterseg.core.names import natural_order
 from raterseg.evaluation.results import StyleGroup, StyleScores, StyleShape
 from raterseg.evaluation.scoring import ImageScore
 from raterseg.metrics import styles

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from statistics import fmean
 
-from raterseg.data.dataset import natural_order
+from raterseg.core.names import natural_order
 from raterseg.evaluation.measuring import Measured, measurement_scores
 from raterseg.evaluation.rater_range import rater_range
 from raterseg.evaluation.results import RaterScores, StructureScores, StyleScores

@@ -10,26 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.data.dataset import Case, Dataset
-from raterseg.data.decisions import MODEL_LABELLED, is_settled
-from raterseg.data.exclusions import chosen_masks
-from raterseg.data.load import DataLike, open_dataset
+from raterseg.core.digest import digest
+from raterseg.core.errors import RatersegError, argument, counted, listed
+from raterseg.core.names import original_name
+from raterseg.core.progress import tracked
+from raterseg.data.cases import Case
+from raterseg.data.dataset import Dataset
+from raterseg.data.decisions.exclusions import chosen_masks
+from raterseg.data.decisions.verdicts import MODEL_LABELLED
 from raterseg.data.manifest import MANIFEST_NAME
 from raterseg.data.outputs import FUSION_NAME, check_format
 from raterseg.data.splits import check_splits
-from raterseg.errors import RatersegError, argument, counted, listed
+from raterseg.discovery.load import DataLike, open_dataset
 from raterseg.fusion.merging import Merged, merge
 from raterseg.fusion.provenance import write_provenance
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import Rule, check_method, make_rule
 from raterseg.fusion.shortfalls import shrunk_structures, warn_of_left_out, warn_of_shrunk
 from raterseg.fusion.writing import FusedFolder
-from raterseg.io.digest import digest
-from raterseg.io.journal import Journal
-from raterseg.io.names import original_name
-from raterseg.io.output import sole_writer, write_json
 from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
-from raterseg.progress import tracked
+from raterseg.storage.journal import Journal
+from raterseg.storage.output import sole_writer, write_json
 
 FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]
@@ -126,7 +127,7 @@ class _Run:
         return entry
 
     def _algorithm(self, case: Case, merged: Merged) -> str:
-        if all(map(is_settled, case.annotations)):
+        if all(mask.settled for mask in case.annotations):
             return "review"
         return self.method + " with a model" * bool(merged.refined)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
-from raterseg.data.crops import Box, Crop, box_around, box_shape, common_box, slabs
-from raterseg.data.dataset import Case, Dataset, rater_indices
-from raterseg.data.decisions import is_settled
-from raterseg.data.slab_masks import SlabMasks
-from raterseg.data.structure_masks import StructureMasks
+from raterseg.core.arrays import Floats, Mask
+from raterseg.core.crops import Box, Crop, box_around, box_shape, common_box, slabs
+from raterseg.data.cases import Case, rater_indices
+from raterseg.data.dataset import Dataset
+from raterseg.data.masks.slab_masks import SlabMasks
+from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.structures import Structures
 from raterseg.fusion.refinement import Refiner
 from raterseg.fusion.rules import Rule, make_rule
@@ -42,7 +42,7 @@ def merge(data: Dataset, case: Case, rule: Rule, refine: Refiner | None = None) 
         structure = drawn.structure
         scores[structure] = Crop(rule.score(drawn).astype(np.float32, copy=False), drawn.box, case.shape)
         smallest[structure] = min(int(np.count_nonzero(mask)) for mask in drawn.masks)
-        if is_settled(drawn.annotations[0]):
+        if drawn.annotations[0].settled:
             settled[structure] = drawn.crops()[0]
         elif refine and (better := refine(case, drawn, scores[structure])):
             scores[structure] = better

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 
 _PIXELS_AT_ONCE = 1 << 18
 """Few enough to stay in the processor's cache."""

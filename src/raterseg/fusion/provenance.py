@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from raterseg.data.cases import UnusedMask
-from raterseg.data.dataset import Annotation, Case, Dataset
-from raterseg.data.decisions import is_settled
+from raterseg.core.sources import file_of, files_of
+from raterseg.data.cases import Annotation, Case, UnusedMask
+from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import path_text
-from raterseg.io.channels import files_of
-from raterseg.io.labels import label_text
-from raterseg.io.output import write_json
-from raterseg.io.sources import file_of
+from raterseg.io.pictures.labels import label_text
+from raterseg.storage.output import write_json
 
 PROVENANCE_NAME = "provenance.json"
 FORMAT_VERSION = 1
@@ -63,7 +61,7 @@ class _Record:
     def _used(self, mask: Annotation) -> dict[str, Any]:
         values = {str(label_text(label)): label_text(meant) for label, meant in mask.reading.values.items()}
         return {
-            "mask": "settled in the review" if is_settled(mask) else mask.name,
+            "mask": "settled in the review" if mask.settled else mask.name,
             "rater": mask.rater,
             "structures": [name for index, name in enumerate(self.data.structures.names) if mask.covers(index)],
             "files": [self._file(file) for file in mask.files],

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from raterseg.data.crops import Crop
-from raterseg.data.dataset import Case
-from raterseg.data.structure_masks import StructureMasks
+from raterseg.core.crops import Crop
+from raterseg.data.cases import Case
+from raterseg.data.masks.structure_masks import StructureMasks
 
 Refiner = Callable[[Case, StructureMasks, Crop], Crop | None]
 """From an image, one structure's masks and the rule's scores to new scores from 0 to 1, in any box. None keeps them."""

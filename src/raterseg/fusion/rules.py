@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Floats
-from raterseg.data.dataset import UNKNOWN, Annotation, Dataset, rater_indices
-from raterseg.data.structure_masks import StructureMasks
-from raterseg.errors import RatersegError, argument, some, unknown, warn
+from raterseg.core.arrays import Floats
+from raterseg.core.errors import RatersegError, argument, some, unknown, warn
+from raterseg.data.cases import UNKNOWN, Annotation, rater_indices
+from raterseg.data.dataset import Dataset
+from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.fusion.staple import Reliability, pooled_reliability, staple, staple_with
 from raterseg.metrics.agreement import vote_share
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from raterseg.core.errors import argument, counted, listed, some, warn
 from raterseg.data.dataset import Dataset
 from raterseg.data.structures import Structures
-from raterseg.errors import argument, counted, listed, some, warn
 from raterseg.fusion.merging import Merged
 
 _LITTLE = 0.5

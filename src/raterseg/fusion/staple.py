@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.fusion.patterns import VotePatterns, count_patterns
 
 _CONVERGED = 1e-7

@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Array
+from raterseg.core.arrays import Array
+from raterseg.core.crops import Crop
+from raterseg.core.names import safe_names
+from raterseg.core.sources import files_of, is_stored
+from raterseg.data.cases import Case
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
-from raterseg.data.crops import Crop
-from raterseg.data.dataset import Case, Dataset
-from raterseg.data.decisions import MODEL_LABELLED
+from raterseg.data.dataset import Dataset
+from raterseg.data.decisions.verdicts import MODEL_LABELLED
 from raterseg.data.manifest import MANIFEST_NAME, image_columns, path_text, write_manifest
+from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.data.outputs import with_written_labels, write_segmentation
-from raterseg.data.slab_masks import NamedMasks, SlabMasks
 from raterseg.data.structures import Structures
 from raterseg.fusion.merging import Merged
-from raterseg.io.channels import ChannelFiles, files_of
 from raterseg.io.formats import write_map
 from raterseg.io.held import save_image
-from raterseg.io.labels import label_pixels
-from raterseg.io.names import safe_names
+from raterseg.io.pictures.labels import label_pixels
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,8 @@ class FusedFolder:
 
     def write_image(self, case: Case) -> str | None:
         """How the manifest names the image. One that is in no file of its own is written beside the masks."""
-        if isinstance(case.source, Path | ChannelFiles):
-            return path_text(files_of(case.source)[0], self.folder)
-        if not case.has_image:
-            return None
+        if is_stored(case.source):
+            return path_text(files_of(case.source)[0], self.folder) if case.has_image else None
         return path_text(save_image(self.folder / "images" / case.name, self.data.read_image(case)), self.folder)
 
     def write_masks(self, case: Case, merged: Merged, algorithm: str, automatic: bool) -> dict[str | None, Path]:
@@ -58,7 +57,7 @@ class FusedFolder:
         layout = self.layout
         packed = partial(SlabMasks.of, merged.masks, len(layout), case.shape)
         if self.format:
-            masks = NamedMasks(packed(), {layout.names[structure]: structure for structure in merged.masks})
+            masks = packed().named({layout.names[structure]: structure for structure in merged.masks})
             about = self.folder, case.name, self.format, masks, case.source, case.grid
             return write_segmentation(*about, algorithm=algorithm, automatic=automatic)
         if len(layout) > 1 and layout.fit_one_picture:
@@ -108,8 +107,8 @@ class FusedFolder:
         write_config(self.folder / CONFIG_NAME, config)
 
     def _image_columns(self, case: Case, written: str | None) -> dict[str, str | None]:
-        if isinstance(case.source, ChannelFiles):
-            return image_columns(case.source, lambda file: path_text(file, self.folder))
+        if is_stored(case.source):
+            return image_columns(case.source, partial(path_text, folder=self.folder))
         return {"image": written}
 
     def _layer(self, merged: Merged, structure: int) -> Array:

@@ -1,1 +1,1 @@
-"""File formats, to and from arrays and rows."""
+"""Image and mask formats, to and from the core's types. Nothing here guesses at a folder."""

@@ -1,20 +1,19 @@
 """Images in and maps out, whatever their format. Code above `io` need not tell pictures from volumes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Array
-from raterseg.errors import counted, some
-from raterseg.io.channels import ChannelFiles
-from raterseg.io.grids import Grid
-from raterseg.io.held import HeldImage
-from raterseg.io.image import Image
-from raterseg.io.pictures import image_pixels, numbered_channels, read_picture, write_png
-from raterseg.io.sources import Source, UnreadableError
-from raterseg.io.volumes import OnGrid, is_volume, read_volume, write_volume
+from raterseg.core.arrays import Array
+from raterseg.core.channels import numbered_channels
+from raterseg.core.errors import counted, some
+from raterseg.core.grids import Grid
+from raterseg.core.image import Image, ImageSource
+from raterseg.core.sources import Source, UnreadableError
+from raterseg.io.on_grid import OnGrid, is_volume, read_volume
+from raterseg.io.pictures.files import image_pixels, read_picture, write_png
+from raterseg.io.volumes.nifti import write_volume
 
 
 def load_image(
@@ -25,10 +24,8 @@ def load_image(
     reason: str = "this model is for",
 ) -> Image:
     """`spacing` is for pictures, whose files do not hold one. `reason` says why a volume will not do."""
-    if isinstance(source, HeldImage):
-        return source.image
-    if isinstance(source, ChannelFiles):
-        return _joined(source, lambda file: load_image(file, dimensions, apply_exif, spacing, reason))
+    if isinstance(source, ImageSource):
+        return source.image(lambda file: load_image(file, dimensions, apply_exif, spacing, reason))
     if dimensions == 3:
         return read_volume(source, with_channels=True)
     if is_volume(source):
@@ -48,36 +45,6 @@ def with_names(image: Image, names: tuple[str, ...], source: Source) -> Image:
         declared = f"its data set names {len(names)} ({some(names, 12)})"
         raise UnreadableError(source, f"has {counted(count, 'channel')}, and {declared}. Make them agree")
     return replace(image, channel_names=names)
-
-
-def _joined(source: ChannelFiles, load: Callable[[Path], Image]) -> Image:
-    images: list[Image] = []
-    for name, file in zip(source.names, source.files, strict=True):
-        try:
-            image = load(file)
-        except UnreadableError as error:
-            raise UnreadableError(source, f"the channel {name}, {file.name}: {error.cause}") from error
-        if len(image.values) > 1:
-            raise UnreadableError(source, f"the channel {name}, {file.name}, has several channels itself. Give one")
-        if images and not _is_same_grid(image.grid, images[0].grid):
-            grids = [each.grid if each.grid.dimensions == 3 else each.grid.shape[::-1] for each in (image, images[0])]
-            raise UnreadableError(
-                source,
-                f"the channel {name}, {file.name}, has the grid {grids[0]}, and {source.names[0]} has {grids[1]}. "
-                "Register and resample the channels to one grid",
-            )
-        images.append(image)
-    values = np.concatenate([image.values for image in images])
-    if values.ndim == 3 and len({image.values.dtype for image in images}) > 1:
-        raise UnreadableError(source, "its channels' files have different bit depths. Save them alike")
-    values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
-    return Image(values, images[0].grid, any(image.rotated for image in images), source.names)
-
-
-def _is_same_grid(first: Grid, second: Grid) -> bool:
-    """To within a tenth of a voxel, at the far corners too."""
-    drift = np.abs(np.linalg.solve(first.affine, second.affine) - np.eye(first.dimensions + 1)) @ [*first.shape, 1]
-    return first.shape == second.shape and bool(drift.max() < 0.1)
 
 
 def on_grid(mask: Source, grid: Grid) -> Source:

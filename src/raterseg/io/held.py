@@ -1,27 +1,32 @@
 """Images and volume masks that were given as arrays, and are in no file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Array
-from raterseg.io.grids import Grid
-from raterseg.io.image import Image
-from raterseg.io.pictures import write_image
-from raterseg.io.sources import Derived, UnreadableError
-from raterseg.io.volumes import OnGrid, write_volume
+from raterseg.core.arrays import Array
+from raterseg.core.grids import Grid
+from raterseg.core.image import Image, ImageSource
+from raterseg.core.sources import UnreadableError
+from raterseg.io.on_grid import OnGrid
+from raterseg.io.pictures.files import write_image
+from raterseg.io.volumes.nifti import write_volume
 
 
 @dataclass(frozen=True, eq=False)
-class HeldImage(Derived):
+class HeldImage(ImageSource):
     """All its channels count: unlike in a bare array, none is taken for alpha."""
 
-    image: Image
+    held: Image
     path = None  # type: ignore[assignment]
 
     def render(self) -> Array:
-        return np.moveaxis(self.image.values, 0, -1)
+        return np.moveaxis(self.held.values, 0, -1)
+
+    def image(self, load: Callable[[Path], Image]) -> Image:
+        return self.held
 
 
 def save_image(stem: Path, image: Image) -> Path:
@@ -37,6 +42,7 @@ class HeldMask(OnGrid):
     """Voxels in the order of their image's."""
 
     voxels: Array
+    is_stored = False
 
     def __init__(self, voxels: Array, grid: Grid) -> None:
         super().__init__(None, grid)  # type: ignore[arg-type]

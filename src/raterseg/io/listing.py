@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from raterseg.io import dicom
-from raterseg.io.names import folded, is_system_file
-from raterseg.io.results import holds_results
-from raterseg.io.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, split_suffix
+from raterseg.core.names import folded, is_system_file
+from raterseg.core.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, split_suffix
+from raterseg.io.dicom import files as dicom
+from raterseg.storage.results import holds_results
 
 _VOLUME_DATA = (".raw", ".zraw", ".raw.gz")
 

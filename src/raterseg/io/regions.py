@@ -13,9 +13,9 @@ from typing import Protocol
 import numpy as np
 import PIL.Image
 
-from raterseg.arrays import Array, Floats, Mask, Shape
-from raterseg.io.limits import check_pixels
-from raterseg.io.sources import Derived, UnreadableError
+from raterseg.core.arrays import Array, Floats, Mask, Shape
+from raterseg.core.limits import check_pixels
+from raterseg.core.sources import Derived, UnreadableError
 
 Patch = tuple[tuple[slice, ...], Mask]
 """A box of the image, and the mask within it."""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from raterseg.audit import audit
 from raterseg.audit.results import Audit
+from raterseg.core.errors import RatersegError, argument
 from raterseg.data.dataset import Dataset
-from raterseg.data.load import DataLike, as_dataset
-from raterseg.errors import RatersegError, argument
-from raterseg.settings import LEARNING, Settings, takes
+from raterseg.discovery.load import DataLike, as_dataset
+from raterseg.model.settings import LEARNING, Settings, takes
 
 if TYPE_CHECKING:
-    from raterseg.model.model import Model
+    from raterseg.inference.model import Model
 
 _DEFAULT_MINUTES = 5
 
@@ -88,9 +88,9 @@ def _judge_maker(
     device: str,
     verbose: bool,
 ) -> audit.MakeJudge:
+    from raterseg.inference.device import choose_device
+    from raterseg.inference.model import Model, load_model
     from raterseg.labelling.judges import judge_by_halves, judge_by_model
-    from raterseg.model.device import choose_device
-    from raterseg.model.model import Model, load_model
 
     if model is not None:
         judge = judge_by_model(data, model if isinstance(model, Model) else load_model(model, device=device))

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from raterseg.data.load import DataLike
+from raterseg.discovery.load import DataLike
 from raterseg.fusion.fuse import PathLike, run_fusion
 
 if TYPE_CHECKING:
-    from raterseg.model.model import Model
+    from raterseg.inference.model import Model
 
 
 def fuse(

@@ -12,21 +12,23 @@ import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from raterseg.arrays import Array, Floats, Mask
-from raterseg.audit.evidence import Judge, TooLittleError, compare_with
-from raterseg.data.dataset import Case, Dataset
+from raterseg.audit.suspects.evidence import Judge, TooLittleError, compare_with
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.errors import RatersegWarning, StoppedError, argument, counted, memory_explained, some
+from raterseg.core.lazy import LazyMapping
+from raterseg.core.processes import find_processes
+from raterseg.core.progress import console
+from raterseg.data.cases import Case
+from raterseg.data.dataset import Dataset
 from raterseg.data.matching import match_structures
-from raterseg.errors import RatersegWarning, StoppedError, argument, counted, memory_explained, some
-from raterseg.model.model import Model
-from raterseg.model.prediction import Prediction
-from raterseg.processes import find_processes
-from raterseg.progress import console
-from raterseg.settings import Settings
-from raterseg.training.budget import EXIT_SECONDS, Budget
-from raterseg.training.learner import Extras
-from raterseg.training.plan import Plan, make_plan
+from raterseg.inference.model import Model
+from raterseg.inference.outputs import ImageOutputs
+from raterseg.model.settings import Settings
+from raterseg.training.loop.learner import Extras
+from raterseg.training.plan.budget import EXIT_SECONDS, Budget
+from raterseg.training.plan.plan import Plan, make_plan
+from raterseg.training.plan.volumes import LEAST_BUDGET
 from raterseg.training.run import run
-from raterseg.training.volumes import LEAST_BUDGET
 
 FEWEST_UNITS = 12
 _IMAGES_TIMED, _SECONDS_TIMED = 48, 1.0
@@ -55,9 +57,7 @@ def judge_by_halves(
     if (settings.minutes or math.inf) < 2 * LEAST_BUDGET["minutes"]:  # each model gets under half of it
         settings = replace(settings, dimensions=settings.dimensions or 2)
     # The consensus is all that is needed, and this method makes most steps in the time.
-    settings = replace(
-        settings, minutes=None, method="mv-unet", options={"dice_weight": "0.5", "dice_on_empty": "false"}
-    )
+    settings = replace(settings, minutes=None, method="mv-unet", options={"dice_weight": "0.5"})
     channels, models = {index: index for index in range(len(data.structures))}, []
     with memory_explained(f"Lower {argument('size')}, or close other programs."), warnings.catch_warnings():
         warnings.simplefilter("ignore", RatersegWarning)  # they are about splits and outputs that nobody will see
@@ -140,28 +140,15 @@ def _seconds_to_judge(plan: Plan, drawn: Mask) -> float:
 def _judge(
     data: Dataset, models: list[Model], judged_by: Mapping[Case, int], channels: dict[int, int], seen: frozenset[Case]
 ) -> Judge:
+    def consensus(outputs: ImageOutputs) -> Mapping[int, Floats]:
+        return LazyMapping(channels, lambda structure: outputs.probability(0, channels[structure]).whole())
+
     def predict(cases: Sequence[Case]) -> Iterator[Mapping[int, Floats]]:
         streams = [
             model.predictor.predict_all(map(data.read_image, [case for case in cases if judged_by[case] == number]))
             for number, model in enumerate(models)
         ]
         for case in cases:
-            yield _Probabilities(next(streams[judged_by[case]]), channels)
+            yield consensus(next(streams[judged_by[case]]))
 
     return Judge(predict, seen, is_learned=len(models) > 1)
-
-
-class _Probabilities(Mapping[int, Floats]):
-    """The consensus's, by the data set's structures. Each is enlarged when it is asked for."""
-
-    def __init__(self, prediction: Prediction, channels: dict[int, int]) -> None:
-        self._prediction, self._channels = prediction, channels
-
-    def __getitem__(self, structure: int) -> Floats:
-        return self._prediction._probability(0, self._channels[structure]).whole()
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._channels)
-
-    def __len__(self) -> int:
-        return len(self._channels)

@@ -6,18 +6,19 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import expit
 
-from raterseg.data.crops import Crop, box_around
-from raterseg.data.dataset import Case, Dataset, rater_indices
-from raterseg.data.decisions import is_settled
+from raterseg.core.crops import Crop, box_around
+from raterseg.core.errors import RatersegError, argument, counted, warn
+from raterseg.data.cases import Case, rater_indices
+from raterseg.data.dataset import Dataset
+from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.matching import match_structures
-from raterseg.data.structure_masks import StructureMasks
-from raterseg.errors import RatersegError, argument, counted, warn
 from raterseg.fusion.fuse import PathLike
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import check_method
+from raterseg.inference.model import Model, load_model
+from raterseg.inference.opinions import Opinions, try_blends
 from raterseg.metrics.agreement import vote_share
-from raterseg.model.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Opinions, Trials, try_blends
-from raterseg.model.model import Model, load_model
+from raterseg.model.calibration.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Trials
 
 _METHODS = ("majority", "staple", "staple-pooled")
 
@@ -43,7 +44,7 @@ class ModelOpinion:
 
         @lru_cache(maxsize=1)
         def opinions_on(case: Case) -> Opinions | None:
-            prediction = model.predict(data.read_image(case))
+            prediction = next(model.predictor.predict_all([data.read_image(case)]))
             return None if prediction.unfamiliar else Opinions(prediction, channels)
 
         def refine(case: Case, drawn: StructureMasks, scores: Crop) -> Crop | None:
@@ -56,14 +57,14 @@ class ModelOpinion:
     def _earned(self, data: Dataset, channels: dict[int, int]) -> list[Blend]:
         """On the model's validation masks, or on this data's where it has more that the model did not learn from."""
         model = self._model
-        stored = model.card.blends or [Blend()] * len(model.structures)
+        stored = model.card.calibration.blends or [Blend()] * len(model.structures)
         seen = {key for image in model.card.split if image.split == "train" for key in (image.digest, image.group)}
         cases = [
             case
             for case in data.cases
             if len(set(rater_indices(case.annotations))) > 1
             and not {case.digest, case.group or ""} & seen
-            and not any(map(is_settled, case.annotations))
+            and not any(mask.settled for mask in case.annotations)
         ]
         cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[: 2 * MOST_TRIED]]
         if len({case.unit for case in cases}) <= min(blend.groups for blend in stored):

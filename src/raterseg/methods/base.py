@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from raterseg.core.errors import RatersegError, argument
 from raterseg.data.dataset import Dataset
-from raterseg.errors import RatersegError, argument
 from raterseg.methods.batch import Batch
 from raterseg.nn.encoder import Encoder
 from raterseg.nn.head import BACKGROUND_LOGIT, SegmentationHead

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from raterseg.methods.base import DiceOptions, Logits, Method, Task
 from raterseg.methods.batch import Batch
-from raterseg.methods.naive import every_pair_loss
+from raterseg.methods.unnamed.naive import every_pair_loss
 from raterseg.nn.head import SegmentationHead
 from raterseg.nn.losses import mean_probability
 from raterseg.nn.unet import UNet

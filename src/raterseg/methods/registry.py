@@ -6,28 +6,28 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import Any, TypeVar, get_args, overload
 
-from raterseg.errors import RatersegError, brief, some, unknown
-from raterseg.methods.avap import Avap
+from raterseg.core.errors import RatersegError, brief, some, unknown
 from raterseg.methods.base import Method, Task, VariantKind
-from raterseg.methods.cm_net import CmNet
-from raterseg.methods.d_lema import DLema
-from raterseg.methods.d_persona import DPersona
-from raterseg.methods.less_is_more import LessIsMore
-from raterseg.methods.mh_unet import MultiHeadUnet
-from raterseg.methods.mhp import Mhp
-from raterseg.methods.mr_net import MrNet
-from raterseg.methods.multi_net import MultiNet
-from raterseg.methods.mv_unet import MeanVoteUnet
-from raterseg.methods.naive import Naive
+from raterseg.methods.named.avap import Avap
+from raterseg.methods.named.cm_net import CmNet
+from raterseg.methods.named.d_persona import DPersona
+from raterseg.methods.named.mh_unet import MultiHeadUnet
+from raterseg.methods.named.mr_net import MrNet
+from raterseg.methods.named.multi_net import MultiNet
+from raterseg.methods.named.padl import Padl
+from raterseg.methods.named.tab import Tab
 from raterseg.methods.options import check_options_type
-from raterseg.methods.padl import Padl
-from raterseg.methods.prism import Prism
-from raterseg.methods.prob_unet import ProbUnet
-from raterseg.methods.rand_annot_id import RandAnnotId
-from raterseg.methods.ssn import Ssn
-from raterseg.methods.styleseg import StyleSeg
-from raterseg.methods.tab import Tab
-from raterseg.methods.thresholds import Thresholds
+from raterseg.methods.prism.method import Prism
+from raterseg.methods.unnamed.d_lema import DLema
+from raterseg.methods.unnamed.less_is_more import LessIsMore
+from raterseg.methods.unnamed.mhp import Mhp
+from raterseg.methods.unnamed.mv_unet import MeanVoteUnet
+from raterseg.methods.unnamed.naive import Naive
+from raterseg.methods.unnamed.prob_unet import ProbUnet
+from raterseg.methods.unnamed.rand_annot_id import RandAnnotId
+from raterseg.methods.unnamed.ssn import Ssn
+from raterseg.methods.unnamed.styleseg import StyleSeg
+from raterseg.methods.unnamed.thresholds import Thresholds
 from raterseg.nn.encoder import Pretraining
 from raterseg.nn.unet import NetworkSpec, UNet
 

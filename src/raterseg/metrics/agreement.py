@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.metrics.overlap import intersections, ratio
 
 

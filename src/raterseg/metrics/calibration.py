@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats
+from raterseg.core.arrays import Array, Floats
 
 _BINS = 10
 _PIXELS_AT_ONCE = 1 << 18

@@ -4,7 +4,7 @@ import math
 
 from scipy.optimize import linear_sum_assignment
 
-from raterseg.arrays import Floats, Mask
+from raterseg.core.arrays import Floats, Mask
 from raterseg.metrics.overlap import iou_matrix
 
 

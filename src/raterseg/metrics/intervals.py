@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from raterseg.arrays import Array
+from raterseg.core.arrays import Array
 
 _RESAMPLES = 1000
 _DRAWS_AT_ONCE = 1 << 17
@@ -17,6 +17,8 @@ _DRAWS_AT_ONCE = 1 << 17
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure with its interval. The ends are NaN where there is none."""
+
     value: float
     low: float = math.nan
     high: float = math.nan

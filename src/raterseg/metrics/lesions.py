@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.metrics.overlap import areas, ratio
 
 

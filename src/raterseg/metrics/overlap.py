@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 
 SOFT_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _VALUES_AT_ONCE = 1 << 22

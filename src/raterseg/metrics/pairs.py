@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
+from raterseg.core.arrays import Floats, Mask
 from raterseg.metrics.overlap import ratio
 from raterseg.metrics.surface import Surface, directed_distances
 

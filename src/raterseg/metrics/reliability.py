@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import fdtri, stdtrit
 
-from raterseg.arrays import Array, Floats
+from raterseg.core.arrays import Array, Floats
 from raterseg.metrics.intervals import Estimate, estimate_mean
 
 ONE_WAY, TWO_WAY = "ICC(1,1)", "ICC(2,1)"

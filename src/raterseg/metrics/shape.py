@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from skimage.measure import find_contours, perimeter_crofton
+from skimage.measure import perimeter_crofton
 
-from raterseg.arrays import Mask
+from raterseg.core.arrays import Mask
+from raterseg.core.contours import rings
 from raterseg.metrics.surface import bounding_box
 
 _SLICES_TRACED = 5
@@ -38,7 +39,7 @@ def compactness(area: float, length: float, dimensions: int = 2) -> float:
     return length**2 / (4 * math.pi * area) if dimensions == 2 else length**3 / (36 * math.pi * area**2)
 
 
-def roughness(mask: Mask, smoothing: float) -> float:
+def jaggedness(mask: Mask, smoothing: float = 2.0) -> float:
     """The length of the outline over its length when smoothed along itself by `smoothing` pixels.
 
     Unlike compactness, it does not rise for a long or thin shape with a smooth edge. NaN for an empty mask.
@@ -51,8 +52,7 @@ def roughness(mask: Mask, smoothing: float) -> float:
     drawn = np.flatnonzero(slices.any(axis=(1, 2)))
     lengths = np.zeros(2)
     for part in np.array_split(drawn, min(len(drawn), _SLICES_TRACED)):
-        for contour in find_contours(np.pad(slices[part[len(part) // 2]], 1), 0.5):
-            ring = contour[:-1]
+        for ring in rings(slices[part[len(part) // 2]]):
             for index, line in enumerate((ring, gaussian_filter1d(ring, smoothing, axis=0, mode="wrap"))):
                 lengths[index] += np.linalg.norm(line - np.roll(line, 1, axis=0), axis=1).sum()
     return float(lengths[0] / max(lengths[1], 1))

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
-from raterseg.data.crops import Crop
-from raterseg.data.dataset import Annotation, Case, Dataset
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.crops import Crop
+from raterseg.core.grids import Grid
+from raterseg.data.cases import Annotation, Case
+from raterseg.data.dataset import Dataset
+from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.ratios import PICTURE_MEASURES, VOLUME_MEASURES, Ratio
-from raterseg.data.structure_masks import StructureMasks
-from raterseg.io.grids import Grid
 from raterseg.metrics.overlap import ratio as divided
 from raterseg.metrics.surface import bounding_box
 

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.metrics.surface import Surface
 
 DIRECTIONS = {2: ("up", "down", "left", "right"), 3: ("left", "right", "posterior", "anterior", "inferior", "superior")}

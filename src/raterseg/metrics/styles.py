@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import entr
 
-from raterseg.arrays import Floats
+from raterseg.core.arrays import Floats
 
 RANKS = ("best", "mean", "median", "worst")
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from raterseg.arrays import Array, Floats, Mask, Shape
+from raterseg.core.arrays import Array, Floats, Mask, Shape
+from raterseg.core.errors import RatersegError, argument
 from raterseg.data.dataset import Dataset
-from raterseg.errors import RatersegError, argument
 
 _DEFAULT_TOLERANCE_PIXELS = 2.0
 _FEW_PAIRS = 40_000

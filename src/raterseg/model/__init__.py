@@ -1,1 +1,1 @@
-"""A trained model: saving, loading and predicting."""
+"""What is stored of a trained model: its card, its preprocessor and its weights."""

@@ -1,7 +1,7 @@
 """`model.json`: everything about a model but its weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import count
 from typing import Any, Literal
@@ -9,21 +9,17 @@ from typing import Any, Literal
 from torch import Tensor
 from torch.random import fork_rng
 
-from raterseg.data.dataset import Case
+from raterseg.core.errors import RatersegError, some
+from raterseg.data.cases import Case
 from raterseg.data.outputs import Output, list_outputs
 from raterseg.data.structures import Structures
-from raterseg.errors import RatersegError, some
 from raterseg.methods.base import Method, OptionValue, Task
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import build_method, find_method
-from raterseg.model.blending import Blend
-from raterseg.model.familiarity import Familiarity
-from raterseg.model.habits import Habit, StyleWorth
+from raterseg.model.calibration.record import Calibration
 from raterseg.model.preprocessor import Preprocessor
-from raterseg.model.quality import Quality
-from raterseg.model.ranges import Ranges
+from raterseg.model.settings import Settings
 from raterseg.nn.unet import NetworkSpec
-from raterseg.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -76,16 +72,7 @@ class ModelCard:
     finished: bool = False
     personal: tuple[PersonalStyle, ...] = ()
     style_errors: Mapping[int, float] | None = None
-    habits: tuple[Habit, ...] = ()
-    style_worth: StyleWorth | None = None
-    ranges: Ranges = field(default_factory=Ranges)
-    blends: tuple[Blend, ...] = ()
-    """For each structure, what the model has earned as one more opinion in a fusion."""
-    cuts: tuple[float, ...] = ()
-    """For each structure, the probability at which the consensus is cut. Empty if all are at 0.5."""
-    quality: tuple[Quality, ...] = ()
-    familiar: tuple[Familiarity, ...] = ()
-    """The images of each training that led to it. Empty if it cannot tell what is unfamiliar."""
+    calibration: Calibration = field(default_factory=Calibration)
     picture_spacing: tuple[float, float] | None = None
     """The training pictures' millimetres per pixel, where `dataset.toml` gave them."""
     format_1_fingerprint: str | None = None
@@ -103,9 +90,11 @@ class ModelCard:
         for index, style in enumerate(self.personal):
             if style.same_as not in (None, *self.trained_variants, *(each.name for each in self.personal[:index])):
                 raise ValueError("a personal style stands for no variant")
-        if len(self.cuts) not in (0, len(self.structures)) or not all(0 < cut < 1 for cut in self.cuts):
+        if len(self.calibration.cuts) not in (0, len(self.structures)) or not all(
+            0 < cut < 1 for cut in self.calibration.cuts
+        ):
             raise ValueError("its cuts are not one probability for each structure")
-        if len(self.blends) not in (0, len(self.structures)):
+        if len(self.calibration.blends) not in (0, len(self.structures)):
             raise ValueError("its blends are not one for each structure")
 
     @property
@@ -139,6 +128,9 @@ class ModelCard:
     def task(self) -> Task:
         fitted = sum(style.same_as is None for style in self.personal)
         return Task(len(self.structures), len(self.raters), self.styles, fitted)
+
+    def calibrated(self, **measured: Any) -> "ModelCard":
+        return replace(self, calibration=replace(self.calibration, **measured))
 
     def build(self, weights: Mapping[str, Tensor]) -> Method:
         with fork_rng(devices=[]):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from raterseg.io.stored import StoredFormat
+from raterseg.storage.stored import StoredFormat
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from raterseg.arrays import Array, Box, Floats, Shape, some_values
-from raterseg.data.crops import Crop, slabs, whole_box
-from raterseg.io.channels import channel_order
-from raterseg.io.grids import Grid
-from raterseg.io.image import Image
-from raterseg.settings import SIZE_STEP
+from raterseg.core.arrays import Array, Box, Floats, Shape, some_values
+from raterseg.core.channels import channel_order
+from raterseg.core.crops import Crop, slabs, whole_box
+from raterseg.core.grids import Grid
+from raterseg.core.image import Image
+from raterseg.model.settings import SIZE_STEP
 
 Intensities = Literal["bit-depth", "percentiles"] | tuple[float, float]
 PATCH_STEP = 4

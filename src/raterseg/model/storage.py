@@ -9,17 +9,17 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from raterseg.errors import RatersegError, brief
-from raterseg.io.output import write_bytes, write_json
-from raterseg.io.stored import StoredFormat, as_plain, read_document
+from raterseg.core.errors import RatersegError, brief
 from raterseg.methods.base import Method
 from raterseg.methods.registry import METHODS, check_available
-from raterseg.model import format_1
+from raterseg.model import migrations
 from raterseg.model.card import ModelCard
+from raterseg.storage.output import write_bytes, write_json
+from raterseg.storage.stored import StoredFormat, as_plain, read_document
 
 CARD_NAME = "model.json"
 WEIGHTS_NAME = "model.safetensors"
-CARD_FORMAT = StoredFormat(ModelCard, (format_1.migrate_card,), "Restore it from a copy, or train again.")
+CARD_FORMAT = StoredFormat(ModelCard, migrations.CARD_MIGRATIONS, "Restore it from a copy, or train again.")
 LOG_NAME = "training-log.json"
 NEXT_CARD_NAME = "model.next.json"
 """Two files cannot be replaced at once. The new card waits here until its weights are in place."""
@@ -53,8 +53,8 @@ def read_model(folder: Path) -> tuple[ModelCard, Method]:
             raise ValueError(f"its checksum is not the one in {CARD_NAME}")
         weights = safetensors.torch.load(content)
         if document["format_version"] == 1:
-            card = replace(card, format_1_fingerprint=format_1.fingerprint(document, weights))
-            weights = format_1.migrate_tensors(weights)
+            card = replace(card, format_1_fingerprint=migrations.fingerprint_of_1(document, weights))
+            weights = migrations.tensors_from_1(weights)
     except (OSError, SafetensorError, ValueError) as error:
         raise RatersegError(
             f"{folder / WEIGHTS_NAME}: missing, damaged, cut short or from another model ({brief(error)}). "
@@ -87,8 +87,9 @@ def fingerprint(card: ModelCard, network: Method) -> str:
     """Equal for models that give the same outputs."""
     if card.format_1_fingerprint:
         return card.format_1_fingerprint
-    deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal", "cuts")
-    content = json.dumps({key: value for key, value in as_plain(card).items() if key in deciding}, sort_keys=True)
+    deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal")
+    plain = {key: value for key, value in as_plain(card).items() if key in deciding}
+    content = json.dumps(plain | {"cuts": card.calibration.cuts}, sort_keys=True)
     return _checksum(content.encode() + safetensors.torch.save(stored_tensors(network)))[:32]
 
 

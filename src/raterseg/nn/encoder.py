@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from raterseg.errors import RatersegError, argument, brief, unknown
+from raterseg.core.errors import RatersegError, argument, brief, unknown
 from raterseg.nn.blocks import conv_block
 
 Pretraining = bool | Path

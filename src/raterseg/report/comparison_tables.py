@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from raterseg.comparison.results import CROSS_VALIDATION, MAIN_TEST, Comparison, Figure, GroupFigures, MethodScores
-from raterseg.errors import counted, some
+from raterseg.core.errors import counted, some
 from raterseg.report.glossary import explained
 from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth_showing
 

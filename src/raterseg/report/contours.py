@@ -9,9 +9,9 @@ from matplotlib import patheffects
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from raterseg.data.views import View
-from raterseg.io.output import write_bytes
 from raterseg.report.palette import Palette
+from raterseg.storage.output import write_bytes
+from raterseg.views import View
 
 _HALO = [patheffects.withStroke(linewidth=2.6, foreground="#222222")]
 _MOST_IN_LEGEND = 16

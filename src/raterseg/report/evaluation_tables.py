@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from raterseg.data.dataset import UNKNOWN
-from raterseg.errors import counted
+from raterseg.core.errors import counted
+from raterseg.data.cases import UNKNOWN
 from raterseg.evaluation.results import Evaluation, StructureScores, StyleScores
 from raterseg.report import range_tables
 from raterseg.report.glossary import explained

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from raterseg.arrays import Floats
-from raterseg.audit.results import StructureAudit
-from raterseg.data.views import Outline, View
+from raterseg.audit.figures import StructureAudit
+from raterseg.core.arrays import Floats
 from raterseg.metrics.intervals import Estimate
 from raterseg.report.palette import STANDOUT, Palette, Pen
+from raterseg.views import Outline, View
 
 MOST_RATERS = 30
 _MOST_LEVEL_NAMES, _LONGEST_NAME = 8, 14

@@ -9,18 +9,17 @@ from typing import Any
 
 import jinja2
 
-from raterseg.audit.files import write_audit
-from raterseg.audit.results import Audit
+from raterseg.audit.results import Audit, write_audit
 from raterseg.comparison.folder import RECORD_NAME
 from raterseg.comparison.results import Comparison
+from raterseg.core.names import safe_names
 from raterseg.evaluation.results import Evaluation
-from raterseg.io.names import safe_names
-from raterseg.io.output import check_output_folder, sole_writer, write_text
 from raterseg.report import comparison_tables, evaluation_tables, figures
-from raterseg.report.audit_page import audit_part, figure_files
+from raterseg.report.audit.page import audit_part, figure_files
 from raterseg.report.latex import LATEX_NAME, latex
 from raterseg.report.markdown import markdown
 from raterseg.report.palette import Palette
+from raterseg.storage.output import check_output_folder, sole_writer, write_text
 
 REPORT_NAME = "report.html"
 _MOST_FINDINGS = 60

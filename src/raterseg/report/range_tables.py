@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from raterseg.errors import counted
+from raterseg.core.errors import counted
 from raterseg.evaluation.measuring import MeasurementScores
 from raterseg.evaluation.rater_range import AgainstOthers, RaterRange
 from raterseg.evaluation.results import Evaluation
 from raterseg.metrics.sizes import in_words
-from raterseg.report.study_tables import MOST_IN_FULL, measurement_label
+from raterseg.report.audit.study_tables import MOST_IN_FULL, measurement_label
 from raterseg.report.table import Table, decimals, number, with_interval
 
 _PROMISED = 0.9

@@ -1,1 +1,1 @@
-"""Training: the plan chosen from the data, the cache, augmentation and the loop."""
+"""Training. Its data goes one way: data set, plan, cache, loop, calibration, model."""

@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raterseg.core.errors import RatersegError, RatersegWarning, brief, some
 from raterseg.data.dataset import Dataset
-from raterseg.data.load import dataset_from_arrays
-from raterseg.errors import RatersegError, RatersegWarning, brief, some
+from raterseg.data.loading.arrays import dataset_from_arrays
+from raterseg.inference.model import load_model
 from raterseg.methods.base import Logits, Method, OptionValue, Task
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.registry import build_method, find_method, method_name
-from raterseg.model.model import load_model
+from raterseg.model.settings import Settings
 from raterseg.nn.unet import NetworkSpec
 from raterseg.nn.volume_encoder import VOLUME_ENCODER, Level
-from raterseg.settings import Settings
-from raterseg.training.plan import choose_recipe
+from raterseg.training.plan.plan import choose_recipe
 from raterseg.training.train import train
 
 _RATERS_AND_STYLES = {"none": (0, 0), "raters": (3, 0), "styles": (0, 3), "both": (3, 2)}
@@ -185,7 +185,7 @@ def _check_saving(trial: _Trial) -> None:
         model = train(data, folder, **trial.settings.given(), steps=1, device="cpu", verbose=False)
         torch.manual_seed(2)  # so that what is drawn in `__init__`, and not stored, differs
         loaded = load_model(folder, device="cpu")
-        before, after = (next(each.predictor.predict_all([data[0].image])) for each in (model, loaded))
+        before, after = (each.predict(data[0].image) for each in (model, loaded))
     outputs = [(before.probabilities(variant), after.probabilities(variant)) for variant in (None, *model.variants)]
     is_same = all(np.array_equal(*pair) for pair in [*outputs, (before.sample(3), after.sample(3))])
     _require(is_same, "It does not. Keep whatever it learns or draws at random in a parameter or a buffer.")

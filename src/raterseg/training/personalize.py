@@ -8,18 +8,18 @@ from pathlib import Path
 
 import torch
 
+from raterseg.core.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.core.names import respelt
 from raterseg.data.dataset import Dataset
-from raterseg.data.load import DataLike, as_dataset
-from raterseg.data.masks import MaskReader
-from raterseg.errors import RatersegError, argument, counted, some, unknown, warn
-from raterseg.io.names import respelt
-from raterseg.io.output import check_output_folder
+from raterseg.data.masks.reader import MaskReader
+from raterseg.discovery.load import DataLike, as_dataset
+from raterseg.inference.model import Model
 from raterseg.methods.batch import Batch
 from raterseg.model.card import KnownImage
-from raterseg.model.model import Model
 from raterseg.nn.losses import dice_table
-from raterseg.training.batches import Batches
-from raterseg.training.cache import Cache
+from raterseg.storage.output import check_output_folder
+from raterseg.training.cache.batches import Batches
+from raterseg.training.cache.cache import Cache
 
 MOST_MASKS = 10
 _PATCHES = 32
@@ -75,8 +75,10 @@ def personalize(
     used = {case.digest: KnownImage.of(case, "train") for case in examples.cases}
     split = (*(image for image in model.card.split if image.digest not in used), *used.values())
     habits = result.predictor.measure_habits(batch.images for batch in batches)
-    kept = (habit for habit in model.card.habits if habit.variant != name)
-    result.card = replace(result.card, split=split, habits=(*kept, *(each for each in habits if each.variant == name)))
+    kept = (habit for habit in model.card.calibration.habits if habit.variant != name)
+    result.card = replace(result.card, split=split).calibrated(
+        habits=(*kept, *(x for x in habits if x.variant == name))
+    )
     if output is not None:
         result.save(output)
     return result

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from raterseg.errors import RatersegError, argument, counted, some
-from raterseg.io.output import check_output_folder, remove_leftovers
-from raterseg.io.resuming import check_same_run, unfinished
-from raterseg.io.stored import as_plain
+from raterseg.core.errors import RatersegError, argument, counted, some
+from raterseg.inference.model import load_model
 from raterseg.model.card import ModelCard
-from raterseg.model.model import load_model
+from raterseg.model.settings import Settings
 from raterseg.model.storage import CARD_NAME
-from raterseg.settings import Settings
-from raterseg.training.state import STATE_NAME, RunState
+from raterseg.storage.output import check_output_folder, remove_leftovers
+from raterseg.storage.resuming import check_same_run, unfinished
+from raterseg.storage.stored import as_plain
+from raterseg.training.loop.state import STATE_NAME, RunState
 
 
 def check_free(folder: Path) -> None:

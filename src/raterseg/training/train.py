@@ -11,19 +11,19 @@ from typing import Any
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
 
-from raterseg.data.load import DataLike, as_dataset
-from raterseg.errors import RatersegError, argument, memory_explained
-from raterseg.io.output import sole_writer
+from raterseg.core.errors import RatersegError, argument, memory_explained
+from raterseg.core.processes import find_processes
+from raterseg.core.progress import console, printable
+from raterseg.discovery.load import DataLike, as_dataset
+from raterseg.inference.device import choose_device
+from raterseg.inference.model import Model, load_model
 from raterseg.methods.registry import method_name
-from raterseg.model.device import choose_device
-from raterseg.model.model import Model, load_model
-from raterseg.model.quality import poor_lines
-from raterseg.processes import find_processes
-from raterseg.progress import console, printable
-from raterseg.settings import ALL, Settings, takes
-from raterseg.training.learner import Extras
-from raterseg.training.plan import make_plan
-from raterseg.training.plan_text import describe_plan
+from raterseg.model.calibration.quality import poor_lines
+from raterseg.model.settings import ALL, Settings, takes
+from raterseg.storage.output import sole_writer
+from raterseg.training.loop.learner import Extras
+from raterseg.training.plan.plan import make_plan
+from raterseg.training.plan.text import describe_plan
 from raterseg.training.resuming import check_free, earlier_run
 from raterseg.training.run import run
 
@@ -103,6 +103,6 @@ def train(
             console(verbose).print(printable(line))
         model = run(plan, folder, earlier, started, verbose, extras)
     # The command prints this with the rest of the model's description.
-    for line in poor_lines(model.card.quality) if _started is None else ():
+    for line in poor_lines(model.card.calibration.quality) if _started is None else ():
         console(verbose).print(printable(line))
     return model

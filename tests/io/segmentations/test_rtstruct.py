@@ -8,8 +8,8 @@ from skimage.measure import points_in_poly
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
+from raterseg.io.on_grid import OnGrid, read_volume
 from raterseg.io.segmentations.predictions import read_named_masks
-from raterseg.io.volumes import OnGrid, read_volume
 from tests.helpers import noise
 from tests.volumes import (
     POSES,

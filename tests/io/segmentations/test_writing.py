@@ -14,9 +14,9 @@ from rt_utils import RTStructBuilder
 from skimage.measure import points_in_poly
 
 from raterseg import RatersegError
+from raterseg.core.contours import keyhole_rings
 from raterseg.data.outputs import FORMATS, check_format, write_segmentation
 from raterseg.io.formats import load_image
-from raterseg.io.segmentations.outlines import outlines
 from raterseg.io.segmentations.predictions import read_named_masks
 from tests.helpers import disc, noise
 from tests.volumes import POSES, assert_same_grid, ball, dicom_slice, save_nifti, save_posed_series, save_series
@@ -59,7 +59,7 @@ def test_outlines_hold_their_pixels_whatever_a_reader_does_with_nested_contours(
     rng = np.random.default_rng(seed)
     mask = rng.random((11, 13)) < rng.uniform(0.3, 0.9)
     centres = np.argwhere(np.ones_like(mask))
-    assert np.array_equal(sum(points_in_poly(centres, ring) for ring in outlines(mask)), mask.ravel())
+    assert np.array_equal(sum(points_in_poly(centres, ring) for ring in keyhole_rings(mask)), mask.ravel())
 
 
 @pytest.mark.parametrize("pose", ["axial", "feet-first", "oblique"])

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Array, Mask
-from raterseg.io.grids import Grid
-from raterseg.io.placing import Placement
+from raterseg.core.arrays import Array, Mask
+from raterseg.core.grids import Grid
+from raterseg.core.sources import UnreadableError
 from raterseg.io.segmentations.segment import Segment, Selection, keeping_last
-from raterseg.io.sources import UnreadableError
-from raterseg.io.volume_files import read_channels
+from raterseg.io.volumes.files import read_channels
+from raterseg.io.volumes.placing import Placement
 
 _MOST_CHANNELS = 256
 _NEARLY_WHOLE = 0.02

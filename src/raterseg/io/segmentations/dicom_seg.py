@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Mask, Shape
-from raterseg.io import dicom
-from raterseg.io.grids import Grid, affine_from_lps
-from raterseg.io.lattices import TOLERANCE, locate, with_affine
-from raterseg.io.limits import check_voxels
-from raterseg.io.placing import Placement
+from raterseg.core.arrays import Array, Floats, Mask, Shape
+from raterseg.core.grids import Grid, affine_from_lps
+from raterseg.core.lattices import TOLERANCE, locate, with_affine
+from raterseg.core.limits import check_voxels
+from raterseg.core.sources import Derived, UnreadableError
+from raterseg.io.dicom import files as dicom
 from raterseg.io.segmentations.segment import Selection, keeping_last
-from raterseg.io.sources import Derived, UnreadableError
+from raterseg.io.volumes.placing import Placement
 
 _COARSER = 1.5
 _SAME_PLANE = 0.01

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.io.dicom_series import sorted_slices
-from raterseg.io.grids import Grid
-from raterseg.io.output import replacing
+from raterseg.core.grids import Grid
+from raterseg.io.dicom.series import sorted_slices
 from raterseg.io.segmentations.segment import PRODUCER, Result, colour_of
 from raterseg.io.segmentations.source_series import LONGEST_TEXT, new_instance, read_source
+from raterseg.storage.output import replacing
 
 
 def write_dicom_seg(path: Path, result: Result, image: Path, grid: Grid) -> None:

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Mask
-from raterseg.errors import some
-from raterseg.io import dicom
-from raterseg.io.grids import Grid
-from raterseg.io.names import folded
+from raterseg.core.arrays import Mask
+from raterseg.core.errors import some
+from raterseg.core.grids import Grid
+from raterseg.core.names import folded
+from raterseg.core.sources import UnreadableError
+from raterseg.io.dicom import files as dicom
+from raterseg.io.on_grid import OnGrid
 from raterseg.io.segmentations.channels import filling_channel
 from raterseg.io.segmentations.dicom_seg import FlatSegments
 from raterseg.io.segmentations.reading import read_contents
 from raterseg.io.segmentations.segment import Contents, Selection
-from raterseg.io.sources import UnreadableError
-from raterseg.io.volumes import OnGrid
 
 
 def read_named_masks(path: Path, grid: Grid, names: Sequence[str], meant: Callable[[str], str] = str) -> Mask | None:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from raterseg.arrays import Array
-from raterseg.io import dicom
-from raterseg.io.placing import Placement
+from raterseg.core.arrays import Array
+from raterseg.core.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES
+from raterseg.io.dicom import files as dicom
 from raterseg.io.segmentations import channels, dicom_seg, rtstruct, slicer
 from raterseg.io.segmentations.segment import Contents, Segment, Selection
-from raterseg.io.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES
-from raterseg.io.volume_files import read_fields
+from raterseg.io.volumes.files import read_fields
+from raterseg.io.volumes.placing import Placement
 
 _READERS = {
     "dicom-seg": dicom_seg.read_segments,

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats
-from raterseg.io import dicom
-from raterseg.io.grids import Grid
-from raterseg.io.placing import BEYOND, Placement
-from raterseg.io.segmentations.contours import Contour, OnSlices, contour_grid, on_slices
+from raterseg.core.arrays import Array, Floats
+from raterseg.core.grids import Grid
+from raterseg.core.sources import UnreadableError
+from raterseg.io.dicom import files as dicom
+from raterseg.io.segmentations.filling import Contour, OnSlices, contour_grid, on_slices
 from raterseg.io.segmentations.segment import PRODUCER, Segment, Selection, keeping_last
-from raterseg.io.sources import UnreadableError
+from raterseg.io.volumes.placing import BEYOND, Placement
 
 _CONTOUR_DATA = 0x30060050
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Floats, Mask
-from raterseg.io.dicom_series import Slice, sorted_slices
-from raterseg.io.grids import Grid
-from raterseg.io.output import replacing
-from raterseg.io.segmentations.outlines import outlines
+from raterseg.core.arrays import Floats, Mask
+from raterseg.core.contours import keyhole_rings
+from raterseg.core.grids import Grid
+from raterseg.core.sources import UnreadableError
+from raterseg.io.dicom.series import Slice, sorted_slices
 from raterseg.io.segmentations.segment import PRODUCER, Result, colour_of
 from raterseg.io.segmentations.source_series import LONGEST_TEXT, new_instance, read_source
-from raterseg.io.sources import UnreadableError
+from raterseg.storage.output import replacing
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 """By which structure sets refer to a study, though the class itself is retired."""
@@ -93,7 +93,7 @@ def _contours(mask: Mask, slices: list[Slice], sources: dict[Path, Any]) -> list
     for plane, item in zip(mask, slices, strict=True):
         source = sources[item.path]
         frame = {"ReferencedFrameNumber": item.frame + 1} if "NumberOfFrames" in source else {}
-        for ring in outlines(plane):
+        for ring in keyhole_rings(plane):
             items.append(_contour(ring @ item.geometry[:, 1:3].T + item.geometry[:, 3]))
             items[-1].ContourImageSequence = [_reference(source, **frame)]
     return items

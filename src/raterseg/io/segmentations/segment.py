@@ -7,9 +7,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Literal, TypeVar
 
-from raterseg.arrays import Mask
-from raterseg.io.dicom import Header
-from raterseg.io.sources import first_bytes
+from raterseg.core.arrays import Mask
+from raterseg.core.sources import first_bytes
+from raterseg.io.dicom.files import Header
 
 Kind = Literal["dicom-seg", "rtstruct", "seg.nrrd", "channels"]
 Content = TypeVar("Content")

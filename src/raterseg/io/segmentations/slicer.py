@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from raterseg.arrays import Array
-from raterseg.errors import some
-from raterseg.io.image import Image
-from raterseg.io.placing import Placement
+from raterseg.core.arrays import Array
+from raterseg.core.errors import some
+from raterseg.core.image import Image
+from raterseg.core.sources import UnreadableError
 from raterseg.io.segmentations.segment import Segment, Selection, keeping_last
-from raterseg.io.sources import UnreadableError
-from raterseg.io.volume_files import read_channels, read_fields, read_grid
+from raterseg.io.volumes.files import read_channels, read_fields, read_grid
+from raterseg.io.volumes.placing import Placement
 
 _SEGMENT_FIELD = re.compile(r"Segment(\d+)_(ID|Name)")
 

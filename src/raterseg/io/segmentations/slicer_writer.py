@@ -8,11 +8,11 @@ from urllib.parse import quote, unquote_to_bytes
 
 import numpy as np
 
-from raterseg.arrays import Array, Mask
-from raterseg.io.dicom_series import image_header
-from raterseg.io.grids import Grid
-from raterseg.io.output import write_bytes
+from raterseg.core.arrays import Array, Mask
+from raterseg.core.grids import Grid
+from raterseg.io.dicom.series import image_header
 from raterseg.io.segmentations.segment import Result, colour_of
+from raterseg.storage.output import write_bytes
 
 _MOST_PER_LAYER = 255
 

@@ -4,9 +4,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from raterseg.io import dicom
+from raterseg.core.sources import UnreadableError
+from raterseg.io.dicom import files as dicom
 from raterseg.io.segmentations.segment import PRODUCER, Result
-from raterseg.io.sources import UnreadableError
 
 _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 _MAY_BE_BLANK = (

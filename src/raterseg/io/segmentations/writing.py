@@ -4,16 +4,15 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from raterseg.errors import RatersegError, argument, brief, counted, listed, unknown
-from raterseg.io.channels import ChannelFiles
-from raterseg.io.dicom_series import image_file
-from raterseg.io.grids import Grid
+from raterseg.core.errors import RatersegError, argument, brief, counted, listed, unknown
+from raterseg.core.grids import Grid
+from raterseg.core.sources import Source, UnreadableError, bare_case, file_of, files_of, is_stored
+from raterseg.io.dicom.series import image_file
 from raterseg.io.segmentations.dicom_seg_writer import write_dicom_seg
 from raterseg.io.segmentations.rtstruct_writer import write_rtstruct
 from raterseg.io.segmentations.segment import Result
 from raterseg.io.segmentations.slicer_writer import write_slicer
 from raterseg.io.segmentations.source_series import LONGEST_TEXT, read_source
-from raterseg.io.sources import Source, UnreadableError, file_of
 
 _DICOM_WRITERS = {"rtstruct": write_rtstruct, "dicom-seg": write_dicom_seg}
 FORMATS = (*_DICOM_WRITERS, "seg.nrrd")
@@ -49,7 +48,7 @@ def check_format(
 
 def write_result(stem: Path, format: str, result: Result, image: Source, grid: Grid) -> Path:
     """For a format and an image that have passed `check_format`."""
-    image = image.path if isinstance(image, ChannelFiles) else image
+    image = _first_file(image)
     path = stem.with_name(stem.name + (".dcm" if format in _DICOM_WRITERS else ".seg.nrrd"))
     if format in _DICOM_WRITERS:
         assert isinstance(image, Path)
@@ -65,8 +64,12 @@ def write_result(stem: Path, format: str, result: Result, image: Source, grid: G
     return path
 
 
+def _first_file(image: Source) -> Source:
+    return files_of(image)[0] if is_stored(image) and not bare_case(image) else image
+
+
 def _why_no_source(image: Source) -> str | None:
-    image = image.path if isinstance(image, ChannelFiles) else image
+    image = _first_file(image)
     if not isinstance(image, Path):
         return f"{file_of(image) or 'an array'}: has no image file"
     try:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import scipy
 
-from raterseg.arrays import Mask
-from raterseg.io.output import write_json
+from raterseg.core.arrays import Mask
+from raterseg.core.contours import polygon
 from raterseg.io.regions import Runs
 from raterseg.io.tools.cvat import note_renamed
 from raterseg.io.tools.drawing import Drawing, Skipped, name_of
-from raterseg.io.tools.outlines import outline
+from raterseg.storage.output import write_json
 
 COCO_NAME = "coco.json"
 FORMAT_VERSION = 1
@@ -67,7 +67,7 @@ def coco_objects(masks: Mask) -> dict[str, Any]:
             annotations.append(
                 {
                     "category_id": category,
-                    "segmentation": [(outline(inside) + np.array([columns.start, rows.start])).ravel().tolist()],
+                    "segmentation": [(polygon(inside) + np.array([columns.start, rows.start])).ravel().tolist()],
                     "area": int(inside.sum()),
                     "bbox": [columns.start, rows.start, inside.shape[1], inside.shape[0]],
                     "iscrowd": 0,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from raterseg.arrays import Floats, Shape
+from raterseg.core.arrays import Floats, Shape
 from raterseg.io.regions import Polygon, Region
 
 DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError, SyntaxError)

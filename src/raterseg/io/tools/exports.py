@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from defusedxml import ElementTree
 
-from raterseg.errors import RatersegError
-from raterseg.io.text import read_text
+from raterseg.core.errors import RatersegError
 from raterseg.io.tools import coco, cvat, label_studio, labelme, qupath
 from raterseg.io.tools.drawing import DAMAGE, Drawing, cause_of
+from raterseg.storage.text import read_text
 
 EXPORT_SUFFIXES = (".json", ".xml", ".geojson")
 KNOWN_EXPORTS = (

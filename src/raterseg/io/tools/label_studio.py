@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from raterseg.errors import some, warn
-from raterseg.io.sources import SUFFIXES
+from raterseg.core.errors import some, warn
+from raterseg.core.sources import SUFFIXES
 from raterseg.io.tools.drawing import Drawing, name_of
 from raterseg.io.tools.label_studio_regions import add_region, is_region
 

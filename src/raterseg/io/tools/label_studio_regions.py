@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.arrays import Array, Floats, Shape
+from raterseg.core.arrays import Array, Floats, Shape
 from raterseg.io.regions import Bitmap, Patch, Polygon, Region, Runs
 from raterseg.io.tools.drawing import Drawing, Skipped, name_of
 

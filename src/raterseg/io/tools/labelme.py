@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from raterseg.arrays import Array
-from raterseg.io.limits import check_pixels
+from raterseg.core.arrays import Array
+from raterseg.core.limits import check_pixels
+from raterseg.core.sources import Derived, UnreadableError
 from raterseg.io.regions import Bitmap, Polygon
-from raterseg.io.sources import Derived, UnreadableError
-from raterseg.io.text import read_text
 from raterseg.io.tools.drawing import Drawing, Skipped, name_of
+from raterseg.storage.text import read_text
 
 _ERASER = "_background_"
 _IGNORED = "__ignore__"

@@ -1,0 +1,209 @@
+"""The figures within an audit. Their fields are the keys of `audit.json`."""
+
+import math
+from dataclasses import dataclass
+
+from raterseg.audit.measuring.ratings import MeasurementAgreement
+from raterseg.data.cases import Annotation, Case
+from raterseg.metrics.intervals import Estimate
+from raterseg.views import View
+
+
+@dataclass(frozen=True)
+class MeanAgreement:
+    """Means over the images that have at least two of the masks in question."""
+
+    images: int
+    mean_pairwise_dice: Estimate
+    fleiss_kappa: Estimate
+    cohen_kappa: Estimate
+    surface_distance: Estimate
+    hd95: Estimate
+    conformity_index: Estimate
+    jaccard: Estimate
+    surface_dice: Estimate
+    centre_distance: Estimate
+    added_path_length: Estimate
+    """The mean of both directions."""
+    surface_distance_where_drawn: Estimate
+    """Of the pairs in which neither mask is empty, as is the next."""
+    hd95_where_drawn: Estimate
+
+
+@dataclass(frozen=True)
+class PairAgreement:
+    """Two raters, as means over the images that both drew."""
+
+    raters: tuple[str, str]
+    images: int
+    dice: Estimate
+    cohen_kappa: float
+    surface_distance: float
+    hd95: float
+    jaccard: float
+    surface_dice: float
+    centre_distance: float
+    added_path_length: float
+
+
+@dataclass(frozen=True)
+class Habits:
+    """A rater, or a `--by` value, against the other raters on the same images."""
+
+    name: str
+    masks: int
+    shared_images: int
+    dice: Estimate
+    area_ratio: Estimate
+    boundary_offset: Estimate
+    jaggedness: Estimate
+    sensitivity: Estimate
+    specificity: Estimate
+    empty_gap: Estimate
+    """The share of masks left empty, less the others' share."""
+    relative_area: float
+    """To the image's mean mask area, every mask counting once, the rater's own too."""
+    repeat_dice: Estimate
+    offset_by_direction: dict[str, Estimate]
+    lesions: int
+    lone_lesions: int
+    """Those that no other rater found."""
+    found_share: Estimate
+    """Of the lesions that another rater found."""
+
+
+@dataclass(frozen=True)
+class LocalSpread:
+    """The standard deviation of the raters' edges around their consensus, as its root mean square on an image."""
+
+    images: int
+    mean: Estimate
+    by_direction: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class LesionAgreement:
+    """On the images with two raters or more."""
+
+    lesions: int
+    found_by: dict[int, int]
+    """From a number of raters to the lesions that so many found."""
+    share_found_by_all: Estimate
+    detection_dice: Estimate
+    """Dice on two masks' lists of lesions."""
+    outline_dice: Estimate
+    """Dice on the lesions that both masks found."""
+    detection_share: Estimate
+    """The part of 1 - Dice that comes from lesions which only one of two masks found."""
+
+
+@dataclass(frozen=True)
+class ValueAudit:
+    """The masks that share one value of the `by` columns."""
+
+    among_themselves: MeanAgreement
+    against_others: Habits
+
+
+@dataclass(frozen=True)
+class StructureAudit:
+    """All figures of one structure."""
+
+    masks: int
+    empty_masks: int
+    agreement: MeanAgreement
+    pairs: tuple[PairAgreement, ...]
+    raters: dict[str, Habits]
+    by: dict[str, ValueAudit]
+    measurements: dict[str, MeasurementAgreement]
+    local_spread: LocalSpread
+    lesions: LesionAgreement | None
+
+    @property
+    def mean_pairwise_dice(self) -> float:
+        return self.agreement.mean_pairwise_dice.value
+
+    @property
+    def fleiss_kappa(self) -> float:
+        return self.agreement.fleiss_kappa.value
+
+    @property
+    def conformity_index(self) -> float:
+        return self.agreement.conformity_index.value
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One sentence of the report, and the rater and structure that it is about."""
+
+    kind: str
+    text: str
+    rater: str | None = None
+    structure: str | None = None
+    minor: bool = False
+    """Like an earlier finding, or a detail."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class RankedMask:
+    case: Case
+    annotation: Annotation
+    score: float
+    """How far out of line it is, roughly in standard deviations."""
+    kind: str
+    """Blank unless it is suspicious, as is `reason`."""
+    reason: str
+    structure: str
+    dice: float
+    model_dice: float = math.nan
+    """With the model's mask. This and `model_score` are NaN unless a model judged it."""
+    model_score: float = math.nan
+    """The score from the model alone."""
+    is_seen: bool = False
+    """Whether that model trained on its image."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class SecondOpinion:
+    case: Case
+    ask: str | None
+    """Whom to ask. None if raters have no names, or all have drawn it."""
+    gain: float
+    """A rough guess of the Dice that one more mask would gain."""
+    reason: str
+    structure: str
+    raters: int
+    """How many have drawn that structure there."""
+
+
+@dataclass(frozen=True)
+class AgainstModel:
+    """One rater's masks against the model's."""
+
+    images: int
+    dice: Estimate
+    area_ratio: Estimate
+    """To the model's, relative to that ratio over all masks."""
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    """The model that scored the masks."""
+
+    learned: bool
+    """Whether the audit trained it."""
+    seen_masks: int
+    """Those on images that it trained on."""
+    dice: dict[str, float]
+    """For each structure that it judged, its median Dice with the masks that are not empty."""
+    raters: dict[str, dict[str, AgainstModel]]
+    """By structure and rater."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    mask: RankedMask
+    view: View
+    """With this mask as its last outline."""
+    disagreement: str = ""
+    """Blank for a mask that is shown because it is suspicious."""

@@ -1,0 +1,1 @@
+"""One pass over the masks, and the tables of numbers that it leaves."""

@@ -1,0 +1,102 @@
+"""One pass over a data set's masks, which leaves a few tables of numbers per structure."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from raterseg.audit.measuring import columns
+from raterseg.audit.measuring.records import UNNAMED, Columns, GrowingTable, Measurements
+from raterseg.audit.measuring.stack import MARGIN, Stack
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.progress import tracked
+from raterseg.data.dataset import Dataset
+from raterseg.metrics.pairs import pair_distances
+from raterseg.metrics.sizes import DrawnSizes, add_ratios
+
+
+def measure(
+    data: Dataset, reference: str | None, by: Sequence[str], tolerance: float, verbose: bool
+) -> tuple[list[Measurements], list[str]]:
+    """The tables of each structure, and the `--by` values that their `value` columns count."""
+    raters = {name: number for number, name in enumerate(data.raters)}
+    values: dict[str, int] = defaultdict(lambda: len(values))
+    names, first_mask = data.structures.names, 0
+    tables = {name: _Tables(tolerance, bool(by)) for name in names}
+    for number, case in enumerate(tracked(data.cases, "Measuring", len(data), verbose)):
+        sizes: dict[str, DrawnSizes] = {}
+        for drawn in data.structure_masks(case, margin=MARGIN):  # one at a time, as there may be many large ones
+            labels = {
+                "mask": first_mask + np.array(drawn.indices),
+                "rater": np.array([raters.get(mask.rater or "", UNNAMED) for mask in drawn.annotations]),
+                "value": np.array([values[case.describe(mask, by)] for mask in drawn.annotations]),
+            }
+            tables[names[drawn.structure]].add(number, Stack(case, drawn, reference), labels)
+            sizes[names[drawn.structure]] = DrawnSizes.of(drawn, case.grid)
+        add_ratios(sizes, data.ratios, case.grid)
+        for name, measured in sizes.items():
+            tables[name].add_sizes(first_mask + np.array(measured.indices), measured.columns)
+        first_mask += len(case.annotations)
+    return [structure.finished() for structure in tables.values()], list(values)
+
+
+class _Tables:
+    """Those of one structure."""
+
+    def __init__(self, tolerance: float, has_values: bool) -> None:
+        self._tolerance, self._has_values = tolerance, has_values
+        self._images, self._pairs, self._masks, self._values, self._lesions = (GrowingTable() for _ in range(5))
+        self._finders: dict[int, Mask] = {}
+        self._sizes: dict[str, GrowingTable] = defaultdict(GrowingTable)
+        self._uncompared: tuple[Columns, Columns] | None = None
+        """The columns of an image and of its mask where that is the only one, which are always the same."""
+
+    def add(self, case: int, stack: Stack, labels: dict[str, Array]) -> None:
+        if len(stack) > 1 or self._has_values:
+            agreement, habits = self._compare(case, stack, labels)
+        else:
+            agreement, habits = self._uncompared = self._uncompared or self._compare(case, stack, labels)
+        self._images.add(1, {"case": case, "masks": len(stack), **agreement})
+        alone = {**columns.mask_columns(stack), **columns.detection_columns(stack)}
+        self._masks.add(len(stack), {"case": case, **labels, **alone, **habits})
+        if stack.raters.any() and len(stack.lesions):
+            self._finders[case] = stack.lesions.found
+            self._lesions.add(len(stack.lesions), {"case": case, **columns.lesion_columns(stack)})
+
+    def _compare(self, case: int, stack: Stack, labels: dict[str, Array]) -> tuple[Columns, Columns]:
+        """Add the rows of the pairs and the `--by` values, and give the columns of the image and of its masks."""
+        distances = pair_distances(stack.masks, stack.surfaces, stack.spacing, self._tolerance)
+        matrices, added = columns.pair_matrices(stack, distances), distances.added_path_length
+        self._add_pairs(case, labels, {**matrices, "added_to_first": added, "added_to_second": added.T})
+        for value in np.unique(labels["value"]) if self._has_values else ():
+            within = columns.agreement_columns(stack, matrices, np.flatnonzero(labels["value"] == value))
+            self._values.add(1, {"case": case, "value": value, **within})
+        return (
+            {**columns.agreement_columns(stack, matrices, np.arange(len(stack))), **columns.spread_columns(stack)},
+            {**columns.habit_columns(stack, matrices["dice"], distances.offset), **columns.direction_columns(stack)},
+        )
+
+    def add_sizes(self, masks: Array, sizes: dict[str, Floats]) -> None:
+        for column, values in sizes.items():
+            self._sizes[column].add(len(masks), {"mask": masks, "size": values})
+
+    def _add_pairs(self, case: int, labels: dict[str, Array], matrices: dict[str, Floats]) -> None:
+        masks, raters = labels["mask"], labels["rater"]
+        first, second = np.nonzero(masks[:, None] < masks)
+        who = {
+            "first": masks[first],
+            "second": masks[second],
+            "first_rater": np.minimum(raters[first], raters[second]),
+            "second_rater": np.maximum(raters[first], raters[second]),
+        }
+        scores = {name: matrix[first, second] for name, matrix in matrices.items()}
+        self._pairs.add(len(first), {"case": case, **who, **scores})
+
+    def finished(self) -> Measurements:
+        tables = (self._images, self._pairs, self._masks, self._values, self._lesions)
+        images, pairs, masks, values, lesions = (table.records() for table in tables)
+        sizes = {column: np.full(len(masks), np.nan) for column in self._sizes}
+        for column, table in self._sizes.items():  # a ratio is missing where its denominator was not drawn
+            rows = table.records()
+            sizes[column][masks["mask"].searchsorted(rows["mask"])] = rows["size"]
+        return Measurements(images, pairs, masks, values, lesions, self._finders, sizes)

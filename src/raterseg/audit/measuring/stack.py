@@ -1,0 +1,103 @@
+"""The masks of one structure on one image, cut to the box around them, and what they share."""
+
+import hashlib
+import math
+from functools import cached_property
+
+import numpy as np
+
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.data.cases import Case, rater_indices
+from raterseg.data.masks.structure_masks import StructureMasks
+from raterseg.metrics.agreement import Overlaps, vote_share
+from raterseg.metrics.lesions import Lesions
+from raterseg.metrics.overlap import ratio
+from raterseg.metrics.spread import LocalOffsets
+from raterseg.metrics.surface import Surface, bounding_box
+
+MARGIN = 1
+"""Around the box, so that a structure on one slice is not taken for a volume of one slice."""
+
+
+class Stack:
+    """`masks` is `[N, *box]` in the canonical orientation, so that its last two axes are those drawn in."""
+
+    def __init__(self, case: Case, drawn: StructureMasks, reference: str | None) -> None:
+        self.grid, self.drawn = case.grid, drawn
+        self.orientation = self.grid.canonical(self.grid.plane)
+        order, flips = self.orientation.order, self.orientation.flips
+        self.masks = np.ascontiguousarray(self.orientation.apply(drawn.masks))
+        self.shape = tuple(self.grid.shape[axis] for axis in order)
+        self.steps = self.grid.affine[:-1, order] * [-1 if axis in flips else 1 for axis in range(len(order))]
+        self.spacing = tuple(np.linalg.norm(self.steps, axis=0).tolist())
+        self.overlaps = Overlaps(Overlaps.of(self.masks).shared, math.prod(self.shape))
+        self.surfaces = [self._surface(mask) for mask in self.masks]
+        self.raters = np.array(rater_indices(drawn.annotations))
+        trusted = np.array([reference in (None, mask.rater) for mask in drawn.annotations])
+        self.weights = ((self.raters[:, None] != self.raters) & trusted) / np.bincount(self.raters)[self.raters]
+        """`[N, N]`: what each mask is compared with. Every other rater counts once, or only the reference does."""
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    def mean_of_others(self, values: Floats) -> Floats:
+        """`[..., N]`, from values `[..., 1 or N, N]`, leaving out those that are NaN."""
+        known = ~np.isnan(values)
+        return ratio(
+            (self.weights * np.where(known, values, 0)).sum(axis=-1), (self.weights * known).sum(axis=-1), np.nan
+        )
+
+    @cached_property
+    def lesions(self) -> Lesions:
+        return Lesions.of(self.masks)
+
+    @cached_property
+    def local(self) -> tuple[Array, LocalOffsets] | None:
+        """Which masks are not empty, and their offsets from their majority, on the lesions that all of them found."""
+        drawn = np.flatnonzero(self.overlaps.areas)
+        raters = self.raters[drawn].tolist()
+        if len(set(raters)) < 2:
+            return None
+        common = self.lesions.common_part()
+        consensus = vote_share(common[drawn], raters) >= 0.5
+        if not consensus.any():
+            return None
+        surfaces = [self.surfaces[index] if common is self.masks else self._surface(common[index]) for index in drawn]
+        return drawn, LocalOffsets.of(consensus, surfaces, self.steps)
+
+    def local_spread(self) -> Floats | None:
+        """At each edge pixel of the consensus, the standard deviation of the raters' offsets."""
+        if self.local is None:
+            return None
+        drawn, local = self.local
+        members = np.unique(self.raters[drawn])[:, None] == self.raters[drawn]
+        return (members / members.sum(axis=1, keepdims=True) @ local.offsets).std(axis=0, ddof=1)
+
+    def in_file(self, indices: Floats) -> Floats:
+        """From indices `[n, dimensions]` into `masks`, to those into the image as its file stores it."""
+        found = np.empty_like(indices)
+        for axis, original in enumerate(self.orientation.order):
+            span, is_flipped = self.drawn.box[original], axis in self.orientation.flips
+            found[:, original] = span.stop - 1 - indices[:, axis] if is_flipped else span.start + indices[:, axis]
+        return found
+
+    def border_shares(self) -> Floats:
+        """How much of the image's edges or faces each mask covers."""
+        covered, border = np.zeros(len(self)), 0
+        for axis, (span, side) in enumerate(zip(self.drawn.box, self.grid.shape, strict=True)):
+            border += 2 * self.overlaps.pixels // side * (side > 1)
+            for end, touches in ((0, span.start == 0), (-1, span.stop == side)):
+                if touches and side > 1:
+                    covered += self.drawn.masks.take(end, axis + 1).reshape(len(self), -1).sum(axis=1)
+        return covered / border if border else self.overlaps.areas
+
+    def fingerprint(self, index: int) -> int:
+        """Equal for equal masks, in the 52 bits that a float holds exactly."""
+        mask = self.drawn.masks[index]
+        box = bounding_box(mask)
+        corner = [int(outer.start + inner.start) for outer, inner in zip(self.drawn.box, box, strict=True)]
+        where = repr((self.grid.shape, corner, mask[box].shape)).encode()
+        return int.from_bytes(hashlib.sha256(where + np.packbits(mask[box]).tobytes()).digest()[:7]) >> 4
+
+    def _surface(self, mask: Mask) -> Surface:
+        return Surface(mask, self.spacing, self.shape)

@@ -1,0 +1,1 @@
+"""Which masks look wrong, against the other raters or a model."""

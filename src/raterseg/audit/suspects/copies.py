@@ -1,0 +1,82 @@
+"""Copied masks, raters who duplicate each other, and images in two splits."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from raterseg.audit.figures import Finding
+from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped
+from raterseg.core.arrays import Array
+from raterseg.core.errors import counted, some
+from raterseg.data.dataset import Dataset
+
+_SHORTEST_TELLING_EDGE = 40
+"""Two people can fill in a smaller shape identically by chance."""
+_DUPLICATE_DICE = 0.995
+_DUPLICATE_SHARE = 0.5
+_FEWEST_DUPLICATES = 3
+
+
+def copied_masks(data: Dataset, masks: Array) -> dict[int, str]:
+    """The reason for each mask, by its number in the data set, that is identical to another."""
+    telling = masks[_is_telling(masks)]
+    _, which, counts = np.unique(telling["fingerprint"], return_inverse=True, return_counts=True)
+    annotations, reasons = data.annotations, {}
+    for _, rows in grouped(telling[counts[which] > 1], "fingerprint"):
+        twins = [(int(row["mask"]), data.cases[row["case"]]) for row in rows]
+        for number, case in twins:
+            # An image that is listed twice brings its masks along, which is a finding about the image.
+            others = (
+                pair for pair in twins if pair[0] != number and (pair[1] is case or pair[1].digest != case.digest)
+            )
+            if twin := next(others, None):
+                where = "" if twin[1] is case else f", which belongs to the image {twin[1].name}"
+                reasons[number] = f"identical to {annotations[twin[0]].name}{where}"
+    return reasons
+
+
+def duplicate_raters(data: Dataset, measurements: Sequence[Measurements]) -> Iterator[Finding]:
+    raters, total = data.raters, len(data.annotations)
+    found: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    for structure, measured in zip(data.structures.names, measurements, strict=True):
+        if not len(measured.pairs):
+            continue
+        telling = np.zeros(total, bool)
+        telling[measured.masks["mask"]] = _is_telling(measured.masks)
+        pairs = measured.pairs[telling[measured.pairs["first"]] | telling[measured.pairs["second"]]]
+        for key, rows in grouped(pairs[pairs["first_rater"] != UNNAMED], "first_rater", "second_rater"):
+            shared, same = (len(np.unique(part["case"])) for part in (rows, rows[rows["dice"] >= _DUPLICATE_DICE]))
+            if same >= max(_FEWEST_DUPLICATES, _DUPLICATE_SHARE * shared):
+                found[key].append(f"{same:,} of {shared:,}" + (f" for {structure}" if len(measurements) > 1 else ""))
+    for (first, second), counts in found.items():
+        who = (
+            f"{raters[first]} duplicates {raters[second]}: their masks"
+            if first != second
+            else f"{raters[first]}'s repeats"
+        )
+        text = f"{who} are the same on {' and '.join(counts)} shared images, which inflates the agreement."
+        yield Finding("duplicate-raters", text, raters[first])
+
+
+def repeated_images(data: Dataset) -> Iterator[Finding]:
+    by_pixels = defaultdict(list)
+    for case in data.cases:
+        by_pixels[case.digest].append(case)
+    across, within = [], []
+    for cases in by_pixels.values():
+        listings = [(case.name, split) for case in cases for split in (case.split, *case.other_splits)]
+        if len({split for _, split in listings}) > 1:
+            across.append(" = ".join(f"{name} ({split})" for name, split in listings[:4]))
+        elif len(cases) > 1:
+            within.append(" = ".join(name for name, _ in listings[:4]))
+    if across:
+        text = f"The same picture is in more than one split, {counted(len(across), 'time')}: {some(across, 10)}."
+        yield Finding("split-leak", f"{text} Keep each in one split, or the test scores will flatter a model.")
+    if within:
+        text = f"The same picture is listed under several names, {counted(len(within), 'time')}: {some(within, 10)}."
+        yield Finding("repeated-image", text)
+
+
+def _is_telling(masks: Array) -> Array:
+    return (masks["edge"] >= _SHORTEST_TELLING_EDGE) & (masks["area"] < masks["pixels"])

@@ -1,0 +1,1 @@
+"""What every layer speaks: errors, progress, images, grids, crops and contours."""

@@ -1,0 +1,1 @@
+"""From rows to a data set: each file is opened once and checked."""

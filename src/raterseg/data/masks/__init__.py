@@ -1,0 +1,1 @@
+"""Reading and holding masks, without keeping whole volumes in memory."""

@@ -1,0 +1,121 @@
+"""Reading a mask file into one channel per structure, by rules settled for the whole data set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from raterseg.core.arrays import Array, Mask, Shape
+from raterseg.core.crops import Crop, box_around
+from raterseg.core.digest import Plain, named
+from raterseg.core.errors import some
+from raterseg.core.sources import Source, UnreadableError
+from raterseg.data.cases import Annotation, Case
+from raterseg.data.masks.survey import survey_mask
+from raterseg.data.structures import Structures
+from raterseg.io.pictures import antialiasing
+from raterseg.io.pictures.labels import LabelImage, distinct, label_text
+
+
+@dataclass(frozen=True)
+class MaskReader:
+    structures: Structures
+    declared: tuple[int, ...] = ()
+    """The labels that `dataset.toml` names."""
+    binary_maps: bool = False
+    """Masks that cover all structures (there is then only one) are just on and off."""
+    binary_layers: bool = False
+    """Masks that cover one named structure are just on and off."""
+    invert: bool = False
+    apply_exif: bool = True
+    soft: bool = False
+
+    @classmethod
+    def for_outputs(cls, structures: Structures, apply_exif: bool = True) -> "MaskReader":
+        """A reader for masks from outside the data set, written as raterseg writes them."""
+        declared = tuple(structures.all_labels) if structures.labels else ()
+        return cls(structures, declared, len(structures) == 1, binary_layers=True, apply_exif=apply_exif)
+
+    @property
+    def content(self) -> Plain:
+        """For stored checksums. A new rule may appear here only where it is in use, or unfinished runs start afresh."""
+        rules = ("declared", "binary_maps", "binary_layers", "invert", "apply_exif", "soft")
+        return named("MaskReader", structures=self.structures.content, **{rule: getattr(self, rule) for rule in rules})
+
+    def read_checked(self, source: Source, structure: int | None, shape: Shape) -> Mask:
+        """`[K, *spatial]` from a file that has not been surveyed with its data set."""
+        facts = survey_mask(source, self.apply_exif, self.declared)[0]
+        if facts.shape != shape:
+            raise UnreadableError(source, f"is {size_text(facts.shape)} but its image is {size_text(shape)}")
+        mask = Annotation("", source, None, structure, {}, facts.reading)
+        if self._is_binary(mask) and facts.on_off:
+            return self.read(mask, shape)
+        if strays := sorted(set(facts.classes) - set(self.declared)):
+            expected = some(map(label_text, self.declared), 9) or "just on and off"
+            raise UnreadableError(source, f"has the value {label_text(strays[-1])}; the masks should be {expected}")
+        return replace(self, binary_maps=False, binary_layers=False).read(mask, shape)
+
+    def read(self, mask: Annotation, shape: Shape) -> Mask:
+        """`[K, *spatial]`, on the image's grid."""
+        masks = np.zeros((len(self.structures), *shape), bool)
+        covered = list(filter(mask.covers, range(len(masks))))
+        for structure, crop in zip(covered, self.crops(mask, covered, shape), strict=True):
+            masks[structure][crop.box] = crop.values
+        return masks
+
+    def read_all(self, case: Case) -> Mask:
+        """`[N, K, *spatial]`"""
+        return np.stack([self.read(mask, case.shape) for mask in case.annotations])
+
+    def read_shares(self, mask: Annotation, shape: Shape) -> Array:
+        """Like `read`, as floats from 0 to 1."""
+        if not self.soft or mask.settled:
+            return self.read(mask, shape).astype(np.float32)
+        shares = np.zeros((len(self.structures), *shape), np.float32)
+        shares[mask.structure or 0] = np.max([self._shares(piece, shape) for piece in mask.pieces], axis=0)
+        return shares
+
+    def crops(self, mask: Annotation, structures: Sequence[int], shape: Shape) -> Iterator[Crop]:
+        """Its mask of each of these structures in turn. Its files are decoded once, when the first is asked for."""
+        for first, *rest in zip(*(self._piece_crops(piece, structures, shape) for piece in mask.pieces), strict=True):
+            box = box_around([first, *rest], shape) if rest else first.box
+            yield Crop(np.any([crop.within(box) for crop in (first, *rest)], axis=0), box, shape) if rest else first
+
+    def _piece_crops(self, piece: Annotation, structures: Sequence[int], shape: Shape) -> Iterator[Crop]:
+        if settled := piece.settled:
+            yield from (Crop.of(settled.channel(structure)) for structure in structures)
+        elif self.soft:
+            yield from (Crop.of(self._shares(piece, shape) > 0.5) for _ in structures)
+        elif structures:
+            may_crop = len(shape) > 2 and not self.invert and 0 in self.structures.background
+            image, box = piece.reading.read(piece.source, self.apply_exif, may_crop)
+            values = antialiasing.switched_on(image) != self.invert if self._is_binary(piece) else self._classes(image)
+            crop = Crop.of(_resized(values, shape)) if len(shape) == 2 else Crop(values, box, shape)
+            for structure in structures:
+                inside = crop.values if self._is_binary(piece) else self.structures.select(crop.values, structure)
+                yield Crop(inside, crop.box, shape)
+
+    def _is_binary(self, mask: Annotation) -> bool:
+        return self.binary_maps if mask.structure is None else self.binary_layers
+
+    def _shares(self, piece: Annotation, shape: Shape) -> Array:
+        image = piece.reading.read(piece.source, self.apply_exif)[0]
+        return np.abs(self.invert - _resized(image.labels, shape) / np.float32(image.white))
+
+    def _classes(self, image: LabelImage) -> Array:
+        allowed = self.structures.all_labels
+        if image.lossy or (image.labels.ndim == 2 and not set(distinct(image.labels)) <= set(allowed)):
+            return antialiasing.snap(image.labels, allowed, image.lossy)
+        return image.labels
+
+
+def size_text(shape: Shape) -> str:
+    return "×".join(map(str, reversed(shape)))
+
+
+def _resized(labels: Array, shape: Shape) -> Array:
+    if labels.shape == shape:
+        return labels
+    resized = Image.fromarray(labels.astype(np.int32)).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
+    return np.asarray(resized).astype(labels.dtype)

@@ -1,0 +1,1 @@
+"""What the values in a data set's masks mean, and who gave an opinion on what."""

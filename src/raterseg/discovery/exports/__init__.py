@@ -1,0 +1,1 @@
+"""Annotation tools' exports: whose drawings they hold, and on which images."""

@@ -1,0 +1,1 @@
+"""Folders of image and mask files, whose paths tell the cases and the raters."""

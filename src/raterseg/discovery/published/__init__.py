@@ -1,0 +1,1 @@
+"""Layouts with fixed names: published data sets, and what other programs write."""

@@ -1,0 +1,1 @@
+"""Where the scored outputs come from: a model, a folder or arrays."""

@@ -1,0 +1,87 @@
+"""What is scored: a model's outputs, or masks that another tool wrote."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from raterseg.core.arrays import Floats, Mask
+from raterseg.core.crops import Crop, box_around, slabs, whole_box
+from raterseg.data.cases import Annotation
+from raterseg.data.dataset import Dataset
+from raterseg.data.masks.slab_masks import SlabMasks
+from raterseg.metrics.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """For one image. Output 0 is the consensus and the variants follow; K counts the scored structures."""
+
+    masks: Sequence[SlabMasks]
+    channels: Sequence[int]
+    """For each of the K structures, its place in `masks` and `samples`."""
+    probabilities: Callable[[int, int], Crop]
+    """From an output's number and such a place."""
+    samples: Sequence[SlabMasks] = ()
+    classified: list[int] | None = None
+    """The style that a classifier sees in each of the image's masks."""
+    ranges: Sequence[Mapping[str, Estimate]] | None = None
+    """For each structure, the measurements with the range that raters would give."""
+    is_hard: bool = False
+    """Whether none came with probabilities."""
+
+    def mask(self, output: int, structure: int) -> Crop:
+        return self.masks[output].crop(self.channels[structure]).tight()
+
+    def probability(self, output: int, structure: int) -> Crop:
+        return self.probabilities(output, self.channels[structure])
+
+
+class OutputSource(Protocol):
+    label: str
+    variants: tuple[str, ...]
+    structures: list[int]
+    """Those of the data set's structures that are scored."""
+    is_hard: bool
+    """Whether none of the outputs so far came with probabilities."""
+
+    def has(self, data: Dataset) -> bool:
+        """Whether there are outputs for all these images."""
+
+    def outputs(self, data: Dataset) -> Iterator[Outputs]: ...
+
+
+def given_outputs(read: Iterable[tuple[Mask, Floats | None]], channels: list[int], has_consensus: bool) -> Outputs:
+    """From each output's masks and probabilities. Without a consensus among them, their mean stands in for it."""
+    # Packed one by one, so that only one output of a large volume is ever whole.
+    masks, shares = map(list, zip(*map(_packed, read), strict=True))
+
+    def given(output: int, channel: int) -> Crop:
+        return masks[output].crop(channel) if shares[output] is None else Crop.of(shares[output][channel])
+
+    def with_mean(output: int, channel: int) -> Crop:
+        if output:
+            return given(output - 1, channel)
+        crops = [given(number, channel) for number in range(len(masks))]
+        box = box_around(crops, crops[0].shape)
+        return Crop(np.mean([crop.within(box) for crop in crops], axis=0), box, crops[0].shape)
+
+    is_hard = all(each is None for each in shares)
+    if has_consensus:
+        return Outputs(masks, channels, given, is_hard=is_hard)
+    means = ((channel, with_mean(0, channel)) for channel in channels)
+    majority = {channel: Crop(mean.values > 0.5, mean.box, mean.shape).tight() for channel, mean in means}
+    consensus = SlabMasks.of(majority, len(masks[0].areas), masks[0].shape)
+    return Outputs([consensus, *masks], channels, with_mean, is_hard=is_hard)
+
+
+def _packed(output: tuple[Mask, Floats | None]) -> tuple[SlabMasks, Floats | None]:
+    masks, shape = output[0], output[0].shape[1:]
+    parts = ((box, masks[:, *box]) for box in slabs(whole_box(shape), len(masks)))
+    return SlabMasks(parts, len(masks), shape), output[1]
+
+
+def output_of(mask: Annotation, source: OutputSource) -> int:
+    """The number of its rater's output, or else of the consensus."""
+    return 1 + source.variants.index(mask.rater) if mask.rater in source.variants else 0

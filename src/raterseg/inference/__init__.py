@@ -1,0 +1,1 @@
+"""Running a trained model: `Model`, the predictor, `Prediction` and the export."""

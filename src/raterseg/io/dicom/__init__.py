@@ -1,0 +1,1 @@
+"""DICOM images: headers, codecs and series."""

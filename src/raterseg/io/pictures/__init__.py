@@ -1,0 +1,1 @@
+"""2D picture files, as images and as labels."""

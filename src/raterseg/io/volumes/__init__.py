@@ -1,0 +1,1 @@
+"""Volume files, and putting a mask on its image's grid."""

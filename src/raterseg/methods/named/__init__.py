@@ -1,0 +1,1 @@
+"""Published methods that need to know who drew each mask."""

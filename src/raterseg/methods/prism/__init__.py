@@ -1,0 +1,1 @@
+"""prism, the default method, and what held-out masks adjust in it."""

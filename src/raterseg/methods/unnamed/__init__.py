@@ -1,0 +1,1 @@
+"""Published methods and controls that need no raters' names."""

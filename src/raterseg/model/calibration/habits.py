@@ -1,0 +1,109 @@
+"""How each of a model's variants draws, relative to its consensus, in numbers and in words."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from raterseg.core.errors import counted
+from raterseg.methods.prism.style_count import best_count, priced_error
+from raterseg.metrics.bias import notable_sign
+from raterseg.metrics.shape import jaggedness
+
+_NOTABLE_DICE = 0.95
+_SAME, _UNLIKE = 0.015, 0.05
+_EMPTY = 0.005
+
+
+@dataclass(frozen=True)
+class Habit:
+    variant: str
+    structure: str
+    area: float | None
+    """Relative to the consensus; None if that is empty."""
+    jaggedness: float
+    """The outline's length over its length when smoothed, relative to the consensus."""
+    consensus_dice: float
+    alike: str | None
+    """The variant nearest to it, if they are much nearer than most pairs."""
+    alike_dice: float | None
+    in_masks: tuple[int, int] | None = None
+    """Whether its masks are clearly larger, and clearly more jagged, than the others: 1, -1 for the reverse, or 0."""
+
+    def __str__(self) -> str:
+        if self.area is None:
+            return "cannot be described, as the consensus is empty"
+        if self.area < _EMPTY:
+            return "empty"
+        shown = notable_sign(math.log(self.area), "area"), notable_sign(math.log(self.jaggedness), "jaggedness")
+        pairs = zip(shown, self.in_masks or shown, (("larger", "smaller"), ("more jagged", "smoother")), strict=True)
+        words = [names[sign < 0] for sign, drawn, names in pairs if sign and sign == drawn]
+        unnamed = "another shape" if self.consensus_dice < _NOTABLE_DICE else "like the consensus"
+        said = " and ".join(words) or ("no habit that the masks bear out" if any(shown) else unnamed)
+        said += ", though the masks are jagged" if self.in_masks and self.in_masks[1] > 0 >= shown[1] else ""
+        numbers = f"area ×{self.area:.2f}, jaggedness ×{self.jaggedness:.2f}, Dice {self.consensus_dice:.2f} with it"
+        alike = f"; draws like {self.alike} (Dice {self.alike_dice:.2f})" if self.alike else ""
+        return f"{said} ({numbers}){alike}"
+
+
+@dataclass(frozen=True)
+class StyleWorth:
+    """Held-out masks' mean Dice with their best style, and with the best of as many cuts of the consensus."""
+
+    styles: float
+    cuts: float
+    is_more_than_cuts: bool
+
+    def __str__(self) -> str:
+        figures = (
+            f"A held-out mask's best style has a Dice of {self.styles:.3f}, and the best of as many cuts of the "
+            f"consensus {self.cuts:.3f}."
+        )
+        if self.is_more_than_cuts:
+            return f"{figures} So the styles are more than thresholds."
+        return f"{figures} So the styles may be only levels of doubt, and not ways of drawing."
+
+
+def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structures: Sequence[str]) -> tuple[Habit, ...]:
+    """From the logits `[1 + V, K, *spatial]` of some images. Areas and Dice pool their pixels."""
+    if not variants:
+        return ()
+    shared, outlines = torch.zeros(()), []
+    for logits in outputs:
+        masks = (logits > 0).transpose(0, 1).contiguous()
+        shared = shared + masks.flatten(2).float() @ masks.flatten(2).float().mT
+        outlines.append(torch.tensor([[jaggedness(mask.numpy()) for mask in stack] for stack in masks]))
+    edges = torch.stack([table / table[:, :1] for table in outlines]).nanmean(dim=0).nan_to_num(1)
+    areas = shared.diagonal(dim1=1, dim2=2) + 1e-6
+    dice = (2 * shared + 2e-6) / (areas[:, None] + areas[..., None])
+    habits = []
+    for channel, structure in enumerate(structures):
+        apart = (1 - dice[channel, 1:, 1:]).fill_diagonal_(torch.nan)
+        near = min(max(_SAME, float(apart.nanmedian().nan_to_num()) / 3), _UNLIKE)
+        for number, variant in enumerate(variants, start=1):
+            distance, other = apart[number - 1].nan_to_num(2).min(dim=0)
+            relative = (float(table[channel, number] / table[channel, 0]) for table in (areas, edges))
+            alike = (variants[int(other)], round(1 - float(distance), 4)) if distance <= near else (None, None)
+            area, jagged, overlap = (round(value, 4) for value in (*relative, float(dice[channel, 0, number])))
+            habits.append(Habit(variant, structure, area if shared[channel, 0, 0] else None, jagged, overlap, *alike))
+    return tuple(habits)
+
+
+def habit_lines(habits: Sequence[Habit], several: bool) -> Iterator[str]:
+    """With `several`, each line names its structure."""
+    if habits:
+        yield "Compared with the consensus:"
+    for habit in habits:
+        yield f"  {habit.variant}{f', {habit.structure}' if several else ''}: {habit}"
+
+
+def style_count_lines(errors: Mapping[int, float] | None, chosen: int) -> Iterator[str]:
+    if not errors:
+        return
+    lowest = best_count(errors, margin=0)
+    yield f"The held-out masks support {counted(chosen, 'style')}. Their error (1 - Dice), and with a price per style:"
+    for count, error in errors.items():
+        mark = f"  <- {'lowest' if count == lowest else 'nearly as low, with fewer'}" if count == chosen else ""
+        yield f"  {counted(count, 'style'):<9} {error:.4f}  {priced_error(count, error):.4f}{mark}"

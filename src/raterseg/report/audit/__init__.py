@@ -1,0 +1,1 @@
+"""An audit's page, and an observer study's tables and figures."""

@@ -1,0 +1,1 @@
+"""The planned inputs on disk, and batches from them."""

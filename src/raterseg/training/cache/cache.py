@@ -1,0 +1,207 @@
+"""Images and masks, decoded and resized once into memory-mapped files."""
+
+import math
+import os
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import torch
+
+from raterseg.core.arrays import Array, Box, some_values
+from raterseg.core.crops import Crop, box_around, box_shape, common_box, stacked
+from raterseg.core.digest import digest
+from raterseg.core.errors import RatersegError
+from raterseg.core.progress import in_threads, tracked
+from raterseg.data.cases import Case
+from raterseg.data.dataset import Dataset
+from raterseg.model.preprocessor import Preprocessor
+from raterseg.storage.stored import as_plain
+
+FORMAT_VERSION = 3
+_ANCHORS = 256
+_LARGEST_BYTES = 10 << 30
+_PREFIX = "arrays-"
+_BUILDING = ".building-"
+_ABANDONED_SECONDS = 7 * 24 * 3600
+_PARTS = ("images", "masks", "anchors", "boxes")
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("RATERSEG_CACHE") or platformdirs.user_cache_path("raterseg"))
+
+
+class Cache:
+    """A data set at its working size, with each structure's masks in their box.
+
+    The folder is named for its contents, so changed files get a new one.
+    """
+
+    def __init__(self, data: Dataset, preprocessor: Preprocessor, verbose: bool) -> None:
+        self.data, self.preprocessor = data, preprocessor
+        self.is_8_bit = not preprocessor.is_windowed and all(case.dtype == "uint8" for case in data.cases)
+        image_type = "float16" if preprocessor.is_windowed else "uint8" if self.is_8_bit else "float32"
+        self._types = [np.dtype(name) for name in (image_type, "uint8", "int32", "int32")]
+        self.shapes = [preprocessor.working_shape(case.grid) for case in data.cases]
+        folder = cache_root() / f"{_PREFIX}{self._key()}"
+        try:
+            if not self._open(folder):
+                self._build(folder, verbose)
+                self._open(folder)
+            with suppress(OSError):  # a shared cache may be read-only
+                folder.touch()
+        except OSError as error:
+            raise RatersegError(
+                f"{folder.parent}: the cache cannot be written ({error.strerror}). "
+                "Free some space, or set RATERSEG_CACHE to another folder."
+            ) from error
+
+    def image(self, index: int, window: Box) -> torch.Tensor:
+        """`[C, *input_shape]`"""
+        return self._scaled(self.preprocessor.cut(self._stored(index), self.data.cases[index].grid, window))
+
+    def masks(self, index: int, window: Box, rows: list[int] | slice = slice(None)) -> torch.Tensor:
+        """`[N, K, *input_shape]`"""
+        count, shape = len(self.data.cases[index].annotations), self.shapes[index]
+        masks = np.zeros((count, len(self.data.structures), *box_shape(window)), np.uint8)
+        for structure, (stored, box) in enumerate(self._structures(index)):
+            if shared := common_box(box, window):
+                for mask, source in zip(masks[:, structure], stored, strict=True):
+                    Crop(mask, window, shape).part(shared)[...] = Crop(source, box, shape).part(shared)
+        padded = self.preprocessor.padded(masks[rows].reshape(-1, *masks.shape[2:]))
+        return padded.div_(255).unflatten(0, (-1, masks.shape[1]))
+
+    def anchors(self, index: int) -> Array:
+        """`[n, 3]`: points on the structures, as many on a small one as on a large one. Anywhere, if there are none."""
+        return self._parts[2].reshape(-1, _ANCHORS, 3)[index]
+
+    def with_statistics(self) -> Preprocessor:
+        """The preprocessor with the mean and standard deviation of each channel, every image counting once."""
+        # Filled in place: a small tensor kept for each image would pin the freed memory of the large ones.
+        variances, means, peaks = torch.empty(3, len(self.data), self.preprocessor.channels, dtype=torch.double)
+        for index in range(len(self.data)):
+            values = self._scaled(
+                torch.from_numpy(np.array(list(map(some_values, self._stored(index))), np.float32))
+            ).double()
+            variances[index], means[index] = torch.var_mean(values, dim=1, correction=0)
+            peaks[index] = values.max()
+        std = (variances.mean(dim=0) + means.var(dim=0, correction=0)).sqrt()
+        both = torch.stack([means.mean(dim=0), torch.where(std > 0, std, 1)])
+        mean, deviation = both.repeat_interleave(1 + 2 * self.preprocessor.neighbours, dim=1).tolist()
+        return replace(self.preprocessor, mean=tuple(mean), std=tuple(deviation), least_peak=float(peaks.min()))
+
+    def stack(self, index: int) -> torch.Tensor:
+        """`[C, D, h, w]`"""
+        stack = torch.from_numpy(np.array(self._stored(index)))
+        return self._scaled(stack.float()) if self.is_8_bit else stack
+
+    def structures_drawn(self) -> list[bool]:
+        drawn = np.zeros(len(self.data.structures), bool)
+        for index in range(len(self.data)):
+            drawn |= [stored.any() for stored, _ in self._structures(index)]
+            if drawn.all():
+                break
+        return drawn.tolist()
+
+    def _stored(self, index: int) -> Array:
+        start, stop = self._image_starts[index : index + 2]
+        return self._parts[0][start:stop].reshape(-1, *self.shapes[index])
+
+    def _structures(self, index: int) -> Iterator[tuple[Array, Box]]:
+        """For each, its masks `[N, *box]` and that box."""
+        for number, corners in enumerate(self._boxes[index].tolist(), start=index * len(self.data.structures)):
+            (start, stop), box = self._mask_starts[number : number + 2], tuple(slice(*ends) for ends in corners)
+            yield self._parts[1][start:stop].reshape(-1, *box_shape(box)), box
+
+    def _scaled(self, values: torch.Tensor) -> torch.Tensor:
+        return values.div_(255) if self.is_8_bit else values
+
+    def _key(self) -> str:
+        files = [
+            (
+                case.digest,
+                case.channel_names,
+                case.grid.matrix,
+                [(mask.digest, mask.structure, mask.rater) for mask in case.annotations],
+            )
+            for case in self.data.cases
+        ]
+        return digest((FORMAT_VERSION, as_plain(self.preprocessor), self.data.reader.content, files), 32)
+
+    def _open(self, folder: Path) -> bool:
+        """Whether the folder holds all of it."""
+        try:
+            parts = [np.memmap(folder / part, kind, "r") for part, kind in zip(_PARTS, self._types, strict=True)]
+            self._boxes = np.asarray(parts[3]).reshape(len(self.data), len(self.data.structures), 3, 2)
+        except (FileNotFoundError, ValueError):
+            return False
+        self._parts = [np.asarray(part) for part in parts]
+        counts = np.array([len(case.annotations) for case in self.data.cases])
+        self._mask_starts = np.append(0, np.cumsum(counts[:, None] * np.diff(self._boxes)[..., 0].prod(axis=2)))
+        self._image_starts = np.append(0, np.cumsum(self.preprocessor.channels * np.prod(self.shapes, axis=1)))
+        sizes = self._image_starts[-1], self._mask_starts[-1], len(self.data) * _ANCHORS * 3
+        return sizes == tuple(map(len, parts[:3]))
+
+    def _build(self, folder: Path, verbose: bool) -> None:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        _prune(folder.parent)
+        with tempfile.TemporaryDirectory(prefix=_BUILDING, dir=folder.parent) as temporary:
+            with ExitStack() as stack:
+                files = [stack.enter_context(Path(temporary, part).open("wb")) for part in _PARTS]
+                are_flat = all(shape[0] == 1 for shape in self.shapes)  # several stacks would fill the memory
+                decoded = (in_threads if are_flat else map)(self._decode, self.data.cases)
+                for arrays in tracked(decoded, "Caching", len(self.data), verbose):
+                    for file, array, kind in zip(files, arrays, self._types, strict=True):
+                        file.write(np.ascontiguousarray(array, kind).data)
+            folder.mkdir(exist_ok=True)
+            for part in _PARTS:  # another run may do the same, with the same bytes
+                Path(temporary, part).replace(folder / part)
+
+    def _decode(self, case: Case) -> tuple[Array, Array, Array, Array]:
+        image = self.preprocessor.stack(self.data.read_image(case)).numpy()
+        crops: dict[int, dict[int, Crop]] = defaultdict(dict)
+        for row, mask in enumerate(case.annotations):
+            for structure, crop in self.data.target_crops(case, mask):
+                if (tight := crop.tight()).values.size:
+                    crops[structure][row] = self.preprocessor.resample_mask(tight, case.grid)
+        boxes = [
+            box_around(crops[structure].values(), image.shape[1:]) for structure in range(len(self.data.structures))
+        ]
+        masks = [stacked(crops[k], len(case.annotations), box, np.uint8) for k, box in enumerate(boxes)]
+        return (
+            np.rint(255 * image).clip(0, 255) if self.is_8_bit else image,
+            np.concatenate([each.ravel() for each in masks]),
+            _anchors([Crop(each.max(axis=0), box, image.shape[1:]) for each, box in zip(masks, boxes, strict=True)]),
+            np.array([[(span.start, span.stop) for span in box] for box in boxes]),
+        )
+
+
+def _anchors(structures: list[Crop]) -> Array:
+    rng, drawn = np.random.default_rng(0), [crop for crop in structures if crop.values.any()]
+    if not drawn:
+        return rng.integers(structures[0].shape, size=(_ANCHORS, 3))
+    points = []
+    for crop in drawn:
+        chosen = rng.choice(np.flatnonzero(crop.values), math.ceil(_ANCHORS / len(drawn)))
+        points.append(np.stack(np.unravel_index(chosen, crop.values.shape), axis=1) + [x.start for x in crop.box])
+    return np.stack(points, axis=1).reshape(-1, 3)[:_ANCHORS]
+
+
+def _prune(root: Path) -> None:
+    """Delete the entries unused for longest, beyond the size limit, and what killed runs left half built."""
+    total = 0
+    with suppress(OSError):  # another run may be pruning too
+        for entry in sorted(root.glob(f"{_PREFIX}{'[0-9a-f]' * 32}"), key=lambda entry: -entry.stat().st_mtime):
+            total += sum(file.stat().st_size for file in entry.iterdir())
+            if total > _LARGEST_BYTES:
+                shutil.rmtree(entry)
+        for entry in root.glob(f"{_BUILDING}*"):
+            if time.time() - entry.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(entry)

@@ -1,0 +1,109 @@
+"""What is measured on held-out masks after training: the model's quality, its ranges, and its worth in a fusion."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from raterseg.data.matching import match_structures
+from raterseg.inference.model import Model
+from raterseg.inference.opinions import Opinions, try_blends
+from raterseg.metrics.sizes import measure_drawings
+from raterseg.model.calibration import cuts, familiarity
+from raterseg.model.calibration.blending import MOST_TRIED, Trials
+from raterseg.model.calibration.quality import QualityCheck
+from raterseg.model.calibration.ranges import RangeFit
+from raterseg.model.card import ModelCard
+from raterseg.model.preprocessor import Preprocessor
+from raterseg.training.cache.cache import Cache
+from raterseg.training.cache.inputs import Inputs
+from raterseg.training.calibration.support import style_worth, with_support
+from raterseg.training.plan.continuing import images_known_before
+from raterseg.training.plan.held_out import calibration_cases, seconds_allowed
+from raterseg.training.plan.plan import Plan
+
+_KNOWN_IMAGES = 300
+_OUTLINES_DESCRIBED = 400
+_INPUTS_CHECKED = {2: 64, 3: 12}
+
+
+def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -> ModelCard:
+    """An unfinished model gets only what is quick to measure."""
+    deadline, card = time.monotonic() + seconds_allowed(plan, seconds_spent), model.card
+    checked = _INPUTS_CHECKED[card.network.dimensions]
+    described = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32)
+    habits = model.predictor.measure_habits(batch.images for batch in inputs.standardised(inputs.training, described))
+    if habits:
+        batches = inputs.standardised(inputs.training, checked)
+        habits = with_support(habits, model.network, batches, card.trained_variants, card.structures.names)
+    worth = style_worth(model.network, inputs.standardised(inputs.held_out, checked)) if inputs.caches[1:] else None
+    familiar = known_images(inputs.caches, card.preprocessing)
+    if plan.base and images_known_before(plan.base.card, plan.data):
+        familiar = (before := plan.base.card.calibration.familiar) and before + familiar
+    card = card.calibrated(habits=habits, style_worth=worth, familiar=familiar)
+    if not (card.finished and plan.processes.is_rank_zero):
+        return card
+    card = card.calibrated(cuts=chosen_cuts(model, plan, deadline))
+    return _with_held_out_figures(replace(model, card=card), plan, deadline)
+
+
+def chosen_cuts(model: Model, plan: Plan, deadline: float) -> tuple[float, ...]:
+    """For volumes, in which an empty consensus loses a whole lesion."""
+    data, cases = plan.data, [case for case in calibration_cases(plan.data) if case.split == "val"]
+    if not model.is_volumetric or len({case.unit for case in cases}) < cuts.FEWEST_GROUPS:
+        return ()
+    channels, trials = match_structures(data, model.structures), [cuts.CutTrials() for _ in model.structures]
+    halfway = (time.monotonic() + deadline) / 2
+    for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
+        for drawn in data.structure_masks(case):
+            channel = channels[drawn.structure]
+            trials[channel].add(case.unit, drawn, prediction.probability(0, channel))
+        if time.monotonic() > halfway:
+            break
+    best = tuple(each.best() for each in trials)
+    return () if set(best) == {0.5} else best
+
+
+def _with_held_out_figures(model: Model, plan: Plan, deadline: float) -> ModelCard:
+    data, cases = plan.data, calibration_cases(plan.data)
+    channels, ranges = match_structures(data, model.structures), RangeFit(model.card.calibration.ranges.ratios)
+    is_held_out = bool(data.subset("val").cases)
+    quality = QualityCheck(is_held_out)
+    trials, done, is_late = [Trials() for _ in model.structures], 0, False
+    for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
+        drawn = list(data.structure_masks(case))
+        for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
+            channel = channels[structure.structure]
+            name = model.structures[channel]
+            if case.split == "val" or not is_held_out:
+                quality.add(case, name, structure, prediction.masks().crop(channel))
+            ranges.add(
+                case.unit if case.split == "val" else None,
+                name,
+                sizes,
+                prediction.sizes[name],
+                prediction.area_range[channel],
+                case.grid,
+            )
+        if case.split == "val" and done < MOST_TRIED and len(case.annotations) > 1:
+            try_blends(trials, case, drawn, Opinions(prediction, channels))
+            done += 1
+        if is_late := case is not cases[-1] and time.monotonic() > deadline:
+            break
+    blends = tuple(each.best() for each in trials)
+    return model.card.calibrated(ranges=ranges.fit(model.structures, is_late), blends=blends, quality=quality.result())
+
+
+def known_images(caches: Sequence[Cache], preprocessor: Preprocessor) -> tuple[familiarity.Familiarity, ...]:
+    """Nothing, if there are too few to tell what is usual."""
+    images = [(cache, index) for cache in caches for index in range(len(cache.data))]
+    chosen = [images[index] for index in np.random.default_rng(0).permutation(len(images))[:_KNOWN_IMAGES]]
+    groups = [cache.data.cases[index].unit for cache, index in chosen]
+    if len(set(groups)) < familiarity.FEWEST_GROUPS:
+        groups = [cache.data.cases[index].digest for cache, index in chosen]
+    if len(set(groups)) < familiarity.FEWEST_GROUPS:
+        return ()
+    scale = float(np.max(np.abs(preprocessor.mean) + 2 * np.array(preprocessor.std)))
+    stacks = (cache.stack(index) for cache, index in chosen)
+    return (familiarity.Familiarity.fit(stacks, groups, scale, any(cache.is_8_bit for cache in caches)),)

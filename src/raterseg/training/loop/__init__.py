@@ -1,0 +1,1 @@
+"""The steps of a run: augmentation, the optimiser, validation and checkpoints."""

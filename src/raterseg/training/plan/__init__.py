@@ -1,0 +1,1 @@
+"""What a run will do, chosen from the settings, the data and the machine."""

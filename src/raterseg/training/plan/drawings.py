@@ -1,0 +1,60 @@
+"""A few of the training masks, from which the plan judges sizes, intensities and sides."""
+
+import math
+from collections import defaultdict
+from itertools import combinations
+
+import numpy as np
+
+from raterseg.core.arrays import Floats
+from raterseg.core.crops import Crop
+from raterseg.core.grids import Grid
+from raterseg.data.cases import Case
+from raterseg.data.dataset import Dataset
+
+Drawings = dict[Case, dict[int, Crop]]
+"""For some images, one mask of each structure that is there."""
+
+_IMAGES = 24
+_NEARLY_ALWAYS = 0.9
+
+
+def some_drawings(data: Dataset) -> Drawings:
+    drawings: Drawings = {}
+    for case in data.cases[:: math.ceil(len(data) / _IMAGES)]:
+        drawings[case] = {}
+        for drawn in data.structure_masks(case):
+            if crop := next((crop for crop in drawn.crops() if crop.values.any()), None):
+                drawings[case][drawn.structure] = crop.tight()
+    return drawings
+
+
+def one_sided(drawings: Drawings, plane: int) -> list[int | None]:
+    """For each axis of the slices, a structure that keeps to one side of another, or of the image's middle.
+
+    Flipped, a left kidney lies where the right one should, whatever the two are called.
+    """
+    gaps: dict[tuple[int, int | None], list[Floats]] = defaultdict(list)
+    for case, crops in drawings.items():
+        places = {structure: _place(crop, case.grid, plane) for structure, crop in sorted(crops.items())}
+        for structure, (centre, reach) in places.items():
+            gaps[structure, None].append((centre - np.array(case.grid.slice_shape(plane)) / 2) / reach)
+        for (first, (centre, reach)), (second, (other, other_reach)) in combinations(places.items(), 2):
+            gaps[first, second].append((centre - other) / np.maximum(reach, other_reach))
+    sided: list[int | None] = [None] * 3
+    for (structure, _), rows in reversed(gaps.items()):
+        keeps_its_side = np.abs(np.sign(rows).mean(axis=0)) >= 2 * _NEARLY_ALWAYS - 1
+        for axis in np.flatnonzero(keeps_its_side & (np.abs(np.median(rows, axis=0)) > 1)):
+            sided[axis] = structure
+    return sided
+
+
+def _place(mask: Crop, grid: Grid, plane: int) -> tuple[Floats, Floats]:
+    """Along each axis of the slices, its centre, and about its radius."""
+    slices, centre, reach = grid.slices(mask.values, plane), np.zeros(3), np.zeros(3)
+    for axis, span in enumerate(grid.box_in_slices(mask.box, plane)):
+        counts = slices.sum(axis=tuple(other for other in range(3) if other != axis))
+        positions = np.arange(span.start, span.stop) + 0.5
+        centre[axis] = np.average(positions, weights=counts)
+        reach[axis] = 0.5 + 2 * math.sqrt(np.average((positions - centre[axis]) ** 2, weights=counts))
+    return centre, reach

@@ -1,0 +1,1 @@
+"""The local pages, and what their servers share."""

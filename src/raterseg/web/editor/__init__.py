@@ -1,0 +1,1 @@
+"""A person's strokes, and the drafts that keep them."""

@@ -1,0 +1,17 @@
+// @ts-nocheck
+// The address of what is on show: #image=NAME, with the plane and the slice of a volume, or #style.
+
+export function readAddress(images) {
+  const text = location.hash.slice(1);
+  if (/^\d+$/.test(text)) return Number(text) < images.length ? { index: Number(text) } : {};
+  const parts = new URLSearchParams(text);
+  if (!parts.has("image")) return { isStyle: text === "style" };
+  const index = images.indexOf(parts.get("image"));
+  if (index < 0) return { missing: parts.get("image") };
+  return { index, plane: Number.parseInt(parts.get("plane")), slice: Number.parseInt(parts.get("slice")) - 1 };
+}
+
+export function writeAddress(image, view = null) {
+  const place = view ? { plane: view.plane, slice: view.slice + 1 } : {};
+  history.replaceState(null, "", `#${new URLSearchParams({ image, ...place })}`);
+}

@@ -1,0 +1,49 @@
+// @ts-nocheck
+// The structure being edited, filled in, with the strokes that the server has not drawn yet.
+// The canvas is as large as the screen, not the image, so a stroke costs the same on any image.
+
+import { byId } from "./dom.js";
+
+const COLOUR = "#22F0E0";
+
+export class Ink {
+  constructor(viewer) {
+    Object.assign(this, { viewer, canvas: byId("ink"), context: byId("ink").getContext("2d") });
+  }
+
+  draw(path, strokes) {
+    const { canvas, context } = this;
+    const { width, height } = this.viewer.svg.getBoundingClientRect();
+    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    context.setTransform(new DOMMatrix().scale(devicePixelRatio).multiply(this.viewer.matrix));
+    Object.assign(context, { fillStyle: COLOUR, strokeStyle: COLOUR, lineCap: "round", lineJoin: "round" });
+    context.clip(new Path2D(`M0,0h${this.viewer.whole[2]}v${this.viewer.whole[3]}H0Z`));
+    context.fill(new Path2D(path), "evenodd");
+    for (const stroke of strokes) this.add(stroke, stroke.points);
+  }
+
+  add({ shape, adds, radius }, points) {
+    const { context } = this;
+    context.globalCompositeOperation = adds ? "source-over" : "destination-out";
+    context.beginPath();
+    for (const [x, y] of points) context.lineTo(x, y);
+    if (shape === "lasso") return context.fill("evenodd");
+    context.lineWidth = 2 * radius;
+    context.stroke();
+    context.beginPath();
+    context.arc(...points[0], radius, 0, 2 * Math.PI);
+    context.fill();
+  }
+
+  showBrush(event, radius) {
+    const { x, y } = event ? this.viewer.within(event) : { x: 0, y: 0 };
+    const ring = { cx: x, cy: y, r: event ? radius * this.viewer.matrix.a : 0 };
+    for (const [name, value] of Object.entries(ring)) byId("ring").setAttribute(name, value);
+  }
+
+  showLasso(points) {
+    const { matrix } = this.viewer;
+    const onScreen = points.map((point) => new DOMPoint(...point).matrixTransform(matrix));
+    byId("loop").setAttribute("points", onScreen.map(({ x, y }) => `${x},${y}`).join(" "));
+  }
+}

@@ -1,0 +1,106 @@
+// @ts-nocheck
+// Starting the page: its two views, its address and the keyboard.
+
+import { readAddress, writeAddress } from "./address.js";
+import { action, request, showProblem } from "./api.js";
+import { Browse } from "./browse.js";
+import { byId } from "./dom.js";
+import { browseKey, isTaken, styleKey } from "./keys.js";
+import { FindStyle } from "./style.js";
+import { Sync } from "./sync.js";
+
+const RETRY_MILLISECONDS = 1000;
+const WORDS = {
+  model: { flag: "Flag", flagged: "Flagged" },
+  data: { flag: "Second opinion", flagged: "Second opinion asked" },
+};
+const differ = (a, b) => JSON.stringify(a) !== JSON.stringify(b);
+
+class Page {
+  constructor(review) {
+    const mode = review.method ? "model" : "data";
+    this.review = Object.assign(review, { marks: {}, words: WORDS[mode] });
+    document.body.dataset.mode = mode;
+    for (const part of document.querySelectorAll("[data-only]")) part.hidden = part.dataset.only !== mode;
+    byId("filter").querySelector("[value=flagged]").textContent = review.method ? "Flagged" : "Second opinion";
+    byId("command").textContent = review.command;
+    this.sync = new Sync(review, this);
+    this.browse = new Browse(review, this.sync);
+    this.style = new FindStyle(review, this.sync, (output) => this.useOutput(output));
+    for (const name of ["browse", "style"]) byId(`tab-${name}`).onclick = action(() => this.open(name));
+    for (const kind of ["pointerdown", "wheel"]) document.addEventListener(kind, () => this.browse.stay());
+    document.addEventListener("keydown", (event) => this.onKey(event));
+    addEventListener("hashchange", action(() => this.follow()));
+  }
+
+  async start() {
+    const asked = location.hash;
+    await this.sync.now().catch(showProblem);
+    history.replaceState(null, "", asked || location.pathname);
+    this.follow().catch(showProblem);
+    await this.sync.keepUp();
+  }
+
+  async follow() {
+    const { isStyle, index, missing, ...place } = readAddress(this.review.images);
+    if (missing) showProblem(new Error(`There is no image called “${missing}” in this review.`));
+    const shown = index === undefined ? this.browse.reload() : this.browse.go(index, place);
+    await Promise.all([shown, this.open(isStyle && this.review.method ? "style" : "browse")]);
+  }
+
+  async open(name) {
+    for (const view of ["browse", "style"]) {
+      byId(view).hidden = view !== name;
+      byId(`tab-${view}`).ariaCurrent = String(view === name);
+    }
+    const { list } = this.browse;
+    if (name === "browse") return list.visited.size && writeAddress(this.review.images[list.current]);
+    history.replaceState(null, "", "#style");
+    await this.style.open();
+  }
+
+  useOutput(output) {
+    this.browse.choice.usual = `output-${output}`;
+    this.browse.details = null;
+    return this.browse.reload();
+  }
+
+  onKey(event) {
+    if (event.repeat && event.key === "Enter") return event.preventDefault(); // it would press a button again and again
+    if (event.altKey || isTaken(event)) return;
+    const work = byId("style").hidden ? browseKey(this.browse, event) : styleKey(event);
+    if (!work) return;
+    event.preventDefault();
+    // A shortcut ends the use of a drop-down or slider, so that ← after A goes back, and does not change the filter.
+    if (event.target.matches("select, input[type=range]")) event.target.blur();
+    this.browse.stay();
+    action(work)();
+  }
+
+  onRanks(ranks) {
+    this.browse.addRanks(ranks);
+    if (!byId("style").hidden && !this.review.style.questions.length) this.style.open().catch(showProblem);
+  }
+
+  onChange(before) {
+    const [{ browse, review }, index] = [this, this.browse.list.current];
+    browse.list.draw();
+    browse.drawControls();
+    if (differ(before.marks[index], review.marks[index]) || before.has_masks !== review.has_masks) browse.reload();
+    if (!byId("style").hidden && differ(before.style, review.style)) this.style.draw().catch(showProblem);
+  }
+
+  onBack() {
+    this.browse.editor.edits.send();
+    this.browse.reload();
+    if (!byId("style").hidden) this.style.open().catch(showProblem);
+  }
+}
+
+async function start() {
+  const review = await request("page").catch(showProblem);
+  if (!review) return setTimeout(start, RETRY_MILLISECONDS);
+  await new Page(review).start();
+}
+
+action(start)();

@@ -1,0 +1,51 @@
+// @ts-nocheck
+// Keeping up with the server: ranks as they arrive, and what was decided here, in another tab, or changed on disk.
+
+import { query, request, showProblem } from "./api.js";
+import { byId } from "./dom.js";
+import { coalesced } from "./pacing.js";
+
+const POLL_MILLISECONDS = 700;
+
+export class Sync {
+  // `listener` has onRanks(ranks), onChange(before) and onBack().
+  constructor(review, listener) {
+    Object.assign(this, { review, listener, ranked: 0, revision: "", run: null });
+    this.now = coalesced(() => this.poll());
+  }
+
+  async poll() {
+    const { review, listener } = this;
+    const state = await request(`state?${query({ ranked: this.ranked, revision: this.revision })}`);
+    if (state.id !== review.id) return location.reload(); // another review has taken this address
+    const isBack = !byId("offline").hidden || (this.run !== null && state.run !== this.run);
+    byId("offline").hidden = true;
+    if (this.run !== state.run && this.ranked) {
+      Object.assign(this, { run: state.run, ranked: 0 });
+    } else {
+      Object.assign(this, { run: state.run, ranked: this.ranked + state.ranks.length });
+      if (state.ranks.length) listener.onRanks(state.ranks);
+    }
+    const before = { ...review };
+    Object.assign(review, state.changes);
+    this.revision = state.revision;
+    this.showProgress();
+    if (state.changes) listener.onChange(before);
+    if (isBack) listener.onBack();
+  }
+
+  showProgress() {
+    const { images, method, marks } = this.review;
+    const decided = Object.values(marks).filter(({ status }) => ["accepted", "flagged"].includes(status)).length;
+    const outOf = (count) => `${count.toLocaleString()} of ${images.length.toLocaleString()}`;
+    const ranking = method ? `Ranking: ${outOf(this.ranked)}` : "Auditing the masks…";
+    byId("progress").textContent = this.ranked < images.length ? ranking : `${method ? `${method} · ` : ""}${outOf(decided)} decided`;
+  }
+
+  async keepUp() {
+    for (;;) {
+      await new Promise((resume) => setTimeout(resume, POLL_MILLISECONDS));
+      await this.now().catch(showProblem);
+    }
+  }
+}

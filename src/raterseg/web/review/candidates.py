@@ -1,0 +1,159 @@
+"""The contours that can be shown, edited and accepted on one image, by the keys that the page knows them by."""
+
+import re
+from collections.abc import Callable, Collection
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from raterseg.core.arrays import Mask
+from raterseg.core.crops import Crop
+from raterseg.core.errors import RatersegError
+from raterseg.data.decisions.verdicts import Origin, Verdict, find_excluded
+from raterseg.data.masks.settled import SettledMasks, masks_file
+from raterseg.fusion.merging import fused_masks
+from raterseg.web.editor.drafts import Draft, Drafts
+from raterseg.web.review.choices import Store
+from raterseg.web.review.images import Images
+from raterseg.web.review.raters import Opinion, opinions
+from raterseg.web.viewer.outlines import SvgOutline, outline
+from raterseg.web.viewer.planes import Plane, reduced
+
+DRAFT, SAVED, BLANK = "draft", "saved", "blank"
+FUSIONS = ("majority", "staple", "union", "intersection")
+_OUTPUT = re.compile(r"output-(\d{1,6})(?:~(-?\d(?:\.\d{1,2})?))?")
+"""With the looseness, if there is any."""
+Masks = dict[int, Crop]
+"""By structure. One that is left out was not drawn, which is not the same as drawn empty."""
+
+
+class NotFoundError(RatersegError):
+    """A request names something that this review does not have."""
+
+
+class Candidate:
+    """Its masks are worked out when they are first needed."""
+
+    def __init__(self, load: Callable[[], Masks], *origins: Origin, edited: bool = False, exact: bool = False) -> None:
+        self._load, self.origins, self.edited, self._exact = load, origins, edited, exact
+        self.sketch: Callable[[], Mask] | None = None
+        """A quicker way to `[K, h, w]`, to show a large picture's."""
+        self._outlines: dict[tuple[int, int], dict[int, SvgOutline]] = {}
+
+    @cached_property
+    def masks(self) -> Masks:
+        return self._load()
+
+    def outlines(self, plane: Plane, index: int) -> dict[int, SvgOutline]:
+        if (plane.number, index) not in self._outlines:
+            cuts = (
+                enumerate(self.sketch()) if self.sketch else ((k, plane.cut(m, index)) for k, m in self.masks.items())
+            )
+            traced = {structure: outline(mask, plane, self._exact) for structure, mask in cuts}
+            self._outlines[plane.number, index] = {structure: found for structure, found in traced.items() if found}
+        return self._outlines[plane.number, index]
+
+
+class Candidates:
+    def __init__(self, images: Images, index: int, store: Store, drafts: Drafts) -> None:
+        self.images, self.index, self.opened, self._folder = images, index, images.open(index), store.folder
+        self.name, self._drafts, self._changing = images.names[index], drafts, store.changing
+        verdict, exclusions = store.choices.verdicts.get(self.name), store.choices.exclusions.get(self.name, ())
+        self.names, self.shape = images.structures.names, self.opened.image.grid.shape
+        is_current = verdict and verdict.status == "accepted" and verdict.pixels == self.opened.pixels
+        self.accepted = verdict if is_current else None
+        case = images.case(index) if images.data and images.pairs else None
+        self.case = case if case and case.shape == self.shape else None
+        self.opinions = opinions(self.case) if self.case else []
+        self.excluded = find_excluded(images.data, self.case, exclusions) if images.data and self.case else {}
+
+    @property
+    def draft(self) -> Draft:
+        with self._changing:
+            return self._drafts.open(self.name, self.opened.pixels, self.shape)
+
+    @property
+    def counted(self) -> list[int]:
+        """The opinions that are not wholly excluded."""
+        return [number for number, opinion in enumerate(self.opinions) if set(opinion.masks) - set(self.excluded)]
+
+    @property
+    def fusions(self) -> tuple[str, ...]:
+        return FUSIONS if len(self.counted) > 1 else ()
+
+    def get(self, key: str) -> Candidate:
+        kind, _, name = key.partition("-")
+        if key == DRAFT:
+            return self._draft()
+        state = (
+            tuple(self.excluded) if kind == "fusion" else self.accepted.masks if self.accepted and key == SAVED else ""
+        )
+        return self.opened.remember((key, state), lambda: self._make(key, kind, name))
+
+    def _make(self, key: str, kind: str, name: str) -> Candidate:
+        if (output := _OUTPUT.fullmatch(key)) and self.images.model and int(output[1]) < len(self.images.model.names):
+            return self._output(int(output[1]), float(output[2] or 0))
+        if kind == "rater" and name in map(str, range(len(self.opinions))):
+            opinion = self.opinions[int(name)]
+            return Candidate(lambda: self._drawn(opinion), Origin("rater", opinion.label))
+        if kind == "fusion" and name in self.fusions:
+            return Candidate(lambda: self._fused(name, self.excluded), Origin("fusion", name))
+        if key == SAVED and (verdict := self.accepted) and verdict.masks:
+            return Candidate(
+                lambda: self._saved(verdict), *verdict.origins, edited=verdict.edited, exact=verdict.edited
+            )
+        if key == BLANK:
+            nothing = Crop(np.zeros((0,) * len(self.shape), bool), (slice(0, 0),) * len(self.shape), self.shape)
+            return Candidate(lambda: dict.fromkeys(range(len(self.names)), nothing), Origin("blank", "nothing"))
+        raise NotFoundError("There is no such contour on this image. Reload the page.")
+
+    def _draft(self) -> Candidate:
+        with self._changing:
+            draft = self.draft
+            masks, last, revision = draft.masks, draft.last, draft.revision
+        if not last:
+            raise NotFoundError("This image has no edits. Reload the page.")
+        self.opened.forget((DRAFT, revision - 1), (DRAFT, revision - 2))
+        candidate = Candidate(lambda: masks, *last.origins, edited=last.edited, exact=True)
+        return self.opened.remember((DRAFT, revision), lambda: candidate)
+
+    def _output(self, number: int, looseness: float) -> Candidate:
+        assert self.images.model
+        opened, name = self.opened, self.images.model.names[number]
+        about = f", {'loosened' if looseness > 0 else 'tightened'} by {abs(looseness):g}" if looseness else ""
+        candidate = Candidate(
+            lambda: {k: Crop.of(mask).tight() for k, mask in enumerate(opened.predicted.masks(number, looseness))},
+            Origin("model", name + about),
+        )
+        if len(self.shape) == 2 and (small := reduced(self.shape)) != self.shape:
+            candidate.sketch = lambda: opened.predicted.preview(small, 0).masks(number, looseness)
+        return candidate
+
+    def _drawn(self, opinion: Opinion) -> Masks:
+        data, case = self.images.data, self.case
+        assert data
+        assert case
+        return {
+            ours: Crop.of(data.read_mask(case, mask, theirs)).tight()
+            for mask in (case.annotations[index] for index in opinion.masks)
+            for theirs, ours in self.images.pairs.items()
+            if mask.covers(theirs)
+        }
+
+    def _fused(self, method: str, excluded: Collection[int]) -> Masks:
+        assert self.images.data
+        assert self.case
+        data = self.images.data.with_cases([self.case]).without(self.case.annotations[index] for index in excluded)
+        fused = fused_masks(data, data.cases[0], method)
+        return {ours: fused[theirs].tight() for theirs, ours in self.images.pairs.items() if theirs in fused}
+
+    def _saved(self, verdict: Verdict) -> Masks:
+        return read_accepted(self._folder, verdict, self.names, self.shape)
+
+
+def read_accepted(folder: Path, verdict: Verdict, names: tuple[str, ...], shape: tuple[int, ...]) -> Masks:
+    file, stored = masks_file(folder, verdict.masks), SettledMasks.read(folder, verdict.masks).structures
+    if strange := set(stored) - set(names):
+        raise RatersegError(f"{file}: has a mask of '{min(strange)}', which is no structure now. Accept it again.")
+    return {names.index(name): packed.unpack(shape, file) for name, packed in stored.items()}

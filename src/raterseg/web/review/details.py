@@ -1,0 +1,137 @@
+"""What the page is told of one image: its geometry, its contours, and why it is worth a look."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from raterseg.audit.figures import RankedMask
+from raterseg.data.masks.settled import SettledMasks
+from raterseg.web.review.candidates import BLANK, DRAFT, SAVED, Candidates, NotFoundError
+from raterseg.web.review.disputes import worst_position
+from raterseg.web.review.pictures import channels, doubt
+from raterseg.web.review.ranking import furthest
+from raterseg.web.viewer.outlines import focus
+from raterseg.web.viewer.planes import NAMES, SIDES, Plane, planes_of, reduced
+
+_AIR = -500
+"""Only Hounsfield units go this far below zero."""
+_UNFAMILIAR = "⚠ This image is unlike those that the model was trained on, so its contours may be far off."
+_FUSED = {
+    "majority": "What more than half of the raters marked",
+    "staple": "The raters' masks, each weighted by how well it agrees with the rest",
+    "union": "What any rater marked",
+    "intersection": "What every rater marked",
+}
+
+
+def details(candidates: Candidates, audited: Sequence[RankedMask], is_unaccepted: bool) -> dict[str, Any]:
+    opened, draft, model = candidates.opened, candidates.draft, candidates.images.model
+    planes, ways = planes_of(opened.image.grid), channels(opened)
+    plane = planes[model.plane if model else opened.image.grid.plane]
+    accepted = _accepted_key(candidates)
+    suspected = candidates.names.index(audited[0].structure) if audited else None
+    return {
+        "pixels": opened.pixels,
+        "revision": revision(candidates),
+        "planes": [
+            {"name": name, "sides": sides, "slices": other.slices, "width": other.size[0], "height": other.size[1]}
+            for name, sides, other in zip(NAMES, SIDES, planes, strict=False)
+        ],
+        "plane": plane.number,
+        "position": worst_position(candidates, plane, suspected),
+        "channels": ways,
+        "is_ct": any(way["range"][0] < _AIR for way in ways),
+        "sources": list(_sources(candidates, audited, accepted == SAVED)),
+        "chosen": DRAFT if is_unaccepted and draft.last else accepted,
+        "draft": draft.last
+        and {"revision": draft.revision, "can_undo": draft.can("undo"), "can_redo": draft.can("redo")},
+        "reasons": list(_reasons(candidates, audited)),
+    }
+
+
+def revision(candidates: Candidates) -> str:
+    """Changes whenever a key may come to stand for other masks."""
+    saved = candidates.accepted.masks if candidates.accepted else ""
+    return f"{candidates.draft.revision} {sorted(candidates.excluded)} {saved}"
+
+
+def outlines(
+    candidates: Candidates, plane: Plane, index: int, keys: list[str], hidden: list[int], uncertainty: bool
+) -> dict[str, Any]:
+    """The `hidden` structures are traced too, but left out of the focus."""
+    traced = {key: candidates.get(key).outlines(plane, index) for key in keys}
+    return {
+        "outlines": {key: {structure: line.path for structure, line in lines.items()} for key, lines in traced.items()},
+        "focus": focus([line for lines in traced.values() for k, line in lines.items() if k not in hidden], plane),
+        "uncertainty": _uncertainty(candidates, plane, index) if uncertainty and candidates.images.model else None,
+    }
+
+
+def _uncertainty(candidates: Candidates, plane: Plane, index: int) -> str:
+    predicted = candidates.opened.predicted
+    if len(candidates.shape) == 2:
+        return doubt(predicted.preview(reduced(candidates.shape), 0).uncertainty)
+    return doubt(plane.of(predicted.uncertainty, index))
+
+
+def _accepted_key(candidates: Candidates) -> str | None:
+    """The contour that was accepted, unless it has changed since: a fusion does with each exclusion."""
+    if not (verdict := candidates.accepted):
+        return None
+    if not verdict.masks and (model := candidates.images.model):
+        return f"output-{model.variants.index(verdict.variant)}"
+    try:
+        masks = candidates.get(verdict.key).masks
+    except NotFoundError:
+        return SAVED
+    return verdict.key if SettledMasks.of(masks, candidates.names).checksum == verdict.masks else SAVED
+
+
+def _sources(candidates: Candidates, audited: Sequence[RankedMask], with_saved: bool) -> Iterator[dict[str, Any]]:
+    if last := candidates.draft.last:
+        about = f"Started from {'; '.join(map(str, last.origins))}"
+        yield {"key": DRAFT, "kind": DRAFT, "label": "Your edit", "about": about}
+    if with_saved and candidates.accepted:
+        yield {"key": SAVED, "kind": SAVED, "label": "As accepted", "about": candidates.accepted.source}
+    for number, name in enumerate(candidates.images.model.names if candidates.images.model else ()):
+        about, who = (f"The model's version of {name}", name) if number else ("The model's consensus", None)
+        yield {"key": f"output-{number}", "kind": "model", "label": name, "about": about, "who": who, "output": number}
+    yield from _raters(candidates, {mask.annotation for mask in audited if mask.kind})
+    for method in candidates.fusions:
+        yield {"key": f"fusion-{method}", "kind": "fusion", "label": method, "about": _FUSED[method]}
+    yield {"key": BLANK, "kind": BLANK, "label": "nothing", "about": "An empty mask, to accept or to draw on"}
+
+
+def _raters(candidates: Candidates, suspicious: set[Any]) -> Iterator[dict[str, Any]]:
+    annotations = candidates.case.annotations if candidates.case else ()
+    pairs: dict[int | None, int | None] = dict([*candidates.images.pairs.items(), (None, None)])
+    for number, opinion in enumerate(candidates.opinions):
+        masks = {index: annotations[index] for index in opinion.masks}
+        yield {
+            "key": f"rater-{number}",
+            "kind": "rater",
+            "label": opinion.label,
+            "about": "\n".join(dict.fromkeys(mask.name for mask in masks.values())),
+            "who": opinion.who,
+            "is_suspicious": not suspicious.isdisjoint(masks.values()),
+            "masks": [
+                {"number": index, "structure": pairs[mask.structure], "excluded": index in candidates.excluded}
+                for index, mask in masks.items()
+                if mask.structure in pairs
+            ],
+        }
+
+
+def _reasons(candidates: Candidates, audited: Sequence[RankedMask]) -> Iterator[dict[str, Any]]:
+    """Each with the structure that it is about."""
+    if candidates.images.model and candidates.opened.predicted.is_unfamiliar:
+        yield {"text": _UNFAMILIAR, "structure": None}
+    annotations = candidates.case.annotations if candidates.case else ()
+    labels = {annotations[index]: opinion.label for opinion in candidates.opinions for index in opinion.masks}
+
+    def reason(before: str, mask: RankedMask, after: str) -> dict[str, Any]:
+        subject = labels[mask.annotation] + (f", {mask.structure}" if len(candidates.names) > 1 else "")
+        return {"text": before + subject + after, "structure": candidates.names.index(mask.structure)}
+
+    yield from (reason("⚠ ", mask, f": {mask.reason}.") for mask in audited if mask.kind)
+    if (worst := furthest(audited)) and not audited[0].kind:
+        yield reason("No mask is suspicious. Furthest from the others: ", worst, f", with a Dice of {worst.dice:.2f}.")

@@ -1,0 +1,1 @@
+"""Images and masks as a page shows them."""
