@@ -33,9 +33,9 @@ def check(scratch: Path, source: str | None) -> None:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with subprocess.Popen(review, stdout=subprocess.PIPE, text=True, **there) as server:
         try:
-            address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
-            for file in (CHECKOUT / "src/raterseg/review/page").iterdir():
-                assert direct.open(address + file.name, timeout=60).read(), file.name
+            address, token = re.search(r"(http://127\.0\.0\.1:\d+/)(\S+)", server.stdout.readline()).groups()
+            for file in (CHECKOUT / "src/raterseg/web/page").iterdir():
+                assert direct.open(address + file.name + token, timeout=60).read(), file.name
         finally:
             server.kill()
     print(f"{Path(source).name} runs outside the checkout.")

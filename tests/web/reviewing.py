@@ -1,6 +1,7 @@
 """Reviews to test on: through their routes, in a browser, and as the command."""
 
 import io
+import os
 import re
 import socket
 import subprocess
@@ -23,6 +24,7 @@ from tests.volumes import ball, save_nifti
 PATIENCE = 30_000
 """In milliseconds, for a busy machine."""
 expect.set_options(timeout=PATIENCE)
+SECRET = "open-sesame"
 HOSTILE = "<img src=x onerror=alert(1)>"
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 ON_SCREEN = """(points) => points.map(([x, y]) => {
@@ -93,29 +95,30 @@ class Client(TestClient):
 @contextmanager
 def client_of(data, folder, model=None):
     with session_of(data, folder, model) as session:
-        yield Client(make_app(session), base_url="http://127.0.0.1:8765")
+        yield Client(make_app(session, SECRET), "http://127.0.0.1:8765", headers={"Authorization": f"Bearer {SECRET}"})
 
 
 @contextmanager
 def in_thread(data, folder, model=None):
     """Gives its address."""
     with session_of(data, folder, model) as session, socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(make_app(session), log_level="warning"))
+        server = uvicorn.Server(uvicorn.Config(make_app(session, SECRET), log_level="warning"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/?token={SECRET}"
         finally:
             server.should_exit = True
             thread.join()
 
 
 @contextmanager
-def as_command(*arguments, port=0):
+def as_command(*arguments, port=0, secret=SECRET):
     """It is killed at the end."""
-    server = subprocess.Popen(command("review", *arguments, "--port", port), stdout=subprocess.PIPE)
+    environment = os.environ | {"RATERSEG_TOKEN": secret}
+    server = subprocess.Popen(command("review", *arguments, "--port", port), stdout=subprocess.PIPE, env=environment)
     try:
-        yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline().decode())[0]
+        yield re.search(r"http://127\.0\.0\.1:\d+/\S+", server.stdout.readline().decode())[0]
     finally:
         server.kill()
         server.communicate()

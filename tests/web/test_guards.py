@@ -4,10 +4,13 @@ import json
 import re
 
 import pytest
+from fastapi.testclient import TestClient
 
-from raterseg.web.guard import LARGEST_BODY
+from raterseg import RatersegError
+from raterseg.web.guard import LARGEST_BODY, guarded_app
+from raterseg.web.secret import server_secret
 from tests.helpers import contents
-from tests.web.reviewing import client_of
+from tests.web.reviewing import SECRET, client_of
 
 STROKE = {"source": "output-0", "structure": 0, "shape": "brush", "adds": True, "points": [[9, 9]], "radius": 3}
 
@@ -85,3 +88,24 @@ def test_a_stroke_out_of_bounds_is_refused(client, change, status):
     for content in (body, iter([body])):  # with and without a declared length
         sent = client.post("/api/images/0/strokes", content=content, headers={"Content-Type": "application/json"})
         assert sent.status_code == status
+
+
+def test_no_route_answers_without_the_secret(client):
+    stranger = TestClient(client.app, client.base_url)
+    for route in client.app.routes:
+        method, path = *route.methods, re.sub(r"\{\w+\}", "0", route.path)
+        for wrong in ({}, {"params": {"token": "é"}}, {"headers": {"Authorization": f"Bearer {SECRET[:-1]}"}}):
+            assert stranger.request(method, path, json={"status": "flagged"}, **wrong).status_code == 401, path
+    assert stranger.get("/", params={"token": SECRET}).status_code == 200
+    assert stranger.get("/api/page").status_code == 200  # by the cookie
+
+
+def test_the_secret_is_random_unless_the_environment_gives_it(monkeypatch):
+    monkeypatch.setenv("RATERSEG_TOKEN", "")
+    assert len({server_secret(), server_secret(), ""}) == 3
+    monkeypatch.setenv("RATERSEG_TOKEN", secret := 'a&b;c"#%+,\\')
+    browser = TestClient(guarded_app(server_secret()), "http://localhost")
+    assert [browser.get("/", params=asked).status_code for asked in ({}, {"token": secret}, {})] == [401, 404, 404]
+    monkeypatch.setenv("RATERSEG_TOKEN", "two words")
+    with pytest.raises(RatersegError, match="RATERSEG_TOKEN holds a space"):
+        server_secret()

@@ -50,7 +50,7 @@ def address(tmp_path):
 def page(browser, address):
     """On the first image by name."""
     with tab(browser) as page:
-        page.request.post(f"{address}api/reviewer", data={"name": "Ada"})
+        page.request.post(address.replace("?", "api/reviewer?"), data={"name": "Ada"})
         page.goto(f"{address}#image=0")
         page.get_by_label("Sort").select_option("name")
         shows(page, "0")

@@ -74,7 +74,7 @@ def test_mouse_edits_stay_nested_and_survive_a_reload_and_a_killed_server(browse
         drag(page, erased)
         expect(page.locator("#offline")).to_be_visible()
         assert [page.evaluate(INKED, at) for at in page.evaluate(ON_SCREEN, [[24, 27.5], [24, 32]])] == [False, True]
-        with as_command(study, "-o", folder, port=address.split(":")[2].strip("/")):
+        with as_command(study, "-o", folder, port=address.split(":")[2].split("/")[0]):
             expect(page.locator("#offline")).to_be_hidden()
             page.keyboard.press("l")
             drag(page, square(2, 40, 9, 45))
@@ -144,7 +144,7 @@ def test_a_models_loosened_contour_is_corrected(browser, trained, synthetic, tmp
         drag(page, square(0, 0, 32, 64))
         accept(page)
         expect(page.locator("#verdict")).to_have_text("✓ Accepted: model: tight, loosened by 2, edited · Ada")
-        folder = unpacked(page.request.get(f"{address}api/accepted.zip").body(), tmp_path / "zip")
+        folder = unpacked(page.request.get(address.replace("?", "api/accepted.zip?")).body(), tmp_path / "zip")
     loosened = model.predict(image).probabilities("tight")[0] > 1 / (1 + np.exp(2))
     assert loosened[:, :32].any()
     assert np.array_equal(pixels(folder / "masks/000.png") > 0, loosened & (np.arange(64) >= 32))

@@ -43,19 +43,19 @@ def test_the_audits_worst_case_comes_first_with_its_reason(client):
 
 def test_it_never_loads_torch(study, tmp_path):
     script = f"""
-import sys, raterseg.web.server as server
+import os, sys, raterseg.web.server as server
 from fastapi.testclient import TestClient
 from raterseg.cli import app
-def serve(page, *_):
-    client = TestClient(page, base_url="http://127.0.0.1")
+def run(self):
+    client = TestClient(self._config.app, self.address, headers={{"Authorization": "Bearer s"}})
     while not client.get("/api/state").json()["ranks"]:
         pass
     for route in ("page", "state", "images/0/details", "images/0/outlines?source=fusion-staple", "accepted.zip"):
         client.get("/api/" + route).raise_for_status()
     print("torch" in sys.modules)
-server.serve = serve
+server.Server.run, os.environ["RATERSEG_TOKEN"] = run, "s"
 app(["review", {str(study)!r}])"""
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.endswith("False\n")
     assert (tmp_path / "study-review/review.json").is_file()
 
 

@@ -1,6 +1,7 @@
 """`raterseg review`."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,7 @@ from raterseg.inference.allocator import keep_freed_memory
 if TYPE_CHECKING:
     from raterseg.web.review.session import Session
 
+_USUAL_PORT = 8765
 _Subject = Annotated[
     Path, Argument(metavar="DATA|MODEL", help="A data set, to settle its raters' conflicts, or a model and its IMAGES.")
 ]
@@ -40,8 +42,10 @@ def review(
     """In the browser: settle raters' conflicts, or accept and correct a model's contours and find your style."""
     from raterseg.web.review.routes import make_app
     from raterseg.web.review.session import Session
-    from raterseg.web.server import serve
+    from raterseg.web.secret import server_secret
+    from raterseg.web.server import Server, in_browser
 
+    secret = server_secret()
     if images is None:
         _check_data(model, spread)
         data = arg.open_data(model, skip_bad, invert_masks, resize_masks, quiet=not sys.stderr.isatty())
@@ -57,7 +61,10 @@ def review(
         loaded = raterseg.load_model(model, device=device).with_spread(spread)
         session = Session(loaded, images, output or _beside(model))
     with session:
-        serve(make_app(session), port, lambda address: _announce(session, address), browser and sys.stdout.isatty())
+        server = Server(make_app(session, secret), port, _USUAL_PORT)
+        _announce(session, link := server.link(secret))
+        with in_browser(link, session.store.folder) if browser and sys.stdout.isatty() else nullcontext():
+            server.run()
 
 
 def _check_data(path: Path, spread: float) -> None:

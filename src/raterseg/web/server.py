@@ -1,36 +1,78 @@
-"""Serving the page on the loopback address."""
+"""Starting a server, and opening its page."""
 
+import html
 import socket
+import ssl
+import tempfile
 import webbrowser
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlencode
 
 import uvicorn
 from fastapi import FastAPI
 
 from raterseg.core.errors import RatersegError
-
-_HOST, _USUAL_PORT = "127.0.0.1", 8765
-
-
-def serve(app: FastAPI, port: int | None, announce: Callable[[str], None], open_browser: bool) -> None:
-    """Until Ctrl-C."""
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False))
-    with _listen(port) as listener, suppress(KeyboardInterrupt):
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        address = f"http://{_HOST}:{listener.getsockname()[1]}/"
-        announce(address)
-        if open_browser:
-            webbrowser.open(address)
-        server.run([listener])
+from raterseg.web.guard import LOOPBACK
 
 
-def _listen(port: int | None) -> socket.socket:
+class Server:
+    """It listens from the start, so its address can be announced before it runs."""
+
+    def __init__(
+        self,
+        app: FastAPI,
+        port: int | None,
+        usual_port: int,
+        host: str = LOOPBACK,
+        certificate: Path | None = None,
+        key: Path | None = None,
+    ) -> None:
+        """Without a `port`, it takes the usual one, or else any that is free."""
+        self._config = uvicorn.Config(
+            app, log_level="warning", proxy_headers=False, ssl_certfile=certificate, ssl_keyfile=key and str(key)
+        )
+        try:
+            self._config.load()
+        except (ssl.SSLError, OSError) as error:
+            raise RatersegError(
+                f"{certificate}: cannot be used as a certificate ({error.strerror}). Give it and its key as PEM files."
+            ) from error
+        self._listener = _listen(host, port, usual_port)
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        name = f"[{host}]" if ":" in host else host
+        self.address = f"{'https' if certificate else 'http'}://{name}:{self._listener.getsockname()[1]}/"
+
+    def link(self, secret: str) -> str:
+        return f"{self.address}?{urlencode({'token': secret})}"
+
+    def run(self) -> None:
+        """Until Ctrl-C."""
+        with self._listener, suppress(KeyboardInterrupt):
+            uvicorn.Server(self._config).run([self._listener])
+
+
+def _listen(host: str, port: int | None, usual_port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if port is None:
+        with suppress(OSError):
+            return socket.create_server((host, usual_port), family=family)
     try:
-        return socket.create_server((_HOST, _USUAL_PORT if port is None else port))
+        return socket.create_server((host, port or 0), family=family)
     except OSError as error:
-        if port is None:
-            return socket.create_server((_HOST, 0))
-        raise RatersegError(
-            f"Port {port} cannot be used ({error.strerror}). Choose another, or drop --port."
-        ) from error
+        place, fix = (f"Port {port} of {host}", "Choose another, or drop --port.") if port else (host, "Check --host.")
+        raise RatersegError(f"{place} cannot be used ({error.strerror}). {fix}") from error
+
+
+@contextmanager
+def in_browser(link: str, folder: Path) -> Iterator[None]:
+    """By way of a private file in `folder`, as everyone on a machine can read the browser's command line.
+
+    The system's temporary folder will not do, since a sandboxed browser cannot see it.
+    """
+    with tempfile.TemporaryDirectory(prefix="opening-", dir=folder) as private:
+        page = Path(private, "raterseg.html").absolute()
+        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link)}">')
+        webbrowser.open(page.as_uri())
+        yield

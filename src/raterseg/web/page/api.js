@@ -7,8 +7,8 @@ const PICTURES_KEPT = 48;
 const pictures = new Map();
 
 export class NoAnswer extends Error {
-  constructor() {
-    super("The server does not answer. What you saved is safe. Start raterseg review again, and this page will go on.");
+  constructor(message = "The server does not answer. What you saved is safe. Start raterseg review again, and this page will go on.") {
+    super(message);
   }
 }
 
@@ -16,6 +16,7 @@ export async function request(address, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const lost = () => Promise.reject(new NoAnswer());
   const response = await fetch(`api/${address}`, options).catch(lost);
+  if (response.status === 401) throw new NoAnswer("The server has a new secret. Open the address that it printed in another tab, and this page will go on.");
   if (response.ok) return (address.endsWith(".zip") ? response.blob() : response.json()).catch(lost);
   const { detail } = await response.json().catch(() => ({}));
   throw new Error(typeof detail === "string" ? detail : `The server answered ${response.status}.`);

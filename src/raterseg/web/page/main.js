@@ -36,7 +36,7 @@ class Page {
   async start() {
     const asked = location.hash;
     await this.sync.now().catch(showProblem);
-    history.replaceState(null, "", asked || location.pathname);
+    history.replaceState(null, "", asked || location.pathname + location.search);
     this.follow().catch(showProblem);
     await this.sync.keepUp();
   }

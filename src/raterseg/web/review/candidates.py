@@ -14,6 +14,7 @@ from raterseg.data.decisions.verdicts import Origin, Verdict, find_excluded
 from raterseg.data.masks.settled import SettledMasks, masks_file
 from raterseg.fusion.merging import fused_masks
 from raterseg.web.editor.drafts import Draft, Drafts
+from raterseg.web.guard import NotFoundError
 from raterseg.web.review.choices import Store
 from raterseg.web.review.images import Images
 from raterseg.web.review.raters import Opinion, opinions
@@ -26,10 +27,6 @@ _OUTPUT = re.compile(r"output-(\d{1,6})(?:~(-?\d(?:\.\d{1,2})?))?")
 """With the looseness, if there is any."""
 Masks = dict[int, Crop]
 """By structure. One that is left out was not drawn, which is not the same as drawn empty."""
-
-
-class NotFoundError(RatersegError):
-    """A request names something that this review does not have."""
 
 
 class Candidate:

@@ -7,7 +7,8 @@ from typing import Any
 from raterseg.core.errors import RatersegError
 from raterseg.data.decisions.verdicts import Verdict, exclusion_of
 from raterseg.data.masks.settled import SettledMasks, masks_file
-from raterseg.web.review.candidates import Candidates, NotFoundError
+from raterseg.web.guard import NotFoundError
+from raterseg.web.review.candidates import Candidates
 from raterseg.web.review.choices import Store
 from raterseg.web.review.images import Images
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from raterseg.audit.figures import RankedMask
 from raterseg.data.masks.settled import SettledMasks
-from raterseg.web.review.candidates import BLANK, DRAFT, SAVED, Candidates, NotFoundError
+from raterseg.web.guard import NotFoundError
+from raterseg.web.review.candidates import BLANK, DRAFT, SAVED, Candidates
 from raterseg.web.review.disputes import worst_position
 from raterseg.web.review.pictures import channels, doubt
 from raterseg.web.review.ranking import furthest

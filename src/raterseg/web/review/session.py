@@ -11,7 +11,8 @@ from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError
 from raterseg.data.dataset import Dataset
 from raterseg.web.editor.drafts import Drafts
-from raterseg.web.review.candidates import Candidates, NotFoundError
+from raterseg.web.guard import NotFoundError
+from raterseg.web.review.candidates import Candidates
 from raterseg.web.review.choices import Choices, Store
 from raterseg.web.review.deciding import accepted
 from raterseg.web.review.images import Images, ModelImages

@@ -8,8 +8,9 @@ import numpy as np
 from fastapi import FastAPI, HTTPException
 from pydantic import BaseModel, Field, StringConstraints
 
+from raterseg.web.guard import NotFoundError
 from raterseg.web.review import deciding, editing
-from raterseg.web.review.candidates import Candidates, NotFoundError
+from raterseg.web.review.candidates import Candidates
 from raterseg.web.review.details import revision
 from raterseg.web.review.routes.showing import find_plane
 from raterseg.web.review.session import Session

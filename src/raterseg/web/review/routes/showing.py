@@ -12,8 +12,8 @@ from pydantic import Field, FiniteFloat
 from starlette.background import BackgroundTask
 
 from raterseg.core.digest import digest
+from raterseg.web.guard import NotFoundError
 from raterseg.web.review.accepted import write_accepted
-from raterseg.web.review.candidates import NotFoundError
 from raterseg.web.review.deciding import marks
 from raterseg.web.review.details import details, outlines
 from raterseg.web.review.disputes import disputed_areas, worst_position

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Body, FastAPI
 
-from raterseg.web.review.candidates import NotFoundError
+from raterseg.web.guard import NotFoundError
 from raterseg.web.review.session import Session
 
 Name = Annotated[str, Body(embed=True, max_length=200)]
