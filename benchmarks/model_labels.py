@@ -1,5 +1,6 @@
 """What a model does for labels: ranges of measurements, `fuse --model`, unfamiliar images and `train --from`.
 
+python benchmarks/model_labels.py sizes DATA
 python benchmarks/model_labels.py ranges MODEL DATA
 python benchmarks/model_labels.py fuse MODEL DATA
 python benchmarks/model_labels.py unfamiliar DATA DATA ...
@@ -12,17 +13,32 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations, compress
 from pathlib import Path
 
 import numpy as np
 
 import raterseg
 from raterseg.data.cases import rater_indices
-from raterseg.metrics.agreement import vote_share
+from raterseg.fusion.merging import fused_masks
 from raterseg.metrics.intervals import estimate_mean
 from raterseg.metrics.overlap import dice
 
 _FOREIGN_IMAGES, _SPOILED_IMAGES, _ORDINARY_IMAGES = 40, 10, 200
+
+
+def sizes(folder: Path) -> None:
+    """Every pair of an image's masks is fused. No model takes part, so all splits count."""
+    data, rows = raterseg.load_dataset(folder), defaultdict(list)
+    for case in data.cases:
+        for pair in (replace(case, annotations=two) for two in combinations(case.annotations, 2)):
+            means = {drawn.structure: drawn.masks.sum() / 2 for drawn in data.structure_masks(pair)}
+            for method in ("midway", "majority"):
+                for index, mask in fused_masks(data, pair, method).items():
+                    if means[index]:
+                        rows[data.structures.names[index], method].append((mask.values.sum() / means[index], case.unit))
+    for (name, method), found in rows.items():
+        print(f"{name}, {method}: {estimate_mean(*zip(*found, strict=True)):.3f} of the two masks' mean size")
 
 
 def ranges(model: Path, data: Path, split: str) -> None:
@@ -34,7 +50,7 @@ def ranges(model: Path, data: Path, split: str) -> None:
 
 
 def fuse(model: Path, data: Path, split: str) -> None:
-    """One mask, or three, of each image are fused, and scored against the majority of the other raters."""
+    """One mask, or three, of each image are fused, and scored against the consensus of the other raters."""
     loaded, everything = raterseg.load_model(model), raterseg.load_dataset(data).subset(split)
     print(dict(zip(loaded.structures, loaded.card.calibration.blends, strict=True)))
     raters = {case: np.array(rater_indices(case.annotations)) for case in everything.cases}
@@ -55,9 +71,10 @@ def fuse(model: Path, data: Path, split: str) -> None:
                 ]
                 for (case, used), *results in zip(chosen.items(), *fused, strict=True):
                     others = ~np.isin(raters[case], raters[case][used])
-                    majority = vote_share(everything.read_masks(case)[others], raters[case][others].tolist()) > 0.5
-                    for index, name in enumerate(everything.structures.names):
-                        rows[name].append((case.unit, *(dice(x.masks[0, index], majority[index]) for x in results)))
+                    rest = replace(case, annotations=tuple(compress(case.annotations, others)))
+                    for index, agreed in fused_masks(everything, rest).items():
+                        scores = (dice(x.masks[0, index], agreed.whole()) for x in results)
+                        rows[everything.structures.names[index]].append((case.unit, *scores))
         for name, found in rows.items():
             units, plain, refined = map(np.array, zip(*found, strict=True))
             gain = estimate_mean(refined - plain, units)
@@ -119,14 +136,16 @@ def go_on(folder: Path, steps: int, seed: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("question", choices=["ranges", "fuse", "unfamiliar", "continue"])
+    parser.add_argument("question", choices=["sizes", "ranges", "fuse", "unfamiliar", "continue"])
     parser.add_argument("paths", type=Path, nargs="+")
     parser.add_argument("--split", default="test")
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     warnings.simplefilter("ignore", raterseg.RatersegWarning)
-    if given.question == "unfamiliar":
+    if given.question == "sizes":
+        sizes(given.paths[0])
+    elif given.question == "unfamiliar":
         unfamiliar(given.paths, given.split)
     elif given.question == "continue":
         go_on(given.paths[0], given.steps, given.seed)

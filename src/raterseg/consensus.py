@@ -7,15 +7,18 @@ or hold only 0 and 1. The results are NumPy arrays. The union is `masks.any(0)`,
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from raterseg.core.arrays import Floats, Mask
 from raterseg.core.checked_arrays import as_masks, rater_numbers
+from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError
 from raterseg.fusion import staple as estimation
+from raterseg.fusion.midway import split_ties
 from raterseg.metrics import agreement
 
-__all__ = ["PooledStaple", "majority_vote", "pooled_staple", "staple", "vote_share"]
+__all__ = ["PooledStaple", "majority_vote", "midway", "pooled_staple", "staple", "vote_share"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,32 @@ def vote_share(masks: ArrayLike, *, raters: Sequence[Hashable] | None = None) ->
     """
     stack = as_masks(masks, "masks")
     return agreement.vote_share(stack, rater_numbers(raters, len(stack)))
+
+
+def midway(
+    masks: ArrayLike, *, raters: Sequence[Hashable] | None = None, spacing: Sequence[float] | None = None
+) -> Mask:
+    """Find the consensus: what most raters marked, with a tie split so that the contour runs midway.
+
+    This is the default rule of `fuse`. Of a branch or an object that exactly half drew, the inner half is kept.
+
+    Args:
+        masks: The masks of one image.
+        raters: As in `vote_share`.
+        spacing: The size of a pixel along each axis of the array. Without it, distances are in pixels.
+
+    Returns:
+        A boolean mask.
+
+    Example:
+        >>> raterseg.consensus.midway([[[1, 1, 1, 0]], [[1, 0, 0, 0]]])
+        array([[ True,  True, False, False]])
+    """
+    share = vote_share(masks, raters=raters)
+    steps = np.ones(share.ndim) if spacing is None else np.asarray(spacing, float)
+    if steps.shape != (share.ndim,) or not (np.isfinite(steps) & (steps > 0)).all():
+        raise RatersegError(f"spacing is {spacing}. Give a size above 0 for each of the masks' {share.ndim} axes.")
+    return split_ties(Crop.of(share), steps.tolist()) > 0.5
 
 
 def majority_vote(masks: ArrayLike, *, raters: Sequence[Hashable] | None = None) -> Mask:

@@ -11,14 +11,15 @@ from tests.helpers import NESTED, TINY, blobs, disc, grey, noise, pixels, read_c
 THREE = {"a": disc(6), "b": disc(9), "c": disc(12)}
 
 
-def fused(data, folder, method="majority", **options):
+def fused(data, folder, method=None, **options):
     """The data set that the written manifest describes, and each image's masks `[K, H, W]`."""
     result = raterseg.load_dataset(raterseg.fuse(data, folder, method=method, **options))
     return result, [result.read_masks(case).any(axis=0) for case in result.cases]
 
 
 @pytest.mark.parametrize(
-    ("method", "radius"), [("majority", 9), ("union", 12), ("intersection", 6), ("staple", 9), ("staple-pooled", 9)]
+    ("method", "radius"),
+    [("midway", 9), ("majority", 9), ("union", 12), ("intersection", 6), ("staple", 9), ("staple-pooled", 9)],
 )
 def test_each_rule(tmp_path, method, radius):
     raterseg.fuse(write_study(tmp_path, [THREE]), tmp_path / "out", method=method)

@@ -57,7 +57,7 @@ def test_the_record_accounts_for_every_mask_with_its_checksum(tmp_path, cli):
 
     record = record_of(tmp_path / "out")
     images = record["images"]
-    assert (record["format_version"], record["method"], record["model"]) == (1, "majority", None)
+    assert (record["format_version"], record["method"], record["model"]) == (1, "midway", None)
     assert [[mask["rater"] for mask in image["masks_used"]] for image in images.values()] == [
         ["b", "c"],
         ["c"],

@@ -23,7 +23,7 @@ def test_the_fusion_is_in_the_masks_own_values(tmp_path, ann, bob, written):
         return np.multiply.outer(mask, value).astype(np.uint8)
 
     write_study(tmp_path, [{"ann": painted(disc(9), ann), "bob": painted(disc(10), bob)}])
-    data = raterseg.load_dataset(raterseg.fuse(tmp_path, tmp_path / "out"))
+    data = raterseg.load_dataset(raterseg.fuse(tmp_path, tmp_path / "out", method="majority"))
     assert np.array_equal(pixels(tmp_path / "out/0.png"), painted(disc(9), written))
     assert np.array_equal(data.read_masks(data.cases[0])[0, 0], disc(9))
 
@@ -52,7 +52,7 @@ def test_ties_that_leave_little_are_pointed_out(tmp_path):
     ann, bob = disc(10, (24, 18)), disc(11, (24, 30))
     write_study(tmp_path, [{"ann": ann, "bob": bob}, {"ann": disc(4), "bob": disc(12)}])
     sizes = f"0: {(ann & bob).sum()} of {ann.sum()} pixels"
-    with pytest.warns(RatersegWarning, match=f"On 1 image, every rater drew something.*{sizes}.*A tie goes"):
+    with pytest.warns(RatersegWarning, match=f"On 1 image, every rater drew something.*{sizes}"):
         raterseg.fuse(tmp_path, tmp_path / "out")
 
 

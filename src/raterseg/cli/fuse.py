@@ -13,7 +13,9 @@ from raterseg.cli.arguments import Coco, Data, Exclude, InvertMasks, Output, Qui
 def fuse(
     data: Data,
     output: Output,
-    method: Annotated[str, Option(help="majority, mean, union, intersection, staple or staple-pooled.")] = "majority",
+    method: Annotated[
+        str | None, Option(help="midway (the default), majority, mean, union, intersection, staple or staple-pooled.")
+    ] = None,
     exclude: Exclude = None,
     decisions: Annotated[
         Path | None, Option(metavar="DIR", help="Apply what was decided in this folder of `raterseg review`.")
@@ -33,7 +35,9 @@ def fuse(
 ) -> None:
     """Merge each image's masks into one."""
     from raterseg.discovery.load import open_dataset
+    from raterseg.fusion.fuse import default_method
 
+    method = method or default_method(output, resume)
     dataset = open_dataset(data, "skip" if skip_bad else "defer", invert_masks, resize_masks, not quiet)
     manifest = raterseg.fuse(
         dataset,

@@ -25,21 +25,33 @@ from raterseg.discovery.load import DataLike, open_dataset
 from raterseg.fusion.merging import Merged, merge
 from raterseg.fusion.provenance import write_provenance
 from raterseg.fusion.refinement import Refinement
-from raterseg.fusion.rules import Rule, check_method, make_rule
+from raterseg.fusion.rules import DEFAULT_METHOD, Rule, check_method, make_rule
 from raterseg.fusion.shortfalls import shrunk_structures, warn_of_left_out, warn_of_shrunk
 from raterseg.fusion.writing import FusedFolder
 from raterseg.io.tools.coco import COCO_NAME, coco_objects, write_coco
-from raterseg.storage.journal import Journal
+from raterseg.storage.journal import PROGRESS_FOLDER, Journal
 from raterseg.storage.output import sole_writer, write_json
+from raterseg.storage.stored import StoredFormat
 
 FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]
 
 
+@dataclass(frozen=True)
+class _Begun:
+    job: dict[str, Any]
+
+
+def default_method(folder: Path, resume: bool) -> str:
+    records = (folder / PROGRESS_FOLDER / "job.json", folder / FUSION_NAME)
+    begun = (StoredFormat(_Begun).read(record).job.get("--method") for record in records if resume and record.is_file())
+    return next(begun, None) or DEFAULT_METHOD
+
+
 def run_fusion(
     data: DataLike,
     output: PathLike,
-    method: str = "majority",
+    method: str = DEFAULT_METHOD,
     exclude: PathLike | None = None,
     decisions: PathLike | None = None,
     format: str | None = None,

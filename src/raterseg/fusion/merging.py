@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from raterseg.data.dataset import Dataset
 from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.structures import Structures
+from raterseg.fusion.midway import NUDGE
 from raterseg.fusion.refinement import Refiner
-from raterseg.fusion.rules import Rule, make_rule
+from raterseg.fusion.rules import DEFAULT_METHOD, Rule, make_rule
 from raterseg.metrics.agreement import vote_share
 
 
@@ -29,7 +31,7 @@ class Merged:
     """The structures whose scores a model replaced."""
 
 
-def fused_masks(data: Dataset, case: Case, method: str) -> dict[int, Crop]:
+def fused_masks(data: Dataset, case: Case, method: str = DEFAULT_METHOD) -> dict[int, Crop]:
     """By structure, the masks that `fuse` would write."""
     return merge(data, case, make_rule(method, data)).masks
 
@@ -40,7 +42,9 @@ def merge(data: Dataset, case: Case, rule: Rule, refine: Refiner | None = None) 
     scores, smallest, settled, refined, kept = {}, {}, {}, set(), []
     for drawn in data.structure_masks(case):
         structure = drawn.structure
-        scores[structure] = Crop(rule.score(drawn).astype(np.float32, copy=False), drawn.box, case.shape)
+        scores[structure] = Crop(
+            rule.score(drawn, case.grid.spacing).astype(np.float32, copy=False), drawn.box, case.shape
+        )
         smallest[structure] = min(int(np.count_nonzero(mask)) for mask in drawn.masks)
         if drawn.annotations[0].settled:
             settled[structure] = drawn.crops()[0]
@@ -48,11 +52,25 @@ def merge(data: Dataset, case: Case, rule: Rule, refine: Refiner | None = None) 
             scores[structure] = better
             refined.add(structure)
         kept += [drawn] if settles else []
+    if rule.splits_ties:
+        _fill_between_rivals(structures, {k: crop for k, crop in scores.items() if k not in refined})
     if len(structures) > 1 and structures.labels:
         masks = _decide_by_labels(structures, scores, settled, kept)
     else:
         masks = _decide_by_relations(structures, _yielding_to(settled, structures, scores))
     return Merged(scores, masks | settled, smallest, frozenset(refined))
+
+
+def _fill_between_rivals(structures: Structures, scores: Mapping[int, Crop]) -> None:
+    """What half gave to one structure and half to its neighbour is inside both, until the higher score takes it."""
+    labels = combinations(enumerate(map(set, structures.labels)), 2)
+    rivals = [*structures.exclusive, *((first, second) for (first, a), (second, b) in labels if not a & b)]
+    tied = {k: Crop(abs(crop.values - 0.5) < NUDGE, crop.box, crop.shape).tight() for k, crop in scores.items()}
+    for pair in rivals:
+        if set(pair) <= tied.keys() and (box := common_box(*(tied[k].box for k in pair))):
+            between = tied[pair[0]].part(box) & tied[pair[1]].part(box)
+            for part in (scores[k].part(box) for k in pair):
+                part[between & (part < 0.5)] += NUDGE / 2
 
 
 def _decide_by_labels(

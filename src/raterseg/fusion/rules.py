@@ -6,15 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.core.arrays import Floats
+from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError, argument, some, unknown, warn
 from raterseg.data.cases import UNKNOWN, Annotation, rater_indices
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.structure_masks import StructureMasks
+from raterseg.fusion.midway import split_ties
 from raterseg.fusion.staple import Reliability, pooled_reliability, staple, staple_with
 from raterseg.metrics.agreement import vote_share
 
-Scorer = Callable[[StructureMasks], Floats]
-"""From one structure's masks to scores within their box: above 0.5 is inside."""
+DEFAULT_METHOD = "midway"
+Scorer = Callable[[StructureMasks, Sequence[float]], Floats]
+"""From one structure's masks and the image's spacing to scores within their box: above 0.5 is inside."""
 
 
 @dataclass(frozen=True)
@@ -22,18 +25,23 @@ class Rule:
     score: Scorer
     settles_classes: bool = False
     """Where most raters marked something but no structure won, whether to take the one with most votes."""
+    splits_ties: bool = False
     soft: bool = False
     reliability: dict[str, dict[str, dict[str, float]]] | None = None
     """By structure and rater."""
 
 
-def _share(drawn: StructureMasks) -> Floats:
+def _share(drawn: StructureMasks, spacing: Sequence[float]) -> Floats:
     return vote_share(drawn.masks, rater_indices(drawn.annotations))
 
 
-def _union(drawn: StructureMasks) -> Floats:
+def _midway(drawn: StructureMasks, spacing: Sequence[float]) -> Floats:
+    return split_ties(Crop(_share(drawn, spacing), drawn.box, drawn.shape), spacing)
+
+
+def _union(drawn: StructureMasks, spacing: Sequence[float]) -> Floats:
     # The share only decides between structures that exclude each other.
-    return drawn.masks.any(axis=0) * (1 + _share(drawn)) / 2
+    return drawn.masks.any(axis=0) * (1 + _share(drawn, spacing)) / 2
 
 
 def _pooled_staple(data: Dataset) -> Rule:
@@ -69,18 +77,21 @@ def _pooled_staple(data: Dataset) -> Rule:
     if alone := [name for name in data.raters if not any(name in rated for rated in table.values())]:
         warn(f"No image of {some(alone)} was also drawn by another rater, so their reliability is unknown.")
     return Rule(
-        lambda drawn: staple_with(drawn.masks, drawn_by(drawn.annotations), estimates[drawn.structure], drawn.outside),
+        lambda drawn, _: staple_with(
+            drawn.masks, drawn_by(drawn.annotations), estimates[drawn.structure], drawn.outside
+        ),
         settles_classes=True,
         reliability=table,
     )
 
 
 RULES: dict[str, Callable[[Dataset], Rule]] = {
+    "midway": lambda data: Rule(_midway, settles_classes=True, splits_ties=True),
     "majority": lambda data: Rule(_share, settles_classes=True),
     "mean": lambda data: Rule(_share, soft=True),
     "union": lambda data: Rule(_union),
-    "intersection": lambda data: Rule(lambda drawn: np.asarray(drawn.masks.all(axis=0), np.float32)),
-    "staple": lambda data: Rule(lambda drawn: staple(drawn.masks, drawn.outside), settles_classes=True),
+    "intersection": lambda data: Rule(lambda drawn, _: np.asarray(drawn.masks.all(axis=0), np.float32)),
+    "staple": lambda data: Rule(lambda drawn, _: staple(drawn.masks, drawn.outside), settles_classes=True),
     "staple-pooled": _pooled_staple,
 }
 

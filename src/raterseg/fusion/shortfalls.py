@@ -5,26 +5,24 @@ from pathlib import Path
 
 import numpy as np
 
-from raterseg.core.errors import argument, counted, listed, some, warn
+from raterseg.core.errors import counted, listed, some, warn
 from raterseg.data.dataset import Dataset
 from raterseg.data.structures import Structures
 from raterseg.fusion.merging import Merged
+from raterseg.fusion.midway import NUDGE
 
 _LITTLE = 0.5
 """Of the smallest mask that went in."""
 
 
 def shrunk_structures(merged: Merged, structures: Structures) -> dict[str, dict[str, int]]:
-    """The structures that every rater drew, and of which little is left."""
-    return {
-        structures.names[structure]: {
-            "area": area,
-            "smallest_mask": merged.smallest[structure],
-            "tied": int(np.count_nonzero(merged.scores[structure].values == 0.5)),
-        }
-        for structure, crop in merged.masks.items()
-        if (area := int(np.count_nonzero(crop.values))) < _LITTLE * merged.smallest[structure]
-    }
+    """The structures that every rater drew, and of which little is left but for the ties that were split."""
+    found = {}
+    for structure, crop in merged.masks.items():
+        tied = abs(merged.scores[structure].within(crop.box) - 0.5) < NUDGE
+        if (area := int(np.count_nonzero(crop.values & ~tied))) < _LITTLE * (least := merged.smallest[structure]):
+            found[structures.names[structure]] = {"area": area, "smallest_mask": least}
+    return found
 
 
 def warn_of_left_out(record: Path, data: Dataset) -> None:
@@ -42,11 +40,8 @@ def warn_of_shrunk(record: Path, data: Dataset, shrunk: Mapping[str, Mapping[str
         return
     unit = "pixels" if data.dimensions == 2 else "voxels"
     examples = (f"{place}: {sizes['area']:,} of {sizes['smallest_mask']:,} {unit}" for place, sizes in losses.items())
-    cause = "The masks overlap little"
-    if any(sizes["tied"] for sizes in losses.values()):
-        cause = "A tie goes to the background, so two raters keep only what both drew"
     warn(
-        f"On {counted(len(shrunk), 'image')}, every rater drew something, and the fused mask is under half the size "
-        f"of the smallest ({some(examples)}; {record} lists all). {cause}. Have another rater draw these, settle "
-        f"them with `raterseg review`, or fuse with {argument('method', 'union')} or {argument('method', 'mean')}."
+        f"On {counted(len(shrunk), 'image')}, every rater drew something, and what they agree on is under half the "
+        f"size of the smallest mask ({some(examples)}; {record} lists all). Have another rater draw these, or settle "
+        "them with `raterseg review`."
     )

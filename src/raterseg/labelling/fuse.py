@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from raterseg.discovery.load import DataLike
-from raterseg.fusion.fuse import PathLike, run_fusion
+from raterseg.fusion.fuse import PathLike, default_method, run_fusion
 
 if TYPE_CHECKING:
     from raterseg.inference.model import Model
@@ -14,7 +14,7 @@ def fuse(
     data: DataLike,
     output: PathLike,
     *,
-    method: str = "majority",
+    method: str | None = None,
     exclude: PathLike | None = None,
     decisions: PathLike | None = None,
     model: "Model | PathLike | None" = None,
@@ -30,7 +30,8 @@ def fuse(
     Args:
         data: A `Dataset`, or a path that `load_dataset` takes.
         output: A new or empty folder.
-        method: majority, mean, union, intersection, staple or staple-pooled.
+        method: midway, majority, mean, union, intersection, staple or staple-pooled. By default midway, or with
+            `resume` the method that the run began with.
         exclude: A file that lists masks to leave out, such as an audit's `redo.csv`.
         decisions: The folder of a review. The masks that it accepted are written as they are.
         model: A `Model` or its folder. It takes each rater's habit out and counts as one more opinion, as far as
@@ -48,7 +49,7 @@ def fuse(
         >>> raterseg.load_dataset(manifest)[0].masks.shape
         (1, 1, 64, 64)
     """
-    refinement = None
+    method, refinement = method or default_method(Path(output), resume), None
     if model is not None:
         from raterseg.labelling.refining import ModelOpinion  # only now, as it needs torch
 

@@ -6,21 +6,21 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import expit
 
-from raterseg.core.crops import Crop, box_around
+from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError, argument, counted, warn
 from raterseg.data.cases import Case, rater_indices
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.matching import match_structures
 from raterseg.fusion.fuse import PathLike
+from raterseg.fusion.midway import consensus_mask
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import check_method
 from raterseg.inference.model import Model, load_model
 from raterseg.inference.opinions import Opinions, try_blends
-from raterseg.metrics.agreement import vote_share
 from raterseg.model.calibration.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Trials
 
-_METHODS = ("majority", "staple", "staple-pooled")
+_METHODS = ("midway", "majority", "staple", "staple-pooled")
 
 
 class ModelOpinion:
@@ -78,8 +78,7 @@ class ModelOpinion:
 def _blended(case: Case, drawn: StructureMasks, scores: Crop, opinions: Opinions, blend: Blend) -> Crop | None:
     raters, consensus = rater_indices(drawn.annotations), opinions.of(None, drawn.structure)
     habitual = [opinions.of(mask.rater, drawn.structure) for mask in drawn.annotations]
-    box = box_around(habitual, case.shape)
-    expected = Crop(vote_share(np.stack([crop.within(box) for crop in habitual]), raters) > 0.5, box, case.shape)
+    expected = consensus_mask(habitual, raters, case.grid.spacing)
     contours = Contours(Crop(scores.values > 0.5, scores.box, case.shape), expected, consensus, case.grid.spacing)
     trust = blend.trust(contours.dice)
     if not (contours.can_move and trust):

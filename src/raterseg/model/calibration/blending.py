@@ -14,7 +14,7 @@ from raterseg.core.arrays import Floats, Mask
 from raterseg.core.crops import Crop, box_around
 from raterseg.data.cases import rater_indices
 from raterseg.data.masks.structure_masks import StructureMasks
-from raterseg.metrics.agreement import vote_share
+from raterseg.fusion.midway import consensus_mask
 from raterseg.metrics.overlap import dice
 from raterseg.metrics.trials import LEAST_GAIN, group_means, sure_gains
 
@@ -32,7 +32,7 @@ class Blend:
     weight: float = 0.0
     """Of the model's consensus, where a rater has 1."""
     gain: float = 0.0
-    """In Dice, of a single held-out mask against the other raters' majority."""
+    """In Dice, of a single held-out mask against the other raters' consensus."""
     groups: int = 0
     """How many held-out images, or groups of them, that rests on."""
     least_dice: float = 0.0
@@ -84,17 +84,16 @@ class Trials:
         if not raters.any():
             return
         for row in np.unique(np.linspace(0, len(masks) - 1, _MASKS_TRIED).round().astype(int)):
-            others = raters != raters[row]
-            votes = vote_share(drawn.masks[others], np.unique(raters[others], return_inverse=True)[1].tolist())
             if not masks[row].values.any():
                 continue
             contours, gains = Contours(masks[row], expected[row], consensus, spacing), np.zeros(len(_CANDIDATES))
             if contours.can_move:
                 self._dice.append(contours.dice)
-                majority = Crop(votes > 0.5, drawn.box, drawn.shape)
-                box = box_around([Crop(votes, contours.box, drawn.shape), majority], drawn.shape)
+                others = np.flatnonzero(raters != raters[row])
+                agreed = consensus_mask([masks[other] for other in others], raters[others].tolist(), spacing)
+                box = box_around([Crop(agreed.values, contours.box, drawn.shape), agreed], drawn.shape)
                 blends = (Crop(contours.distances(*each) > 0, contours.box, drawn.shape) for each in _CANDIDATES)
-                target = majority.within(box)
+                target = agreed.within(box)
                 gains = np.array([dice(blend.within(box), target) for blend in blends])
             self._gains.append(gains - gains[0])
             self._groups.append(group)
