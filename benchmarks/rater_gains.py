@@ -20,8 +20,8 @@ def main() -> None:
     gains = defaultdict(list)
     for folder in sorted(arguments.runs.glob("*/model")):
         model = raterseg.load_model(folder)
-        seen = {image.name for image in model.card.split if image.split != "test"}
-        unseen = [replace(case, split="test") for case in arguments.data.cases if case.name not in seen]
+        seen = set(model.card.known.among(arguments.data, "train", "val"))
+        unseen = [replace(case, split="test") for case in arguments.data.cases if case not in seen]
         for structure, images in raterseg.evaluate(model, arguments.data.with_cases(unseen)).details.items():
             for image in images:
                 for mask in image.masks:

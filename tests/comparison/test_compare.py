@@ -44,7 +44,7 @@ def test_all_runs_share_their_split_input_and_steps(compared):
     cards = [json.loads(path.read_text()) for path in compared[0].glob("runs/*/*/model/model.json")]
     assert len(cards) == 5
     for card in cards:
-        assert (card["split"], card["preprocessing"]) == (cards[0]["split"], cards[0]["preprocessing"])
+        assert (card["known"], card["preprocessing"]) == (cards[0]["known"], cards[0]["preprocessing"])
         assert (card["network"]["encoder"], card["training"]["chosen"]["steps"]) == ("test_resnet", 20)
 
 

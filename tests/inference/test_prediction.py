@@ -167,7 +167,10 @@ def edit_card(change):
         (edit_card(lambda card: card.pop("variants")), "its variants are not"),
         (edit_card(lambda card: card["variants"].pop()), "its variants are not"),
         (edit_card(lambda card: (card["variants"].pop(), card["raters"].pop())), "from another model"),
-        (edit_card(lambda card: card["split"][0].update(split="Train")), "split.0.split: Input should be 'train'"),
+        (
+            edit_card(lambda card: card["known"]["images"][0].update(split="Train")),
+            "known.images.0.split: Input should be 'train'",
+        ),
         (edit_card(lambda card: card["network"].update(encoder="local-dir:.")), "Unknown encoder"),
         (edit_card(lambda card: card["options"].pop("rank")), "the option rank is missing"),
         (edit_card(lambda card: card["preprocessing"].pop("neighbours")), "preprocessing.neighbours: Field required"),

@@ -172,7 +172,7 @@ def test_learning_finds_spoiled_masks_with_models_that_never_saw_them(monkeypatc
 
     def checked(data, models, assigned, *rest):
         for case, number in assigned.items():
-            assert case.digest not in {image.digest for image in models[number].card.split}
+            assert case.unit not in models[number].card.known.splits(data)
         return judged_by(data, models, assigned, *rest)
 
     monkeypatch.setattr(judges, "_judge", checked)

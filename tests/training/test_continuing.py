@@ -17,7 +17,7 @@ def _without_splits(data):
 
 
 def _splits(model):
-    return {image.digest: image.split for image in model.card.split}
+    return {image.pixels: image.split for image in model.card.known.images}
 
 
 def _areas(model, data):
@@ -62,12 +62,12 @@ def test_no_image_that_the_model_has_seen_gets_into_the_test_split(synthetic):
     base = raterseg.train(data.with_cases(data.cases[:20]), steps=1, **TINY)
     model = raterseg.train(data.with_cases(data.cases[5:]), from_model=base, steps=1, seed=7, verbose=False)
     assert _splits(base).items() <= _splits(model).items()
-    assert {_splits(model)[case.digest] for case in data.cases[20:]} == {"train", "val", "test"}
+    assert set(model.card.known.splits(data[20:]).values()) == {"train", "val", "test"}
 
     declared = data.with_cases(
         replace(case, split="test" if index < 25 else "train") for index, case in enumerate(data.cases)
     )
-    with pytest.warns(raterseg.RatersegWarning, match="has already seen 16 held-out images"):
+    with pytest.warns(raterseg.RatersegWarning, match="has already seen 16 images"):
         model = raterseg.train(declared, from_model=base, steps=1, verbose=False)
     assert _splits(base).items() <= _splits(model).items()
 

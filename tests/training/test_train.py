@@ -1,4 +1,3 @@
-import json
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
 
@@ -130,9 +129,9 @@ def test_a_failed_download_names_the_ways_on_and_substitutes_nothing(tmp_path, m
 def test_the_split_is_saved_with_the_model(tmp_path):
     data = arrays([BOTH] * 10)
     model = raterseg.train(data, tmp_path, steps=1, **TINY)
-    saved = json.loads((tmp_path / "model.json").read_text())["split"]
+    tested = raterseg.load_model(tmp_path).card.known.among(data, "test")
     scored = raterseg.evaluate(model, data).details["foreground"]
-    assert [image.case.name for image in scored] == [image["name"] for image in saved if image["split"] == "test"]
+    assert [image.case.name for image in scored] == [case.name for case in tested]
     assert len(scored) == 2
 
 

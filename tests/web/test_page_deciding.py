@@ -326,4 +326,4 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
     assert cli("predict", folder / "models/Dr. A_B", study / "images/020.png", *flags).code == 0
     assert np.array_equal(*(pixels(tmp_path / f"masks/{name}/020.png") for name in ("Dr. A_B", "style-3")))
     assert cli("personalize", trained("styleseg")[0], accepted, "--name", "me", "-o", tmp_path / "mine").code == 0
-    assert len(raterseg.train(accepted, steps=1, **TINY).card.split) == 2
+    assert len(raterseg.train(accepted, steps=1, **TINY).card.known) == 2

@@ -149,7 +149,7 @@ def _document(result: Audit) -> dict[str, object]:
     plain = ("mean_pairwise_dice", "fleiss_kappa", "conformity_index")
     return {
         "format_version": FORMAT_VERSION,
-        "data": result.data.origin,
+        "data": result.data.title,
         "images": len(result.data),
         "masks": len(result.ranking),
         "suspicious_masks": len(result.suspicious),

@@ -11,6 +11,7 @@ import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
 from raterseg.core.errors import RatersegError
+from raterseg.core.names import shown_path
 from raterseg.inference.allocator import keep_freed_memory
 from raterseg.storage.output import check_output_folder
 
@@ -63,7 +64,7 @@ def evaluate(
         result = raterseg.evaluate(
             model, dataset, split=split, by=by or (), samples=samples, tolerance=tolerance, verbose=not quiet
         )
-        result = replace(result, model_folder=str(paths[0]))
+        result = replace(result, model_folder=shown_path(paths[0]))
     page = raterseg.write_report(result, output)
     terminal.show_evaluation(result)
     terminal.say(f"\nReport: {page}")

@@ -185,7 +185,7 @@ def compare(
     if given_test := {case.name for case in dataset.cases if cross_validate and case.split == "test"}:
         scored = [replace(run, tests=run.tests | {GIVEN_TEST: run.tests[MAIN_TEST].on(given_test)}) for run in scored]
     tests = _tests(scored, list(costs), reference)
-    return Comparison(dataset.origin, settings, reference, costs, tests, failures, masks, examples, split)
+    return Comparison(dataset.title, settings, reference, costs, tests, failures, masks, examples, split)
 
 
 def _warn_of_earlier_code(runs: list[_Run]) -> None:
@@ -240,7 +240,8 @@ def _further_tests(data: Dataset, others: Sequence[DataLike], verbose: bool) -> 
         match_structures(dataset, data.structures.names)
         if dataset.dimensions != data.dimensions:
             raise RatersegError(f"{dataset.origin}: only one of it and {data.origin} holds volumes. Leave it out.")
-        tests[str(dataset.location or f"data set {len(tests) + 2}")] = dataset
+        is_named = dataset.location and dataset.title not in tests
+        tests[dataset.title if is_named else f"data set {len(tests) + 2}"] = dataset
     return tests
 
 

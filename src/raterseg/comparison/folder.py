@@ -20,6 +20,8 @@ _RUNS = "runs"
 class _Record:
     common: dict[str, Any]
     """The settings that were given, and a checksum of the `data`."""
+    grids: str | None = None
+    """A checksum, which earlier versions did not keep."""
 
 
 _FORMAT = StoredFormat(_Record)
@@ -31,9 +33,13 @@ def open_folder(folder: Path, data: Dataset, common: dict[str, Any]) -> None:
         remove_leftovers(folder)
         check_output_folder(folder)
     if not (folder / _RUNS).exists():
-        _FORMAT.write(folder / RECORD_NAME, _Record({"data": data_digest(data), **common}))
-    stored = _FORMAT.read(folder / RECORD_NAME).common
+        _FORMAT.write(folder / RECORD_NAME, _Record({"data": data_digest(data), **common}, _grids(data)))
+    record = _FORMAT.read(folder / RECORD_NAME)
+    stored = record.common
     changes = ["the images, masks, raters or splits have changed"] * (stored.pop("data", None) != data_digest(data))
+    changes += ["the images have another spacing or position"] * (
+        not changes and record.grids not in (None, _grids(data))
+    )
     before, now = ({argument(name): value for name, value in settings.items()} for settings in (stored, common))
     heading = f"{folder}: holds a comparison whose runs were trained otherwise."
     check_same_run(heading, before, now, changes, "Give the same data and settings, or choose a new folder.")
@@ -47,8 +53,15 @@ def run_folder(folder: Path, trained_as: str, seed: int, fold: int | None) -> Pa
 
 
 def data_digest(data: Dataset) -> str:
-    cases = [(case.name, case.digest, case.masks_digest, case.split, case.group) for case in data.cases]
+    cases = [
+        (case.name, case.digest, case.masks_digest, case.split, case.group and case.unit.removeprefix("group "))
+        for case in data.cases
+    ]
     return short_digest((cases, data.structures.content))
+
+
+def _grids(data: Dataset) -> str:
+    return short_digest([case.grid_digest for case in data.cases])
 
 
 def short_digest(value: Plain) -> str:

@@ -13,7 +13,7 @@ from raterseg.core.errors import RatersegError, argument, counted
 from raterseg.core.sources import file_of
 from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import path_text
-from raterseg.data.splits import check_splits, with_splits
+from raterseg.data.splits import with_splits, with_whole_units
 from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.fusion.rules import check_method
 from raterseg.methods.base import Recipe
@@ -117,7 +117,7 @@ def shared_splits(data: Dataset, folds: int | None, on_all: bool = False) -> lis
             fix = f"Put some there, or give {argument('folds')}."
             raise RatersegError(f"{data.origin}: no image is in the test split. {fix}")
         return [split]
-    check_splits(data)
+    data = with_whole_units(data)
     cases = [case for case in data.cases if on_all or case.split != "test"]
     units = sorted({case.unit for case in cases})
     if not 2 <= folds <= len(units):

@@ -9,7 +9,7 @@ import numpy as np
 
 from raterseg.core.arrays import Array, Floats
 from raterseg.core.channels import checked_names
-from raterseg.core.digest import pixel_digest
+from raterseg.core.digest import orderless_digest, pixel_digest
 from raterseg.core.errors import RatersegError, counted
 from raterseg.core.grids import Grid, affine_from_lps
 from raterseg.core.sources import Derived
@@ -106,6 +106,11 @@ class Image:
         """Of the values as files hold them, so that the image is recognised under another name or lossless format."""
         has_channel_axis = self.grid.dimensions == 2 or len(self.values) > 1
         return pixel_digest(np.moveaxis(self.values, 0, -1) if has_channel_axis else self.values[0])
+
+    @property
+    def identity(self) -> str:
+        """As `digest`, but the same for a copy that is stored in another order. Empty if it is blank."""
+        return orderless_digest(self.values)
 
 
 class ImageSource(Derived):

@@ -120,3 +120,9 @@ def _first_free(base: str, taken: set[str]) -> str:
 def natural_order(names: Iterable[str]) -> list[str]:
     """`rater2` before `rater10`."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(12), name.casefold()), name))
+
+
+def shown_path(path: str | os.PathLike[str]) -> str:
+    """For a file that gets shared: a relative path as it was typed, and only the end of an absolute one."""
+    given = Path(path)
+    return Path(*given.parts[-2 if given.is_file() else -1 :]).as_posix() if given.is_absolute() else given.as_posix()

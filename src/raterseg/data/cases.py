@@ -1,7 +1,7 @@
 """An image, and the masks that were drawn on it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -80,13 +80,19 @@ class Case:
     channels: int
     dtype: str
     digest: str
-    """Of the pixels, so that the image is recognised under another name or lossless format."""
+    """Of the pixels as they are stored, for whatever is kept as indices into them."""
     group: str | None
     split: str | None
     annotations: tuple[Annotation, ...]
     other_splits: tuple[str, ...] = ()
     """Further splits that the manifest puts this image in. An audit reports that; training refuses it."""
     channel_names: tuple[str, ...] = ()
+    identity: str = ""
+    """Of the pixels in any order, by which a copy is recognised. Empty for a blank image, or without one."""
+    patient: str | None = field(default=None, repr=False)
+    """The ID in a DICOM header. No output may hold it."""
+    linked_to: str | None = field(default=None, repr=False)
+    """The `unit` that it shares with its copies and its patient's other images."""
 
     @property
     def shape(self) -> Shape:
@@ -111,9 +117,22 @@ class Case:
         return digest([(mask.digest, mask.rater, mask.structure) for mask in self.annotations])
 
     @property
+    def grid_digest(self) -> str:
+        """Changes with the image's spacing, its position and the names of its channels."""
+        return digest([self.shape, [round(float(value), 3) + 0.0 for value in self.grid.matrix], self.channel_names])
+
+    @property
+    def keys(self) -> list[str]:
+        """What it is known by: its patient, and its pixels. Cases that share a key are not independent."""
+        people = [f"group {name}" for name in (self.group, self.patient) if name is not None]
+        if self.identity:
+            return [*people, self.digest, self.identity]
+        return people or [self.digest]
+
+    @property
     def unit(self) -> str:
-        """What is never divided between splits or resamples: the group, or else the image."""
-        return f"group {self.group}" if self.group is not None else self.digest
+        """What is never divided between splits or resamples. It can hold a patient's ID, so it is never written."""
+        return self.linked_to or self.keys[0]
 
 
 def rater_indices(annotations: Sequence[Annotation]) -> list[int]:

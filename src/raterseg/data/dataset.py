@@ -10,7 +10,7 @@ from raterseg.core.arrays import Array, Mask
 from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError, counted, some, unknown, warn
 from raterseg.core.image import Image
-from raterseg.core.names import folded, natural_order, respelt
+from raterseg.core.names import folded, natural_order, respelt, shown_path
 from raterseg.data.cases import Annotation, Case, UnusedMask
 from raterseg.data.items import AnnotatedImage
 from raterseg.data.manifest import SPLITS, column_name
@@ -97,6 +97,11 @@ class Dataset:
     def origin(self) -> str:
         """What to call the data set in a message."""
         return str(self.location or "The data set")
+
+    @property
+    def title(self) -> str:
+        """What to call it in a report."""
+        return shown_path(self.location) if self.location else self.origin
 
     @property
     def dimensions(self) -> int:

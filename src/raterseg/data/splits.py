@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from raterseg.core.errors import RatersegError, listed
+from raterseg.core.errors import RatersegError, counted, listed, some, warn
 from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import SPLITS as SPLITS
 from raterseg.data.manifest import Row
@@ -55,9 +55,23 @@ def check_splits(data: Dataset) -> None:
         )
 
 
+def with_whole_units(data: Dataset) -> Dataset:
+    """Where the given splits divide an image's copies, or a patient's images, all go with the most held-out one."""
+    check_splits(data)
+    if data.cases[0].split is None:
+        return data
+    splits = {case.unit: case.split for case in sorted(data.cases, key=lambda case: SPLITS.index(str(case.split)))}
+    if moved := [case.name for case in data.cases if case.split != splits[case.unit]]:
+        cause = f"{counted(len(moved), 'image')} ({some(moved)}) shared pixels or a patient with a held-out image"
+        if "train" not in splits.values():
+            raise RatersegError(f"{data.origin}: {cause}, which leaves none to train on. Delete the split column.")
+        warn(f"{cause}, and went into its split.")
+    return data.with_cases(replace(case, split=splits[case.unit]) for case in data.cases)
+
+
 def with_splits(data: Dataset, seed: int, validation_share: float) -> Dataset:
     """Complete the splits: 70/10/20 if there are none, and a share of `train` for a missing `val`."""
-    check_splits(data)
+    data = with_whole_units(data)
     if data.cases[0].split is None:
         data = data.with_cases(replace(case, split="train") for case in data.cases)
         data = _move_from_train(data, "test", 0.2, seed)

@@ -61,7 +61,8 @@ def open_dataset(
         from raterseg.discovery.detect import find_layout  # every tool's reader, which a manifest does not need
 
         layout = find_layout([location])
-        location, rows, config = layout.root, layout.rows, layout.config
+        location = location if location.resolve() == layout.root.resolve() else layout.root
+        rows, config = layout.rows, layout.config
         unplaced, broken = layout.unplaced, layout.broken
         unused = {name: why for name, why in unplaced.items() if name.lower().endswith(SUFFIXES)}
         left = f" Not used: {counted(len(unplaced), 'file')} ({some(unplaced)})." if unplaced else ""

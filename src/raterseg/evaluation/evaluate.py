@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any, cast
 from raterseg.core.arrays import Array
 from raterseg.core.errors import RatersegError, argument, counted, some, unknown, warn
 from raterseg.core.progress import tracked
+from raterseg.data.cases import Annotation
 from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import split_name
 from raterseg.data.splits import SPLITS, check_splits
 from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.evaluation.examples import worst_examples
+from raterseg.evaluation.independence import own_outputs, without_seen
 from raterseg.evaluation.measuring import Measured, measure_case
 from raterseg.evaluation.results import Evaluation
 from raterseg.evaluation.scoring import ImageScore, score_case
 from raterseg.evaluation.sources.array_source import ArraySource, by_image
 from raterseg.evaluation.sources.coding import Labels
 from raterseg.evaluation.sources.folder_source import FolderSource, UnusableProbabilitiesError
-from raterseg.evaluation.sources.model_source import ModelSource, is_own_data, range_caveat, seen_in, with_saved_split
+from raterseg.evaluation.sources.model_source import ModelSource, range_caveat
 from raterseg.evaluation.sources.outputs import OutputSource
 from raterseg.evaluation.style_summary import summarise_styles
 from raterseg.evaluation.summary import summarise
@@ -49,6 +51,7 @@ def evaluate(
         model: From `train` or `load_model`.
         data: The data set with the raters' masks, or its path.
         split: train, val, test or all. By default the test split of the model's own data set, or all of another.
+            Unless train, val or all is asked for, the images and patients that the model has seen are left out.
         by: The columns that group masks in the style tables.
         samples: How many of the model's samples to score as well, by their GED.
         tolerance: For surface Dice, in pixels or millimetres. By default two pixels.
@@ -66,22 +69,25 @@ def evaluate(
     """
     dataset = as_dataset(data, verbose).spelt_like(model.variants)
     model.check_suits(dataset)
-    if is_own_data(model, dataset):
-        dataset, split = with_saved_split(model, dataset), split or "test"
-    scored, split = _select(dataset, split or "all")
-    if trained := seen_in(model, scored, "train"):
+    known, is_test = model.card.known, split is None or split_name(split) == "test"
+    if known.is_source(dataset):
+        dataset, split = _with_splits(dataset, known.splits(dataset)), split or "test"
+    chosen, split = _select(dataset, split or "all")
+    scored = without_seen(chosen, known.among(dataset, "train", "val")) if is_test else chosen
+    if trained := [case.name for case in known.among(scored, "train")]:
         warn(
             f"The model was trained on {len(trained):,} of these {counted(len(scored), 'image')} ({some(trained)}), "
             "so the scores flatter it."
         )
-    if split != "val" and (chosen := seen_in(model, scored, "val")):
-        warn(f"The model's checkpoint was chosen on {len(chosen):,} of these images ({some(chosen)}).")
+    if split != "val" and (validated := [case.name for case in known.among(scored, "val")]):
+        warn(f"The model's checkpoint was chosen on {len(validated):,} of these images ({some(validated)}).")
     if model.card.raters and (new := [name for name in scored.raters if name not in model.variants]):
         warn(f"The model has no output for {some(new)}, so their masks are scored against the consensus.")
     result = _evaluate(ModelSource(model, dataset, samples), dataset, scored, split, by, tolerance, verbose)
     return replace(
         result,
         trained_on=len(trained),
+        seen_left_out=len(chosen) - len(scored),
         samples=samples,
         history=model.history,
         range_caveat=range_caveat(model, dataset),
@@ -149,6 +155,11 @@ def evaluate_source(
         return _evaluate(source, dataset, scored, split, by, tolerance, verbose)
 
 
+def _with_splits(data: Dataset, by_unit: Mapping[str, str]) -> Dataset:
+    """Give a data set without splits those that the model made. A new patient tests it."""
+    return data.with_cases(replace(case, split=case.split or by_unit.get(case.unit, "test")) for case in data.cases)
+
+
 def _select(data: Dataset, split: str) -> tuple[Dataset, str]:
     if split == "all":
         return data, split
@@ -175,7 +186,15 @@ def _evaluate(
 ) -> Evaluation:
     columns = data.columns(by)
     tolerance = surface_tolerance(data, tolerance)
-    details, measured = _score(source, scored, tolerance, verbose)
+    details, measured, own = _score(source, scored, tolerance, verbose)
+    if own and not details:
+        raise RatersegError(
+            f"{data.origin}: all the masks are a model's own unedited output, so they cannot score it. Give masks "
+            "that people drew or corrected."
+        )
+    if own:
+        warn(f"Left out {counted(len(own), 'mask')} ({some(mask.name for mask in own)}): a model's unedited output.")
+        scored = scored.without(own)
     if not details:
         raise RatersegError(
             f"{data.origin}: no mask in this split is of a predicted structure. Try {argument('split', 'all')}."
@@ -193,7 +212,7 @@ def _evaluate(
     }
     return Evaluation(
         source=source.label,
-        data=data.origin,
+        data=data.title,
         split=split,
         images=len(scored),
         masks=len(scored.annotations),
@@ -209,19 +228,28 @@ def _evaluate(
         history=(),
         measured=measured,
         hard_masks=source.is_hard,
+        own_left_out=len(own),
     )
 
 
 def _score(
     source: OutputSource, data: Dataset, tolerance: float, verbose: bool
-) -> tuple[dict[str, list[ImageScore]], dict[str, dict[str, list[Measured]]]]:
-    """By structure, the images' scores, and by structure and column, the masks' measurements."""
+) -> tuple[dict[str, list[ImageScore]], dict[str, dict[str, list[Measured]]], list[Annotation]]:
+    """The images' scores by structure, the measurements by structure and column, and the masks left out."""
     details: dict[str, list[ImageScore]] = {name: [] for name in data.structures.names}
     measured: dict[str, dict[str, list[Measured]]] = {name: {} for name in data.structures.names}
+    own: list[Annotation] = []
     for case, outputs in tracked(zip(data.cases, source.outputs(data), strict=True), "Scoring", len(data), verbose):
         drawn = list(data.structure_masks(case, source.structures))
+        if found := own_outputs(case, drawn, outputs, source.structures, isinstance(source, ModelSource)):
+            own += [mask for mask in case.annotations if mask in found]
+            if not (kept := [row for row, mask in enumerate(case.annotations) if mask not in found]):
+                continue
+            case = replace(case, annotations=tuple(case.annotations[row] for row in kept))
+            outputs = replace(outputs, classified=outputs.classified and [outputs.classified[row] for row in kept])
+            drawn = list(data.structure_masks(case, source.structures))
         for score in score_case(case, drawn, source, outputs, tolerance):
             details[data.structures.names[score.structure]].append(score)
         for structure, column, value in measure_case(data, case, drawn, source, outputs):
             measured[structure].setdefault(column, []).append(value)
-    return {name: images for name, images in details.items() if images}, measured
+    return {name: images for name, images in details.items() if images}, measured, own

@@ -151,6 +151,10 @@ class Evaluation:
     """Why the ranges of the model's measurements are missing, or cannot be trusted."""
     hard_masks: bool = False
     """Whether the predictions came without probabilities, so that the soft measures took them as 0 and 1."""
+    seen_left_out: int = 0
+    """How many images were not scored, because the model had seen them or their patients."""
+    own_left_out: int = 0
+    """How many masks were not scored, because they are a model's unedited output."""
 
     def to_frame(self, table: str = "masks") -> "DataFrame":
         """One of the report's CSV files as a pandas data frame.

@@ -9,8 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from raterseg.audit.suspects.evidence import Judge, TooLittleError, compare_with
 from raterseg.core.arrays import Array, Floats, Mask
@@ -41,8 +39,7 @@ def judge_by_model(data: Dataset, model: Model) -> Judge:
     """The model's validation images count as unseen: they chose its checkpoint, and taught it no outline."""
     model.check_suits(data)
     channels = match_structures(data, model.structures)
-    trained = {image.digest for image in model.card.split if image.split == "train"}
-    seen = frozenset(case for case in data.cases if case.digest in trained)
+    seen = frozenset(model.card.known.among(data, "train"))
     return _judge(data, [model], dict.fromkeys(data.cases, 0), channels, seen)
 
 
@@ -80,11 +77,7 @@ def judge_by_halves(
 
 def divide(data: Dataset, drawn: Mask, seed: int) -> Array:
     """0 or 1 for each image. A group stays together, as do copies of an image, and both halves get each structure."""
-    groups, pixels = (
-        np.unique(keys, return_inverse=True)[1] for keys in zip(*((c.unit, c.digest) for c in data.cases), strict=True)
-    )
-    links = coo_array((np.ones(len(data)), (groups, len(data) + pixels)), shape=(2 * len(data),) * 2)
-    units = np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+    units = np.unique([case.unit for case in data.cases], return_inverse=True)[1]
     has = np.zeros((units.max() + 1, drawn.shape[1]), bool)
     np.logical_or.at(has, units, drawn)
     if (useful := int(has.any(axis=1).sum())) < FEWEST_UNITS:

@@ -58,12 +58,12 @@ class ModelOpinion:
         """On the model's validation masks, or on this data's where it has more that the model did not learn from."""
         model = self._model
         stored = model.card.calibration.blends or [Blend()] * len(model.structures)
-        seen = {key for image in model.card.split if image.split == "train" for key in (image.digest, image.group)}
+        seen = set(model.card.known.among(data, "train"))
         cases = [
             case
             for case in data.cases
             if len(set(rater_indices(case.annotations))) > 1
-            and not {case.digest, case.group or ""} & seen
+            and case not in seen
             and not any(mask.settled for mask in case.annotations)
         ]
         cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[: 2 * MOST_TRIED]]

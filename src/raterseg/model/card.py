@@ -4,38 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import count
-from typing import Any, Literal
+from typing import Any
 
 from torch import Tensor
 from torch.random import fork_rng
 
 from raterseg.core.errors import RatersegError, some
-from raterseg.data.cases import Case
 from raterseg.data.outputs import Output, list_outputs
 from raterseg.data.structures import Structures
 from raterseg.methods.base import Method, OptionValue, Task
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import build_method, find_method
 from raterseg.model.calibration.record import Calibration
+from raterseg.model.known_images import KnownImages
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.model.settings import Settings
 from raterseg.nn.unet import NetworkSpec
-
-
-@dataclass(frozen=True)
-class KnownImage:
-    """An image of the data set that the model was made from."""
-
-    name: str
-    digest: str
-    split: Literal["train", "val", "test"]
-    group: str | None
-    masks: str
-    """A digest of its masks and their raters."""
-
-    @classmethod
-    def of(cls, case: Case, split: Any) -> "KnownImage":
-        return cls(case.name, case.digest, split, case.group, case.masks_digest)
 
 
 @dataclass(frozen=True)
@@ -53,6 +37,7 @@ class TrainingRecord:
 
     raterseg: str
     asked: Settings
+    """Of each path, only the last name."""
     chosen: dict[str, Any]
     """The recipe and the budget, as the plan completed them."""
 
@@ -68,7 +53,7 @@ class ModelCard:
     raters: tuple[str, ...]
     styles: int
     training: TrainingRecord
-    split: tuple[KnownImage, ...]
+    known: KnownImages
     finished: bool = False
     personal: tuple[PersonalStyle, ...] = ()
     style_errors: Mapping[int, float] | None = None

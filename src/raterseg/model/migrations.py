@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from functools import partial
+from pathlib import PureWindowsPath
 from typing import Any
 
 import safetensors.torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from raterseg.core.digest import named
 from raterseg.core.names import composed
 from raterseg.io.pictures.labels import parse_label
+from raterseg.model.known_images import salt_of, salted
 from raterseg.nn.encoder import encoder_strides
 from raterseg.storage.stored import Document
 
@@ -71,7 +73,29 @@ def _card_from_1(card: Document) -> Document:
 
 def _card_from_2(card: Document) -> Document:
     measured = ("habits", "style_worth", "ranges", "blends", "cuts", "quality", "familiar")
-    return card | {"calibration": {key: card[key] for key in measured if key in card}}
+    salt, training = salt_of(image["digest"] for image in card["split"]), card["training"]
+    images = [
+        {
+            "pixels": salted(salt, image["digest"]),
+            "keys": [
+                salted(salt, key) for key in (image["digest"], image["group"] and f"group {image['group']}") if key
+            ],
+            "split": image["split"],
+            "masks": salted(salt, image["masks"]),
+        }
+        for image in card["split"]
+    ]
+    names = {name: PureWindowsPath(path).name for name, path in _paths(card).items()}  # it knows both separators
+    return card | {
+        "calibration": {key: card[key] for key in measured if key in card},
+        "known": {"salt": salt, "images": images},
+        "training": training | {"asked": training["asked"] | names},
+    }
+
+
+def _paths(card: Document) -> dict[str, str]:
+    asked = card["training"]["asked"]
+    return {name: asked[name] for name in ("exclude", "decisions", "from_model", "encoder_weights") if asked.get(name)}
 
 
 CARD_MIGRATIONS = (_card_from_1, _card_from_2)
@@ -80,6 +104,8 @@ CARD_MIGRATIONS = (_card_from_1, _card_from_2)
 def _run_from(version: int, header: Document) -> Document:
     if version == 1:
         header["position"]["best_score"] = max(header["position"]["best_score"], -1.0)  # it began at minus infinity
+    if version == 2:
+        header["paths"] = _paths(header["card"])
     return header | {key: header[key] and CARD_MIGRATIONS[version - 1](header[key]) for key in ("card", "best")}
 
 

@@ -2,8 +2,9 @@
 
 import inspect
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -72,7 +73,7 @@ class Settings:
     def __post_init__(self) -> None:
         raters = self.exclude_raters or ()
         vars(self).update(
-            {name: str(Path(getattr(self, name)).absolute()) for name in PATHS if getattr(self, name) is not None},
+            {name: os.fspath(getattr(self, name)) for name in PATHS if getattr(self, name) is not None},
             styles=_parsed_styles(self.styles),
             exclude_raters=(raters,) if isinstance(raters, str) else tuple(raters),
             options={key: str(value) for key, value in (self.options or {}).items()} or None,
@@ -101,6 +102,15 @@ class Settings:
     def given(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
         return {each.name: vars(self)[each.name] for each in ALL if vars(self)[each.name] != each.default}
+
+    @property
+    def paths(self) -> dict[str, Any]:
+        return {name: value for name, value in self.given().items() if name in PATHS}
+
+    def without_folders(self) -> "Settings":
+        """For files that get shared, since a path can name people."""
+        names: dict[str, Any] = {name: Path(path).name for name, path in self.paths.items()}
+        return replace(self, **names)
 
 
 ALL = fields(Settings)

@@ -25,6 +25,10 @@ def headline(result: Evaluation) -> str:
 def findings(result: Evaluation) -> Iterator[str]:
     if result.trained_on:
         yield f"The model was trained on {result.trained_on:,} of these images, so the scores flatter it."
+    if result.seen_left_out:
+        yield f"Left out {counted(result.seen_left_out, 'image')} that the model had seen, or whose patient it had."
+    if result.own_left_out:
+        yield f"Left out {counted(result.own_left_out, 'mask')} that a model drew and nobody edited."
     if result.hard_masks:
         yield (
             "The predictions are hard masks, without probabilities. So Average, Mean Voting, the Brier score and the "

@@ -15,7 +15,6 @@ from raterseg.data.masks.reader import MaskReader
 from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.inference.model import Model
 from raterseg.methods.batch import Batch
-from raterseg.model.card import KnownImage
 from raterseg.nn.losses import dice_table
 from raterseg.storage.output import check_output_folder
 from raterseg.training.cache.batches import Batches
@@ -40,7 +39,7 @@ def personalize(
 
     Args:
         model: The model to start from, which is not changed.
-        data: A `Dataset`, or a path that `load_dataset` takes. If it has splits, only the train split is used.
+        data: A `Dataset`, or a path that `load_dataset` takes. Validation and test images are never used.
         output: A new or empty folder to save the result in.
         name: What to call the variant. A name that the model already has is updated.
         rater: Whose masks to learn from, where the data set has several raters and `name` is not one of them.
@@ -61,7 +60,7 @@ def personalize(
         check_output_folder(Path(output))
     if not (model.network.can_fit_styles or model.variants):
         raise RatersegError(f"{model.method} has a single output, so it has no style to offer. Train with prism.")
-    examples = _examples(as_dataset(data).spelt_like([rater or name]), name, rater, masks)
+    examples = _examples(_not_held_out(model, as_dataset(data)).spelt_like([rater or name]), name, rater, masks)
     model.check_suits(examples)
     batches = list(_batches(model, examples))
     if model.network.can_fit_styles:
@@ -72,16 +71,26 @@ def personalize(
     else:
         result = model.with_personal_style(name, model.variants[int(_dice(model, batches)[1:].argmax())])
 
-    used = {case.digest: KnownImage.of(case, "train") for case in examples.cases}
-    split = (*(image for image in model.card.split if image.digest not in used), *used.values())
     habits = result.predictor.measure_habits(batch.images for batch in batches)
     kept = (habit for habit in model.card.calibration.habits if habit.variant != name)
-    result.card = replace(result.card, split=split).calibrated(
+    result.card = replace(result.card, known=model.card.known.including(examples)).calibrated(
         habits=(*kept, *(x for x in habits if x.variant == name))
     )
     if output is not None:
         result.save(output)
     return result
+
+
+def _not_held_out(model: Model, data: Dataset) -> Dataset:
+    """Neither by the data's own splits nor by the model's."""
+    held_out = set(model.card.known.among(data, "val", "test"))
+    units = {case.unit for case in data.cases if case.split not in (None, "train") or case in held_out}
+    if not (cases := [replace(case, split="train") for case in data.cases if case.unit not in units]):
+        raise RatersegError(
+            f"{data.origin}: all its images are held out to validate or test the model. Give masks of training "
+            "images, or of new patients."
+        )
+    return data.with_cases(cases)
 
 
 def _examples(data: Dataset, name: str, rater: str | None, most: int) -> Dataset:
@@ -94,7 +103,6 @@ def _examples(data: Dataset, name: str, rater: str | None, most: int) -> Dataset
     elif len(data.raters) > 1:
         fix = f"Say whose to learn with {argument('rater')}."
         raise RatersegError(f"{data.origin}: has masks by {some(data.raters, 6)}. {fix}")
-    data = data.subset("train") if data.subset("train").cases else data
     if len(data) > most:
         warn(f"Of {counted(len(data), 'image')}, the first {most} were used. {argument('masks')} sets how many.")
     return data.with_cases(data.cases[:most])

@@ -1,11 +1,14 @@
 """Finding the run to go on with, and making sure that it is the same run."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from raterseg.core.errors import RatersegError, argument, counted, some
+from raterseg.data.dataset import Dataset
 from raterseg.inference.model import load_model
 from raterseg.model.card import ModelCard
+from raterseg.model.known_images import KnownImages
 from raterseg.model.settings import Settings
 from raterseg.model.storage import CARD_NAME
 from raterseg.storage.output import check_output_folder, remove_leftovers
@@ -33,12 +36,12 @@ def earlier_run(folder: Path) -> RunState | None:
     return None
 
 
-def check_same_training(folder: Path, before: ModelCard, now: ModelCard) -> None:
+def check_same_training(folder: Path, before: ModelCard, now: ModelCard, data: Dataset) -> None:
     old, new = ({argument("method"): card.method} for card in (before, now))
     if old == new:
         old, new = _settings(before), _settings(now)
     is_split_alike = before.training.asked.seed == now.training.asked.seed
-    changes = _data_differences(before, now) if is_split_alike else []
+    changes = _data_differences(before.known, data, len(now.known)) if is_split_alike else []
     recall = f"{argument('resume', True)} alone recalls them"
     fix = f"Resume with the same data and settings ({recall}), or train into a new folder."
     check_same_run(f"{folder}: this is not the run that was started.", old, new, changes, fix)
@@ -58,15 +61,22 @@ def _settings(card: ModelCard) -> dict[str, Any]:
     return {argument(key) if hasattr(Settings, key) else key: value for key, value in facts.items()}
 
 
-def _data_differences(before: ModelCard, now: ModelCard) -> list[str]:
-    old, new = ({image.name: image for image in card.split} for card in (before, now))
-    both = [name for name in old if name in new]
-    changes = {
-        "removed": [name for name in old if name not in new],
-        "added": [name for name in new if name not in old],
-        "changed": [name for name in both if old[name].digest != new[name].digest],
-        "with other masks or raters": [name for name in both if old[name].masks != new[name].masks],
-        "in another split": [name for name in both if old[name].split != new[name].split],
-    }
+def _data_differences(before: KnownImages, data: Dataset, count: int) -> list[str]:
+    """`count` is how many images the model would know now."""
+    now = [before.record(case) for case in data.cases]
+
+    def differing(*facts: str) -> list[str]:
+        old = set(map(attrgetter("pixels", *facts), before.images))
+        new = map(attrgetter("pixels", *facts), now)
+        return [case.name for case, each in zip(data.cases, new, strict=True) if each not in old]
+
+    added = differing()
+    changes = {"with other masks or raters": differing("masks"), "in another split": differing("split")}
+    if all(image.grid for image in before.images[: len(now)]):
+        changes["with another spacing, position or order of channels"] = differing("grid")
+    changes = {"added or changed": added} | {how: sorted(set(x) - set(added)) for how, x in changes.items()}
     found = [f"the data has {counted(len(x), 'image')} {how} ({some(x)})" for how, x in changes.items() if x]
-    return found or ([] if list(old) == list(new) else ["the data lists its images in another order"])
+    if count != len(before):
+        found.append(f"the run had {counted(len(before), 'image')}, and would now have {count:,}")
+    is_in_order = [image.pixels for image in now] == [image.pixels for image in before.images[: len(now)]]
+    return found or ([] if is_in_order else ["the data lists its images in another order"])

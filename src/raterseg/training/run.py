@@ -33,8 +33,8 @@ def run(
     inputs = Inputs(plan, verbose)
     card = planned_card(plan, inputs.preprocessor)
     if earlier and folder:
-        check_same_training(folder, earlier.card, card)
-    state = earlier or RunState(card)
+        check_same_training(folder, earlier.card, card, plan.data)
+    state = replace(earlier or RunState(card), paths=plan.settings.paths)
     if state.best and state.card.finished:
         on_device(state.best.network, plan.device)
         return state.best

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,9 @@ def train(
         if folder and not earlier:
             check_free(folder)
         if earlier and not settings.given():
-            settings = earlier.card.training.asked
+            settings = replace(earlier.card.training.asked, **earlier.paths)
+            if earlier.best and settings.paths.keys() - earlier.paths.keys():  # it has finished, and forgotten them
+                return load_model(str(folder), device=device)
         if settings.from_model:
             base = load_model(settings.from_model, device="cpu")
         where = choose_device(device, processes.per_node)

@@ -62,7 +62,7 @@ def duplicate_raters(data: Dataset, measurements: Sequence[Measurements]) -> Ite
 def repeated_images(data: Dataset) -> Iterator[Finding]:
     by_pixels = defaultdict(list)
     for case in data.cases:
-        by_pixels[case.digest].append(case)
+        by_pixels[case.identity or case.digest].append(case)
     across, within = [], []
     for cases in by_pixels.values():
         listings = [(case.name, split) for case in cases for split in (case.split, *case.other_splits)]

@@ -15,6 +15,7 @@ from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.dataset import Dataset
 from raterseg.data.loading.channels import background_channel, count_notes
 from raterseg.data.loading.checking import CheckedCase, FileCheck
+from raterseg.data.loading.patients import with_patients
 from raterseg.data.loading.pieces import repeats_note, whole_masks, with_spellings
 from raterseg.data.loading.problems import Problems
 from raterseg.data.loading.relations import with_observed_relations
@@ -77,7 +78,7 @@ def assemble(
         warn(f"The spacing in {CONFIG_NAME} is for 2D pictures. The volumes' own is used.")
     check_ratios(config.ratios, meaning.reader.structures.names, check.dimensions == 3)
     data = Dataset(
-        tuple(cases.values()),
+        with_patients(list(cases.values())),
         meaning.reader,
         None if check.dimensions == 3 else config.spacing,
         location,
@@ -172,6 +173,7 @@ def _case(
         annotations=tuple(masks),
         other_splits=tuple(splits[1:]),
         channel_names=image.channel_names,
+        identity=image.identity,
     )
 
 

@@ -31,6 +31,7 @@ class ImageFacts:
     rotated: bool
     digest: str
     channel_names: tuple[str, ...] = ()
+    identity: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,13 @@ Surveyed = list[tuple[Row, MaskFacts]]
 
 def survey_image(image: Image) -> ImageFacts:
     return ImageFacts(
-        image.grid, len(image.values), image.values.dtype.name, image.rotated, image.digest, image.channel_names
+        image.grid,
+        len(image.values),
+        image.values.dtype.name,
+        image.rotated,
+        image.digest,
+        image.channel_names,
+        image.identity,
     )
 
 

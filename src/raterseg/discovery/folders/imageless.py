@@ -42,7 +42,7 @@ def imageless_layout(listing: Listing, masks: Sequence[Path]) -> Layout:
     if in_headers and not (_are_clear(cases, rests) and _fit_headers(listing, masks, cases)):
         images = {name: NoImage(listing.root, name) for name in in_headers.values()}
         cases = {mask: images[name] for mask, name in in_headers.items()}
-        groups, rests = {mask: listing.headers[mask].patient for mask in masks}, parts
+        groups, rests = dict.fromkeys(masks), parts
     elif not _are_clear(cases, rests):
         raise RatersegError(
             f"{listing.root}: holds masks and no images, and paths such as {listing.relative(masks[0])} do not tell "

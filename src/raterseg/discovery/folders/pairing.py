@@ -32,10 +32,11 @@ SEPARATORS = " _-.,()[]"
 
 
 def image_columns(listing: Listing, index: ImageIndex, image: Path) -> dict[str, str | None]:
-    """The split and the patient, as far as the image's path or its DICOM header name them."""
+    """The split and the patient, as far as the image's path names them. Loading groups by a header's ID."""
     header = listing.headers.get(image)
     *folders, name = path_parts(listing, image)
-    return {"split": split_in(folders), "group": (header and header.patient) or patient_in(index.folders[image], name)}
+    group = None if header and header.patient else patient_in(index.folders[image], name)
+    return {"split": split_in(folders), "group": group}
 
 
 def by_name(listing: Listing, index: ImageIndex, masks: Sequence[Path]) -> dict[Path, Match]:

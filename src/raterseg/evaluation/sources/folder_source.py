@@ -10,7 +10,7 @@ import numpy as np
 
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.errors import RatersegError, counted, listed, some, warn
-from raterseg.core.names import folded, natural_order, safe_names
+from raterseg.core.names import folded, natural_order, safe_names, shown_path
 from raterseg.core.sources import VOLUME_SUFFIXES, UnreadableError
 from raterseg.data.cases import Case
 from raterseg.data.config import CONFIG_NAME, spelt_as
@@ -52,7 +52,7 @@ class FolderSource:
     def __init__(self, folder: Path, data: Dataset, labels: Labels | None = None) -> None:
         if not folder.is_dir():
             raise RatersegError(f"{folder}: no such folder. Give the folder that holds the predicted masks.")
-        self.label, self.is_hard, self._reads_probabilities = str(folder), True, True
+        self.label, self.is_hard, self._reads_probabilities = shown_path(folder), True, True
         self._coding, names, self._cuts = _read_description(folder, data, labels)
         structures = self._coding.structures
         pairs = match_structures(data, structures.names)

@@ -1,7 +1,6 @@
-"""A model's outputs, and which of a data set's images it may fairly be scored on."""
+"""A model's outputs."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from raterseg.core.crops import joined
@@ -62,25 +61,3 @@ def range_caveat(model: "Model", data: Dataset) -> str | None:
     if new := [ratio.name for ratio in data.ratios if ratio not in ranges.ratios]:
         reasons.append(f"There is no range for {some(new)}, as the model's own data set did not declare it that way.")
     return " ".join(reasons) or None
-
-
-def is_own_data(model: "Model", data: Dataset) -> bool:
-    """Whether this is the data set that the model came from, rather than one that shares a few images."""
-    known, given = {image.digest for image in model.card.split}, {case.digest for case in data.cases}
-    return 2 * len(known & given) >= min(len(known), len(given))
-
-
-def with_saved_split(model: "Model", data: Dataset) -> Dataset:
-    """Give a data set without splits those that the model made. An image added since goes with its group."""
-    if data.cases[0].split is not None:
-        return data
-    by_digest = {image.digest: image.split for image in model.card.split}
-    by_group = {image.group: image.split for image in model.card.split if image.group is not None}
-    return data.with_cases(
-        replace(case, split=by_digest.get(case.digest) or by_group.get(case.group or "", "test")) for case in data.cases
-    )
-
-
-def seen_in(model: "Model", data: Dataset, split: str) -> list[str]:
-    digests = {image.digest for image in model.card.split if image.split == split}
-    return [case.name for case in data.cases if case.digest in digests]

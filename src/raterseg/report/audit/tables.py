@@ -9,7 +9,7 @@ from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth
 
 
 def headline(result: Audit) -> str:
-    return f"{result.data.origin}: {result.data!r}"
+    return f"{result.data.title}: {result.data!r}"
 
 
 def main_findings(result: Audit) -> list[str]:

@@ -19,7 +19,6 @@ from raterseg.model.preprocessor import Preprocessor
 from raterseg.training.cache.cache import Cache
 from raterseg.training.cache.inputs import Inputs
 from raterseg.training.calibration.support import style_worth, with_support
-from raterseg.training.plan.continuing import images_known_before
 from raterseg.training.plan.held_out import calibration_cases, seconds_allowed
 from raterseg.training.plan.plan import Plan
 
@@ -39,7 +38,7 @@ def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -
         habits = with_support(habits, model.network, batches, card.trained_variants, card.structures.names)
     worth = style_worth(model.network, inputs.standardised(inputs.held_out, checked)) if inputs.caches[1:] else None
     familiar = known_images(inputs.caches, card.preprocessing)
-    if plan.base and images_known_before(plan.base.card, plan.data):
+    if plan.base and len(card.known) > len(plan.data):
         familiar = (before := plan.base.card.calibration.familiar) and before + familiar
     card = card.calibrated(habits=habits, style_worth=worth, familiar=familiar)
     if not (card.finished and plan.processes.is_rank_zero):

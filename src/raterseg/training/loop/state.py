@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from raterseg.core.errors import RatersegError, brief
+from raterseg.data.manifest import path_text
 from raterseg.inference.model import Model
 from raterseg.model import migrations
 from raterseg.model.card import ModelCard
@@ -42,12 +44,15 @@ class RunState:
     network: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, Tensor] = field(default_factory=dict)
     random: dict[str, Tensor] = field(default_factory=dict)
+    paths: dict[str, Any] = field(default_factory=dict)
+    """The settings that are paths, of which the card keeps only the names. They are stored relative to the folder."""
 
     def write(self, folder: Path) -> None:
         best = stored_tensors(self.best.network) if self.best else {}
         parts = {"network": self.network, "optimizer": self.optimizer, "random": self.random, "best": best}
         kept = self.best.card if self.best else None
-        header = _FORMAT.document(_Header(self.card, kept, self.position, self.history))
+        paths = {name: path_text(Path(path), folder) for name, path in self.paths.items()}
+        header = _FORMAT.document(_Header(self.card, kept, self.position, self.history, paths))
         tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
         write_bytes(folder / STATE_NAME, safetensors.torch.save(tensors, {"run": json.dumps(header)}), durable=True)
 
@@ -67,7 +72,8 @@ class RunState:
                 parts = {part: migrations.tensors_from_1(tensors) for part, tensors in parts.items()}
             weights = parts.pop("best")
             best = Model(header.best, header.best.build(weights)) if header.best else None
-            return cls(header.card, header.position, header.history, best, **parts)
+            paths = {name: folder / path for name, path in header.paths.items()}
+            return cls(header.card, header.position, header.history, best, paths=paths, **parts)
         except (SafetensorError, RuntimeError, KeyError, TypeError, ValueError) as error:
             raise RatersegError(f"{path}: damaged ({brief(error)}). {_FORMAT.fix}") from error
 
@@ -78,6 +84,7 @@ class _Header:
     best: ModelCard | None
     position: Position
     history: tuple[LogEntry, ...]
+    paths: dict[str, str]
 
 
 _FORMAT = StoredFormat(

@@ -5,7 +5,8 @@ from importlib.metadata import version
 
 from raterseg.model.calibration.ranges import UNFINISHED, Ranges
 from raterseg.model.calibration.record import Calibration
-from raterseg.model.card import KnownImage, ModelCard, TrainingRecord
+from raterseg.model.card import ModelCard, TrainingRecord
+from raterseg.model.known_images import KnownImages
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.training.plan import continuing
 from raterseg.training.plan.plan import Plan
@@ -16,7 +17,7 @@ def planned_card(plan: Plan, preprocessor: Preprocessor) -> ModelCard:
     chosen |= {key: getattr(plan.settings, key) for key in ("recipe", "ignore_raters", "pretrained", "seed")}
     chosen |= asdict(plan.budget)
     chosen |= {"styles": "auto" if plan.chooses_styles else plan.styles, "processes": plan.processes.count}
-    base, known = plan.base, tuple(KnownImage.of(case, case.split) for case in plan.data.cases)
+    base = plan.base
     chosen |= {"from_model": base.fingerprint} if base else {}
     return ModelCard(
         plan.method,
@@ -27,8 +28,8 @@ def planned_card(plan: Plan, preprocessor: Preprocessor) -> ModelCard:
         plan.structures,
         plan.raters,
         plan.styles,
-        TrainingRecord(version("raterseg"), plan.settings, chosen),
-        known + (continuing.images_known_before(base.card, plan.data) if base else ()),
+        TrainingRecord(version("raterseg"), plan.settings.without_folders(), chosen),
+        base.card.known.including(plan.data) if base else KnownImages.of(plan.data),
         personal=continuing.aliases(base.card, plan.raters) if base else (),
         calibration=Calibration(
             ranges=Ranges(plan.data.ratios or (base.card.calibration.ranges.ratios if base else ()), {}, UNFINISHED)

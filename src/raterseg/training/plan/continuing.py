@@ -6,13 +6,11 @@ from dataclasses import replace
 from raterseg.core.errors import RatersegError, argument, counted, some, warn
 from raterseg.data.dataset import Dataset
 from raterseg.data.matching import match_structures
-from raterseg.data.splits import check_splits, with_splits
+from raterseg.data.splits import with_splits, with_whole_units
 from raterseg.inference.model import Model
 from raterseg.methods.options import parse_options
-from raterseg.model.card import KnownImage, ModelCard, PersonalStyle
+from raterseg.model.card import ModelCard, PersonalStyle
 from raterseg.model.settings import Settings
-
-_SPLIT_RANK = {"train": 0, "val": 1, "test": 2}
 
 
 def inherited_settings(model: Model, settings: Settings) -> Settings:
@@ -60,17 +58,8 @@ def aliases(card: ModelCard, raters: Sequence[str]) -> tuple[PersonalStyle, ...]
 
 
 def with_inherited_splits(data: Dataset, card: ModelCard, seed: int, validation_share: float) -> Dataset:
-    """An image that the model learned from stays in `train`, with its group, and one that chose it never tests it."""
-    check_splits(data)
-    known = {image.digest: image.split for image in card.split}
-    by_group: dict[str | None, str] = {}
-    for image in sorted(card.split, key=lambda image: -_SPLIT_RANK[image.split]):
-        by_group[image.group] = image.split
-    earlier: dict[str, str] = {}
-    for case in data.cases:
-        found = [known.get(case.digest), case.group and by_group.get(case.group), earlier.get(case.unit)]
-        if splits := [split for split in found if split]:
-            earlier[case.unit] = min(splits, key=_SPLIT_RANK.__getitem__)
+    """What the model learned from stays in `train`, what tests it stays in `test`, and what chose it never tests it."""
+    data, earlier = with_whole_units(data), card.known.splits(data)
     if data.cases[0].split is None:
         new = data.with_cases(case for case in data.cases if case.unit not in earlier)
         drawn = {
@@ -78,14 +67,11 @@ def with_inherited_splits(data: Dataset, card: ModelCard, seed: int, validation_
         }
         cases = [replace(case, split=earlier.get(case.unit) or drawn[case.unit]) for case in data.cases]
     else:
-        cases = [
-            replace(case, split=min(str(case.split), earlier.get(case.unit, "test"), key=_SPLIT_RANK.__getitem__))
-            for case in data.cases
-        ]
+        cases = [replace(case, split=_kept(case.split, earlier.get(case.unit))) for case in data.cases]
         if moved := [now.name for now, given in zip(cases, data.cases, strict=True) if now.split != given.split]:
             warn(
-                f"The model has already seen {counted(len(moved), 'held-out image')} ({some(moved)}), so they stay in "
-                "the split that it had them in."
+                f"The model has already seen {counted(len(moved), 'image')} ({some(moved)}) or their patients, so "
+                "they stay in the split that it had them in."
             )
     result = data.with_cases(cases)
     if not result.subset("train").cases:
@@ -98,7 +84,5 @@ def with_inherited_splits(data: Dataset, card: ModelCard, seed: int, validation_
     return result.with_cases(replace(case, split="val") if case.unit in held_out else case for case in cases)
 
 
-def images_known_before(card: ModelCard, data: Dataset) -> tuple[KnownImage, ...]:
-    """Those that the new data lacks. `evaluate` must still know that the model has seen them."""
-    given = {case.digest for case in data.cases}
-    return tuple(image for image in card.split if image.digest not in given)
+def _kept(given: str | None, earlier: str | None) -> str | None:
+    return given if earlier is None or (given, earlier) == ("train", "val") else earlier

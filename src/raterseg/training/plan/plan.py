@@ -29,7 +29,7 @@ from raterseg.training.plan import continuing, volumes
 from raterseg.training.plan.budget import Budget
 from raterseg.training.plan.drawings import Drawings, one_sided, some_drawings
 from raterseg.training.plan.precision import trains_in_bfloat16
-from raterseg.training.plan.preprocessing import for_a_2d_network, for_the_images
+from raterseg.training.plan.preprocessing import check_units, for_a_2d_network, for_the_images
 
 _DEFAULT_STYLES = 3
 _MOST_CHOSEN_STYLES = 6
@@ -105,6 +105,8 @@ def make_plan(
     data.require_images("training")
     data = chosen_masks(data, settings.exclude, settings.decisions).without_raters(settings.exclude_raters)
     data = data.anonymous() if settings.ignore_raters else data
+    if begun and begun.training.asked.seed == settings.seed:
+        data = _split_as_begun(data, begun)
     if base:
         recipe, options = choose_recipe(name, continuing.inherited_settings(base, settings), accelerated)
         recipe = replace(recipe, muon_lr=_CONTINUING_MUON_SHARE * recipe.muon_lr)
@@ -134,7 +136,13 @@ def make_plan(
     mirrored = tuple(recipe.augment == "full" and side is None for side in sides)
     if network.adapter != "none" and settings.pretrained:  # the rate that suits a ResNet undoes a Swin or a ViT
         recipe = replace(recipe, encoder_lr=recipe.encoder_lr / 10)
-    _point_out_pitfalls(data, preprocessor)
+    check_units(data, preprocessor)
+    if not data.subset("val").cases:
+        shared = " Series with one PatientID count as one, unless a `group` column tells them apart."
+        warn(
+            "There are too few images or groups to hold any out for validation, so the last weights are kept."
+            + shared * any(case.patient for case in data.cases)
+        )
     if caveat := method.caveat(training):
         warn(f"{name} is degenerate on this data: {caveat}.")
     subsets = method.training_subsets(training, options, settings.seed)
@@ -174,6 +182,14 @@ def make_plan(
             "rater. Add their masks, or train afresh."
         )
     return plan
+
+
+def _split_as_begun(data: Dataset, begun: ModelCard) -> Dataset:
+    """The way in which splits are drawn may have changed since."""
+    splits = begun.known.splits(data)
+    if data.cases[0].split or not all(case.unit in splits for case in data.cases):
+        return data
+    return data.with_cases(replace(case, split=splits[case.unit]) for case in data.cases)
 
 
 def _input_and_network(
@@ -259,20 +275,6 @@ def _raters(method: str, kind: VariantKind, data: Dataset, kept: set[str]) -> tu
     ]:
         warn(f"Very few training masks are by {some(rare)}, so their outputs will say little about them.")
     return tuple(natural_order({*training.raters, *kept}))
-
-
-def _point_out_pitfalls(data: Dataset, preprocessor: Preprocessor) -> None:
-    trained = {case.digest for case in data.subset("train").cases}
-    if leaks := [case.name for case in data.cases if case.split != "train" and case.digest in trained]:
-        warn(f"The train split has copies of {counted(len(leaks), 'image')} held out elsewhere ({some(leaks)}).")
-    if not data.subset("val").cases:
-        warn("There are too few images or groups to hold any out for validation, so the last weights are kept.")
-    types = {case.dtype for case in data.cases}
-    if len(types) > 1 and not types <= {"uint8", "uint16"} and not preprocessor.is_windowed:
-        warn(
-            f"The images mix the types {some(sorted(types))}. 8 and 16 bits are scaled to 1 and the others are "
-            "taken as they are, so check that the units agree."
-        )
 
 
 def _inputs_per_epoch(training: Dataset, preprocessor: Preprocessor) -> float:

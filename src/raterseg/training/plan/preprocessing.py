@@ -10,6 +10,7 @@ import torch
 
 from raterseg.core.arrays import some_values
 from raterseg.core.crops import Crop, whole_box
+from raterseg.core.errors import RatersegError
 from raterseg.core.grids import Grid
 from raterseg.core.names import folded
 from raterseg.data.dataset import Dataset
@@ -26,6 +27,8 @@ _VOLUMES_TRIED, _SLICES_TRIED = 12, 8
 _FAT = -50
 """In Hounsfield units. Other modalities have no values this low, even when standardised."""
 _NARROWEST_CT_WINDOW = 400
+_OTHER_UNITS = 30
+"""More than exposure explains, or 12 bits stored in 16."""
 
 
 def for_a_2d_network(
@@ -83,6 +86,26 @@ def for_the_images(data: Dataset) -> Preprocessor:
     spacing = np.median([case.grid.slice_spacing(plane) for case in data.cases], axis=0).round(4).clip(1e-4).tolist()
     windows = _windows(data, base)
     return replace(base, dimensions=3, plane=plane, spacing=tuple(spacing), neighbours=1, intensities=windows)
+
+
+def check_units(data: Dataset, preprocessor: Preprocessor) -> None:
+    """Refuse pictures of several number types whose values, as the network gets them, are on different scales."""
+    by_type = defaultdict(list)
+    for case in data.cases:
+        by_type[case.dtype].append(case)
+    if len(by_type) == 1 or preprocessor.is_windowed:
+        return
+    peaks = {
+        kind: max(float(preprocessor.stack(data.read_image(case)).abs().max()) for case in cases[:_VOLUMES_TRIED])
+        for kind, cases in by_type.items()
+    }
+    dim, *_, bright = sorted(peaks, key=peaks.__getitem__)
+    if peaks[bright] > _OTHER_UNITS * peaks[dim] > 0:
+        raise RatersegError(
+            f"{data.origin}: its images are in different units. The {dim} ones, such as {by_type[dim][0].name}, reach "
+            f"{peaks[dim]:.3g}, and the {bright} ones, such as {by_type[bright][0].name}, reach {peaks[bright]:.3g}, "
+            "after 8 and 16 bits are scaled to 1. Save them all with one type and scale."
+        )
 
 
 def _windows(data: Dataset, base: Preprocessor) -> tuple[Intensities, ...]:
