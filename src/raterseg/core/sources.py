@@ -9,12 +9,19 @@ from typing import ClassVar
 from raterseg.core.arrays import Array
 from raterseg.core.errors import RatersegError
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
+PICTURE_SUFFIXES = (
+    *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".bmp", ".dib", ".tif", ".tiff", ".gif", ".webp"),
+    *(".avif", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".tga", ".pcx"),
+    *(".dcx", ".psd", ".qoi", ".sgi", ".rgb", ".rgba", ".bw", ".ras", ".im", ".msp", ".xbm", ".xpm", ".dds", ".blp"),
+    *(".pxr", ".ico", ".icns", ".fit", ".fits"),
+)
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
-VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
+VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".hdr.gz", ".mgh", ".mgz", ".nrrd", ".nhdr", ".mha", ".mhd")
+VOXEL_SUFFIXES = (".img", ".img.gz")
+"""The other half of a `.hdr` file. Some DICOM files end so too."""
 SLICER_SUFFIX = ".seg.nrrd"
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
-SUFFIXES = (*PICTURE_SUFFIXES, *VOLUME_SUFFIXES, *DICOM_SUFFIXES)
+SUFFIXES = (*PICTURE_SUFFIXES, *VOLUME_SUFFIXES, *VOXEL_SUFFIXES, *DICOM_SUFFIXES)
 
 
 class Derived(ABC):
@@ -54,8 +61,9 @@ class Computed(Derived):
 class NoImage(Derived):
     is_stored = True
 
-    def __init__(self, folder: Path, case: str) -> None:
-        self.case, self.path = case, folder / case
+    def __init__(self, folder: Path, case: str, known_as: str | None = None) -> None:
+        """Stored decisions know the case by a checksum of `known_as`, which may be an ID that is never shown."""
+        self.case, self.path, self.known_as = case, folder / case, known_as or case
 
     @property
     def named_after(self) -> None:
