@@ -77,7 +77,6 @@ def test_the_likelihood_is_that_of_a_mixture_of_the_samples(pair):
         (lambda masks: losses.rater_loss(torch.cat([masks] * 2, 1), masks), "outputs for 6 raters"),
         (lambda masks: losses.rater_loss(masks, masks[:, :, 0]), r"Give \[B, R, K, H, W\]"),
         (lambda masks: losses.rater_loss(masks, 255 * masks), "outside 0 to 1"),
-        (lambda masks: losses.rater_loss(masks, masks / torch.eye(4) * 0), "NaN only in part"),
         (lambda masks: losses.rater_loss(masks, masks * torch.nan), "all are NaN"),
         (lambda masks: losses.rater_loss(masks, masks.numpy()), "Tensor and ndarray"),
     ],
@@ -85,3 +84,23 @@ def test_the_likelihood_is_that_of_a_mixture_of_the_samples(pair):
 def test_bad_input_is_explained(call, message):
     with pytest.raises(RatersegError, match=message):
         call(torch.ones(2, 3, 1, 4, 4))
+
+
+@pytest.mark.parametrize("name", losses.__all__)
+def test_ignored_pixels_count_as_if_they_were_cut_off(name):
+    generator = torch.Generator().manual_seed(0)
+    masks = torch.rand(2, 3, 2, 6, 8, generator=generator).round()
+    logits = torch.randn(2, *[3] * (name != "consensus_loss"), 2, 6, 8, generator=generator, requires_grad=True)
+    expected = getattr(losses, name)(logits[..., :5], masks[..., :5])
+    masks[..., 5:] = torch.nan
+    found = getattr(losses, name)(logits, masks)
+    found.backward()
+    torch.testing.assert_close(found, expected)
+    assert not logits.grad[..., 5:].any()
+
+
+def test_a_rater_has_no_vote_on_the_pixels_that_they_ignore():
+    masks = torch.tensor([[1, 1, 0, torch.nan], [0, torch.nan, torch.nan, torch.nan]]).view(1, 2, 1, 1, 4)
+    logits = torch.tensor([0.3, -1, 2, 5]).view(1, 1, 1, 4)
+    expected = F.binary_cross_entropy_with_logits(logits.flatten()[:3], torch.tensor([0.5, 1, 0]))
+    torch.testing.assert_close(losses.consensus_loss(logits, masks, dice_weight=0), expected)

@@ -2,8 +2,8 @@
 
 Each takes logits, with one channel for a sigmoid per structure, and returns one number to minimise. The masks are a
 `Batch`, or a tensor `[B, R, K, *spatial]` of B images, R raters and K structures with values from 0 to 1. In that
-tensor, fill a mask with NaN where the rater gave no opinion: a mask of zeros says that the structure is not there.
-What is absent adds nothing to a loss. The Dice in a loss is (2·Σpy + 1) / (Σp + Σy + 1).
+tensor, put NaN where the rater gave no opinion, on a whole mask or on some pixels: a zero says that the structure is
+not there. What is NaN adds nothing to a loss. The Dice in a loss is (2·Σpy + 1) / (Σp + Σy + 1).
 """
 
 import torch
@@ -135,12 +135,9 @@ def _from_dense(masks: Tensor) -> Batch:
     if masks.ndim not in (5, 6):
         raise RatersegError(f"masks has the shape {list(masks.shape)}. Give [B, R, K, H, W] or [B, R, K, D, H, W].")
     masks = masks.as_subclass(Tensor).float()
-    gaps = masks.isnan().flatten(3)
-    annotated = ~gaps.all(dim=3)
-    if (gaps.any(dim=3) & annotated).any():
-        raise RatersegError("A mask is NaN only in part. Fill a whole absent mask with NaN, and no pixel of another.")
+    annotated = ~masks.isnan().flatten(3).all(dim=3)
     if ((masks < 0) | (masks > 1)).any():
         raise RatersegError("masks has values outside 0 to 1. Give each structure a channel, as in `labels == 255`.")
     present = annotated.any(dim=2)
     no_images, (image_index, rater_index) = masks.new_empty(len(masks), 0), present.nonzero().unbind(1)
-    return Batch(no_images, masks[present].nan_to_num(), image_index, rater_index, annotated[present].float())
+    return Batch(no_images, masks[present], image_index, rater_index, annotated[present].float())

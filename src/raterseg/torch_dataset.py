@@ -22,7 +22,8 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
     An item with N masks of K structures has these keys:
 
     - `image`: floats `[C, *spatial]`, in the file's own units and axis order.
-    - `masks`: floats `[N·K, *spatial]` from 0 to 1, mask after mask, so that a transform moves them all alike.
+    - `masks`: floats `[N·K, *spatial]` from 0 to 1, mask after mask, so that a transform moves them all alike. An
+      ignored pixel is NaN, which the losses skip.
     - `rater_index`: `[N]`, each mask's place in `raters`, or -1 if it is unnamed.
     - `annotated`: `[N, K]`, 1 where the mask gives an opinion on the structure.
     - `name`: the image's name in the data set.

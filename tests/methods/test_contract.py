@@ -6,8 +6,9 @@ import torch
 
 import raterseg
 from raterseg.methods.registry import METHODS
-from raterseg.training.contract import ragged_batch
+from raterseg.training.contract import ragged_batch, seeded_loss
 from tests.helpers import TINY, disc, noise
+from tests.networks import build
 
 SETUPS = [
     *((name, {}) for name in METHODS),
@@ -40,6 +41,18 @@ def learners(names):
 @every_setup
 def test_it_keeps_the_contract(name, given):
     raterseg.check_method(name, options=given)
+
+
+@pytest.mark.parametrize(("name", "given"), [*((name, {}) for name in METHODS), ("tab", {"loss": "ssn"})], ids=str)
+def test_ignored_pixels_are_neither_inside_nor_outside(name, given):
+    network, batch = build(name, **given), ragged_batch()
+    losses = []
+    for filling in (0.0, 1.0, torch.nan):
+        batch.masks[..., 40:] = batch.masks[0, :, :9] = filling
+        losses.append(seeded_loss(network, batch))
+    losses[-1].backward()
+    assert len({loss.item() for loss in losses}) == 3
+    assert all(weight.grad.isfinite().all() for weight in network.parameters() if weight.grad is not None)
 
 
 @learners(METHODS)

@@ -32,6 +32,8 @@ class Annotation:
     """The structures on which a label map gives no opinion."""
     piece: str | None = None
     further_pieces: tuple["Annotation", ...] = ()
+    ignored: tuple["Annotation", ...] = ()
+    """Masks of the pixels on which this one gives no opinion. One that is a value in its own file has its source."""
 
     @property
     def pieces(self) -> tuple["Annotation", ...]:
@@ -39,12 +41,12 @@ class Annotation:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return tuple(dict.fromkeys(filter(None, (file_of(piece.source) for piece in self.pieces))))
+        return tuple(dict.fromkeys(filter(None, (file_of(part.source) for part in (*self.pieces, *self.ignored)))))
 
     @property
     def digest(self) -> str:
         """Of its labels. For a large volume this takes a moment, the first time."""
-        checksums = [piece.reading.digest for piece in self.pieces]
+        checksums = [piece.reading.digest for piece in self.pieces] + [f"not {part.digest}" for part in self.ignored]
         return digest((checksums, sorted(self.not_drawn)), 24) if checksums[1:] or self.not_drawn else checksums[0]
 
     @property

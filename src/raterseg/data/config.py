@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from raterseg.core.errors import RatersegError
 from raterseg.core.names import folded
@@ -17,6 +17,8 @@ from raterseg.storage.text import read_text
 
 CONFIG_NAME = "dataset.toml"
 FORMAT_VERSION = 1
+IGNORED = "__ignore__"
+"""In place of a structure's name, it marks the pixels on which a rater gives no opinion."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class DatasetConfig:
     ratios: tuple[Ratio, ...] = ()
     channels: tuple[str, ...] = ()
     """Their names, for the images whose files give none."""
+    ignore: tuple[int, ...] = ()
+    """The values of the pixels on which a mask gives no opinion."""
+    unmarked: Literal["empty", "absent"] | None = None
+    """What a mask without any mark means, where nothing shows that its rater saw the image."""
 
     @property
     def declared_labels(self) -> tuple[int, ...]:
@@ -68,7 +74,7 @@ class DatasetConfig:
         return spelt_as(spelling, self.spellings)
 
     def uses(self, structure: str) -> bool:
-        return not self.only or folded(structure) in map(folded, self.only)
+        return not self.only or structure == IGNORED or folded(structure) in map(folded, self.only)
 
     def of_rater(self, rater: str | None) -> RaterConfig:
         return self.raters.get(rater or "", _NO_SETTINGS)
@@ -114,6 +120,7 @@ def write_config(path: Path, config: DatasetConfig) -> None:
 
     masks = said(background=list(map(label_text, config.background)), invert=config.invert, resize=config.resize)
     masks |= said(ignore_geometry=config.ignore_geometry or None, soft=config.soft, only=config.only or None)
+    masks |= said(ignore=list(map(label_text, config.ignore)) or None, unmarked=config.unmarked)
     document = said(
         format_version=FORMAT_VERSION,
         spacing=config.spacing,
@@ -138,6 +145,17 @@ def setting_text(key: str, value: object) -> str:
     import tomlkit
 
     return f"`{tomlkit.dumps({key: _inline(value) if isinstance(value, dict) else value}).strip()}`"
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """Sections of the file, for a message to offer. A rater's `values` stay on one line."""
+    import tomlkit
+
+    def inlined(section: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: _inline(value) if isinstance(value, dict) else value for key, value in section.items()}
+
+    raters = {name: inlined(rater) for name, rater in settings.get("raters", {}).items()}
+    return tomlkit.dumps({**settings, "raters": raters} if raters else settings)
 
 
 def spelt_as(spelling: str, spellings: Mapping[str, Sequence[str]]) -> str:

@@ -37,6 +37,8 @@ class _Section(BaseModel, extra="forbid"):
 
 class _Masks(_Section):
     background: Labels = Field(default=(0,), description=_LABELS)
+    ignore: Labels = Field(default=(), description=_LABELS)
+    unmarked: Literal["empty", "absent"] | None = Field(default=None, description='Give "empty" or "absent"')
     invert: Switch = Field(default=None)  # type: ignore[assignment]
     resize: Switch = False
     ignore_geometry: Switch = False
@@ -81,6 +83,8 @@ class ConfigFile(_Section):
                     f"structure '{name}' has the value {label_text(min(shared))}, which is the background. "
                     "Remove it, or set `background = [...]` under [masks]."
                 )
+        if shared := set(self.masks.ignore) & set(self.masks.background).union(*self.structures.values()):
+            raise RatersegError(f"the value {label_text(min(shared))} is under `ignore` and elsewhere too. Keep one.")
         owners: dict[str, str] = {}
         for name, others in self.spellings.items():
             for text in (name, *others):

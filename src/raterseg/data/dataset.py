@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import SupportsIndex, overload
 
+import numpy as np
+
 from raterseg.core.arrays import Array, Mask
 from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError, counted, some, unknown, warn
@@ -14,7 +16,7 @@ from raterseg.core.names import folded, natural_order, respelt, shown_path
 from raterseg.data.cases import Annotation, Case, UnusedMask
 from raterseg.data.items import AnnotatedImage
 from raterseg.data.manifest import SPLITS, column_name
-from raterseg.data.masks.reader import MaskReader
+from raterseg.data.masks.reader import MaskReader, union
 from raterseg.data.masks.structure_masks import StructureMasks, read_structures
 from raterseg.data.ratios import Ratio
 from raterseg.data.structures import Structures
@@ -176,15 +178,27 @@ class Dataset:
         return self.reader.read_all(case)
 
     def read_targets(self, case: Case) -> Iterator[Array]:
-        """Each mask as `[K, *spatial]` floats for training, which keep the fractions of soft masks."""
+        """Each mask as `[K, *spatial]` floats for training, with soft masks' fractions, and NaN where ignored."""
         return (self.reader.read_shares(mask, case.shape) for mask in case.annotations)
 
     def target_crops(self, case: Case, mask: Annotation) -> Iterator[tuple[int, Crop]]:
-        """As one of `read_targets`, a structure at a time."""
+        """As one of `read_targets`, a structure at a time, and with zeros where it is ignored."""
         covered = list(filter(mask.covers, range(len(self.structures))))
         if self.reader.soft:
-            return zip(covered, map(Crop.of, self.reader.read_shares(mask, case.shape)[covered]), strict=True)
+            shares = np.nan_to_num(self.reader.read_shares(mask, case.shape)[covered])
+            return zip(covered, map(Crop.of, shares), strict=True)
         return zip(covered, self.reader.crops(mask, covered, case.shape), strict=True)
+
+    def ignored_by_all(self, case: Case) -> Crop | None:
+        """The pixels that every mask of some structure ignores, if there are any."""
+        regions = [self.reader.ignored(mask, case.shape) for mask in case.annotations]
+        shared = []
+        for covering in np.unique(self.annotated(case).T, axis=0) if any(regions) else ():
+            theirs = [regions[index] for index in np.flatnonzero(covering)]
+            if theirs and all(theirs) and (first := theirs[0]):
+                values = np.all([region.within(first.box) for region in theirs if region], axis=0)
+                shared += [replace(first, values=values)] * bool(values.any())
+        return union(shared)
 
     def annotated(self, case: Case) -> Mask:
         """`[N, K]`: which structures each mask gives an opinion on."""

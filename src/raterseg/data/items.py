@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from raterseg.core.arrays import Mask
 from raterseg.core.errors import counted, some
 from raterseg.core.image import Image
@@ -64,6 +66,12 @@ class AnnotatedImage:
     def masks(self) -> Mask:
         """`[N, K, *spatial]` booleans. They are an opinion only where `annotated` says so."""
         return self._reader.read_all(self._case)
+
+    @cached_property
+    def ignored(self) -> Mask:
+        """`[N, *spatial]` booleans: the pixels on which each mask gives no opinion. `masks` is False there."""
+        regions = (self._reader.ignored(mask, self._case.shape) for mask in self._case.annotations)
+        return np.stack([region.whole() if region else np.zeros(self._case.shape, bool) for region in regions])
 
     @property
     def annotated(self) -> Mask:

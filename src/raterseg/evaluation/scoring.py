@@ -70,18 +70,21 @@ def score_case(
     case: Case, drawn: Iterable[StructureMasks], source: OutputSource, outputs: Outputs, tolerance: float
 ) -> Iterator[ImageScore]:
     for structure in drawn:
+        if not structure.pixels:
+            continue
         channel = source.structures.index(structure.structure)
-        outlined = [outputs.mask(number, channel) for number in range(len(outputs.masks))]
-        sampled = [sample.crop(outputs.channels[channel]).tight() for sample in outputs.samples]
+        outlined = [structure.judged(outputs.mask(number, channel)) for number in range(len(outputs.masks))]
+        sampled = [structure.judged(sample.crop(outputs.channels[channel])).tight() for sample in outputs.samples]
         box = box_around([*structure.crops(), *outlined, *sampled], case.shape, margin=1)
         masks, predicted = (stacked(dict(enumerate(crops)), len(crops), box) for crops in (structure.crops(), outlined))
         samples = stacked(dict(enumerate(sampled)), len(sampled), box) if sampled else None
         del outlined, sampled
         scores = tuple(_score_masks(case, structure, masks, predicted, source, outputs, tolerance))
         share = Crop(vote_share(structure.masks, rater_indices(structure.annotations)), structure.box, case.shape)
-        mean_voting, brier, ece = _against_the_votes(outputs.probability(0, channel), share)
+        consensus = structure.judged(outputs.probability(0, channel))
+        mean_voting, brier, ece = _against_the_votes(consensus, share, structure.pixels)
         offered = predicted[1:] if source.variants else predicted
-        overlaps = Overlaps(intersections(structure.masks, structure.masks), math.prod(case.shape))
+        overlaps = Overlaps(intersections(structure.masks, structure.masks), structure.pixels)
         perimeters = np.array([perimeter(mask, case.grid.spacing) for mask in predicted])
         edges = [] if samples is None else [perimeter(mask, case.grid.spacing) for mask in samples]
         yield ImageScore(
@@ -105,10 +108,10 @@ def score_case(
         )
 
 
-def _against_the_votes(consensus: Crop, share: Crop) -> tuple[float, float, float]:
+def _against_the_votes(consensus: Crop, share: Crop, pixels: int) -> tuple[float, float, float]:
     """Mean Voting, the Brier score and the calibration error."""
     parts = slabs(box_around([consensus, share], share.shape), 1)
-    errors = calibration_errors(((consensus.within(box), share.within(box)) for box in parts), math.prod(share.shape))
+    errors = calibration_errors(((consensus.within(box), share.within(box)) for box in parts), pixels)
     return _soft_dice(consensus, share), *errors
 
 
@@ -129,7 +132,8 @@ def _score_masks(
 ) -> Iterator[MaskScore]:
     """`masks` and `predicted` are in one box."""
     annotations, present, crops = drawn.annotations, drawn.indices, drawn.crops()
-    probability = lru_cache(1)(lambda output: outputs.probability(output, source.structures.index(drawn.structure)))
+    channel = source.structures.index(drawn.structure)
+    probability = lru_cache(1)(lambda output: drawn.judged(outputs.probability(output, channel)))
     drawn_by = np.array(rater_indices(annotations))
     with_outputs, with_peers = dice_matrix(masks, predicted), dice_matrix(masks, masks)
     surface = cache(lambda output: Surface(predicted[output], case.grid.spacing, case.shape))

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 UNNAMED = -1
+_LEAST_JUDGED = 0.3
+"""Below a half, so that a single drawn slice survives being resampled."""
 _PER_MASK = ("masks", "image_index", "rater_index", "annotated")
 
 
@@ -25,7 +27,7 @@ class Batch:
     images: Tensor
     """`[B, C, *spatial]`. Those that `train` gives to a method are standardised."""
     masks: Tensor
-    """`[N, K, *spatial]`, from 0 to 1; fractions where resizing blended an edge."""
+    """`[N, K, *spatial]`, from 0 to 1; fractions where resizing blended an edge. NaN is an ignored pixel."""
     image_index: Tensor
     """`[N]`: which of the images each mask belongs to."""
     rater_index: Tensor
@@ -44,7 +46,9 @@ class Batch:
         Returns:
             The batch on that device.
         """
-        moved = {name: getattr(self, name).to(device, non_blocking=True) for name in ("images", *_PER_MASK)}
+        # Only CUDA has read its source by the time that a non-blocking copy returns.
+        is_safe = torch.device(device).type == "cuda"
+        moved = {name: getattr(self, name).to(device, non_blocking=is_safe) for name in ("images", *_PER_MASK)}
         return replace(self, **moved)
 
     def select(self, chosen: Tensor) -> "Batch":
@@ -78,6 +82,7 @@ class Batch:
 
         Returns:
             The share of votes `[B, K, *spatial]`, and `[B, K]` with 1 where any mask annotates the structure.
+            A mask has no vote on the pixels that it ignores, and the share is NaN where all do.
         """
         pairs, slot = self._image_rater_pairs()
         repeats = self.annotated.new_zeros(len(pairs), self.annotated.shape[1]).index_add_(0, slot, self.annotated)
@@ -101,8 +106,9 @@ class Batch:
         shares = belongs * weights.T[:, None]  # [K, slots, N]
         totals = shares.sum(dim=2).T
         with torch.autocast(self.masks.device.type, enabled=False):
-            sums = (shares @ self.masks.flatten(2).transpose(0, 1)).transpose(0, 1)
-        means = (sums / totals.clamp(min=1e-9)[..., None]).reshape(slots, *self.masks.shape[1:])
+            masks = self.masks.flatten(2).transpose(0, 1)
+            means = (shares @ masks.nan_to_num() / (shares @ (~masks.isnan()).to(masks.dtype))).transpose(0, 1)
+        means = means.where(totals[..., None] > 0, 0).reshape(slots, *self.masks.shape[1:])
         return means, (totals > 0).float()
 
     def _image_rater_pairs(self) -> tuple[Tensor, Tensor]:
@@ -110,3 +116,8 @@ class Batch:
         distinct = UNNAMED - torch.arange(len(self.masks), device=self.masks.device)
         rater = torch.where(self.rater_index == UNNAMED, distinct, self.rater_index)
         return torch.stack([self.image_index, rater], dim=1).unique(dim=0, return_inverse=True)
+
+
+def shares_of_judged(marked: Tensor, judged: Tensor) -> Tensor:
+    """Masks, from the shares of each resampled pixel that were marked, and that were not ignored."""
+    return (marked / judged).clamp(max=1).where(judged > _LEAST_JUDGED, torch.nan)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from raterseg.methods.batch import Batch
+from raterseg.methods.batch import Batch, shares_of_judged
 from raterseg.nn.losses import per_pixel
 
 _LOG_STRETCH = 0.07
@@ -41,7 +41,13 @@ class Augmentation:
 
     def __call__(self, batch: Batch) -> Batch:
         move = _moved if batch.images.ndim == 4 else self._moved_in_3d
-        images, masks = move(batch.images, batch.masks, batch.image_index, self.mirrored)
+        ignored = batch.masks.isnan()
+        if ignored.any():  # a NaN would spread to its neighbours, and wipe out a single drawn slice
+            both = torch.cat([batch.masks.nan_to_num(), (~ignored).float()], dim=1)
+            images, both = move(batch.images, both, batch.image_index, self.mirrored)
+            masks = shares_of_judged(*both.chunk(2, dim=1))
+        else:
+            images, masks = move(batch.images, batch.masks, batch.image_index, self.mirrored)
         per_image, per_channel = (len(images), 1), images.shape[:2]
         gain = (_uniform(images, per_image, _LOG_CONTRAST) + _uniform(images, per_channel, _TINT / 2)).exp()
         offset = _uniform(images, per_image, _BRIGHTNESS) + _uniform(images, per_channel, _TINT)

@@ -11,7 +11,7 @@ from raterseg.core.names import result_names, safe_names
 from raterseg.core.progress import tracked
 from raterseg.core.sources import bare_case, files_of, named_after
 from raterseg.data.cases import Annotation, Case, UnusedMask
-from raterseg.data.config import CONFIG_NAME, DatasetConfig
+from raterseg.data.config import CONFIG_NAME, IGNORED, DatasetConfig
 from raterseg.data.dataset import Dataset
 from raterseg.data.loading.channels import background_channel, count_notes
 from raterseg.data.loading.checking import CheckedCase, FileCheck
@@ -21,6 +21,7 @@ from raterseg.data.loading.problems import Problems
 from raterseg.data.loading.relations import with_observed_relations
 from raterseg.data.loading.segments import with_segments
 from raterseg.data.manifest import Row
+from raterseg.data.meaning.ignored import ignoring_rows
 from raterseg.data.meaning.opinions import check_settings, is_asked_for, spelling_notes
 from raterseg.data.meaning.settle import Meaning, settle_meaning
 from raterseg.data.meaning.swaps import swaps_note
@@ -151,10 +152,13 @@ def _case(
     if not (image := checked.image):
         return None
     masks, reasons = [], dict[Row, str]()
-    for rows in whole_masks(checked.rows):
-        if not all(row in meaning.masks for row in rows):  # a mask that lacks a piece is nobody's opinion
+    has_regions = any(row.structure == IGNORED for row in checked.rows)
+    for rows in whole_masks(row for row in checked.rows if row.structure != IGNORED):
+        regions = ignoring_rows(rows, checked.rows) if has_regions else []
+        # A mask that lacks a piece is nobody's opinion.
+        if not (all(row in meaning.masks for row in rows) and all(row in meaning.ignored for row in regions)):
             reasons |= dict.fromkeys(rows, "another piece of its mask cannot be used")
-        elif len((mask := _annotation(rows, meaning)).not_drawn) == len(meaning.reader.structures):
+        elif len((mask := _annotation(rows, meaning, regions)).not_drawn) == len(meaning.reader.structures):
             reasons |= dict.fromkeys(rows, "its rater drew none of the structures")
         else:
             masks.append(mask)
@@ -177,7 +181,7 @@ def _case(
     )
 
 
-def _annotation(pieces: Sequence[Row], meaning: Meaning) -> Annotation:
+def _annotation(pieces: Sequence[Row], meaning: Meaning, regions: Sequence[Row] = ()) -> Annotation:
     row = pieces[0]
     return Annotation(
         row.mask_name,
@@ -189,6 +193,11 @@ def _annotation(pieces: Sequence[Row], meaning: Meaning) -> Annotation:
         frozenset() if row.structure else meaning.absent[row.rater],
         row.piece,
         tuple(_annotation([piece], meaning) for piece in pieces[1:]),
+        tuple(
+            Annotation(part.mask_name, part.mask, part.rater, None, part.attributes, meaning.ignored[part])
+            for part in (*pieces, *regions)
+            if part in meaning.ignored
+        ),
     )
 
 

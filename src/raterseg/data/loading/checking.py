@@ -184,11 +184,8 @@ class FileCheck:
         if legend := self.legend(row):
             return tuple(sorted(legend))
         declared, values = self.config.declared_labels, self.config.of_rater(row.rater).values
-        return (
-            tuple(sorted({*values, *self.config.background, *set(declared) - set(values.values())}))
-            if values
-            else declared
-        )
+        theirs = {*values, *self.config.background, *set(declared) - set(values.values())} if values else declared
+        return tuple(sorted({*theirs, *self.config.ignore}))
 
     def _within_memory(self, facts: MaskFacts) -> MaskFacts:
         """Past a budget, labels are not kept, and their file is read again when they are needed."""

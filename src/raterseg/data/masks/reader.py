@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from raterseg.core.arrays import Array, Mask, Shape
-from raterseg.core.crops import Crop, box_around
+from raterseg.core.crops import Box, Crop, box_around
 from raterseg.core.digest import Plain, named
 from raterseg.core.errors import some
 from raterseg.core.sources import Source, UnreadableError
@@ -69,18 +69,29 @@ class MaskReader:
         return np.stack([self.read(mask, case.shape) for mask in case.annotations])
 
     def read_shares(self, mask: Annotation, shape: Shape) -> Array:
-        """Like `read`, as floats from 0 to 1."""
+        """Like `read`, as floats from 0 to 1, with NaN where it is ignored."""
         if not self.soft or mask.settled:
-            return self.read(mask, shape).astype(np.float32)
-        shares = np.zeros((len(self.structures), *shape), np.float32)
-        shares[mask.structure or 0] = np.max([self._shares(piece, shape) for piece in mask.pieces], axis=0)
+            shares = self.read(mask, shape).astype(np.float32)
+        else:
+            shares = np.zeros((len(self.structures), *shape), np.float32)
+            shares[mask.structure or 0] = np.max([self._shares(piece, shape) for piece in mask.pieces], axis=0)
+        if ignored := self.ignored(mask, shape):
+            shares[:, ignored.whole()] = np.nan
         return shares
 
     def crops(self, mask: Annotation, structures: Sequence[int], shape: Shape) -> Iterator[Crop]:
         """Its mask of each of these structures in turn. Its files are decoded once, when the first is asked for."""
-        for first, *rest in zip(*(self._piece_crops(piece, structures, shape) for piece in mask.pieces), strict=True):
-            box = box_around([first, *rest], shape) if rest else first.box
-            yield Crop(np.any([crop.within(box) for crop in (first, *rest)], axis=0), box, shape) if rest else first
+        ignored = self.ignored(mask, shape)
+        for pieces in zip(*(self._piece_crops(piece, structures, shape) for piece in mask.pieces), strict=True):
+            yield without(union(pieces) or pieces[0], ignored)
+
+    def ignored(self, mask: Annotation, shape: Shape) -> Crop | None:
+        """The pixels on which it gives no opinion, if there are any."""
+        regions = []
+        for region in mask.ignored:
+            image, box = region.reading.read(region.source, self.apply_exif, may_crop=len(shape) > 2)
+            regions.append(_on_image(antialiasing.switched_on(image), box, shape).tight())
+        return union([region for region in regions if region.values.size])
 
     def _piece_crops(self, piece: Annotation, structures: Sequence[int], shape: Shape) -> Iterator[Crop]:
         if settled := piece.settled:
@@ -91,7 +102,7 @@ class MaskReader:
             may_crop = len(shape) > 2 and not self.invert and 0 in self.structures.background
             image, box = piece.reading.read(piece.source, self.apply_exif, may_crop)
             values = antialiasing.switched_on(image) != self.invert if self._is_binary(piece) else self._classes(image)
-            crop = Crop.of(_resized(values, shape)) if len(shape) == 2 else Crop(values, box, shape)
+            crop = _on_image(values, box, shape)
             for structure in structures:
                 inside = crop.values if self._is_binary(piece) else self.structures.select(crop.values, structure)
                 yield Crop(inside, crop.box, shape)
@@ -110,8 +121,23 @@ class MaskReader:
         return image.labels
 
 
+def union(masks: Sequence[Crop]) -> Crop | None:
+    if len(masks) < 2:
+        return masks[0] if masks else None
+    box = box_around(masks, masks[0].shape)
+    return Crop(np.any([mask.within(box) for mask in masks], axis=0), box, masks[0].shape)
+
+
+def without(crop: Crop, ignored: Crop | None) -> Crop:
+    return replace(crop, values=crop.values * ~ignored.within(crop.box)) if ignored else crop
+
+
 def size_text(shape: Shape) -> str:
     return "×".join(map(str, reversed(shape)))
+
+
+def _on_image(values: Array, box: Box, shape: Shape) -> Crop:
+    return Crop.of(_resized(values, shape)) if len(shape) == 2 else Crop(values, box, shape)
 
 
 def _resized(labels: Array, shape: Shape) -> Array:

@@ -49,10 +49,15 @@ class MaskFacts:
     reading: Reading
     palette: IndexedColours | None = None
 
+    @property
+    def labels(self) -> tuple[int, ...]:
+        """Its classes, and the declared labels that it may hold besides."""
+        expected = (0, *(self.reading.known or [255])) if self.lossy else set(self.blends) & set(self.reading.known)
+        return tuple(self.reading.values.values()) or (*self.classes, *expected)
+
     def translated(self, values: Mapping[int, int]) -> "MaskFacts":
         """With each of these labels standing for another."""
-        expected = (0, *(self.reading.known or [255])) if self.lossy else set(self.blends) & set(self.reading.known)
-        before = self.reading.values or {label: label for label in (*self.classes, *expected)}
+        before = self.reading.values or {label: label for label in self.labels}
         after = {label: values.get(meant, meant) for label, meant in before.items()}
         if after == before:
             return self
@@ -61,6 +66,7 @@ class MaskFacts:
             self,
             classes=classes,
             on_off=set(after.values()) <= {0, 1} or set(after.values()) <= {0, 255},
+            blends=tuple(label for label in self.blends if label not in after),
             border=None if self.border is None else values.get(self.border, self.border),
             reading=replace(self.reading, values=after),
         )

@@ -13,9 +13,6 @@ from raterseg.data.masks.survey import Surveyed
 from raterseg.io.pictures.labels import label_text
 from raterseg.io.pictures.legends import Legend
 
-_IGNORED = 255
-"""Pascal VOC's value for pixels that are not to be scored, which no list names."""
-
 
 @dataclass(frozen=True)
 class ValueNames:
@@ -28,9 +25,7 @@ class ValueNames:
 def settle_names(
     origin: str, masks: Surveyed, legend_of: Callable[[Row], Legend], config: DatasetConfig
 ) -> tuple[Surveyed, ValueNames, list[str]]:
-    listed = {
-        row: legend for row, facts in masks if (legend := legend_of(row)) and set(facts.classes) <= {*legend, _IGNORED}
-    }
+    listed = {row: legend for row, facts in masks if (legend := legend_of(row)) and set(facts.classes) <= set(legend)}
     if not listed:
         return masks, ValueNames(), []
     written = dict.fromkeys(name for legend in listed.values() for name in legend.values() if name)
@@ -71,7 +66,7 @@ def _labels_by_name(origin: str, pairs: dict[tuple[int, str], None], config: Dat
                 f"[structures] in {CONFIG_NAME} lacks that name. Add it there, or delete that section."
             )
         elif label in labels.values() and not config.structures:
-            taken = {*labels.values(), _IGNORED, *(other for other, _ in pairs)}
+            taken = {*labels.values(), *config.ignore, *(other for other, _ in pairs)}
             labels[name] = next(value for value in count(1) if value not in taken)
         else:
             labels[name] = label

@@ -7,8 +7,10 @@ from raterseg.core.errors import counted, listed, warn
 from raterseg.data.config import DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.reader import MaskReader
+from raterseg.data.masks.reading import Reading
 from raterseg.data.masks.survey import MaskFacts, Surveyed
 from raterseg.data.meaning.conventions import UnusableMasksError, choose_reader, shared_on_label, with_chosen_structures
+from raterseg.data.meaning.ignored import split_ignored
 from raterseg.data.meaning.named_values import settle_names
 from raterseg.data.meaning.opinions import absent_structures, check_settings, unused_structure_notes
 from raterseg.data.meaning.palettes import settle_palettes
@@ -21,6 +23,8 @@ class Meaning:
     reader: MaskReader
     masks: dict[Row, MaskFacts]
     """The usable ones, in the data set's labels."""
+    ignored: dict[Row, Reading]
+    """How to read the ignored pixels, for each row that has some."""
     absent: dict[str | None, frozenset[int]]
     """The structures on which each rater's label maps give no opinion."""
     on_label: int
@@ -45,6 +49,7 @@ def settle_meaning(
 ) -> Meaning:
     """`rows` are all that were given, and `masks` those that could be read."""
     masks, palette_notes = settle_palettes(masks)
+    masks, ignored = split_ignored(masks, legend_of, config)
     masks, value_names, name_notes = settle_names(origin, masks, legend_of, config)
     masks, value_notes, departing = settle_rater_values(masks, config, value_names.names)
     notes = [*palette_notes, *name_notes, *value_notes]
@@ -67,4 +72,5 @@ def settle_meaning(
     later += unused_structure_notes(masks, reader, absent, config)
     for note in later:
         warn(note)
-    return Meaning(reader, dict(masks), absent, shared_on_label(masks, reader), notes + later, skipped, departing)
+    on_label = shared_on_label(masks, reader)
+    return Meaning(reader, dict(masks), ignored, absent, on_label, notes + later, skipped, departing)

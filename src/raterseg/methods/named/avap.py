@@ -14,7 +14,7 @@ from raterseg.methods.batch import Batch
 from raterseg.methods.named.per_rater import PerRater
 from raterseg.nn.blocks import conv_block
 from raterseg.nn.head import BACKGROUND_LOGIT
-from raterseg.nn.losses import annotated_mean, log_odds, mask_losses, mean_or_zero, per_pixel, pixel_mean
+from raterseg.nn.losses import annotated_mean, judged_mean, log_odds, mask_losses, mean_or_zero, per_pixel, pixel_mean
 from raterseg.nn.unet import UNet, resized
 
 _WIDTH = 8
@@ -46,8 +46,8 @@ class Avap(PerRater):
         counts, raters = self._counts_and_raters(batch.images, named.image_index, named.rater_index)
         shares, annotated = batch.mean_masks()
         # With absent masks the count lies between two classes, which then share the target.
-        target = (1 - (self.votes * shares[:, None] - self._classes(counts)).abs()).clamp(min=0)
-        cross_entropy = -pixel_mean((target * counts.log_softmax(dim=1)).sum(dim=1))
+        target = (1 - (self.votes * shares.nan_to_num()[:, None] - self._classes(counts)).abs()).clamp(min=0)
+        cross_entropy = -judged_mean((target * counts.log_softmax(dim=1)).sum(dim=1), shares)
         personal = mask_losses(raters, named.masks, named.annotated, self.options.dice_weight)
         return annotated_mean(cross_entropy, annotated).mean() + mean_or_zero(personal)
 

@@ -13,7 +13,15 @@ from raterseg.methods.base import DiceOptions, Task
 from raterseg.methods.batch import Batch
 from raterseg.methods.named.per_rater import PerRater
 from raterseg.nn.blocks import conv_block, convolution
-from raterseg.nn.losses import annotated_mean, log_odds, mask_losses, mean_or_zero, pixel_mean, probabilities
+from raterseg.nn.losses import (
+    annotated_mean,
+    judged_mean,
+    log_odds,
+    mask_losses,
+    mean_or_zero,
+    pixel_mean,
+    probabilities,
+)
 from raterseg.nn.unet import UNet, resized
 
 _NEAR_IDENTITY = (3.0, -3.0, -3.0, 3.0)
@@ -52,7 +60,7 @@ class CmNet(PerRater):
         marked = _marked(truth[named.image_index], specificity, sensitivity)
         # p is the truth only while the raters' mean matrix is diagonally dominant.
         shortfall = sum(pixel_mean((0.5 - entry.mean(dim=1)).relu())[named.image_index] for entry in diagonals)
-        trace = pixel_mean(specificity + sensitivity) + self.options.dominance_weight * shortfall
+        trace = judged_mean(specificity + sensitivity, named.masks) + self.options.dominance_weight * shortfall
         fit = mask_losses(marked, named.masks, named.annotated, self.options.dice_weight)
         return mean_or_zero(fit + self.options.trace_weight * annotated_mean(trace, named.annotated))
 

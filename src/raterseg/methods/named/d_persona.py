@@ -15,7 +15,7 @@ from raterseg.methods.batch import Batch
 from raterseg.methods.unnamed.prob_unet import Encoded, ProbUnet, ProbUnetOptions
 from raterseg.nn.blocks import conv_block, pooled
 from raterseg.nn.gaussian import DiagonalGaussian
-from raterseg.nn.losses import mask_losses
+from raterseg.nn.losses import above, mask_losses
 from raterseg.nn.unet import UNet
 
 _HEAD_WIDTH = 8
@@ -75,7 +75,7 @@ class DPersona(ProbUnet):
 
     def _first_stage(self, batch: Batch, encoded: Encoded) -> Tensor:
         mean, annotated = batch.mean_masks()
-        union, intersection = (mean > _ROUNDING).float(), (mean > 1 - _ROUNDING).float()
+        union, intersection = above(mean, _ROUNDING), above(mean, 1 - _ROUNDING)
         loss = self._evidence_bound(batch.images, encoded, *batch.random_masks(), [union, intersection, mean])
         noise = torch.randn(len(mean), self.options.bound_draws, self.options.latent_size, device=mean.device)
         draws = self.combiner(encoded.features, encoded.prior.codes(noise))

@@ -117,7 +117,8 @@ class MrNet(UNetMethod):
         weights, targets, known = (torch.cat(parts) for parts in zip(*conditions, strict=True))
         skips = [torch.cat([skip] * 3) for skip in self.unet.encode(batch.images)]
         stages = self._stages(torch.cat([batch.images] * 3), skips, weights)
-        reference = self.reconstruction.encode(batch.images, votes)[1]
+        reference = self.reconstruction.encode(batch.images, votes.nan_to_num())[1]
+        is_whole = annotated.amin(dim=1) * ~votes.isnan().flatten(1).any(dim=1)
 
         loss, small_masks = votes.new_zeros(()), average_pool(named.masks, 4)
         for number, share in enumerate((_UNIFORM, _RANDOM, _ONE_RATER)):
@@ -127,7 +128,7 @@ class MrNet(UNetMethod):
                 mask_losses(logits[rows], targets[rows], known[rows], dice_weight).mean()
                 for logits in (stages.coarse, stages.final)
             )
-            consistency = ((stages.code[rows] - reference).square().flatten(1).mean(1) * annotated.amin(dim=1)).mean()
+            consistency = ((stages.code[rows] - reference).square().flatten(1).mean(1) * is_whole).mean()
             rebuilt = stages.raters[rows][named.image_index, named.rater_index]
             reconstruction = mean_or_zero(mask_losses(rebuilt, small_masks, named.annotated, 0))
             loss = loss + share * ((1 - _CONSISTENCY) * coarse + _CONSISTENCY * consistency + reconstruction + final)

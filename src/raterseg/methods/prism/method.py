@@ -23,6 +23,7 @@ from raterseg.methods.prism.style_blend import StyleBlend, blended, even_cuts
 from raterseg.methods.prism.style_count import best_count
 from raterseg.nn.losses import (
     annotated_mean,
+    area,
     bce,
     dice_from_sums,
     dice_semimetric_loss,
@@ -30,7 +31,6 @@ from raterseg.nn.losses import (
     dice_table,
     mask_losses,
     per_pixel,
-    pixel_sum,
     probabilities,
 )
 from raterseg.nn.unet import UNet
@@ -127,7 +127,7 @@ class Prism(UNetMethod):
     def loss(self, batch: Batch) -> Tensor:
         encoded = self._encode(batch.images)
         votes, annotated = batch.mean_masks()
-        is_empty = (pixel_sum(batch.masks) == 0) * batch.annotated
+        is_empty = (area(batch.masks) == 0) * batch.annotated
         if self.options.levelling:
             self.seen += torch.stack([batch.annotated, is_empty]).sum(dim=1).long()
         losses = self.options.consensus_weight * bce(encoded.consensus, votes)

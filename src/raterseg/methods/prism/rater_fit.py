@@ -35,7 +35,7 @@ class RaterFit:
         self._raters.append(named.rater_index.cpu())
         self._dice.append(torch.stack([smooth_dice(each, masks) * unknown for each in drawn], dim=2).cpu())
         for rater, mask, output, known in zip(self._raters[-1].tolist(), masks, drawn[0], unknown.cpu(), strict=True):
-            if len(self._jagged[rater]) < _MASKS_TRACED:
+            if len(self._jagged[rater]) < _MASKS_TRACED and not mask.isnan().any():
                 self._jagged[rater].append(((_log_jaggedness(mask) - _log_jaggedness(output)) * known).nanmean())
         if self._outputs is None and (found := drawn[-1].flatten(1).any(dim=1)).any():
             self._outputs = consensus[found][:_OUTPUTS_KEPT].cpu()
@@ -51,9 +51,9 @@ class RaterFit:
 
     def grain(self, before: Tensor) -> Tensor:
         """`[R]`: how far to roughen the samples of a rater whose outlines are clearly more jagged than most raters'."""
-        grain, longer = before.clone(), {rater: torch.stack(logs) for rater, logs in self._jagged.items()}
+        grain, longer = before.clone(), {rater: torch.stack(logs) for rater, logs in self._jagged.items() if logs}
         grain[list(longer)] = 0
-        if self._outputs is None:
+        if self._outputs is None or not longer:
             return grain
         usual = torch.stack([logs.nanmean() for logs in longer.values()]).nanmedian()
         jagged = {

@@ -19,7 +19,7 @@ from raterseg.methods.base import DiceOptions, Logits, Method, Task, TrainingSub
 from raterseg.methods.batch import Batch
 from raterseg.methods.unnamed.naive import every_pair_loss
 from raterseg.nn.head import SegmentationHead
-from raterseg.nn.losses import log_odds, per_pixel, probabilities
+from raterseg.nn.losses import judged, log_odds, per_pixel, probabilities
 from raterseg.nn.unet import UNet
 
 _VIRTUAL_STEP = 2e-3
@@ -112,9 +112,9 @@ class DLema(Method):
             logits = member(noisy.images, kept)[noisy.image_index, 0]
             with torch.no_grad():
                 change = functional_call(member, moved, (noisy.images, kept))[noisy.image_index, 0] - logits
-                gains = ((noisy.masks - probabilities(logits)) * change).clamp(min=0)
+                gains = judged((noisy.masks - probabilities(logits)) * change, noisy.masks).clamp(min=0)
                 weights = gains * per_pixel(noisy.annotated, gains)
-        losses = F.binary_cross_entropy_with_logits(logits, noisy.masks, reduction="none")
+        losses = F.binary_cross_entropy_with_logits(logits, noisy.masks.nan_to_num(), reduction="none")
         return losses, weights / weights.sum().clamp(min=1e-20)
 
     def _after_virtual_step(self, member: BayesianNet, trusted: Batch) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -42,18 +43,19 @@ class LessIsMore(Naive):
         return None if data.most_masks > 1 else "with one mask per image it drops nothing, and equals naive"
 
     def loss(self, batch: Batch) -> Tensor:
-        return super().loss(replace(batch, masks=cleaned(batch.masks, self.options.cleanup)))
+        masks = batch.masks.where(batch.masks.isnan(), cleaned(batch.masks.nan_to_num(), self.options.cleanup))
+        return super().loss(replace(batch, masks=masks))
 
 
 def _kappa(data: Dataset, case: Case) -> float:
     """The mean pairwise Cohen's kappa, over the structures with several masks; 1 if there are none."""
-    annotated = data.annotated(case)
-    contested = [structure for structure, present in enumerate(annotated.T) if present.sum() > 1]
-    if not contested:
-        return 1.0
-    masks = data.read_masks(case)
-    kappas = [mean_over_pairs(Overlaps.of(masks[annotated[:, k], k]).cohen_kappa()) for k in contested]
-    return sum(kappas) / len(kappas)
+    contested = np.flatnonzero(data.annotated(case).sum(axis=0) > 1).tolist()
+    kappas = [
+        mean_over_pairs(Overlaps(Overlaps.of(drawn.masks).shared, drawn.pixels).cohen_kappa())
+        for drawn in data.structure_masks(case, contested)
+        if drawn.pixels
+    ]
+    return sum(kappas) / len(kappas) if kappas else 1.0
 
 
 def cleaned(masks: Tensor, cleanup: str) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from raterseg.methods.base import Logits, UNetMethod
 from raterseg.methods.batch import Batch
-from raterseg.nn.losses import annotated_mean, bce, loss_smoothing, pixel_sum, probabilities, smooth_dice
+from raterseg.nn.losses import annotated_mean, area, bce, loss_smoothing, probabilities, smooth_dice
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class MeanVoteUnet(UNetMethod):
         logits, (votes, annotated) = self.maps(batch.images), batch.mean_masks()
         losses = bce(logits, votes)
         if self.options.dice_weight:
-            counts = (pixel_sum(votes) > 0) | self.options.dice_on_empty
+            counts = (area(votes) > 0) | self.options.dice_on_empty
             losses = losses + self.options.dice_weight * counts * (
                 1 - smooth_dice(probabilities(logits), votes, loss_smoothing(votes))
             )

@@ -91,7 +91,7 @@ class ProbUnet(Method):
         self, images: Tensor, encoded: Encoded, masks: Tensor, annotated: Tensor, shown: list[Tensor]
     ) -> Tensor:
         """The loss of `masks` `[B, K, *spatial]` under a draw from the posterior, plus β · KL(posterior ‖ prior)."""
-        maps = [each * per_pixel(annotated, each) for each in shown]
+        maps = [each.nan_to_num() * per_pixel(annotated, each) for each in shown]
         read = pooled(self.reader(channels_last(torch.cat([images, *maps], dim=1))))
         # A short run would not find a small mask among the image's features by itself.
         areas = self.from_areas(pixel_sum(torch.cat(maps, dim=1)).log1p() - _USUAL_LOG_AREA)

@@ -10,7 +10,7 @@ from raterseg.methods.base import Logits, Task, UNetMethod
 from raterseg.methods.batch import Batch
 from raterseg.nn.gaussian import LARGEST_DEVIATION
 from raterseg.nn.head import BACKGROUND_LOGIT
-from raterseg.nn.losses import likelihood_loss, mask_losses, probabilities, products
+from raterseg.nn.losses import judged_sums, likelihood_loss, mask_losses, probabilities, products
 from raterseg.nn.unet import UNet
 
 
@@ -40,11 +40,11 @@ class Ssn(UNetMethod):
         mean, scatter = self._draw(batch.images, len(batch.images), self.options.pairs, None)
         samples = mean + torch.cat([scatter, -scatter], dim=1)
         # BCE is softplus(z) - y·z, so an image's masks can share its samples.
-        totals = F.softplus(samples.clamp(min=-20)).flatten(3).sum(-1)[batch.image_index]
-        pixels = batch.masks[0, 0].numel()
-        sample_bce = (totals - products(samples, batch.masks, batch.image_index)) / pixels
+        totals = judged_sums(F.softplus(samples.clamp(min=-20)), batch.masks, batch.image_index)
+        sample_bce = totals - products(samples, batch.masks, batch.image_index)
         mean_loss = mask_losses(mean[batch.image_index, 0], batch.masks, batch.annotated, dice_weight=0)
-        return (likelihood_loss(sample_bce, batch.annotated, pixels) + self.options.mean_weight * mean_loss).mean()
+        likelihood = likelihood_loss(sample_bce, batch.masks, batch.annotated)
+        return (likelihood + self.options.mean_weight * mean_loss).mean()
 
     def sample(self, images: Tensor, count: int, generator: torch.Generator) -> Tensor:
         mean, scatter = self._draw(images, 1, count, generator)

@@ -38,7 +38,7 @@ class StyleSeg(Hypotheses):
 
     def loss(self, batch: Batch) -> Tensor:
         styles = probabilities(self.styles(batch.images))
-        shown = batch.masks * per_pixel(batch.annotated, batch.masks)
+        shown = batch.masks.nan_to_num() * per_pixel(batch.annotated, batch.masks)
         return style_losses(styles, self.classify(batch.images[batch.image_index], shown), batch).sum()
 
 

@@ -80,14 +80,16 @@ class Batches:
         cache, cases = self._cache, self._cache.data.cases
         windows = [(index, rows, self._window(index, rng)) for index, rows in items]
         raters = [cases[index].annotations[row].rater for index, rows in items for row in rows]
+        masks = torch.cat([cache.masks(index, window, rows) for index, rows, window in windows])
+        annotated = torch.from_numpy(np.concatenate([cache.data.annotated(cases[at])[rows] for at, rows in items]))
+        if cache.has_ignored:
+            annotated &= ~masks.isnan().flatten(2).all(dim=2)
         batch = Batch(
             torch.stack([cache.image(index, window) for index, _, window in windows]),
-            torch.cat([cache.masks(index, window, rows) for index, rows, window in windows]),
+            masks,
             torch.tensor([number for number, (_, rows) in enumerate(items) for _ in rows]),
             torch.tensor([self._rater_numbers.get(rater, UNNAMED) for rater in raters]),
-            torch.from_numpy(
-                np.concatenate([cache.data.annotated(cases[index])[rows] for index, rows in items])
-            ).float(),
+            annotated.float(),
         )
         if self._channels is None:
             return batch

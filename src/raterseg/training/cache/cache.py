@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from raterseg.core.errors import RatersegError
 from raterseg.core.progress import in_threads, tracked
 from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
+from raterseg.methods.batch import shares_of_judged
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.storage.stored import as_plain
 
@@ -32,6 +34,8 @@ _PREFIX = "arrays-"
 _BUILDING = ".building-"
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _PARTS = ("images", "masks", "anchors", "boxes")
+_ENTRIES = f"{_PREFIX}{'[0-9a-f]' * 32}"
+_PRIVATE, _PRIVATE_FILE = 0o700, 0o600
 
 
 def cache_root() -> Path:
@@ -39,7 +43,7 @@ def cache_root() -> Path:
 
 
 class Cache:
-    """A data set at its working size, with each structure's masks in their box.
+    """A data set at its working size, with each structure's masks in their box, and likewise any ignored pixels.
 
     The folder is named for its contents, so changed files get a new one.
     """
@@ -50,12 +54,15 @@ class Cache:
         image_type = "float16" if preprocessor.is_windowed else "uint8" if self.is_8_bit else "float32"
         self._types = [np.dtype(name) for name in (image_type, "uint8", "int32", "int32")]
         self.shapes = [preprocessor.working_shape(case.grid) for case in data.cases]
+        self.has_ignored = any(mask.ignored for mask in data.annotations)
+        self._planes = len(data.structures) + self.has_ignored
         folder = cache_root() / f"{_PREFIX}{self._key()}"
+        _make_private(folder.parent)
         try:
             if not self._open(folder):
                 self._build(folder, verbose)
                 self._open(folder)
-            with suppress(OSError):  # a shared cache may be read-only
+            with suppress(OSError):  # it may be on a read-only disk
                 folder.touch()
         except OSError as error:
             raise RatersegError(
@@ -68,15 +75,16 @@ class Cache:
         return self._scaled(self.preprocessor.cut(self._stored(index), self.data.cases[index].grid, window))
 
     def masks(self, index: int, window: Box, rows: list[int] | slice = slice(None)) -> torch.Tensor:
-        """`[N, K, *input_shape]`"""
+        """`[N, K, *input_shape]`, with NaN where ignored."""
         count, shape = len(self.data.cases[index].annotations), self.shapes[index]
-        masks = np.zeros((count, len(self.data.structures), *box_shape(window)), np.uint8)
+        masks = np.zeros((count, self._planes, *box_shape(window)), np.uint8)
         for structure, (stored, box) in enumerate(self._structures(index)):
             if shared := common_box(box, window):
                 for mask, source in zip(masks[:, structure], stored, strict=True):
                     Crop(mask, window, shape).part(shared)[...] = Crop(source, box, shape).part(shared)
         padded = self.preprocessor.padded(masks[rows].reshape(-1, *masks.shape[2:]))
-        return padded.div_(255).unflatten(0, (-1, masks.shape[1]))
+        shares = padded.div_(255).unflatten(0, (-1, self._planes))
+        return shares_of_judged(shares[:, :-1], 1 - shares[:, -1:]) if self.has_ignored else shares
 
     def anchors(self, index: int) -> Array:
         """`[n, 3]`: points on the structures, as many on a small one as on a large one. Anywhere, if there are none."""
@@ -105,7 +113,7 @@ class Cache:
     def structures_drawn(self) -> list[bool]:
         drawn = np.zeros(len(self.data.structures), bool)
         for index in range(len(self.data)):
-            drawn |= [stored.any() for stored, _ in self._structures(index)]
+            drawn |= [stored.any() for stored, _ in self._structures(index)][: len(drawn)]
             if drawn.all():
                 break
         return drawn.tolist()
@@ -116,7 +124,7 @@ class Cache:
 
     def _structures(self, index: int) -> Iterator[tuple[Array, Box]]:
         """For each, its masks `[N, *box]` and that box."""
-        for number, corners in enumerate(self._boxes[index].tolist(), start=index * len(self.data.structures)):
+        for number, corners in enumerate(self._boxes[index].tolist(), start=index * self._planes):
             (start, stop), box = self._mask_starts[number : number + 2], tuple(slice(*ends) for ends in corners)
             yield self._parts[1][start:stop].reshape(-1, *box_shape(box)), box
 
@@ -133,13 +141,15 @@ class Cache:
             )
             for case in self.data.cases
         ]
-        return digest((FORMAT_VERSION, as_plain(self.preprocessor), self.data.reader.content, files), 32)
+        user = getattr(os, "getuid", int)()  # users who share a cache cannot read each other's entries
+        contents = FORMAT_VERSION, as_plain(self.preprocessor), self.data.reader.content, files
+        return digest((user, *contents), 32)
 
     def _open(self, folder: Path) -> bool:
         """Whether the folder holds all of it."""
         try:
             parts = [np.memmap(folder / part, kind, "r") for part, kind in zip(_PARTS, self._types, strict=True)]
-            self._boxes = np.asarray(parts[3]).reshape(len(self.data), len(self.data.structures), 3, 2)
+            self._boxes = np.asarray(parts[3]).reshape(len(self.data), self._planes, 3, 2)
         except (FileNotFoundError, ValueError):
             return False
         self._parts = [np.asarray(part) for part in parts]
@@ -150,7 +160,7 @@ class Cache:
         return sizes == tuple(map(len, parts[:3]))
 
     def _build(self, folder: Path, verbose: bool) -> None:
-        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(_PRIVATE, parents=True, exist_ok=True)
         _prune(folder.parent)
         with tempfile.TemporaryDirectory(prefix=_BUILDING, dir=folder.parent) as temporary:
             with ExitStack() as stack:
@@ -160,25 +170,26 @@ class Cache:
                 for arrays in tracked(decoded, "Caching", len(self.data), verbose):
                     for file, array, kind in zip(files, arrays, self._types, strict=True):
                         file.write(np.ascontiguousarray(array, kind).data)
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(_PRIVATE, exist_ok=True)
             for part in _PARTS:  # another run may do the same, with the same bytes
+                Path(temporary, part).chmod(_PRIVATE_FILE)
                 Path(temporary, part).replace(folder / part)
 
     def _decode(self, case: Case) -> tuple[Array, Array, Array, Array]:
         image = self.preprocessor.stack(self.data.read_image(case)).numpy()
         crops: dict[int, dict[int, Crop]] = defaultdict(dict)
+        count, shape = len(self.data.structures), image.shape[1:]
         for row, mask in enumerate(case.annotations):
-            for structure, crop in self.data.target_crops(case, mask):
+            ignored = self.data.reader.ignored(mask, case.shape)
+            for structure, crop in chain(self.data.target_crops(case, mask), [(count, ignored)] if ignored else []):
                 if (tight := crop.tight()).values.size:
                     crops[structure][row] = self.preprocessor.resample_mask(tight, case.grid)
-        boxes = [
-            box_around(crops[structure].values(), image.shape[1:]) for structure in range(len(self.data.structures))
-        ]
+        boxes = [box_around(crops[plane].values(), shape) for plane in range(self._planes)]
         masks = [stacked(crops[k], len(case.annotations), box, np.uint8) for k, box in enumerate(boxes)]
         return (
             np.rint(255 * image).clip(0, 255) if self.is_8_bit else image,
             np.concatenate([each.ravel() for each in masks]),
-            _anchors([Crop(each.max(axis=0), box, image.shape[1:]) for each, box in zip(masks, boxes, strict=True)]),
+            _anchors([Crop(masks[k].max(axis=0), boxes[k], shape) for k in range(count)]),
             np.array([[(span.start, span.stop) for span in box] for box in boxes]),
         )
 
@@ -194,11 +205,26 @@ def _anchors(structures: list[Crop]) -> Array:
     return np.stack(points, axis=1).reshape(-1, 3)[:_ANCHORS]
 
 
+def _make_private(root: Path) -> None:
+    """Earlier releases left their entries, which hold patients' images, readable by every user of the machine.
+
+    A folder that the user named may hold other things, and keeps its own permissions.
+    """
+    entries = [entry for entry in root.glob(_ENTRIES) if not entry.is_symlink()]
+    for folder in entries if os.environ.get("RATERSEG_CACHE") else [root, *entries]:
+        with suppress(OSError):  # it is another user's, or gone
+            folder.chmod(_PRIVATE)
+            for file in folder.iterdir() if folder != root else ():
+                if not file.is_symlink():
+                    file.chmod(_PRIVATE_FILE)
+
+
 def _prune(root: Path) -> None:
     """Delete the entries unused for longest, beyond the size limit, and what killed runs left half built."""
     total = 0
     with suppress(OSError):  # another run may be pruning too
-        for entry in sorted(root.glob(f"{_PREFIX}{'[0-9a-f]' * 32}"), key=lambda entry: -entry.stat().st_mtime):
+        ours = (entry for entry in root.glob(_ENTRIES) if os.access(entry, os.R_OK))
+        for entry in sorted(ours, key=lambda entry: -entry.stat().st_mtime):
             total += sum(file.stat().st_size for file in entry.iterdir())
             if total > _LARGEST_BYTES:
                 shutil.rmtree(entry)

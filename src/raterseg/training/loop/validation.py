@@ -9,7 +9,7 @@ from torch import Tensor
 from raterseg.methods.base import Method
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.metrics.overlap import SOFT_THRESHOLDS
-from raterseg.nn.losses import annotated_mean, dice_table, smooth_dice
+from raterseg.nn.losses import above, annotated_mean, dice_table, judged, smooth_dice
 
 
 class Validation(NamedTuple):
@@ -33,14 +33,15 @@ def validate(network: Method, batches: Iterable[Batch], are_patches: bool) -> Va
         if not consensus.isfinite().all():
             return Validation(torch.nan, areas.cpu(), 0)
         votes, annotated = batch.mean_masks()
-        cuts = [smooth_dice((consensus.sigmoid() > cut).float(), (votes > cut).float()) for cut in SOFT_THRESHOLDS]
-        counts = (votes.flatten(1).amax(dim=1) > 0) | (consensus.flatten(1).amax(dim=1) > 0) | (not are_patches)
+        cuts = [smooth_dice((consensus.sigmoid() > cut).float(), above(votes, cut)) for cut in SOFT_THRESHOLDS]
+        counts = ((votes > 0) | (judged(consensus, votes) > 0)).flatten(1).any(dim=1) | (not are_patches)
+        counts &= annotated.any(dim=1)
         voting.append(annotated_mean(torch.stack(cuts).mean(dim=0), annotated)[counts])
         inputs += len(votes)
         drawn = (variants > 0).float()
         areas += drawn[:, : task.styles].flatten(2).sum(dim=(0, 2))
-        dice = dice_table(drawn, (batch.masks > 0.5).float(), batch.image_index, batch.annotated)
-        counts = counts[batch.image_index]
+        dice = dice_table(drawn, above(batch.masks, 0.5), batch.image_index, batch.annotated)
+        counts = counts[batch.image_index] & batch.annotated.any(dim=1)
         matching.append(dice[has_output].gather(1, task.styles + index[:, None])[:, 0][counts[has_output]])
         if task.styles:
             matching.append(dice[~has_output & counts, : task.styles].amax(dim=1))
