@@ -18,10 +18,10 @@ scores = raterseg.evaluate(model, data).structures["foreground"]
 print(f"{scores.per_rater_dice:.3f}")
 ```
 
-Wherever a data set is taken, its path will do. Keyword arguments mean what the command's flags do. Bad input raises
-`RatersegError`, whose message names the argument, and what is worth knowing about how input was read comes as a
-`RatersegWarning`. The attributes of an `Audit`, an `Evaluation` and a `Comparison` are the keys of the JSON files that
-`write_report` writes. A figure with an interval has `.value`, `.low` and `.high`.
+Wherever a data set or a model is taken, its path will do. Keyword arguments mean what the command's flags do. Bad
+input raises `RatersegError`, whose message names the argument, and what is worth knowing about how input was read comes
+as a `RatersegWarning`. The attributes of an `Audit`, an `Evaluation` and a `Comparison` are the keys of the JSON files
+that `write_report` writes. A figure with an interval has `.value`, `.low` and `.high`.
 
 Shapes use the same letters everywhere: B images, C channels, K structures, N masks, R raters, M styles, V variants
 (the outputs for raters and styles) and S samples. `*spatial` is H rows and W columns, in a volume after D slices.

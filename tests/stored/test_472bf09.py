@@ -96,7 +96,7 @@ def test_a_fusion_opens_and_a_model_refines_it_alike(restore):
     restore("fused", "models/prism")
     raterseg.fuse("pictures", "fused", resume=True)
     assert raterseg.load_dataset("fused").structures.names == ("disc", "cup")
-    raterseg.fuse("pictures", "refined", model=raterseg.load_model("models/prism"))
+    raterseg.fuse("pictures", "refined", method="majority", model=raterseg.load_model("models/prism"))
     assert_same_pictures("refined", EXPECTED / "refined")
 
 
@@ -131,7 +131,7 @@ def test_a_review_keeps_its_decisions_and_edits(name, restore):
 
 def test_a_fusion_applies_the_stored_decisions(restore):
     restore("data-review")
-    raterseg.fuse("pictures", "decided", decisions="data-review")
+    raterseg.fuse("pictures", "decided", method="majority", decisions="data-review")
     assert_same_pictures("decided", EXPECTED / "decided")
     decisions = [row["decision"] for row in document("decided/manifest.csv")]
     assert decisions == [row["decision"] for row in document(EXPECTED / "decided/manifest.csv")]

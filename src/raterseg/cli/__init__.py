@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 import raterseg
-from raterseg.cli import audit, compare, demo, evaluate, fuse, predict, review, scan, terminal, train
+from raterseg.cli import audit, compare, demo, evaluate, export, fuse, predict, review, scan, terminal, train
 from raterseg.core.errors import RatersegError, StoppedError, flags_in_messages, memory_explained
 
 app = typer.Typer(
@@ -35,7 +35,7 @@ for command in (
     compare.splits,
     train.personalize,
     review.review,
-    predict.export,
+    export.export,
 ):
     app.command()(command)
 

@@ -25,7 +25,7 @@ ResizeMasks = Annotated[bool, Option("--resize-masks", help="Resample masks that
 Coco = Annotated[bool, Option("--coco", help="Also write coco.json, to correct the masks in an annotation tool.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed of everything random.")]
-ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote, or a .raterseg file.")]
 Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, a folder of them, or a manifest.")]
 Resume = Annotated[bool, Option("--resume", help="Go on with the interrupted run in the output folder.")]
 Spread = Annotated[float, Option(help="Scale how far the variants depart from the consensus: 0 is not at all.")]

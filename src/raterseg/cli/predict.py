@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
@@ -92,13 +91,3 @@ def _in_shards(count: int) -> int:
     finally:
         for shard in shards:
             shard.terminate()
-
-
-def export(
-    model: arg.ModelFolder,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A new .onnx file.")],
-    spread: arg.Spread = 1.0,
-) -> None:
-    """Write the model as one ONNX file, which runs without torch."""
-    difference = raterseg.export(raterseg.load_model(model, device="cpu").with_spread(spread), output)
-    terminal.say(f"Wrote {output}. ONNX Runtime's probabilities are within {difference:.0e} of torch's.")

@@ -15,7 +15,7 @@ from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import path_text
 from raterseg.data.splits import with_splits, with_whole_units
 from raterseg.discovery.load import DataLike, as_dataset
-from raterseg.fusion.rules import check_method
+from raterseg.fusion.rules import DEFAULT_METHOD, check_method
 from raterseg.methods.base import Recipe
 from raterseg.storage.output import check_output_folder, sole_writer
 from raterseg.storage.results import mark_as_results
@@ -31,7 +31,7 @@ def export_splits(
     folds: int | None = None,
     cross_validate: int | None = None,
     nnunet: bool = False,
-    fusion: str = "majority",
+    fusion: str = DEFAULT_METHOD,
     verbose: bool = False,
 ) -> Path:
     """Write the splits or folds that `compare` uses, so that another tool can be trained on the same images.
@@ -56,7 +56,7 @@ def export_splits(
     folder = Path(output)
     check_output_folder(folder)
     check_method(fusion)
-    if fusion != "majority" and not nnunet:
+    if fusion != DEFAULT_METHOD and not nnunet:
         raise RatersegError(f"{argument('fusion')} makes nnU-Net's labels. Add {argument('nnunet', True)}, or drop it.")
     if fusion == "mean":
         raise RatersegError(f"nnU-Net takes no soft labels. Give another rule, such as {argument('fusion', 'staple')}.")

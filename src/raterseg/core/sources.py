@@ -33,6 +33,7 @@ class Derived(ABC):
     """Whether a manifest can name it by its files. Any other source needs a file of its own for that."""
     case: str | None = None
     """The name of a case that came as masks alone, where this stands for its image."""
+    known_as: str | None = None
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -103,6 +104,11 @@ def is_stored(source: Source) -> bool:
 def bare_case(image: Source) -> str | None:
     """The name of its case, if there is no image but only masks."""
     return image.case if isinstance(image, Derived) else None
+
+
+def known_as(image: Source) -> str | None:
+    """As `bare_case`, but the name from which the case's checksum is taken."""
+    return image.known_as if isinstance(image, Derived) else None
 
 
 def split_suffix(name: str) -> tuple[str, str]:

@@ -29,14 +29,14 @@ from raterseg.evaluation.summary import summarise
 from raterseg.metrics.surface import surface_tolerance
 
 if TYPE_CHECKING:
-    from raterseg.inference.model import Model
+    from raterseg.inference.model import ModelLike
 
 Predictions = str | os.PathLike[str] | Mapping[str, Any]
 """A folder, or arrays by image name."""
 
 
 def evaluate(
-    model: "Model",
+    model: "ModelLike",
     data: DataLike,
     *,
     split: str | None = None,
@@ -48,7 +48,7 @@ def evaluate(
     """Score a model against every rater's masks, at the images' own resolution.
 
     Args:
-        model: From `train` or `load_model`.
+        model: The model, or its path.
         data: The data set with the raters' masks, or its path.
         split: train, val, test or all. By default the test split of the model's own data set, or all of another.
             Unless train, val or all is asked for, the images and patients that the model has seen are left out.
@@ -62,11 +62,14 @@ def evaluate(
 
     Example:
         >>> import raterseg
-        >>> result = raterseg.evaluate(raterseg.load_model("model"), "study")
+        >>> result = raterseg.evaluate("model", "study")
         >>> dice = result.structures["foreground"].per_rater_dice
         >>> dice.low <= dice.value <= dice.high
         True
     """
+    from raterseg.inference.model import as_model  # scoring another tool's masks needs no torch
+
+    model = as_model(model)
     dataset = as_dataset(data, verbose).spelt_like(model.variants)
     model.check_suits(dataset)
     known, is_test = model.card.known, split is None or split_name(split) == "test"

@@ -1,10 +1,10 @@
-"""`export`: a model as one ONNX file."""
+"""`export`: a model as one file, of our own or in ONNX."""
 
 import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from importlib.util import find_spec
@@ -15,8 +15,10 @@ import torch
 from torch import Tensor, nn
 
 from raterseg.core.errors import RatersegError, brief, warn
-from raterseg.inference.model import Model
+from raterseg.inference.model import Model, ModelLike, as_model
 from raterseg.inference.predictor import Predictor
+from raterseg.inference.sharing import renamed, write_one_file
+from raterseg.model.archive import SUFFIX
 from raterseg.storage.output import write_bytes
 from raterseg.storage.stored import as_plain
 
@@ -38,23 +40,42 @@ class _Whole(nn.Module):
         return self._predictor.logits(self._predictor.card.preprocessing.standardise(images)).sigmoid()
 
 
-def export(model: Model, output: str | os.PathLike[str]) -> float:
-    """Write a model as one ONNX file, which runs without torch.
+def export(
+    model: ModelLike,
+    output: str | os.PathLike[str],
+    *,
+    rename: Mapping[str, str] | None = None,
+    anonymous: bool = False,
+) -> float:
+    """Write a model as one file: `.raterseg`, which stands for the model everywhere, or ONNX, which runs without torch.
 
     Args:
-        model: The model.
-        output: A new file.
+        model: The model, or its path.
+        output: A new file. Any ending but `.raterseg` gives ONNX.
+        rename: New names for raters and personal styles, such as `{"ann": "reader A"}`.
+        anonymous: Whether to call all the others rater-1, rater-2 and so on.
 
     Returns:
-        The largest difference between the file's probabilities and torch's, on trial images.
+        The largest difference between the file's probabilities and the model's, on trial images. It is 0 for a
+        `.raterseg` file, which holds the very weights.
 
     Example:
-        >>> raterseg.export(raterseg.load_model("model"), "model.onnx") < 0.01
-        True
+        >>> raterseg.export("model", "shared.raterseg", anonymous=True)
+        0.0
+        >>> raterseg.load_model("shared.raterseg").variants
+        ('rater-1', 'rater-2', 'rater-3', 'rater-4')
     """
     path = Path(output)
     if path.exists() or path.is_symlink():
-        raise RatersegError(f"{path}: already exists. Give a new file's name, such as model.onnx.")
+        raise RatersegError(f"{path}: already exists. Give a new file's name.")
+    model = renamed(as_model(model, "cpu"), rename or {}, anonymous)
+    if path.suffix.lower() == SUFFIX:
+        write_one_file(model, path)
+        return 0.0
+    return _write_onnx(model, path)
+
+
+def _write_onnx(model: Model, path: Path) -> float:
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise RatersegError("Exporting needs more packages. Install them with: pip install onnx onnxruntime onnxscript")
     whole, trial = _Whole(model).eval(), _trial_images(model)

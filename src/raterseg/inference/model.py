@@ -27,6 +27,7 @@ from raterseg.inference.predictor import Predictor, Runner
 from raterseg.io.channel_files import ChannelFiles, ImageFiles
 from raterseg.io.formats import load_image, on_grid, with_names
 from raterseg.methods.base import Method
+from raterseg.model.archive import unpacked
 from raterseg.model.calibration.habits import style_count_lines
 from raterseg.model.card import ModelCard, PersonalStyle
 from raterseg.model.history import LogEntry, read_history, write_history
@@ -242,7 +243,7 @@ def load_model(folder: str | os.PathLike[str], *, device: str = "auto") -> Model
     """Open a model. This needs no internet connection, and runs no code from the files.
 
     Args:
-        folder: What `train` or `Model.save` wrote.
+        folder: What `train` or `Model.save` wrote, or a `.raterseg` file from `export`.
         device: auto, cpu, cuda, cuda:N or mps.
 
     Returns:
@@ -252,8 +253,16 @@ def load_model(folder: str | os.PathLike[str], *, device: str = "auto") -> Model
         >>> raterseg.load_model("model").method
         'prism'
     """
-    card, network = read_model(Path(folder))
-    return Model(card, on_device(network, choose_device(device)), read_history(Path(folder) / LOG_NAME))
+    with unpacked(Path(folder)) as files:
+        (card, network), history = read_model(files), read_history(files / LOG_NAME)
+    return Model(card, on_device(network, choose_device(device)), history)
+
+
+ModelLike = Model | str | os.PathLike[str]
+
+
+def as_model(model: ModelLike, device: str = "auto") -> Model:
+    return model if isinstance(model, Model) else load_model(model, device=device)
 
 
 def on_device(network: Method, device: torch.device) -> Method:

@@ -89,11 +89,11 @@ def _judge_maker(
     verbose: bool,
 ) -> audit.MakeJudge:
     from raterseg.inference.device import choose_device
-    from raterseg.inference.model import Model, load_model
+    from raterseg.inference.model import as_model
     from raterseg.labelling.judges import judge_by_halves, judge_by_model
 
     if model is not None:
-        judge = judge_by_model(data, model if isinstance(model, Model) else load_model(model, device=device))
+        judge = judge_by_model(data, as_model(model, device))
         return lambda drawn: judge
     deadline = None if settings.steps else started + 60 * (settings.minutes or _DEFAULT_MINUTES)
     return partial(judge_by_halves, data, settings, deadline, choose_device(device), verbose)

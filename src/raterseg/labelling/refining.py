@@ -16,7 +16,7 @@ from raterseg.fusion.fuse import PathLike
 from raterseg.fusion.midway import consensus_mask
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import check_method
-from raterseg.inference.model import Model, load_model
+from raterseg.inference.model import Model, as_model
 from raterseg.inference.opinions import Opinions, try_blends
 from raterseg.model.calibration.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Trials
 
@@ -31,7 +31,7 @@ class ModelOpinion:
                 f"A model moves masks towards the consensus, which {argument('method', method)} does not seek. "
                 f"Drop {argument('model')}, or choose from: {', '.join(_METHODS)}."
             )
-        self._model = (model if isinstance(model, Model) else load_model(model)).with_spread(1)
+        self._model = as_model(model).with_spread(1)
 
     def refinement(self, data: Dataset) -> Refinement:
         model = self._model

@@ -13,7 +13,7 @@ from raterseg.core.names import respelt
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.reader import MaskReader
 from raterseg.discovery.load import DataLike, as_dataset
-from raterseg.inference.model import Model
+from raterseg.inference.model import Model, ModelLike, as_model
 from raterseg.methods.batch import Batch
 from raterseg.nn.losses import dice_table
 from raterseg.storage.output import check_output_folder
@@ -25,7 +25,7 @@ _PATCHES = 32
 
 
 def personalize(
-    model: Model,
+    model: ModelLike,
     data: DataLike,
     output: str | os.PathLike[str] | None = None,
     *,
@@ -38,7 +38,7 @@ def personalize(
     prism fits a new style. Other methods take their closest variant.
 
     Args:
-        model: The model to start from, which is not changed.
+        model: The model to start from, or its path. It is not changed.
         data: A `Dataset`, or a path that `load_dataset` takes. Validation and test images are never used.
         output: A new or empty folder to save the result in.
         name: What to call the variant. A name that the model already has is updated.
@@ -53,6 +53,7 @@ def personalize(
         >>> model.variants[-1]
         'Ada'
     """
+    model = as_model(model)
     [name] = respelt([name], model.variants)
     if name not in model.variants:
         model.check_new_name(name)

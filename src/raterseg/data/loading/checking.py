@@ -15,7 +15,7 @@ from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError, counted, some
 from raterseg.core.grids import Grid
 from raterseg.core.names import folded
-from raterseg.core.sources import UnreadableError, bare_case
+from raterseg.core.sources import UnreadableError, known_as
 from raterseg.data.config import DatasetConfig
 from raterseg.data.loading.channels import as_channels, channel_rows, filling_channel
 from raterseg.data.loading.pieces import disjoint_repeats
@@ -74,7 +74,7 @@ class FileCheck:
                 failed.append(row)
             else:
                 opened += outcome
-        if opened and image is None and (case := bare_case(rows[0].image)):
+        if opened and image is None and (case := known_as(rows[0].image)):
             shape = Counter(facts.shape for _, facts, _ in opened).most_common(1)[0][0]
             image = _stand_in(case, Grid.of_picture(shape, self.config.spacing))
         for row, _, _ in opened:
@@ -117,7 +117,7 @@ class FileCheck:
 
     def _image(self, rows: list[Row]) -> ImageFacts | None:
         source = rows[0].image
-        if case := bare_case(source):
+        if case := known_as(source):
             return self._grid_of_masks(case, rows) if self.dimensions == 3 else None
         try:
             rules = self.dimensions, self.config.apply_exif, self.config.spacing

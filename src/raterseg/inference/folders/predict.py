@@ -21,7 +21,7 @@ from raterseg.data.outputs import Output
 from raterseg.inference.folders.inputs import ImageReader, declared, find_images
 from raterseg.inference.folders.summary import summary_entry, write_summary
 from raterseg.inference.folders.workers import shared_threads
-from raterseg.inference.model import Model
+from raterseg.inference.model import Model, ModelLike, as_model
 from raterseg.inference.outputs import ImageOutputs
 from raterseg.inference.saving import write_output
 from raterseg.inference.tiling import TILES_AT_ONCE
@@ -35,7 +35,7 @@ _MANY_PICTURES = 32
 
 
 def predict_folder(
-    model: Model,
+    model: ModelLike,
     images: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
@@ -54,7 +54,7 @@ def predict_folder(
     Unreadable images are passed over, and reported in one error at the end.
 
     Args:
-        model: The model.
+        model: The model, or its path.
         images: An image, a folder of them, or a manifest.
         output: A new or empty folder.
         only: The outputs to write: consensus, uncertainty, or variants. By default all.
@@ -73,7 +73,7 @@ def predict_folder(
     Example:
         >>> count = raterseg.predict_folder(raterseg.load_model("model"), "images", "masks", only=["consensus"])
     """
-    folder = Path(output)
+    model, folder = as_model(model), Path(output)
     chosen, with_uncertainty = _chosen_outputs(model, [only] if isinstance(only, str) else only)
     if coco and model.is_volumetric:
         raise RatersegError(f"COCO cannot hold volumes. Drop {argument('coco', True)}.")
