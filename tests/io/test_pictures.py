@@ -11,7 +11,7 @@ from raterseg import RatersegError, RatersegWarning
 from raterseg.core.names import result_names, safe_names
 from raterseg.io.listing import list_folder
 from raterseg.io.pictures.files import read_image
-from tests.helpers import disc, grey, noise, pixels, save, write_csv, write_study
+from tests.helpers import disc, grey, load_masks, noise, pixels, save, write_csv, write_study
 
 
 def orientation(value):
@@ -53,6 +53,39 @@ def test_a_turned_image_is_reported_and_can_be_left_unturned(tmp_path):
     (tmp_path / "dataset.toml").write_text("[images]\napply_exif = false")
     data = raterseg.load_dataset(tmp_path)
     assert np.array_equal(data.read_image(data.cases[0]).values[0], pixels(tmp_path / "a.jpg"))
+
+
+LOSSLESS = {"webp": {"lossless": True}, "ico": {"sizes": [(48, 48)]}}
+LOSSLESS |= {suffix: {} for suffix in ("ppm", "jp2", "j2k", "tga", "pcx", "sgi", "im", "qoi", "dds", "dib")}
+
+
+@pytest.mark.parametrize("suffix", LOSSLESS)
+def test_other_formats_give_the_same_image_and_classes(tmp_path, suffix):
+    labels = disc(15).astype(np.uint8) + disc(6)
+    save(tmp_path / f"images/a.{suffix}", noise(0, (48, 48, 3)), **LOSSLESS[suffix])
+    save(tmp_path / f"masks/a.{suffix}", np.dstack([labels] * 3), **LOSSLESS[suffix])
+    (item,) = raterseg.scan(tmp_path).data
+    assert np.array_equal(np.moveaxis(item.image.values, 0, -1), noise(0, (48, 48, 3)))
+    assert np.array_equal(item.masks[0], [labels == 1, labels == 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.webp", {}), ("a.avif", {}), ("a.jp2", {"irreversible": True, "quality_layers": [3]})]
+)
+def test_a_mask_in_any_lossy_format_is_cut_at_mid_range(tmp_path, name, options):
+    save(tmp_path / name, grey(disc(15)), **options)
+    assert np.array_equal(load_masks(tmp_path, [name])[1][0, 0], disc(15))
+
+
+def test_a_deep_pgm_keeps_its_type(tmp_path):
+    found = read_image(save(tmp_path / "a.pgm", deep := noise().astype(np.uint16) * 200))
+    assert found.dtype == np.uint16
+    assert np.array_equal(found[..., 0], deep)
+
+
+def test_postscript_is_not_opened_under_any_name(tmp_path):
+    with pytest.raises(RatersegError, match="not a picture in a format that raterseg reads"):
+        read_image(save(tmp_path / "a.png", noise(), format="EPS"))
 
 
 def test_a_stack_is_not_taken_for_its_first_slice(tmp_path):

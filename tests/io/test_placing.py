@@ -68,11 +68,13 @@ def test_a_transposed_array_is_called_so_and_not_taken_for_a_crop(tmp_path, axes
         raterseg.load_dataset(pair_manifest(tmp_path, "image.nii", "mask.nii"), resize_masks=resize)
 
 
-def test_a_shrunk_array_under_its_images_header_is_pointed_out(tmp_path):
+def test_a_shrunk_array_under_its_images_header_is_stretched_only_on_request(tmp_path):
     save_nifti(tmp_path / "image.nii", CT)
     save_nifti(tmp_path / "mask.nii", ball()[:, ::2, ::2])
-    with pytest.warns(RatersegWarning, match="Check that nothing was resized"):
+    with pytest.raises(RatersegError, match="If it was resized, resize_masks=True"):
         raterseg.load_dataset(pair_manifest(tmp_path, "image.nii", "mask.nii"))
+    stretched = ball()[:, ::2, ::2].repeat(2, axis=1).repeat(2, axis=2)
+    assert np.array_equal(raterseg.load_dataset(tmp_path, resize_masks=True)[0].masks[0, 0], stretched)
 
 
 @pytest.mark.parametrize("resize", [False, True])

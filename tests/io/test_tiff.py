@@ -36,6 +36,7 @@ def test_no_channel_is_dropped(tmp_path, writer, count):
 )
 def test_only_what_the_file_calls_alpha_is_dropped(tmp_path, photometric, extra, count, kept):
     stored = noise(0, (12, 20, count))
+    stored[..., list(set(range(count)) - set(kept))] = 255 * disc(5, shape=(12, 20))[..., None]
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric=photometric, extrasamples=extra, planarconfig="contig")
     assert np.array_equal(read_image(tmp_path / "a.tif"), stored[..., kept])
 
@@ -63,10 +64,19 @@ def test_an_image_with_other_channels_than_the_rest_is_refused(tmp_path):
         raterseg.load_dataset(tmp_path)
 
 
-def test_an_alpha_channel_that_varies_is_dropped_with_a_warning(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", stored := noise(0, (12, 20, 4)))
-    with pytest.warns(RatersegWarning, match="marked as alpha and was dropped"):
-        assert np.array_equal(read_image(tmp_path / "a.tif"), stored[..., :3])
+def test_a_signal_that_is_marked_as_alpha_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise(0, (12, 20, 4)))
+    with pytest.raises(RatersegError, match="marked as alpha, and looks like a signal"):
+        read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("table", ["green", "inverted", "photograph"])
+def test_imagejs_display_table_is_no_part_of_the_image(tmp_path, table):
+    colours = noise(1, (3, 256)) if table == "photograph" else np.outer([0, 1, 0], range(256))
+    shown = {"photometric": "miniswhite"} if table == "inverted" else {"colormap": colours.astype(np.uint16) << 8}
+    tifffile.imwrite(tmp_path / "a.tif", noise(), description="ImageJ=1.54f\n", metadata=None, **shown)
+    expected = colours.T[noise()] if table == "photograph" else noise()[..., None]
+    assert np.array_equal(read_image(tmp_path / "a.tif"), expected)
 
 
 @pytest.mark.parametrize(

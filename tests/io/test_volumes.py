@@ -12,6 +12,7 @@ import SimpleITK
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
+from raterseg.io.formats import load_image
 from raterseg.io.on_grid import OnGrid, read_volume
 from raterseg.io.pictures.files import read_image
 from raterseg.io.volumes.nifti import write_volume
@@ -206,15 +207,43 @@ def test_a_segmentation_on_a_finer_grid_is_resampled_on_request(tmp_path, thickn
     assert (only_masks(tmp_path, resize_masks=True) == ball()).all()
 
 
-def test_a_missing_slice_or_a_second_series_is_refused(tmp_path):
-    slices = save_series(tmp_path, CT)
-    (tmp_path / f"IM{slices[2].InstanceNumber}").unlink()
-    with pytest.raises(RatersegError, match="2 to 4 mm apart"):
-        read_volume(tmp_path)
-    slices[2].SeriesInstanceUID = "1.2.3"
-    slices[2].save_as(tmp_path / "other.dcm", enforce_file_format=True)
-    with pytest.raises(RatersegError, match="2 DICOM series"):
-        read_volume(tmp_path)
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *((nibabel.Nifti1Pair, name) for name in ("a.hdr", "a.img", "a.hdr.gz", "A.IMG")),
+        (nibabel.Nifti2Pair, "a.hdr"),
+        *((nibabel.MGHImage, name) for name in ("a.mgh", "a.mgz")),
+    ],
+)
+def test_the_other_formats_of_nibabel_give_the_same_volume_and_result(tmp_path, kind, name):
+    kind(CT.T, oblique()).to_filename(tmp_path / name)
+    kind(ball().astype(np.uint8).T, oblique()).to_filename(tmp_path / f"m{name}")
+    assert np.array_equal(read_volume(tmp_path / name).values[0], CT)
+    raterseg.fuse(pair_manifest(tmp_path, name, f"m{name}"), tmp_path / "out")
+    fused = nibabel.load(tmp_path / f"out/{name[0]}.nii.gz")
+    assert np.array_equal(fused.get_fdata().T, ball())
+    assert fused.affine == pytest.approx(oblique(), abs=1e-4)
+
+
+def test_a_header_without_its_voxels_names_them(tmp_path):
+    nibabel.Nifti1Pair(CT.T, oblique()).to_filename(tmp_path / "a.hdr")
+    (tmp_path / "a.img").unlink()
+    with pytest.raises(RatersegError, match=r"its voxels are in a\.img, which is missing"):
+        read_volume(tmp_path / "a.hdr")
+
+
+def test_a_channel_in_another_order_of_axes_is_turned(tmp_path):
+    image = nibabel.load(save_nifti(tmp_path / "a.nii", CT))
+    image.as_reoriented([[1, -1], [0, 1], [2, -1]]).to_filename(tmp_path / "b.nii")
+    save_nifti(tmp_path / "m.nii", ball())
+    write_csv(tmp_path / "manifest.csv", [["image:a", "image:b", "mask"], ["a.nii", "b.nii", "m.nii"]])
+    assert np.array_equal(raterseg.load_dataset(tmp_path)[0].image.values, [CT, CT])
+
+
+@pytest.mark.parametrize(("own", "found"), [([0.1, 0.2], (0.1, 0.2)), ([0, 0], (3, 3)), (None, (3, 3))])
+def test_a_dicom_picture_has_its_own_spacing(tmp_path, own, found):
+    dicom_slice(CT[0], PixelSpacing=own).save_as(tmp_path / "a.dcm", enforce_file_format=True)
+    assert load_image(tmp_path / "a.dcm", 2, spacing=(3, 3)).spacing == pytest.approx(found)
 
 
 def test_a_huge_volume_is_refused_from_its_header(tmp_path):

@@ -1,6 +1,7 @@
 """Where an image's pixels lie in space."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import permutations
 from pathlib import Path
@@ -39,7 +40,10 @@ class Grid:
     nifti_header: bytes | None = field(default=None, compare=False, repr=False)
     unit: str = "mm"
     slice_depths: tuple[float, ...] = field(default=(), compare=False, repr=False)
-    """Where the slices of a DICOM series really lie along the first axis: near 0, 1, 2, but a little unevenly."""
+    """Where a DICOM series' slices really lie along the first axis. Of several gaps, the grid has the smallest."""
+    frame_of_reference: str = field(default="", compare=False, repr=False)
+    has_position: bool = field(default=True, compare=False, repr=False)
+    """False for a TIFF stack, which says at most how large its voxels are."""
 
     @classmethod
     def of_picture(cls, shape: Shape, spacing: tuple[float, float] | None = None) -> "Grid":
@@ -52,8 +56,16 @@ class Grid:
             raise UnreadableError(path, "its header has no usable spacing or orientation. Export it again")
         return cls(tuple(map(int, shape)), tuple(affine.ravel().tolist()), nifti_header)
 
+    @classmethod
+    def of_stack(cls, path: Path, shape: Shape, spacing: Sequence[float] | None) -> "Grid":
+        """With the axes that programs built on ITK give to a file without any."""
+        grid = cls.of(path, shape, affine_from_lps(np.diag(spacing or [1.0] * 3)[::-1], np.zeros(3)))
+        return replace(grid, unit="mm" if spacing else "px", has_position=False)
+
     def __str__(self) -> str:
         size, steps = ("×".join(f"{value:.4g}" for value in values[::-1]) for values in (self.shape, self.spacing))
+        if not self.has_position:
+            return f"{size} voxels"
         world_axes = self._world_axes
         letters = "".join(("LR", "PA", "IS")[w][int(self.affine[w, a] > 0)] for a, w in enumerate(world_axes))
         origin = ", ".join(f"{value + 0:.6g}" for value in self.affine[:3, 3])
@@ -114,11 +126,31 @@ class Grid:
         order = tuple(world_axes.index(w) for w in wanted)
         return Orientation(order, tuple(axis for axis, w in enumerate(wanted) if self.affine[w, order[axis]] > 0))
 
+    @property
+    def acquired(self) -> Array:
+        """The index of each real slice. Any others repeat one of them."""
+        has_all = len(self.slice_depths) in (0, self.shape[0])
+        return np.arange(self.shape[0]) if has_all else np.rint(self.slice_depths).astype(int)
+
+    @property
+    def shown(self) -> Array:
+        """For each slice, the number of the nearest real one, and of two such, the further from the thin slices."""
+        acquired = self.acquired
+        is_beyond = np.logical_or.accumulate(np.diff(acquired) == 1)
+        middles = (acquired[1:] + acquired[:-1]) / 2 - 0.25 * is_beyond
+        return np.searchsorted(middles, np.arange(self.shape[0]))
+
+    def spread(self, voxels: Array) -> Array:
+        """What is drawn on the real slices alone, on those that repeat them too."""
+        if len(self.acquired) == self.shape[0] or np.delete(voxels.any(axis=(1, 2)), self.acquired).any():
+            return voxels
+        return voxels[self.acquired[self.shown]]
+
     def evened(self, depths: Floats) -> Floats:
         """Positions along the first axis, moved so that those on a real slice become its index."""
         if not self.slice_depths:
             return depths
-        return depths + np.interp(depths, self.slice_depths, np.arange(self.shape[0]) - self.slice_depths)
+        return depths + np.interp(depths, self.slice_depths, self.acquired - self.slice_depths)
 
     def _mirrored(self, spans: list[slice], orientation: Orientation) -> list[slice]:
         for axis in orientation.flips:

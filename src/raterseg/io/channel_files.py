@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from raterseg.core.arrays import Array
 from raterseg.core.grids import Grid
 from raterseg.core.image import Image, ImageSource
+from raterseg.core.lattices import locate
 from raterseg.core.sources import UnreadableError, split_suffix
 from raterseg.io.nnunet import NUMBERED
 
@@ -47,7 +48,7 @@ class ChannelFiles(ImageSource):
                 raise UnreadableError(self, f"the channel {name}, {file.name}: {error.cause}") from error
             if len(image.values) > 1:
                 raise UnreadableError(self, f"the channel {name}, {file.name}, has several channels itself. Give one")
-            if images and not _is_same_grid(image.grid, images[0].grid):
+            if images and (image := _turned_like(image, images[0].grid)).grid != images[0].grid:
                 grids = [
                     each.grid if each.grid.dimensions == 3 else each.grid.shape[::-1] for each in (image, images[0])
                 ]
@@ -57,7 +58,7 @@ class ChannelFiles(ImageSource):
                     "Register and resample the channels to one grid",
                 )
             images.append(image)
-        values = np.concatenate([image.values for image in images])
+        values = np.ascontiguousarray(np.concatenate([image.values for image in images]))
         if values.ndim == 3 and len({image.values.dtype for image in images}) > 1:
             raise UnreadableError(self, "its channels' files have different bit depths. Save them alike")
         values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
@@ -67,7 +68,8 @@ class ChannelFiles(ImageSource):
 ImageFiles = Path | ChannelFiles
 
 
-def _is_same_grid(first: Grid, second: Grid) -> bool:
-    """To within a tenth of a voxel, at the far corners too."""
-    drift = np.abs(np.linalg.solve(first.affine, second.affine) - np.eye(first.dimensions + 1)) @ [*first.shape, 1]
-    return first.shape == second.shape and bool(drift.max() < 0.1)
+def _turned_like(image: Image, grid: Grid) -> Image:
+    """On that grid if it has the same pixels, in any order and direction of axes, and otherwise as it is."""
+    if grid.dimensions == 3 and (location := locate(image.grid, grid)) and location.fills(grid.shape):
+        return replace(image, values=location.orientation.apply(image.values), grid=grid)
+    return image

@@ -13,7 +13,23 @@ from raterseg.core.image import Image, ImageSource
 from raterseg.core.sources import Source, UnreadableError
 from raterseg.io.on_grid import OnGrid, is_volume, read_volume
 from raterseg.io.pictures.files import image_pixels, read_picture, write_png
+from raterseg.io.volumes.files import is_voxel_file
 from raterseg.io.volumes.nifti import write_volume
+
+__all__ = ["is_voxel_file", "load_image", "on_grid", "why_unread", "with_names", "write_map"]
+_UNREAD = {
+    ".eps .svg .wmf .emf .heic .heif .jxl .exr .xcf .cr2 .cr3 .nef .arw .dng": "Save it as PNG or TIFF",
+    ".czi .nd2 .lif .lsm .oib .oir .vsi .ims .dm3 .dm4 .mrc .stk .btf": "Open it in Fiji, and save it as TIFF",
+    ".svs .ndpi .scn .mrxs .qptiff": "Export the annotated regions as PNG or TIFF",
+    ".npy .npz .mat .h5 .hdf5": "Save it as TIFF or NIfTI, or give the arrays to `dataset_from_arrays`",
+    ".mnc .vtk .gipl .am .par .rec": "Convert it to NIfTI",
+}
+
+
+def why_unread(path: Path) -> str | None:
+    """For a file that may well be an image or a mask, in a format that raterseg does not read."""
+    fix = next((fix for suffixes, fix in _UNREAD.items() if path.suffix.lower() in suffixes.split()), None)
+    return fix and f"raterseg does not read {path.suffix.lower()} files. {fix}"
 
 
 def load_image(
@@ -23,17 +39,18 @@ def load_image(
     spacing: tuple[float, float] | None = None,
     reason: str = "this model is for",
 ) -> Image:
-    """`spacing` is for pictures, whose files do not hold one. `reason` says why a volume will not do."""
+    """`spacing` is for pictures whose files hold none. `reason` says why a volume will not do."""
     if isinstance(source, ImageSource):
         return source.image(lambda file: load_image(file, dimensions, apply_exif, spacing, reason))
     if dimensions == 3:
         return read_volume(source, with_channels=True)
-    if is_volume(source):
+    if is_volume(source, is_image=True):
         raise UnreadableError(source, f"is a folder or a volume, and {reason} 2D pictures")
     picture = read_picture(source, apply_exif)
-    values = np.moveaxis(image_pixels(picture), -1, 0)
+    values = np.moveaxis(image_pixels(source, picture), -1, 0)
     is_named = len(picture.channels) == len(values) and picture.channels != numbered_channels(len(values))
-    return Image(values, Grid.of_picture(values.shape[1:], spacing), picture.rotated, picture.channels * is_named)
+    grid = Grid.of_picture(values.shape[1:], picture.spacing or spacing)
+    return Image(values, grid, picture.rotated, picture.channels * is_named)
 
 
 def with_names(image: Image, names: tuple[str, ...], source: Source) -> Image:

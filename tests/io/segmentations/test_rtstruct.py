@@ -132,10 +132,35 @@ def test_contours_of_other_slices_are_resampled_only_on_request(tmp_path, slices
     assert_opinions(raterseg.scan(tmp_path, resize_masks=True).data, {(None, "GTV"): expected})
 
 
-def test_contours_on_every_second_slice_are_pointed_out(tmp_path, slices):
+@pytest.mark.parametrize("kind", ["INTERPOLATED_PLANAR", "CLOSED_NONPLANAR"])
+def test_no_closed_contour_is_dropped_for_its_type(tmp_path, slices, kind):
+    file = structure_set(slices, {"GTV": [(n, ring(*OUTER)) for n in range(3)]})
+    file.ROIContourSequence[0].ContourSequence[1]["ContourGeometricType"]._value = kind
+    save_dicom(tmp_path / "rs.dcm", file)
+    if kind == "INTERPOLATED_PLANAR":
+        assert_opinions(tmp_path, {(None, "GTV"): box([0, 1, 2], *OUTER)})
+    else:
+        with pytest.raises(RatersegError, match=f"'GTV' has contours of the unknown type {kind}"):
+            raterseg.scan(tmp_path)
+
+
+@pytest.mark.parametrize("others", [["Body"], []])
+def test_an_roi_in_another_frame_of_reference_is_never_painted(tmp_path, slices, others):
+    file = structure_set(slices, {name: [(1, ring(*OUTER))] for name in ("GTV", *others)})
+    spaces = [slices[0].FrameOfReferenceUID, "1.2.3"]
+    file.ReferencedFrameOfReferenceSequence = [item(FrameOfReferenceUID=space) for space in spaces]
+    file.StructureSetROISequence[0].ReferencedFrameOfReferenceUID = spaces[1]
+    save_dicom(tmp_path / "rs.dcm", file)
+    with pytest.raises(RatersegError, match="'GTV' is drawn in another frame of reference"):
+        raterseg.scan(tmp_path)
+    if others:
+        assert_opinions(raterseg.scan(tmp_path, skip_bad=True).data, {(None, "Body"): box([1], *OUTER)})
+
+
+def test_contours_on_every_second_slice_are_filled_in_only_on_request(tmp_path, slices):
     save_dicom(tmp_path / "rs.dcm", structure_set(slices, {"GTV": [(n, ring(*OUTER)) for n in (0, 2, 4)]}))
-    with pytest.warns(RatersegWarning, match="skip slices"):
-        assert_opinions(tmp_path, {(None, "GTV"): box([0, 2, 4], *OUTER)})
+    with pytest.raises(RatersegError, match=r"skip slices.*resize_masks=True"):
+        raterseg.scan(tmp_path)
     assert opinions(raterseg.scan(tmp_path, resize_masks=True).data)[None, "GTV"][:5, 5, 5].all()
 
 

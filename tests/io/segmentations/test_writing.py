@@ -17,7 +17,9 @@ from raterseg import RatersegError
 from raterseg.core.contours import keyhole_rings
 from raterseg.data.outputs import FORMATS, check_format, write_segmentation
 from raterseg.io.formats import load_image
+from raterseg.io.on_grid import OnGrid
 from raterseg.io.segmentations.predictions import read_named_masks
+from raterseg.io.volumes.nifti import write_volume
 from tests.helpers import disc, noise
 from tests.volumes import POSES, assert_same_grid, ball, dicom_slice, save_nifti, save_posed_series, save_series
 
@@ -89,6 +91,26 @@ def test_highdicom_reads_the_segmentation(tmp_path, pose):
     assert np.array_equal(np.moveaxis(voxels, -1, 0), list(MASKS.values()))
 
 
+@pytest.mark.parametrize("claimed", [10, -2])
+def test_a_segmentation_has_the_spacing_of_its_slices_whatever_they_claim(tmp_path, claimed):
+    save_series(tmp_path / "ct", CT, SpacingBetweenSlices=claimed)
+    volume = highdicom.seg.segread(write(tmp_path / "ct", "dicom-seg")[0]).get_volume()
+    assert volume.spacing == pytest.approx((2, 0.5, 0.8))
+
+
+@pytest.mark.skipif(not shutil.which("plastimatch"), reason="plastimatch is not on PATH.")
+@pytest.mark.parametrize("pose", ["axial", "feet-first", "prone"])
+def test_plastimatch_reads_the_structure_set(tmp_path, pose):
+    masks = dict(zip("abc", MASKS.values(), strict=False))
+    save_posed_series(tmp_path / "ct", CT, pose)
+    path, grid = write(tmp_path / "ct", "rtstruct", masks)
+    write_volume(tmp_path / "ct.nii.gz", CT, grid)
+    options = ["--input", path, "--fixed", tmp_path / "ct.nii.gz", "--output-prefix", tmp_path / "theirs"]
+    subprocess.run(["plastimatch", "convert", *options], capture_output=True, check=True)
+    for name, mask in masks.items():
+        assert np.array_equal(OnGrid(tmp_path / f"theirs/{name}.mha", grid).render(), mask)
+
+
 @pytest.mark.parametrize("names", [list(MASKS), ["shell"]], ids=["layers", "one"])
 def test_slicerio_reads_the_slicer_file(tmp_path, names):
     image = save_nifti(tmp_path / "ct.nii", CT)
@@ -135,8 +157,9 @@ def test_what_an_anonymiser_left_is_not_copied(tmp_path, format):
     assert np.array_equal(read_named_masks(path, grid, list(MASKS)), list(MASKS.values()))
 
 
+@pytest.mark.parametrize("per_frame", [(), ("PixelMeasuresSequence", "PlaneOrientationSequence")])
 @pytest.mark.parametrize("format", FORMATS)
-def test_one_file_with_all_slices_is_a_source_too(tmp_path, format):
+def test_one_file_with_all_slices_is_a_source_too(tmp_path, format, per_frame):
     tags = {
         "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
         "RescaleSlope": 1,
@@ -144,7 +167,12 @@ def test_one_file_with_all_slices_is_a_source_too(tmp_path, format):
         "Manufacturer": "x",
     }
     slices = save_series(tmp_path / "ct", CT, SeriesDate="20200101", SeriesTime="101010", **tags)
-    highdicom.legacy.LegacyConvertedEnhancedCTImage(slices[::-1], "1.2.3", 1, "1.2.4", 1).save_as(tmp_path / "ct.dcm")
+    file = highdicom.legacy.LegacyConvertedEnhancedCTImage(slices[::-1], "1.2.3", 1, "1.2.4", 1)
+    for name in per_frame:
+        group = file.SharedFunctionalGroupsSequence[0].pop(name)
+        for frame in file.PerFrameFunctionalGroupsSequence:
+            frame.add(group)
+    file.save_as(tmp_path / "ct.dcm")
     assert np.array_equal(read_named_masks(*write(tmp_path / "ct.dcm", format), list(MASKS)), list(MASKS.values()))
 
 

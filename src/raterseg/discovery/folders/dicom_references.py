@@ -13,6 +13,7 @@ from raterseg.discovery.folders.matching import path_parts
 from raterseg.discovery.folders.raters import rater_columns, telling_parts
 from raterseg.discovery.layout import Columns, Layout
 from raterseg.io.dicom.files import is_dicom, read_header
+from raterseg.io.dicom.series import is_series, series_among
 from raterseg.io.listing import Listing
 
 _UID = re.compile(r"\d+(\.\d+){4}")
@@ -147,9 +148,10 @@ def find_raters(listing: Listing, rests: dict[Path, list[str]], pairs: dict[Path
 def _index(listing: Listing, images: Sequence[Path]) -> tuple[dict[str, set[Path]], dict[Path, Path]]:
     """The images by each of their UIDs, and for each the first that has the same slices."""
     slices: dict[Path, set[str]] = {image: set() for image in images if image in listing.headers}
-    known = defaultdict(set)
-    for path, header in listing.headers.items():
-        if header.is_image and (image := path if path in slices else path.parent) in slices:
+    known, files = defaultdict(set), {path: header for path, header in listing.headers.items() if not is_series(path)}
+    locations = {path: location for location, paths in series_among(files).items() for path in paths}
+    for path, header in files.items():
+        if header.is_image and (image := path if path in slices else locations.get(path)) in slices:
             slices[image].add(header.instance)
             for uid in filter(None, (header.instance, header.series, header.frame_of_reference)):
                 known[uid].add(image)

@@ -34,6 +34,8 @@ class References:
 @dataclass(frozen=True)
 class Header:
     series: str
+    series_label: str
+    """Its modality and number, as a viewer lists it."""
     instance: str
     frame_of_reference: str
     frames: int
@@ -73,6 +75,7 @@ def read_header(path: Path) -> Header:
         is_drawn = is_structure_set or bool(segments)
         return Header(
             series=str(file.get("SeriesInstanceUID") or ""),
+            series_label=re.sub(r"[^A-Za-z0-9]", "", f"{file.get('Modality') or ''}{file.get('SeriesNumber') or ''}"),
             instance=str(file.get("SOPInstanceUID") or ""),
             frame_of_reference=str(file.get("FrameOfReferenceUID") or ""),
             frames=frame_count(file),
@@ -88,13 +91,16 @@ def read_header(path: Path) -> Header:
         )
 
 
-def read_dicom_picture(path: Path) -> Array:
+def read_dicom_picture(path: Path) -> tuple[Array, tuple[float, float] | None]:
+    """With its spacing in the patient, if it has one. `ImagerPixelSpacing` is at the detector."""
     with opened(path, pixels=False) as file:
         if frame_count(file) != 1:
             raise UnreadableError(path, f"holds {counted(frame_count(file), 'frame')}, where one picture is needed")
         check_pixels(path, (file.Rows, file.Columns))
     with opened(path) as file:
-        return intensities(file, stored_frames(file)[0], 0)
+        steps = np.array(frame_attributes(file, 0, "PixelMeasuresSequence").get("PixelSpacing") or (), float).ravel()
+        has_spacing = len(steps) == 2 and ((steps > 0) & np.isfinite(steps)).all()
+        return intensities(file, stored_frames(file)[0], 0), (float(steps[0]), float(steps[1])) if has_spacing else None
 
 
 @contextmanager

@@ -1,34 +1,22 @@
 """Decoding and writing picture files."""
 
 import io
-import struct
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
+from PIL import Image
 
 from raterseg.core.arrays import Array
-from raterseg.core.errors import RatersegError, brief, warn
-from raterseg.core.limits import check_pixels
+from raterseg.core.errors import RatersegError, brief
 from raterseg.core.sources import Derived, Source, UnreadableError, first_bytes
 from raterseg.io.dicom import files as dicom
-from raterseg.io.pictures.picture import ORIENTATION_TAG, ORIENTATIONS, Picture
+from raterseg.io.pictures.picture import ORIENTATIONS, Picture
+from raterseg.io.pictures.pillow import HEAD, decode_with_pillow
 from raterseg.storage.output import replacing, write_bytes
 
-_PILLOW_READERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
-    b"\x89PNG": PngImagePlugin.PngImageFile,
-    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-    b"GIF8": GifImagePlugin.GifImageFile,
-}
-"""Called directly, because `Image.open` has a limit on pixels that only a setting for the whole process changes."""
-_HEAD = 1 << 16
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
 
 
 def read_picture(source: Source, apply_exif: bool = True, pages_are_channels: bool = False) -> Picture:
@@ -54,9 +42,11 @@ def read_picture(source: Source, apply_exif: bool = True, pages_are_channels: bo
     return replace(picture, pixels=np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")))
 
 
-def image_pixels(picture: Picture) -> Array:
+def image_pixels(source: Source, picture: Picture) -> Array:
     """The picture as an image, at its own depth: `[H, W, 1]` if it is grey, else with all its channels but alpha."""
     pixels = picture.pixels
+    if picture.has_display_table:
+        return pixels
     if picture.palette is not None:
         pixels = picture.palette[pixels[..., 0]]
     elif picture.white_is_zero and pixels.dtype.kind == "u":
@@ -67,17 +57,18 @@ def image_pixels(picture: Picture) -> Array:
         pixels = pixels * np.uint8(255 // ((1 << picture.bits) - 1))
     if len(picture.channels) not in (0, 3):
         return pixels
-    if pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]):
-        warn(
-            "An image's last channel is marked as alpha and was dropped, though it is not uniform. If it holds a "
-            "signal, save the images as ImageJ or OME TIFF, which tell channels from alpha."
+    if pixels.shape[2] in (2, 4) and not _is_transparency(pixels[..., -1]):
+        raise UnreadableError(
+            source,
+            "its last channel is marked as alpha, and looks like a signal. If it is one, save the image as an ImageJ "
+            "or OME TIFF with the axes CYX. If it is not, save the image without it",
         )
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
     return np.ascontiguousarray(pixels[..., :1] if is_grey(pixels) else pixels)
 
 
 def read_image(source: Source, apply_exif: bool = True) -> Array:
-    return image_pixels(read_picture(source, apply_exif))
+    return image_pixels(source, read_picture(source, apply_exif))
 
 
 def is_grey(pixels: Array) -> bool:
@@ -119,57 +110,25 @@ def write_image(stem: Path, pixels: Array) -> Path:
     return path
 
 
+def _is_transparency(alpha: Array) -> bool:
+    """What shows of a picture is mostly of one opacity."""
+    return 2 * np.count_nonzero(alpha == alpha.max()) >= np.count_nonzero(alpha)
+
+
 def _decode(path: Path, pages_are_channels: bool) -> Picture:
-    head = first_bytes(path, _HEAD)
+    head = first_bytes(path, HEAD)
     try:
         if head[dicom.SIGNATURE] == b"DICM":
-            return Picture(dicom.read_dicom_picture(path))
+            pixels, spacing = dicom.read_dicom_picture(path)
+            return Picture(pixels, spacing=spacing)
         if head.startswith(_TIFF_SIGNATURES):
             from raterseg.io.pictures.tiff import decode_tiff
 
             return decode_tiff(path, pages_are_channels)
-        return _decode_common(path, head)
+        return decode_with_pillow(path, head)
     except (RatersegError, MemoryError):
         raise
     except Exception as error:  # each codec has its own exceptions for a broken file
         if str(error).endswith("-bit layers"):
             raise UnreadableError(path, "is a JPEG of more than 8 bits. Save it as PNG, TIFF or DICOM") from error
         raise UnreadableError(path, f"damaged or truncated ({brief(error)})") from error
-
-
-def _is_small_bare_png(head: bytes) -> bool:
-    """Whether this is a whole file, with no palette before its pixels and no orientation after them."""
-    return len(head) < _HEAD and head[12:16] == b"IHDR" and head[37:41] == b"IDAT" and b"eXIf" not in head
-
-
-def _decode_common(path: Path, head: bytes) -> Picture:
-    if _is_small_bare_png(head):  # opening it with Pillow would take longer than decoding it
-        check_pixels(path, struct.unpack(">II", head[16:24]))
-        return Picture(imagecodecs.png_decode(head))
-    reader = next((reader for signature, reader in _PILLOW_READERS.items() if head.startswith(signature)), None)
-    if reader is None:
-        raise UnreadableError(path, "not a PNG, JPEG, BMP, GIF, TIFF or DICOM picture, or damaged")
-    with path.open("rb") as file, reader(file) as image:
-        check_pixels(path, image.size)
-        lossy = image.format == "JPEG"
-        if not lossy and getattr(image, "n_frames", 1) > 1:
-            raise UnreadableError(path, "holds several frames. Save each as its own picture")
-        image.load()
-        orientation = image.getexif().get(ORIENTATION_TAG, 1)
-        palette = None
-        if image.format == "PNG" and head[24:26] in _PNG_DEEP_COLOUR:
-            pixels = imagecodecs.png_decode(path.read_bytes())  # Pillow would keep only 8 of the 16 bits
-        elif image.mode == "P":
-            pixels, palette = _indexed(image)
-        else:
-            pixels = np.asarray(image.convert("RGB") if image.mode in ("CMYK", "YCbCr") else image)
-    return Picture(pixels, palette, lossy, orientation=orientation)
-
-
-def _indexed(image: Image.Image) -> tuple[Array, Array | None]:
-    indices = np.asarray(image)
-    colours = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
-    palette = np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
-    if image.has_transparency_data and len(np.unique(palette[np.unique(indices)], axis=0)) == 1:
-        return np.asarray(image.convert("RGBA")), None  # only the transparency tells the entries apart
-    return indices, palette

@@ -32,6 +32,10 @@ class Picture:
     """Their names, where the channels are neither colours nor alpha."""
     bits: int | None = None
     """Of each value, where that is fewer than its type has."""
+    has_display_table: bool = False
+    """Whether its palette, or that white is zero, only says how a viewer shows the values."""
+    spacing: tuple[float, float] | None = None
+    """Millimetres from row to row, and from column to column."""
 
     @property
     def rotated(self) -> bool:

@@ -21,17 +21,42 @@ _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _INK_SET_TAG = 332
-_MOST_CHANNELS = 16
-_UNNAMED_AXES = "QI"
-"""What tifffile calls pages of which the file says nothing."""
+_FEWEST_COLUMNS = 17
+_GRADUAL = 10
+"""The mean step between the colours of a display table is less. That of a photograph's palette is several times it."""
+
+
+def opened_tiff(path: Path) -> tifffile.TiffFile:
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints come back as one exception
+    return tifffile.TiffFile(path)
+
+
+def arranged(tiff: tifffile.TiffFile) -> tuple[list[Any], str, Shape]:
+    """The series that make the image, and its axes and shape, without those that hold nothing.
+
+    `Q` stands for pages of which the file says nothing.
+    """
+    series = next((found for found in tiff.series if not found.keyframe.is_reduced), tiff.series[0])
+    kept = [(name, size) for name, size in zip(series.axes, series.shape, strict=True) if size > 1 or name in "YX"]
+    axes, shape = "".join(name for name, _ in kept).replace("I", "Q"), tuple(size for _, size in kept)
+    twins = [other for other in tiff.series if other.shape == series.shape]
+    if twins[1:]:  # OME's are images of their own, and others were written a page at a time
+        return twins, ("R" if tiff.is_ome else "Q") + axes, (len(twins), *shape)
+    # An array that was saved as it stood, channels last, became a page for each row.
+    return twins, "YXC" if axes == "QYX" and shape[-1] < min(shape[0], _FEWEST_COLUMNS) else axes, shape
 
 
 def decode_tiff(path: Path, pages_are_channels: bool) -> Picture:
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints come back as one exception
-    with tifffile.TiffFile(path) as tiff:
-        series = next((found for found in tiff.series if not found.keyframe.is_reduced), tiff.series[0])
-        page = series.keyframe
-        shape, axis = _axes(path, series, tiff.series, pages_are_channels)
+    with opened_tiff(path) as tiff:
+        (series, *twins), axes, shape = arranged(tiff)
+        if twins or (others := axes.replace("YX", "", 1)) not in ("", "C", "S", "Q" * pages_are_channels):
+            raise UnreadableError(
+                path,
+                "holds a stack of pictures, and a single one is needed here. If they are channels, save it as an "
+                "ImageJ or OME TIFF that says so",
+            )
+        page, axis = series.keyframe, axes.index(others) if others else None
+        axis = 2 if others == "Q" and shape[-1] < shape[0] else axis
         orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
         lossy = page.compression in _JPEG
         is_colour = len(shape) == 3 and page.samplesperpixel >= 3
@@ -45,7 +70,8 @@ def decode_tiff(path: Path, pages_are_channels: bool) -> Picture:
         if page.photometric == PHOTOMETRIC.PALETTE and len(series.pages) == 1:
             colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
             indices = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
-            return Picture(indices, colours.astype(np.uint8), orientation=orientation)
+            is_table = tiff.is_imagej and _is_gradual(colours[indices.min() : int(indices.max()) + 1])
+            return Picture(indices, colours.astype(np.uint8), orientation=orientation, has_display_table=is_table)
         # tifffile tags four channels as RGBA, even where it is told that they are channels.
         are_channels = "C" in series.axes and pixels.shape[2] == 4
         real = list(range(4)) if are_channels else _real_channels(page, pixels)
@@ -55,27 +81,14 @@ def decode_tiff(path: Path, pages_are_channels: bool) -> Picture:
             lossy=lossy,
             white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
             orientation=orientation,
-            channels=() if is_plain else _channel_names(tiff, len(real)),
+            channels=() if is_plain else channel_names(tiff, len(real)),
             bits=page.bitspersample if page.bitspersample in range(2, 8 * pixels.itemsize) else None,
+            has_display_table=tiff.is_imagej and page.photometric == PHOTOMETRIC.MINISWHITE,
         )
 
 
-def _axes(path: Path, series: Any, all_series: list[Any], pages_are_channels: bool) -> tuple[Shape, int | None]:
-    """The shape without the axes that hold nothing, and the place of the channels in it."""
-    kept = [(name, size) for name, size in zip(series.axes, series.shape, strict=True) if size > 1 or name in "YX"]
-    axes, shape = "".join(name for name, _ in kept), tuple(size for _, size in kept)
-    others = axes.replace("YX", "", 1)
-    twins = sum(other.shape == series.shape for other in all_series)
-    # An array that was saved as it stood, channels last, became a page for each row.
-    if twins == 1 and others == "Q" and shape[-1] < shape[0] and (pages_are_channels or shape[-1] <= _MOST_CHANNELS):
-        return shape, 2
-    if twins > 1 or others not in ("", "C", "S", *(_UNNAMED_AXES if pages_are_channels else "")):
-        raise UnreadableError(
-            path,
-            "holds a stack of pictures. Save each slice as its own picture, or all as NIfTI. If they are channels, "
-            "save it as an ImageJ or OME TIFF that says so",
-        )
-    return shape, axes.index(others) if others else None
+def _is_gradual(colours: Array) -> bool:
+    return bool(np.abs(np.diff(colours.astype(int), axis=0)).sum() < _GRADUAL * colours.size)
 
 
 def _real_channels(page: Any, pixels: Array) -> list[int]:
@@ -87,7 +100,7 @@ def _real_channels(page: Any, pixels: Array) -> list[int]:
     return [channel for channel in range(count) if channel not in alpha]
 
 
-def _channel_names(tiff: Any, count: int) -> tuple[str, ...]:
+def channel_names(tiff: Any, count: int) -> tuple[str, ...]:
     """As ImageJ or OME stores them, if each channel has its own."""
     names = (tiff.imagej_metadata or {}).get("Labels", ())
     if tiff.is_ome:

@@ -79,7 +79,7 @@ def read_segments(selection: Selection, placement: Placement) -> Array:
     voxels = np.zeros(target.shape, np.uint8)
     for (_, pixels), location in zip(selected, filter(None, locations), strict=True):
         placement.paste(pixels[None], location, voxels)
-    return voxels
+    return target.spread(voxels)
 
 
 def read_frames_grid(path: Path) -> Grid:
@@ -126,7 +126,7 @@ def _gaps(frames: _Frames) -> Floats:
 def _is_coarser(frames: _Frames, target: Grid) -> bool:
     """Whether each frame stands for several slices of the image, of which it would otherwise fill only one."""
     step = min([frames.spacing, frames.grids[0].spacing[0], *_gaps(frames)])
-    return bool(step > _COARSER * _slice_distance(frames, target))
+    return bool(step > _COARSER * _slice_distance(frames, target) * np.diff(target.acquired).max(initial=1))
 
 
 def _slice_step(frames: _Frames, target: Grid | None) -> float:

@@ -25,10 +25,11 @@ def write_dicom_seg(path: Path, result: Result, image: Path, grid: Grid) -> None
         order = sorted(range(len(slices)), key=lambda index: slices[index].frame)  # as a multi-frame file has them
         sources = [read_source(file) for file in dict.fromkeys(slices[index].path for index in order)]
         for source in sources:
-            source.SliceThickness = source.get("SliceThickness") or round(grid.spacing[0], 4)
+            _settle_geometry(source, grid)
+        order = grid.acquired[order].tolist()
     masks = np.zeros((len(result.masks), len(order), *grid.shape[-2:]), np.uint8)
     for frames, mask in zip(masks, result.masks.values(), strict=True):
-        planes = mask.reshape(frames.shape)
+        planes = mask.reshape(-1, *grid.shape[-2:])
         for frame, index in zip(frames, order, strict=True):
             if planes[index].any():  # empty frames are never touched, and so take no memory
                 frame[:] = planes[index]
@@ -42,6 +43,24 @@ def write_dicom_seg(path: Path, result: Result, image: Path, grid: Grid) -> None
     )
     with replacing(path) as temporary:
         segmentation.save_as(temporary, enforce_file_format=True)
+
+
+def _settle_geometry(source: Any, grid: Grid) -> None:
+    """highdicom copies the measures as they stand, and looks for a multi-frame file's only among the shared ones."""
+    from pydicom import Dataset
+
+    measures = source
+    if frames := source.get("PerFrameFunctionalGroupsSequence"):
+        shared = (source.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+        for name in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+            if name in frames[0]:  # all frames' are alike, or the volume would not have been read
+                shared[name] = frames[0][name]
+        source.SharedFunctionalGroupsSequence, measures = [shared], shared.PixelMeasuresSequence[0]
+    normal = np.cross(*grid.affine[:3, 1:3].T)
+    measures.SpacingBetweenSlices = round(abs(normal @ grid.affine[:3, 0]) / np.linalg.norm(normal), 6)
+    measures.SliceThickness = measures.get("SliceThickness") or measures.SpacingBetweenSlices
+    if len(grid.acquired) < grid.shape[0]:  # no one value is true
+        del measures.SpacingBetweenSlices
 
 
 def _description(index: int, name: str, result: Result) -> Any:

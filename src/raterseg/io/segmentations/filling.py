@@ -40,9 +40,9 @@ class OnSlices:
     slices: dict[int, list[Contour]]
     """Some may lie outside the grid."""
 
-    @property
-    def skips_slices(self) -> bool:
-        gaps = np.diff(sorted(self.slices))
+    def skips_slices(self, grid: Grid) -> bool:
+        drawn = [index for index in sorted(self.slices) if 0 <= index < self.shape[0]]
+        gaps = np.diff(drawn if self.axis else np.unique(grid.shown[drawn]))
         return len(gaps) > 1 and gaps.min() == gaps.max() > 1
 
     @property

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from raterseg.core.arrays import Array
-from raterseg.core.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES
+from raterseg.core.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES
 from raterseg.io.dicom import files as dicom
 from raterseg.io.segmentations import channels, dicom_seg, rtstruct, slicer
 from raterseg.io.segmentations.segment import Contents, Segment, Selection
-from raterseg.io.volumes.files import read_fields
+from raterseg.io.volumes.files import is_volume_file, read_fields
 from raterseg.io.volumes.placing import Placement
+from raterseg.io.volumes.tiff_stacks import stack_pages
 
 _READERS = {
     "dicom-seg": dicom_seg.read_segments,
@@ -21,9 +22,9 @@ _READERS = {
 def read_contents(path: Path) -> Contents | None:
     """None for a plain mask."""
     name = path.name.lower()
-    if name.endswith(PICTURE_SUFFIXES) or path.is_dir():
+    if (name.endswith(PICTURE_SUFFIXES) and stack_pages(path)[0] != "Z") or path.is_dir():
         return None
-    if name.endswith(VOLUME_SUFFIXES):
+    if name.endswith(PICTURE_SUFFIXES) or is_volume_file(path):
         count, fields = read_fields(path)
         if slicer.is_segmentation(path, fields):
             return Contents(path, "seg.nrrd", slicer.list_segments(path, count, fields))

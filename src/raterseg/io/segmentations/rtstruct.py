@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from raterseg.core.arrays import Array, Floats
+from raterseg.core.errors import argument, some
 from raterseg.core.grids import Grid
 from raterseg.core.sources import UnreadableError
 from raterseg.io.dicom import files as dicom
@@ -19,19 +20,21 @@ from raterseg.io.segmentations.segment import PRODUCER, Segment, Selection, keep
 from raterseg.io.volumes.placing import BEYOND, Placement
 
 _CONTOUR_DATA = 0x30060050
-_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR", "INTERPOLATED_PLANAR")
+"""The last is not in the standard."""
+_OPEN = ("POINT", "OPEN_PLANAR", "OPEN_NONPLANAR")
 _FURTHEST = 1e6
 """In millimetres."""
-_GAPS = (
-    "The contours of {masks} skip slices throughout, and those slices stay empty. If they were drawn on a series with "
-    "thicker slices, or not yet interpolated, resampling the masks fills them."
-)
 
 
 @dataclass(frozen=True, eq=False)
 class _Roi:
     segment: Segment
     contours: list[Contour]
+    frame_of_reference: str
+    """Empty unless the file has several, since a single one may be an anonymiser's."""
+    unknown_types: frozenset[str]
+    is_ours: bool
 
 
 def list_rois(path: Path) -> tuple[Segment, ...]:
@@ -42,16 +45,21 @@ def list_rois(path: Path) -> tuple[Segment, ...]:
 def read_rois(selection: Selection, placement: Placement) -> Array:
     rois, grid = _read_rois(placement.path), placement.grid
     voxels = np.zeros(grid.shape, np.uint8)
-    for number in selection.numbers:
-        if not (contours := rois[number].contours):
-            continue
-        placed = on_slices(contours, grid)
-        if placed and not (placed.skips_slices and placement.may_resample):
+    for roi in (rois[number] for number in selection.numbers if rois[number].contours):
+        _check_roi(roi, placement)
+        placed = on_slices(roi.contours, grid)
+        if placed and (roi.is_ours or not placed.skips_slices(grid)):
             _check_extent(placed, placement)
             placed.paint(voxels)
+        elif placed and not placement.may_resample:
+            raise UnreadableError(
+                placement.path,
+                f"the contours of '{roi.segment.name}' skip slices throughout. Interpolate them in the planning "
+                f"system, or give {argument('resize_masks', True)}, which fills each gap from the nearest contour",
+            )
         else:
-            voxels |= _resampled(contours, placement)
-    return voxels
+            voxels |= _resampled(roi.contours, placement)
+    return grid.spread(voxels)
 
 
 def grid_around(paths: Sequence[Path]) -> Grid:
@@ -67,9 +75,25 @@ def grid_around(paths: Sequence[Path]) -> Grid:
     return contour_grid(paths[0], contours, None)
 
 
+def _check_roi(roi: _Roi, placement: Placement) -> None:
+    name = roi.segment.name
+    if roi.unknown_types:
+        cause = f"'{name}' has contours of the unknown type {some(sorted(roi.unknown_types))}"
+        raise UnreadableError(placement.path, f"{cause}. Export it with CLOSED_PLANAR contours")
+    if roi.frame_of_reference not in ("", placement.grid.frame_of_reference):
+        whose = (
+            "another frame of reference than its image"
+            if placement.grid.frame_of_reference
+            else "one of several frames of reference"
+        )
+        raise UnreadableError(
+            placement.path,
+            f"'{name}' is drawn in {whose}. Give it the DICOM series that it was drawn on, or copy it to this series "
+            "in the planning system",
+        )
+
+
 def _check_extent(placed: OnSlices, placement: Placement) -> None:
-    if placed.skips_slices:
-        placement.remarks.add(_GAPS)
     if not placed.reaches_beyond:
         return
     everything = on_slices(_all_contours(placement.path), placement.grid)
@@ -105,20 +129,31 @@ def _read_rois(path: Path) -> dict[int, _Roi]:
         drawn: dict[int, list[Any]] = {}
         for item in file.ROIContourSequence:
             drawn.setdefault(int(item.ReferencedROINumber), []).extend(item.get("ContourSequence") or ())
-        rois = {}
+        rois, spaces, is_ours = {}, _frames_of_reference(file), file.get("Manufacturer") == PRODUCER
         for item in file.StructureSetROISequence:
             number = int(item.ROINumber)
             name, items = str(item.get("ROIName") or "").strip() or f"roi-{number}", drawn.get(number, [])
             contours = [
                 Contour(_points(path, name, part), part.ContourGeometricType == "CLOSEDPLANAR_XOR")
                 for part in items
-                if part.ContourGeometricType in _CLOSED
+                if part.ContourGeometricType not in _OPEN
             ]
             if contours or not items:
                 # We list a structure without contours only if it was found to be empty.
-                is_blank = not contours and file.get("Manufacturer") != PRODUCER
-                rois[number] = _Roi(Segment(number, name, is_blank=is_blank), contours)
+                is_blank = not (contours or is_ours)
+                space = str(item.get("ReferencedFrameOfReferenceUID") or "")
+                unknown = frozenset(str(part.ContourGeometricType) for part in items).difference(_CLOSED, _OPEN)
+                rois[number] = _Roi(
+                    Segment(number, name, is_blank=is_blank), contours, space * (space in spaces), unknown, is_ours
+                )
         return rois
+
+
+def _frames_of_reference(file: Any) -> set[str]:
+    """Those of its ROIs, or else those that it lists, if they are several."""
+    listed = {item.get("FrameOfReferenceUID") for item in file.get("ReferencedFrameOfReferenceSequence") or ()}
+    used = {item.get("ReferencedFrameOfReferenceUID") for item in file.StructureSetROISequence}
+    return next((found for found in (used - {None, ""}, listed - {None, ""}) if len(found) > 1), set())
 
 
 def _is_cut_short(file: Any) -> bool:

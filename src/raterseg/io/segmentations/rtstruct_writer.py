@@ -19,7 +19,7 @@ _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 """By which structure sets refer to a study, though the class itself is retired."""
 
 
-def write_rtstruct(path: Path, result: Result, image: Path, _grid: Grid) -> None:
+def write_rtstruct(path: Path, result: Result, image: Path, grid: Grid) -> None:
     slices = sorted_slices(image)
     sources = {file: read_source(file) for file in dict.fromkeys(item.path for item in slices)}
     first = sources[slices[0].path]
@@ -27,7 +27,7 @@ def write_rtstruct(path: Path, result: Result, image: Path, _grid: Grid) -> None
         raise UnreadableError(image, "has no FrameOfReferenceUID, so no structure set can refer to it. Export it again")
     file = _empty_set(first, list(sources.values()), result)
     for index, (name, mask) in enumerate(result.masks.items()):
-        number, contours = index + 1, _contours(mask, slices, sources)
+        number, contours = index + 1, _contours([mask[index] for index in grid.acquired], slices, sources)
         file.StructureSetROISequence.append(
             _item(
                 ROINumber=number,
@@ -88,9 +88,9 @@ def _empty_set(first: Any, sources: list[Any], result: Result) -> Any:
     return file
 
 
-def _contours(mask: Mask, slices: list[Slice], sources: dict[Path, Any]) -> list[Any]:
+def _contours(planes: list[Mask], slices: list[Slice], sources: dict[Path, Any]) -> list[Any]:
     items = []
-    for plane, item in zip(mask, slices, strict=True):
+    for plane, item in zip(planes, slices, strict=True):
         source = sources[item.path]
         frame = {"ReferencedFrameNumber": item.frame + 1} if "NumberOfFrames" in source else {}
         for ring in keyhole_rings(plane):

@@ -1,4 +1,4 @@
-"""NIfTI files, in and out."""
+"""NIfTI files, in and out, and the others that nibabel reads: two-file NIfTI, Analyze and FreeSurfer's MGH."""
 
 import gzip
 import logging
@@ -14,7 +14,7 @@ from raterseg.core.errors import argument, warn
 from raterseg.core.grids import Grid
 from raterseg.core.image import Image
 from raterseg.core.limits import check_voxels
-from raterseg.core.sources import UnreadableError, first_bytes
+from raterseg.core.sources import NIFTI_SUFFIXES, UnreadableError, first_bytes
 from raterseg.storage.output import replacing
 
 _FASTEST_FIRST = [2, 1, 0, 3]
@@ -38,6 +38,8 @@ def read_nifti_grid(path: Path) -> Grid:
 
 def count_nifti_channels(path: Path) -> int:
     """From the first bytes alone, as it is asked of every mask, and nibabel takes as long as for a small file."""
+    if not path.name.lower().endswith(NIFTI_SUFFIXES):
+        return math.prod(_load(path).shape[3:])
     start = first_bytes(path, 4096)
     if path.suffix.lower() == ".gz":
         start = zlib.decompressobj(wbits=31).decompress(start, 80)
@@ -84,12 +86,20 @@ def _load(path: Path) -> Any:
     import nibabel
 
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it prints each header value that it mends
-    return nibabel.load(path, mmap=False)
+    try:
+        image: Any = nibabel.load(path, mmap=False)
+    except nibabel.filebasedimages.ImageFileError as error:
+        raise UnreadableError(path, "damaged or truncated, or not NIfTI, Analyze or MGH. Export it again") from error
+    if not Path(voxels := image.file_map["image"].filename).exists():
+        raise UnreadableError(path, f"its voxels are in {Path(voxels).name}, which is missing. Put that beside it")
+    return image
 
 
 def _grid(path: Path, image: Any) -> Grid:
-    header = image.header
-    return Grid.of(path, spatial_shape(path, image.shape), _in_millimetres(image.affine, header), header.binaryblock)
+    header, shape = image.header, spatial_shape(path, tuple(map(int, image.shape)))
+    if "sform_code" not in header:
+        return Grid.of(path, shape, image.affine[:, _FASTEST_FIRST])
+    return Grid.of(path, shape, _in_millimetres(image.affine, header), header.binaryblock)
 
 
 def _in_millimetres(affine: Floats, header: Any) -> Floats:

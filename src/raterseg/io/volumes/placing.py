@@ -1,15 +1,16 @@
 """Putting a mask on its image's grid."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from raterseg.core.arrays import Array
+from raterseg.core.errors import argument
 from raterseg.core.grids import Grid
 from raterseg.core.lattices import Location, locate, resample, with_affine
-from raterseg.core.sources import UnreadableError
+from raterseg.core.sources import SLICER_SUFFIX, UnreadableError
 from raterseg.io.volumes.nifti import qform_of
 
 _LEAST_KEPT = 0.5
@@ -17,10 +18,6 @@ BEYOND = "What is drawn beyond the image was left out of {masks}. Check that the
 _OTHER_AFFINE = (
     "The geometry of {masks} is the image's as ITK reads it (by the qform, or without shear), so the voxels were "
     "taken as they were drawn."
-)
-_OTHER_SIZE = (
-    "The origin and spacing of {masks} are the image's, and the size is not. The first voxel was put on the image's "
-    "first. Check that nothing was resized or cropped without changing the header."
 )
 
 
@@ -46,11 +43,20 @@ class Placement:
     def place(self, voxels: Array, grid: Grid) -> Array:
         location = locate(grid, self.grid)
         if not (location and location.fills(self.grid.shape)):
-            if self.ignore_geometry and grid.shape == self.grid.shape:
+            if (self.ignore_geometry or not self.grid.has_position) and grid.shape == self.grid.shape:
                 return voxels
             if voxels.size == 1 and not voxels.any():  # how Slicer saves nothing
                 return np.zeros(self.grid.shape, voxels.dtype)
-            self._check_array(grid)
+            if (slices := self._on_acquired_slices(voxels, grid)) is not None:
+                return slices
+            if self._is_resized_array(grid):
+                return self._stretched(voxels, grid)
+            if not grid.has_position:
+                raise UnreadableError(
+                    self.path,
+                    "does not say where it lies, and its image does. If its slices, rows and columns are in the "
+                    "image's order, put `ignore_geometry = true` under [masks] in dataset.toml",
+                )
             location = self._best_location(grid, location)
         if location and location.fills(self.grid.shape):
             return np.ascontiguousarray(location.orientation.apply(voxels))
@@ -82,12 +88,24 @@ class Placement:
             )
         return placed
 
-    def _check_array(self, grid: Grid) -> None:
+    def _on_acquired_slices(self, voxels: Array, grid: Grid) -> Array | None:
+        """ITK gives a series with several slice gaps their mean, and so do the masks that its programs save."""
+        if (count := len(self.grid.acquired)) == self.grid.shape[0]:
+            return None
+        depths, affine = self.grid.slice_depths, self.grid.affine
+        affine[:, 3] += affine[:, 0] * depths[0]
+        affine[:, 0] *= (depths[-1] - depths[0]) / (count - 1)
+        even = replace(with_affine(self.grid, affine), shape=(count, *self.grid.shape[1:]))
+        if not ((location := locate(grid, even)) and location.fills(even.shape)):
+            return None
+        return location.orientation.apply(voxels)[self.grid.shown]
+
+    def _is_resized_array(self, grid: Grid) -> bool:
         """An array that was saved with its image's header, or with none, is on the lattice whatever its shape."""
         shape, wanted = grid.shape, self.grid.shape
-        is_copied = np.allclose(grid.affine, self.grid.affine, atol=1e-3)
-        if shape == wanted or not (is_copied or grid.is_unplaced):
-            return
+        is_copied = np.allclose(grid.affine, self.grid.affine, atol=1e-3 * min(*grid.spacing, 1))
+        if shape == wanted or not (is_copied or grid.is_unplaced or not grid.has_position):
+            return False
         if sorted(shape) == sorted(wanted):
             raise UnreadableError(
                 self.path,
@@ -95,8 +113,21 @@ class Placement:
                 "(nibabel's are the reverse of SimpleITK's), and save it with the image's header",
             )
         scales = [side / other for side, other in zip(shape, wanted, strict=True) if side != other]
-        if is_copied and (grid.is_unplaced or (len(scales) > 1 and np.ptp(scales[-2:]) < 0.01)):
-            self.remarks.add(_OTHER_SIZE)
+        if self.path.name.lower().endswith(SLICER_SUFFIX):  # Slicer crops its files itself
+            return False
+        is_to_scale = len(scales) > 1 and np.ptp(scales[-2:]) < 0.01
+        return not grid.has_position or bool(is_copied and (grid.is_unplaced or is_to_scale))
+
+    def _stretched(self, voxels: Array, grid: Grid) -> Array:
+        if not self.may_resample:
+            raise UnreadableError(
+                self.path,
+                f"has another size than its image, and no position or spacing to account for that: it has {grid}, and "
+                f"its image {self.grid}. If it was resized, {argument('resize_masks', True)} stretches it over the "
+                "image. If it was cropped, pad it to the image's size",
+            )
+        sides = zip(grid.shape, self.grid.shape, strict=True)
+        return voxels[np.ix_(*((2 * np.arange(wanted) + 1) * side // (2 * wanted) for side, wanted in sides))]
 
     def _best_location(self, grid: Grid, direct: Location | None) -> Location | None:
         """For a mask that, by its header, is not simply on the image's grid."""
