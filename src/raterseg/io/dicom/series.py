@@ -172,9 +172,7 @@ def _series_grid(location: Path, slices: list[Slice]) -> Grid:
     in_plane = first.geometry[:, 1:3]
     if any(item.shape != first.shape or not np.allclose(item.geometry[:, 1:3], in_plane, atol=1e-3) for item in slices):
         raise UnreadableError(location, "its slices differ in size or orientation. Remove those that do not belong")
-    origin, step, depths = first.geometry[:, 3], first.geometry[:, 0], np.zeros(1)
-    if slices[1:]:
-        origin, step, depths = _axis(location, slices)
+    origin, step, depths = _axis(location, slices)
     shape = (round(depths[-1]) + 1, *first.shape)
     check_voxels(location, shape)
     grid = Grid.of(location, shape, affine_from_lps(np.column_stack([step, in_plane]), origin))
@@ -184,6 +182,8 @@ def _series_grid(location: Path, slices: list[Slice]) -> Grid:
 def _axis(location: Path, slices: list[Slice]) -> tuple[Floats, Floats, Floats]:
     """The origin and step of an even grid, and the slices' depths on it. With several gaps it has the smallest."""
     positions = np.array([item.geometry[:, 3] for item in slices])
+    if len(slices) == 1:
+        return positions[0], slices[0].geometry[:, 0], np.zeros(1)
     step, gaps = (positions[-1] - positions[0]) / (len(slices) - 1), np.linalg.norm(np.diff(positions, axis=0), axis=1)
     if gaps.max() < _WIDEST * gaps.min():
         normal = slices[0].geometry[:, 0]

@@ -112,7 +112,7 @@ def write_image(stem: Path, pixels: Array) -> Path:
 
 def _is_transparency(alpha: Array) -> bool:
     """What shows of a picture is mostly of one opacity."""
-    return 2 * np.count_nonzero(alpha == alpha.max()) >= np.count_nonzero(alpha)
+    return bool(2 * np.count_nonzero(alpha == alpha.max()) >= np.count_nonzero(alpha))
 
 
 def _decode(path: Path, pages_are_channels: bool) -> Picture:
