@@ -17,6 +17,7 @@ from .discovery.scan import scan as scan
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.evaluate import evaluate_predictions as evaluate_predictions
 from .evaluation.results import Evaluation as Evaluation
+from .inference.clicks.segment import segment as segment
 from .inference.export import export as export
 from .inference.folders.predict import predict_folder as predict_folder
 from .inference.model import Model as Model

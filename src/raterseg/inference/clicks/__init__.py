@@ -1,0 +1,1 @@
+"""Outlining an object from a box or clicks, with no training."""
