@@ -36,4 +36,5 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
 
 $(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --editable ".[dev]"
+	$(VENV)/bin/pip install --no-deps monailabel==0.8.5  # the tests need its client alone
 	touch $@ $(VENV)/.installed

@@ -13,7 +13,7 @@ from statistics import fmean, median
 import raterseg
 from raterseg.core.crops import Crop
 from raterseg.evaluation.evaluate import open_predictions
-from raterseg.evaluation.sources.model_source import ModelSource, with_saved_split
+from raterseg.evaluation.sources.model_source import ModelSource
 from raterseg.evaluation.sources.outputs import OutputSource
 from raterseg.metrics.intervals import Estimate, estimate_mean
 
@@ -67,7 +67,7 @@ def main() -> None:
     data = raterseg.load_dataset(arguments.data)
     for folder in arguments.models:
         model = raterseg.load_model(folder)
-        scored = with_saved_split(model, data).subset(arguments.split)
+        scored = data.with_cases(model.card.known.among(data, arguments.split))
         print(f"{folder}: {model!r}, {model.history[-1].step:,} steps")
         print_dice(scored, ModelSource(model, scored, 0))
         print_scores(raterseg.evaluate(model, scored, split="all"))

@@ -1,5 +1,6 @@
 """The programs in `examples/` run and learn. Only their networks and budgets are made small."""
 
+import ast
 import json
 import runpy
 from pathlib import Path
@@ -40,3 +41,10 @@ def test_the_monai_loop_learns_volumes(tmp_path):
     data = raterseg.dataset_from_arrays(images, masks, splits=["train"] * 4 + ["test"] * 2)
     runpy.run_path(EXAMPLES / "monai_loop.py")["main"](data, tmp_path, epochs=50, patch=16)
     assert consensus_dice(tmp_path) > 0.75
+
+
+def test_the_benchmarks_import_only_what_exists():
+    for script in (EXAMPLES.parent / "benchmarks").glob("*.py"):
+        for node in ast.walk(ast.parse(script.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("raterseg"):
+                exec(ast.unparse(node), {})

@@ -90,7 +90,9 @@ def test_predictions_in_each_format_hold_the_same_voxels_and_are_automatic(model
     for output in ("consensus", "wide"):
         path = tmp_path / "out" / output / f"series{suffix}"
         assert prediction.masks(output).any()
-        assert np.array_equal(read_named_masks(path, prediction.grid, model.structures), prediction.masks(output))
+        assert np.array_equal(
+            read_named_masks(path, model.read(series).grid, model.structures), prediction.masks(output)
+        )
         assert b"AUTOMATIC" in path.read_bytes()
         assert b"SEMIAUTOMATIC" not in path.read_bytes()
     assert (tmp_path / f"out/samples/1/series{suffix}").is_file()

@@ -163,7 +163,7 @@ def edit_card(change):
             lambda folder: (folder / "model.safetensors").write_bytes(b"\0" * 99),
             r"model\.safetensors: missing, damaged",
         ),
-        (edit_card(lambda card: card.update(format_version=3)), "Upgrade raterseg"),
+        (edit_card(lambda card: card.update(format_version=4)), "Upgrade raterseg"),
         (edit_card(lambda card: card.pop("variants")), "its variants are not"),
         (edit_card(lambda card: card["variants"].pop()), "its variants are not"),
         (edit_card(lambda card: (card["variants"].pop(), card["raters"].pop())), "from another model"),

@@ -4,6 +4,7 @@ import csv
 import json
 import lzma
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -77,3 +78,8 @@ def restore_into_cwd(release, names):
             path.write_text(
                 path.read_text().replace(f"{ROOT}/pictures", json.dumps(str(Path.cwd() / "pictures"))[1:-1])
             )
+
+
+def habit_figures(description):
+    """The words around the figures may change."""
+    return re.findall(r"  (.+?): .*area ×([\d.]+), jaggedness ×([\d.]+), Dice ([\d.]+)", description)

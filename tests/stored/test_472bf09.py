@@ -8,7 +8,15 @@ import pytest
 import raterseg
 from raterseg.comparison import compare as comparing
 from tests.helpers import pixels
-from tests.stored.recorded import SMALL, assert_holds, assert_outputs, document, outputs, restore_into_cwd
+from tests.stored.recorded import (
+    SMALL,
+    assert_holds,
+    assert_outputs,
+    document,
+    habit_figures,
+    outputs,
+    restore_into_cwd,
+)
 from tests.web.reviewing import client_of
 
 RELEASE = Path(__file__).with_name("472bf09")
@@ -47,7 +55,7 @@ def test_a_model_gives_its_outputs_also_when_saved_again(name, restore):
     model.save("again")
     again = raterseg.load_model("again")
     said = assert_gives(again, name)
-    assert (again.describe(), again.fingerprint) == (said["text"], said["fingerprint"])
+    assert (habit_figures(again.describe()), again.fingerprint) == (habit_figures(said["text"]), said["fingerprint"])
     assert (again.card, again.history) == (model.card, model.history)
 
 

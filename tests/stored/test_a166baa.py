@@ -10,7 +10,15 @@ import pytest
 import raterseg
 from raterseg.comparison import compare as comparing
 from tests.helpers import pixels
-from tests.stored.recorded import SMALL, assert_holds, assert_outputs, document, outputs, restore_into_cwd
+from tests.stored.recorded import (
+    SMALL,
+    assert_holds,
+    assert_outputs,
+    document,
+    habit_figures,
+    outputs,
+    restore_into_cwd,
+)
 from tests.web.reviewing import client_of
 
 RELEASE = Path(__file__).with_name("a166baa")
@@ -41,10 +49,8 @@ def test_a_model_gives_its_outputs_also_when_saved_again(name, restore):
     model.save("again")
     again = raterseg.load_model("again")
     assert_gives(again, name)
-    described = zip(
-        again.describe().split("\n"), str(np.load(RELEASE / f"expected/{name}.npz")["text"]).split("\n"), strict=True
-    )
-    assert all(now == before or "the consensus is empty" in now for now, before in described)
+    before = habit_figures(str(np.load(RELEASE / f"expected/{name}.npz")["text"]))
+    assert habit_figures(again.describe()) == [line for line in before if float(line[1]) < 1e5]  # of no empty consensus
     assert (again.card, again.history, again.fingerprint) == (model.card, model.history, model.fingerprint)
     assert len(model.history) == len(document(f"models/{name}/training-log.json")["entries"]) > 0
 

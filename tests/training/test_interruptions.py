@@ -186,7 +186,7 @@ def test_a_full_disk_or_memory_leaves_what_was_saved(cli, study, unfinished, mon
         (WEIGHTS_NAME, lambda content: content[:-100], "cut short"),
         (WEIGHTS_NAME, lambda content: content[:-4] + b"1234", "checksum"),
         (CARD_NAME, lambda content: content[:300], "damaged at line"),
-        (CARD_NAME, lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'), "Upgrade"),
+        (CARD_NAME, lambda content: content.replace(b'"format_version": 3', b'"format_version": 4'), "Upgrade"),
         (CARD_NAME, lambda content: content.replace(b'"crowding"', b'"later"'), "A newer raterseg"),
     ],
 )

@@ -16,9 +16,8 @@ from raterseg.methods.batch import Batch
 from raterseg.metrics.overlap import dice
 from raterseg.model.calibration.cuts import CutTrials
 from raterseg.model.settings import Settings
-from raterseg.training import run
 from raterseg.training.augment import Augmentation
-from raterseg.training.loop import checkpoints
+from raterseg.training.loop import checkpoints, fitting
 from raterseg.training.loop.checkpoints import _by_chance
 from raterseg.training.plan.plan import make_plan
 from raterseg.training.plan.text import describe_plan
@@ -136,7 +135,7 @@ def test_a_volume_of_another_size_and_spacing_is_predicted_on_its_own_grid(model
     item = study(shape, spacing, count=3)[0]
     prediction = model.predict(item.image)
     assert dice(prediction.variants["wide"], item.masks[1]) > 0.7
-    index = prediction.most_disputed_slice
+    index = prediction._outputs.most_disputed_slice
     shown = prediction.preview(shape[1:], index).consensus
     np.testing.assert_array_equal(shown, item.image.grid.slices(prediction.consensus, 0)[:, index])
 
@@ -165,11 +164,13 @@ def test_few_validation_groups_cannot_prefer_an_early_checkpoint(monkeypatch):
 
 
 def test_a_review_s_settled_mask_does_not_count_as_unnamed(monkeypatch):
-    data, tasks, build = study(count=4), [], run.build_method
+    data, tasks, build = study(count=4), [], fitting.build_method
     first = data.cases[0]
     settled = replace(first.annotations[0], rater=None)
     monkeypatch.setattr("raterseg.data.cases.Annotation.settled", property(lambda mask: mask is settled))
-    monkeypatch.setattr(run, "build_method", lambda name, task, *rest: tasks.append(task) or build(name, task, *rest))
+    monkeypatch.setattr(
+        fitting, "build_method", lambda name, task, *rest: tasks.append(task) or build(name, task, *rest)
+    )
     data = data.with_cases([replace(first, annotations=(settled,)), *data.cases[1:]])
     with pytest.warns(RatersegWarning, match="Very few"):
         raterseg.train(data, dimensions=3, styles=2, steps=1, verbose=False)

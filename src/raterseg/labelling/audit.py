@@ -24,7 +24,8 @@ def audit_dataset(
     data: DataLike,
     *,
     by: Sequence[str] = (),
-    reference: str | None = None,
+    reference: str | Sequence[str] | None = None,
+    exclude_raters: Sequence[str] = (),
     tolerance: float | None = None,
     model: "Model | str | os.PathLike[str] | None" = None,
     learn: bool = False,
@@ -41,9 +42,11 @@ def audit_dataset(
     Args:
         data: A `Dataset`, or the folder or manifest of one. It needs images only for a model.
         by: Columns to break the agreement down by.
-        reference: A trusted rater, with whom each other rater is compared instead of with all the rest.
+        reference: A trusted rater or several, with whom each other rater is compared instead of with all the rest.
+            Or `consensus`, for the label that `fuse` would make of each image's masks.
+        exclude_raters: The names of raters to leave out.
         tolerance: For surface Dice and the added path length, in the data set's unit. By default two pixels.
-        model: A model to judge by, or its folder.
+        model: A model to judge by, or its path.
         learn: Whether to train two models for the purpose. Each judges the half of the images that it never saw.
         device: Where the models run: auto, cpu, cuda, cuda:N or mps.
         verbose: Whether to show progress.
@@ -62,7 +65,8 @@ def audit_dataset(
     """
     started = time.monotonic() if _started is None else _started
     settings = checked_settings(learn, model is not None, asked)
-    dataset, make_judge = as_dataset(data, verbose), None
+    excluded = [exclude_raters] if isinstance(exclude_raters, str) else exclude_raters
+    dataset, make_judge = as_dataset(data, verbose).without_raters(excluded), None
     if learn or model is not None:
         dataset.require_images(argument("learn", True) if learn else argument("model"))
         make_judge = _judge_maker(dataset, model, settings, started, device, verbose)

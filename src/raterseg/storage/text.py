@@ -13,14 +13,15 @@ def read_text(path: Path) -> str:
     import chardet
 
     content = read_bytes(path)
-    if (encoding := chardet.detect(content, max_bytes=len(content) + 1)["encoding"]) is None:
-        raise RatersegError(f"{path}: this is not a text file. Save a workbook as 'CSV UTF-8', or unpack an archive.")
-    if not encoding.lower().startswith(("utf", "ascii")):
-        warn(f"{path} is not UTF-8 and was read as {encoding}. If names look wrong, save it as UTF-8.")
+    encoding = chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8"
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
-        raise RatersegError(f"{path}: is not whole {encoding} text ({error.reason}). Save it as UTF-8.") from error
+        raise RatersegError(
+            f"{path}: this is not a text file. Save a workbook as 'CSV UTF-8', or unpack an archive."
+        ) from error
+    if not encoding.lower().startswith(("utf", "ascii")):
+        warn(f"{path} is not UTF-8 and was read as {encoding}. If names look wrong, save it as UTF-8.")
     return composed(re.sub(r"\r+\n?", "\n", text.replace("\ufeff", "").rstrip("\x1a")))
 
 
