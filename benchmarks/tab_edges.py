@@ -11,7 +11,7 @@ import sys
 import torch
 
 import raterseg
-from raterseg.metrics.shape import roughness
+from raterseg.metrics.shape import jaggedness
 
 
 @torch.no_grad()
@@ -27,7 +27,7 @@ def main(data: str, *folders: str) -> None:
         near, border = logits[..., 2:-1].abs() < 2, torch.arange(2, logits.shape[2] - 1)
         cell = (border & -border).clamp(max=32)
         means = {size: float(jumps[near & (cell == size)].mean()) for size in (1, 2, 4, 8, 16, 32)}
-        rough = torch.tensor([roughness((each > 0).numpy(), 2) for each in logits]).nanmean()
+        rough = torch.tensor([jaggedness((each > 0).numpy(), 2) for each in logits]).nanmean()
         ratios = ", ".join(f"{size}: {mean / means[1]:.1f}" for size, mean in means.items())
         print(f"{model.method}: jaggedness {rough:.3f}; within cells {means[1]:.3f}; at borders {ratios}")
 
