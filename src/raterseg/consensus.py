@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from raterseg.core.arrays import Floats, Mask
 from raterseg.core.checked_arrays import as_masks, rater_numbers
 from raterseg.core.crops import Crop
-from raterseg.core.errors import RatersegError
+from raterseg.core.errors import RatersegError, counted, some
 from raterseg.fusion import staple as estimation
 from raterseg.fusion.midway import split_ties
 from raterseg.metrics import agreement
@@ -21,7 +21,7 @@ from raterseg.metrics import agreement
 __all__ = ["PooledStaple", "majority_vote", "midway", "pooled_staple", "staple", "vote_share"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PooledStaple:
     """STAPLE's estimates over several images. A rater who shares no marked image with another has NaN."""
 
@@ -31,6 +31,10 @@ class PooledStaple:
     """By rater, the share of the true structure that they mark."""
     specificity: dict[str, float]
     """By rater, the share of the true background that they leave out."""
+
+    def __repr__(self) -> str:
+        raters = some((f"{name} {value:.2f}" for name, value in self.sensitivity.items()), 6)
+        return f"PooledStaple({counted(len(self.probabilities), 'image')}; sensitivity: {raters})"
 
 
 def vote_share(masks: ArrayLike, *, raters: Sequence[Hashable] | None = None) -> Floats:

@@ -83,7 +83,14 @@ def test_a_review_and_a_list_go_together_and_a_model_leaves_what_was_settled(tmp
         client.accept(0, "rater-2")
         client.act(1, "exclusions", masks=[0], excluded=True)
     (study / "redo.txt").write_text("masks/0-0.png\nmasks/0-1.png\nmasks/0-2.png\nmasks/1-1.png")
-    run_fusion(study, tmp_path / "out", "majority", study / "redo.txt", tmp_path / "review", refinement=model(disc(3)))
+    run_fusion(
+        study,
+        tmp_path / "out",
+        "majority",
+        exclude=study / "redo.txt",
+        decisions=tmp_path / "review",
+        refinement=model(disc(3)),
+    )
     assert np.array_equal([pixels(tmp_path / f"out/{name}.png") for name in "01"], [grey(disc(12))] * 2)
     settled, other = record_of(tmp_path / "out")["images"].values()
     assert settled["review"] == {"decision": "settled", "decided_from": "c", "edited": "no", "decided_by": "Ada"}
@@ -115,7 +122,8 @@ def test_a_settled_structure_is_not_cut_by_the_fusion_of_the_one_around_it(tmp_p
 
 def test_a_models_masks_are_marked_and_stay_so_when_fused_again(tmp_path):
     study = write_study(tmp_path / "in", [THREE] * 2)
-    manifest = run_fusion(study, tmp_path / "out", refinement=model(0.6 * disc(20)))
+    run_fusion(study, tmp_path / "out", refinement=model(0.6 * disc(20)))
+    manifest = tmp_path / "out/manifest.csv"
     assert np.array_equal([pixels(tmp_path / f"out/{name}.png") for name in "01"], [grey(disc(20)), grey(disc(9))])
     assert record_of(tmp_path / "out")["model"] == {"fingerprint": "one", "weight": 0.25}
     for result in (manifest, raterseg.fuse(manifest, tmp_path / "again")):

@@ -17,6 +17,9 @@ def fuse(
         str | None, Option(help="midway (the default), majority, mean, union, intersection, staple or staple-pooled.")
     ] = None,
     exclude: Exclude = None,
+    exclude_raters: Annotated[
+        list[str] | None, Option("--exclude-rater", metavar="NAME", help="Leave a rater out. Repeatable.")
+    ] = None,
     decisions: Annotated[
         Path | None, Option(metavar="DIR", help="Apply what was decided in this folder of `raterseg review`.")
     ] = None,
@@ -27,6 +30,9 @@ def fuse(
         str | None, Option(help="rtstruct, dicom-seg or seg.nrrd: one file per image, with named structures.")
     ] = None,
     coco: Coco = False,
+    with_images: Annotated[
+        bool, Option("--with-images", help="Write the images and a data card too, so that the folder stands alone.")
+    ] = False,
     resume: Resume = False,
     skip_bad: SkipBad = False,
     invert_masks: InvertMasks = False,
@@ -44,10 +50,12 @@ def fuse(
         output,
         method=method,
         exclude=exclude,
+        exclude_raters=exclude_raters or (),
         decisions=decisions,
         model=model,
         format=format,
         coco=coco,
+        with_images=with_images,
         resume=resume,
         verbose=not quiet,
     )

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -18,12 +18,12 @@ from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
 from raterseg.data.decisions.exclusions import chosen_masks
 from raterseg.data.decisions.verdicts import MODEL_LABELLED
-from raterseg.data.manifest import MANIFEST_NAME
 from raterseg.data.outputs import FUSION_NAME, check_format
 from raterseg.data.splits import check_splits
 from raterseg.discovery.load import DataLike, open_dataset
+from raterseg.fusion.card import write_card
 from raterseg.fusion.merging import Merged, merge
-from raterseg.fusion.provenance import write_provenance
+from raterseg.fusion.provenance import without_folders, write_provenance
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import DEFAULT_METHOD, Rule, check_method, make_rule
 from raterseg.fusion.shortfalls import shrunk_structures, warn_of_left_out, warn_of_shrunk
@@ -42,41 +42,48 @@ class _Begun:
     job: dict[str, Any]
 
 
-def default_method(folder: Path, resume: bool) -> str:
+def _begun(folder: Path) -> dict[str, Any]:
+    """The arguments of the run that is in the folder, if there is one."""
     records = (folder / PROGRESS_FOLDER / "job.json", folder / FUSION_NAME)
-    begun = (StoredFormat(_Begun).read(record).job.get("--method") for record in records if resume and record.is_file())
-    return next(begun, None) or DEFAULT_METHOD
+    return next((StoredFormat(_Begun).read(record).job for record in records if record.is_file()), {})
+
+
+def default_method(folder: Path, resume: bool) -> str:
+    return str(_begun(folder).get("--method", DEFAULT_METHOD)) if resume else DEFAULT_METHOD
 
 
 def run_fusion(
     data: DataLike,
     output: PathLike,
     method: str = DEFAULT_METHOD,
+    *,
     exclude: PathLike | None = None,
+    exclude_raters: Sequence[str] = (),
     decisions: PathLike | None = None,
     format: str | None = None,
     coco: bool = False,
+    with_images: bool = False,
     resume: bool = False,
     verbose: bool = False,
     refinement: Callable[[Dataset], Refinement] | None = None,
-) -> Path:
-    """`refinement` is called once, after every check, with the masks that will be fused."""
+) -> Dataset:
+    """Gives the masks that went in. `refinement` is called with those, after every check."""
     folder = Path(output)
     check_method(method)
     loaded = data if isinstance(data, Dataset) else open_dataset(data, "defer", verbose=verbose)
     if not loaded.cases:
         raise RatersegError(f"{loaded.origin}: there is no image to fuse. Give a data set, or a split, that has some.")
-    dataset = chosen_masks(loaded, exclude, decisions)
+    dataset = chosen_masks(loaded, exclude, decisions).without_raters(exclude_raters)
     check_splits(dataset)
     rule = make_rule(method, dataset)
     if coco and (rule.soft or dataset.dimensions != 2):
         raise RatersegError(f"COCO holds neither soft masks nor volumes. Drop {argument('coco', True)}.")
-    if coco:
-        dataset.require_images(argument("coco", True))
+    if coco or with_images:
+        dataset.require_images(argument("coco" if coco else "with_images", True))
     images = (case.source for case in dataset.cases)
     check_format(format, images, dataset.structures.names, volumetric=dataset.dimensions == 3, soft=rule.soft)
     with sole_writer(folder):
-        files = FusedFolder(folder, dataset, rule.soft, format)
+        files = FusedFolder(folder, dataset, rule.soft, format, with_images)
         _Run(files, method, rule, coco, refinement(dataset) if refinement else None).finish(resume, verbose)
     if dataset.unreadable:
         raise listed(
@@ -85,7 +92,7 @@ def run_fusion(
             f"Mend these files and go on with {argument('resume', True)}, or add {argument('skip_bad', True)} too, to "
             "fuse their images' other masks.",
         )
-    return folder / MANIFEST_NAME
+    return dataset
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,11 @@ class _Run:
     def finish(self, resume: bool, verbose: bool) -> None:
         job: dict[str, object] = {"method": self.method, "coco": self.coco, "format": self.files.format}
         job |= {"model": self.refinement.fingerprint} if self.refinement else {}
-        journal = Journal(self.files.folder, FUSION_NAME, job, self._stamps(), resume)
+        begun = _begun(self.files.folder) if resume else {}
+        # A run that 0.2 began has neither this argument, nor the images' grids in its stamps.
+        is_current = not begun or "--with-images" in begun
+        job |= {"with_images": self.files.with_images} if is_current or self.files.with_images else {}
+        journal = Journal(self.files.folder, FUSION_NAME, job, self._stamps(is_current), resume)
         if journal.was_finished:
             return
         cases = {case.name: case for case in self.files.data.cases}
@@ -109,13 +120,16 @@ class _Run:
         for entries in journal.finishing():
             self._write_shared(entries, journal.record)
 
-    def _stamps(self) -> dict[str, str]:
+    def _stamps(self, with_grids: bool) -> dict[str, str]:
         files, data = self.files, self.files.data
         # A pooled rule's result for each image depends on all the others.
         context = digest((files.layout.content, data.reader.content, self.rule.reliability))
         context += f" {files.on_label}" if files.on_label != 255 else ""
         context += f" {digest(json.dumps(self.refinement.note))}" if self.refinement else ""
-        stamps = {case.name: f"{case.digest} {case.masks_digest} {context}" for case in data.cases}
+        stamps = {
+            case.name: f"{case.digest} {case.masks_digest} {context}" + f" {case.grid_digest}" * with_grids
+            for case in data.cases
+        }
         return stamps | dict.fromkeys(data.unreadable, "unreadable")
 
     def _fuse_case(self, case: Case) -> dict[str, Any]:
@@ -126,6 +140,7 @@ class _Run:
         written = files.write_masks(case, merged, self._algorithm(case, merged), automatic=bool(by_model))
         entry: dict[str, Any] = {
             "image": files.write_image(case),
+            "ignored": files.write_ignored(case),
             "masks": [(structure, path.relative_to(files.folder).as_posix()) for structure, path in written.items()],
             "coco": None,
             "shrunk": {} if files.soft else shrunk_structures(merged, files.layout),
@@ -151,12 +166,16 @@ class _Run:
             images = {original_name(name, Path(entry["image"])): entry["coco"] for name, entry in entries.items()}
             write_coco(folder / COCO_NAME, files.layout.names, images)
         model = {"fingerprint": self.refinement.fingerprint, **self.refinement.note} if self.refinement else None
-        write_provenance(
-            folder, data, entries, {"raterseg": version("raterseg"), "method": self.method, "model": model}
-        )
+        write_provenance(files, entries, {"raterseg": version("raterseg"), "method": self.method, "model": model})
+        if files.with_images:
+            write_card(folder, data, self.method, entries)
         shrunk = {name: entry["shrunk"] for name, entry in entries.items() if entry.get("shrunk")}
         record = {"method": self.method, "images": len(data), "masks": len(data.annotations), **job}
-        record |= {"reliability": self.rule.reliability, "left_out": dict(data.left_out), "shrunk": shrunk}
+        record |= {
+            "reliability": self.rule.reliability,
+            "left_out": without_folders(dict(data.left_out)),
+            "shrunk": shrunk,
+        }
         write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record})
         warn_of_left_out(folder / FUSION_NAME, data)
         warn_of_shrunk(folder / FUSION_NAME, data, shrunk)

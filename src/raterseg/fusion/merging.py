@@ -42,9 +42,8 @@ def merge(data: Dataset, case: Case, rule: Rule, refine: Refiner | None = None) 
     scores, smallest, settled, refined, kept = {}, {}, {}, set(), []
     for drawn in data.structure_masks(case):
         structure = drawn.structure
-        scores[structure] = Crop(
-            rule.score(drawn, case.grid.spacing).astype(np.float32, copy=False), drawn.box, case.shape
-        )
+        votes = drawn.pixelwise(lambda masks: rule.score(masks, case.grid.spacing))
+        scores[structure] = Crop(votes.astype(np.float32, copy=False), drawn.box, case.shape)
         smallest[structure] = min(int(np.count_nonzero(mask)) for mask in drawn.masks)
         if drawn.annotations[0].settled:
             settled[structure] = drawn.crops()[0]

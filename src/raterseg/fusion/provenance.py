@@ -1,40 +1,61 @@
 """`provenance.json`: for each image of a fusion, what went in, what was left out and why, and what came out."""
 
 import hashlib
+import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from raterseg.core.names import shown_path
 from raterseg.core.sources import file_of, files_of
 from raterseg.data.cases import Annotation, Case, UnusedMask
 from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import path_text
+from raterseg.fusion.writing import FusedFolder
 from raterseg.io.pictures.labels import label_text
 from raterseg.storage.output import write_json
 
 PROVENANCE_NAME = "provenance.json"
 FORMAT_VERSION = 1
+_ROOT = re.compile(r"""(?<![^\s'"(\[,;=])(?:/|\\\\|[A-Za-z]:[/\\])""")
 _DECISION = ("decision", "decided_from", "edited", "decided_by")
 
 
-def write_provenance(folder: Path, data: Dataset, entries: Mapping[str, Any], how: Mapping[str, Any]) -> None:
+def write_provenance(files: FusedFolder, entries: Mapping[str, Any], how: Mapping[str, Any]) -> None:
     """`entries` are the journal's, and `how` says what holds for the whole fusion."""
-    record = _Record(folder, data)
+    folder, data = files.folder, files.data
+    record = _Record(folder, data, files.with_images)
     unused = defaultdict(list)
     for mask in data.unused:
         unused[mask.case].append(record.unused(mask))
     images = {case.name: record.case(case, entries[case.name], unused[case.name]) for case in data.cases}
     left_out = {name: {"reason": reason, "masks_left_out": unused[name]} for name, reason in data.left_out.items()}
     document = {"format_version": FORMAT_VERSION, **how, "notes": data.notes, "skipped_input": data.skipped}
-    write_json(folder / PROVENANCE_NAME, document | {"images": images, "images_left_out": left_out})
+    write_json(folder / PROVENANCE_NAME, without_folders(document | {"images": images, "images_left_out": left_out}))
+
+
+def without_folders(value: Any) -> Any:
+    """A document in whose texts each absolute path is cut to its last folder and its name."""
+    if isinstance(value, dict):
+        return {key: without_folders(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(without_folders, value))
+    for start in reversed([match.start() for match in _ROOT.finditer(value)] if isinstance(value, str) else []):
+        # A folder's name can have spaces, so only the disk knows where the path ends.
+        ends = [start + match.start() for match in re.finditer(r"[/\\]", value[start:])]
+        if folders := [end for end in ends[1:] if os.path.isdir(value[start:end])]:  # noqa: PTH112  (never raises)
+            value = value[:start] + Path(value[start : folders[-1]]).name + value[folders[-1] :]
+    return value
 
 
 @dataclass
 class _Record:
     folder: Path
     data: Dataset
+    stands_alone: bool
     _files: dict[Path, dict[str, str | None]] = field(default_factory=dict)
     """One export may hold every mask, and is read once."""
 
@@ -72,7 +93,9 @@ class _Record:
         if file is None:
             return {"file": None, "sha256": None}
         if file not in self._files:
-            self._files[file] = {"file": path_text(file, self.folder), "sha256": _sha256(file)}
+            is_named_only = self.stands_alone and not file.is_relative_to(self.folder)
+            spelt = shown_path(file.absolute()) if is_named_only else path_text(file, self.folder)
+            self._files[file] = {"file": spelt, "sha256": _sha256(file)}
         return self._files[file]
 
 

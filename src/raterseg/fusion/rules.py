@@ -75,7 +75,7 @@ def _pooled_staple(data: Dataset) -> Rule:
         for structure, found in zip(data.structures.names, estimates, strict=True)
     }
     if alone := [name for name in data.raters if not any(name in rated for rated in table.values())]:
-        warn(f"No image of {some(alone)} was also drawn by another rater, so their reliability is unknown.")
+        warn(f"The reliability of {some(alone)} is unknown, as nothing is marked on an image that another drew too.")
     return Rule(
         lambda drawn, _: staple_with(
             drawn.masks, drawn_by(drawn.annotations), estimates[drawn.structure], drawn.outside

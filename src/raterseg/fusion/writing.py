@@ -11,9 +11,9 @@ import numpy as np
 from raterseg.core.arrays import Array
 from raterseg.core.crops import Crop
 from raterseg.core.names import safe_names
-from raterseg.core.sources import files_of, is_stored
+from raterseg.core.sources import files_of, is_stored, split_suffix
 from raterseg.data.cases import Case
-from raterseg.data.config import CONFIG_NAME, DatasetConfig, write_config
+from raterseg.data.config import CONFIG_NAME, IGNORED, DatasetConfig, write_config
 from raterseg.data.dataset import Dataset
 from raterseg.data.decisions.verdicts import MODEL_LABELLED
 from raterseg.data.manifest import MANIFEST_NAME, image_columns, path_text, write_manifest
@@ -24,6 +24,9 @@ from raterseg.fusion.merging import Merged
 from raterseg.io.formats import write_map
 from raterseg.io.held import save_image
 from raterseg.io.pictures.labels import label_pixels
+from raterseg.storage.output import write_bytes
+
+_DICOM = ("rtstruct", "dicom-seg")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class FusedFolder:
     data: Dataset
     soft: bool
     format: str | None
+    with_images: bool = False
 
     @cached_property
     def layout(self) -> Structures:
@@ -46,11 +50,31 @@ class FusedFolder:
     def on_label(self) -> int:
         return 255 if self.soft else self.data.on_label
 
+    @cached_property
+    def _spacing(self) -> tuple[float, float] | None:
+        """For `dataset.toml`: the pictures' own, if they have one and the same."""
+        grids = {(case.grid.unit, case.grid.spacing) for case in self.data.cases}
+        unit, spacing = min(grids)
+        is_shared = self.with_images and len(grids) == 1 and unit == "mm" and len(spacing) == 2
+        return (spacing[0], spacing[1]) if is_shared else self.data.spacing
+
     def write_image(self, case: Case) -> str | None:
-        """How the manifest names the image. One that is in no file of its own is written beside the masks."""
-        if is_stored(case.source):
+        """How the manifest names the image. One that is written here loses its header, which can name a patient."""
+        if self._stays_put(case):
             return path_text(files_of(case.source)[0], self.folder) if case.has_image else None
-        return path_text(save_image(self.folder / "images" / case.name, self.data.read_image(case)), self.folder)
+        stem, grid = self.folder / "images" / case.name, case.grid
+        needs_header = self.format in _DICOM or (grid.dimensions == 2 and grid.unit == "mm" and not self._spacing)
+        if needs_header and isinstance(case.source, Path):
+            return path_text(_copied(case.source, stem), self.folder)
+        return path_text(save_image(stem, self.data.read_image(case)), self.folder)
+
+    def write_ignored(self, case: Case) -> str | None:
+        """The pixels on which nobody gave an opinion, which must not become background."""
+        if not (ignored := self.data.ignored_by_all(case)):
+            return None
+        return path_text(
+            write_map(self.folder / IGNORED, case.name, _painted(ignored, [0, 255]), case.grid), self.folder
+        )
 
     def write_masks(self, case: Case, merged: Merged, algorithm: str, automatic: bool) -> dict[str | None, Path]:
         """Gives the files by structure, or under None the one that holds them all."""
@@ -85,14 +109,15 @@ class FusedFolder:
             | ({} if case.has_image else {"case": case.name})
             | _origin(entries[case.name].get("model_labelled", ()), structure)
             for case in data.cases
-            for structure, mask in entries[case.name]["masks"]
+            for structure, mask in [*entries[case.name]["masks"], (IGNORED, entries[case.name].get("ignored"))]
+            if mask
         ]
         write_manifest(self.folder / MANIFEST_NAME, rows)
 
     def write_config(self) -> None:
         data, layout = self.data, self.layout
         config = DatasetConfig(
-            spacing=data.spacing,
+            spacing=self._spacing,
             invert=False,
             soft=self.soft,
             apply_exif=data.reader.apply_exif,
@@ -106,8 +131,11 @@ class FusedFolder:
             config = replace(config, structures=one) if len(layout) == 1 else with_written_labels(config, layout)
         write_config(self.folder / CONFIG_NAME, config)
 
+    def _stays_put(self, case: Case) -> bool:
+        return is_stored(case.source) and not self.with_images
+
     def _image_columns(self, case: Case, written: str | None) -> dict[str, str | None]:
-        if is_stored(case.source):
+        if self._stays_put(case):
             return image_columns(case.source, partial(path_text, folder=self.folder))
         return {"image": written}
 
@@ -116,6 +144,14 @@ class FusedFolder:
             scores = merged.scores[structure]
             return replace(scores, values=np.rint(255 * scores.values - 1e-3).astype(np.uint8)).whole()
         return _painted(merged.masks[structure], [0, self.on_label])
+
+
+def _copied(source: Path, stem: Path) -> Path:
+    """A file, or a folder of DICOM slices."""
+    target = stem if source.is_dir() else stem.with_name(stem.name + split_suffix(source.name)[1])
+    for file in filter(Path.is_file, source.iterdir()) if source.is_dir() else [source]:
+        write_bytes(target / file.relative_to(source), file.read_bytes())
+    return target
 
 
 def _origin(by_model: Collection[str], structure: str | None) -> dict[str, str]:

@@ -29,6 +29,6 @@ class Opinions:
 def try_blends(trials: Sequence[Trials], case: Case, drawn: Iterable[StructureMasks], opinions: Opinions) -> None:
     """`trials` has one for each of the model's structures."""
     for masks in drawn:
-        expected = [opinions.of(mask.rater, masks.structure) for mask in masks.annotations]
-        consensus = opinions.of(None, masks.structure)
+        expected = [masks.judged(opinions.of(mask.rater, masks.structure)) for mask in masks.annotations]
+        consensus = masks.judged(opinions.of(None, masks.structure))
         trials[opinions.channels[masks.structure]].add(case.unit, masks, expected, consensus, case.grid.spacing)

@@ -1,6 +1,7 @@
 """A prediction's contours on its image, for a notebook."""
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,16 @@ if TYPE_CHECKING:
 _COLOURS = ("#56b4e9", "#f0e442", "#009e73", "#cc79a7", "#e69f00", "#0072b2", "#d55e00", "#999999")
 _DASHES: tuple[Any, ...] = ("solid", "dashed", "dotted", "dashdot")
 MOST_PLOTTED = len(_COLOURS)
+
+
+def png_of(plot: Callable[["Axes"], object]) -> bytes:
+    """Without pyplot, or a notebook would show the figure twice."""
+    from matplotlib.figure import Figure
+
+    figure, content = Figure((5.5, 4), layout="constrained"), io.BytesIO()
+    plot(figure.subplots())
+    figure.savefig(content, format="png")
+    return content.getvalue()
 
 
 def plot_contours(

@@ -6,18 +6,19 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import expit
 
-from raterseg.core.crops import Crop
+from raterseg.core.crops import Crop, box_around
 from raterseg.core.errors import RatersegError, argument, counted, warn
 from raterseg.data.cases import Case, rater_indices
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.matching import match_structures
 from raterseg.fusion.fuse import PathLike
-from raterseg.fusion.midway import consensus_mask
+from raterseg.fusion.midway import split_ties
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import check_method
 from raterseg.inference.model import Model, as_model
 from raterseg.inference.opinions import Opinions, try_blends
+from raterseg.metrics.agreement import vote_share
 from raterseg.model.calibration.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Trials
 
 _METHODS = ("midway", "majority", "staple", "staple-pooled")
@@ -31,6 +32,7 @@ class ModelOpinion:
                 f"A model moves masks towards the consensus, which {argument('method', method)} does not seek. "
                 f"Drop {argument('model')}, or choose from: {', '.join(_METHODS)}."
             )
+        self._splits_ties = method == "midway"
         self._model = as_model(model).with_spread(1)
 
     def refinement(self, data: Dataset) -> Refinement:
@@ -49,8 +51,8 @@ class ModelOpinion:
 
         def refine(case: Case, drawn: StructureMasks, scores: Crop) -> Crop | None:
             blend = blends[channels[drawn.structure]] if drawn.structure in channels else Blend()
-            opinions = opinions_on(case) if blend.habit or blend.weight else None
-            return _blended(case, drawn, scores, opinions, blend) if opinions else None
+            opinions = opinions_on(case) if (blend.habit or blend.weight) and not drawn.ignored else None
+            return _blended(case, drawn, scores, opinions, blend, self._splits_ties) if opinions else None
 
         return Refinement(refine, model.fingerprint, {"blends": {name: asdict(x) for name, x in by_name.items()}})
 
@@ -75,10 +77,15 @@ class ModelOpinion:
         return [max(old, new.best(), key=lambda blend: blend.groups) for old, new in zip(stored, trials, strict=True)]
 
 
-def _blended(case: Case, drawn: StructureMasks, scores: Crop, opinions: Opinions, blend: Blend) -> Crop | None:
+def _blended(
+    case: Case, drawn: StructureMasks, scores: Crop, opinions: Opinions, blend: Blend, splits_ties: bool
+) -> Crop | None:
     raters, consensus = rater_indices(drawn.annotations), opinions.of(None, drawn.structure)
     habitual = [opinions.of(mask.rater, drawn.structure) for mask in drawn.annotations]
-    expected = consensus_mask(habitual, raters, case.grid.spacing)
+    box = box_around(habitual, case.shape)
+    share = Crop(vote_share(np.stack([crop.within(box) for crop in habitual]), raters), box, case.shape)
+    # The habit includes whatever the rule makes of a tie.
+    expected = Crop((split_ties(share, case.grid.spacing) if splits_ties else share.values) > 0.5, box, case.shape)
     contours = Contours(Crop(scores.values > 0.5, scores.box, case.shape), expected, consensus, case.grid.spacing)
     trust = blend.trust(contours.dice)
     if not (contours.can_move and trust):
