@@ -58,7 +58,7 @@ def test_a_ratio_of_diameters_follows_the_root_of_its_numerators_area():
     assert (estimate.low, estimate.high) == pytest.approx((0.15, 0.65), abs=1e-3)
 
 
-def test_the_summary_gives_measurements_in_the_training_pictures_units(synthetic, tmp_path):
+def test_the_summary_gives_measurements_in_the_images_own_units(synthetic, tmp_path):
     study = shutil.copytree(synthetic, tmp_path / "study")
     (study / "dataset.toml").write_text("spacing = [0.5, 0.5]")
     rows = [
@@ -67,13 +67,17 @@ def test_the_summary_gives_measurements_in_the_training_pictures_units(synthetic
     ]
     write_csv(study / "manifest.csv", [list(rows[0]), *(row.values() for row in rows)])
     model = raterseg.train(study, tmp_path / "model", steps=40, **TINY)
-    raterseg.predict_folder(raterseg.load_model(tmp_path / "model"), synthetic / "images", tmp_path / "masks")
+    raterseg.predict_folder(raterseg.load_model(tmp_path / "model"), study / "images", tmp_path / "masks")
     rows = read_csv(tmp_path / "masks" / "summary.csv")
     assert model.card.calibration.ranges.caveat is None
     assert any(float(row["area_consensus"]) for row in rows)
     for row in rows:
         assert float(row["area_mm2"]) == pytest.approx(0.25 * float(row["area_consensus"]))
         assert float(row["area_mm2_low"]) <= float(row["area_mm2"]) < float(row["area_mm2_high"])
-    assert math.isnan(
-        model.with_spread(2).predict(np.zeros((64, 64), np.uint8)).measurements["foreground"]["area_mm2"].low
-    )
+    picture = raterseg.Image.from_array(np.zeros((64, 64), np.uint8), spacing=(0.5, 0.5))
+    assert math.isnan(model.with_spread(2).predict(picture).measurements["foreground"]["area_mm2"].low)
+
+    raterseg.predict_folder(model, synthetic / "images/000.png", tmp_path / "bare")
+    [row], found = read_csv(tmp_path / "bare/summary.csv"), model.predict(synthetic / "images/000.png").measurements
+    assert float(row["area_px"]) == found["foreground"]["area_px"].value == float(row["area_consensus"])
+    assert not any("mm" in column for column in (*row, *found["foreground"]))

@@ -50,7 +50,7 @@ def rater_numbers(raters: Sequence[Hashable] | None, masks: int) -> list[int]:
 
 def _array(value: Any, name: str, stacked: bool) -> Array:
     try:
-        array = np.asarray(_without_torch(value))
+        array = np.asarray(without_torch(value))
     except ValueError as error:
         raise RatersegError(f"The items of {name} differ in size. Put them on one grid.") from error
     if array.dtype.kind not in "biuf":
@@ -61,11 +61,11 @@ def _array(value: Any, name: str, stacked: bool) -> Array:
     return array
 
 
-def _without_torch(value: Any) -> Any:
+def without_torch(value: Any) -> Any:
     if hasattr(value, "detach"):
         tensor = value.detach().cpu()
         return (tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor).numpy()
-    return [_without_torch(item) for item in value] if isinstance(value, list | tuple) else value
+    return [without_torch(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _binary(array: Array, name: str) -> Mask:

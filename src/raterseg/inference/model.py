@@ -2,16 +2,18 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from raterseg.core.arrays import Array, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.channels import ChannelError, checked_names
+from raterseg.core.checked_arrays import without_torch
 from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError, argument, some
 from raterseg.core.grids import Grid
@@ -20,8 +22,9 @@ from raterseg.core.names import folded
 from raterseg.core.sources import Source, UnreadableError
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.reader import MaskReader
-from raterseg.data.outputs import RESERVED
+from raterseg.data.outputs import RESERVED, find_output
 from raterseg.inference.device import choose_device
+from raterseg.inference.module import ModelModule
 from raterseg.inference.prediction import Prediction
 from raterseg.inference.predictor import Predictor, Runner
 from raterseg.io.channel_files import ChannelFiles, ImageFiles
@@ -34,7 +37,7 @@ from raterseg.model.history import LogEntry, read_history, write_history
 from raterseg.model.storage import LOG_NAME, fingerprint, read_model, write_model
 from raterseg.storage.output import check_output_folder, sole_writer
 
-PictureLike = str | os.PathLike[str] | Array | Image | Mapping[str, str | os.PathLike[str]]
+PictureLike = str | os.PathLike[str] | Array | Tensor | Image | Mapping[str, str | os.PathLike[str]]
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -99,8 +102,9 @@ class Model:
 
         Args:
             image: A picture or volume file, an `Image`, or an array `[H, W]` or `[H, W, C]`, in the training images'
-                units. Channels that have a file each are a dict from their names to the files. A list or tuple
-                of these is a batch, and so is an array `[N, H, W, C]`.
+                units. A tensor is `[H, W]` or `[C, H, W]`, or a volume as MONAI's `MetaTensor`, which holds its affine.
+                Channels that have a file each are a dict from their names to the files. A list or tuple of these is
+                a batch, and so are an array `[N, H, W, C]` and a tensor `[N, C, *spatial]`.
 
         Returns:
             The prediction, or for a batch a list of them.
@@ -110,10 +114,35 @@ class Model:
             >>> len(model.predict(["new.png", np.zeros((48, 64), np.uint8)]))
             2
         """
-        sources = list(image) if (is_batch := _is_batch(image)) else [image]
+        sources = list(image) if (is_batch := _is_batch(image, self.is_volumetric)) else [image]
         images = [self.read(source) for source in sources]
         predictions = list(map(Prediction, self.predictor.predict_all(images), images, map(_files, sources)))
         return predictions if is_batch else predictions[0]
+
+    def module(
+        self, variant: str | None = None, *, spacing: Sequence[float] | None = None, affine: Floats | None = None
+    ) -> ModelModule:
+        """Give one output as a PyTorch module, for MONAI's inferers or as the start of your own training.
+
+        Args:
+            variant: A rater's or style's name. By default the consensus.
+            spacing: Of the volumes that it will get, as in `Image.from_array`. With neither this nor `affine`, they are
+                axial volumes at the training volumes' spacing.
+            affine: Of those volumes, as in `Image.from_array`. A `MetaTensor` has it as `affine`.
+
+        Returns:
+            A module in evaluation mode. Training it leaves this model as it is.
+
+        Example:
+            >>> optimiser = torch.optim.AdamW(raterseg.load_model("model").module("tight").train().parameters())
+        """
+        number, stored = find_output(self.card.outputs, variant).number, self.card.preprocessing
+        if not stored.spacing:
+            return ModelModule(self.predictor, number, None)
+        if spacing is None and affine is None:
+            spacing = np.insert(stored.spacing[1:], stored.plane, stored.spacing[0]).tolist()
+        placed = Image.from_array(np.zeros((1, 1, 1, 1)), spacing=spacing, affine=affine)
+        return ModelModule(self.predictor, number, self._placed(placed, placed.values).affine)
 
     def with_spread(self, spread: float) -> "Model":
         """Scale each variant's departure from the consensus.
@@ -161,7 +190,7 @@ class Model:
             ['style-1', 'style-2']
         """
         opened = self.read(image)
-        [probabilities] = self.predictor.classify(opened, [map(Crop.of, self._read_mask(_source(mask), opened.grid))])
+        [probabilities] = self.predictor.classify(opened, [map(Crop.of, self._read_mask(as_source(mask), opened.grid))])
         return dict(zip(self.card.trained_variants, probabilities.tolist(), strict=True))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -188,23 +217,24 @@ class Model:
         spacing: tuple[float, float] | None = None,
         channels: tuple[str, ...] = (),
     ) -> Image:
-        """`spacing` and `channels` are what its data set declares. By default it has the training pictures' spacing."""
+        """`spacing` and `channels` are what its data set declares."""
         stored = self.card.preprocessing
+        if isinstance(image, Tensor) and self.is_volumetric:
+            image = _volume(image)
         if isinstance(image, Image):
             if (dimensions := image.grid.dimensions) != stored.dimensions:
                 raise RatersegError(
                     f"The image is a {KINDS[dimensions]}, and the model is for {KINDS[stored.dimensions]}s."
                 )
             stored.channel_order(image.channel_names, len(image.values))
-            return image
-        source = _source(image)
-        opened = load_image(source, stored.dimensions, stored.apply_exif, spacing or self.card.picture_spacing)
-        opened = with_names(opened, channels, source)
+            return self._placed(image, image.values)
+        source = as_source(image)
+        opened = with_names(load_image(source, stored.dimensions, stored.apply_exif, spacing), channels, source)
         try:
             stored.channel_order(opened.channel_names, len(opened.values))
         except ChannelError as error:
             raise UnreadableError(source, error.cause) from error
-        return opened
+        return self._placed(opened, source)
 
     def check_new_name(self, name: str) -> None:
         if not name.strip() or name != name.strip() or not name.isprintable():
@@ -217,6 +247,8 @@ class Model:
         if wanted != given:
             raise RatersegError(f"{data.origin}: holds {given}s, and the model is for {wanted}s. Give it {wanted}s.")
         for case in data.cases if data.has_images else ():
+            if problem := self.card.preprocessing.spacing_problem(case.grid):
+                raise RatersegError(f"{data.origin}: the image {case.name} {problem}.")
             try:
                 self.card.preprocessing.channel_order(case.channel_names, case.channels)
             except ChannelError as error:
@@ -229,6 +261,11 @@ class Model:
         personal = (*self.card.personal, PersonalStyle(name, same_as))
         card = replace(self.card, personal=personal, format_1_fingerprint=None)
         return Model(card, network or self.network, self.history, self.spread)
+
+    def _placed(self, image: Image, source: Source) -> Image:
+        if problem := self.card.preprocessing.spacing_problem(image.grid):
+            raise UnreadableError(source, problem)
+        return image
 
     def _read_mask(self, mask: Source, grid: Grid) -> Mask:
         structures, apply_exif = self.card.structures, self.card.preprocessing.apply_exif
@@ -272,21 +309,34 @@ def on_device(network: Method, device: torch.device) -> Method:
     return network
 
 
-def _is_batch(image: object) -> bool:
+def _is_batch(image: object, is_volumetric: bool) -> bool:
     """Nested lists of numbers are one picture."""
     if isinstance(image, list | tuple):
         return all(
             isinstance(each, str | os.PathLike | Image | Mapping) or getattr(each, "ndim", 0) >= 2 for each in image
         )
-    return getattr(image, "ndim", 0) == 4
+    return getattr(image, "ndim", 0) == 4 + (is_volumetric and isinstance(image, Tensor))
 
 
-def _source(picture: PictureLike | ChannelFiles) -> Source:
+def as_source(picture: PictureLike | ChannelFiles) -> Source:
     if isinstance(picture, ChannelFiles):
         return picture
     if isinstance(picture, Image):
         return picture.values.astype(bool) if len(picture.values) > 1 else picture.values[0]
+    if isinstance(picture, Tensor):
+        values = without_torch(picture)
+        has_channels_first = values.ndim == 3 and values.dtype != bool and len(values) <= values.shape[-1]
+        return np.moveaxis(values, 0, -1) if has_channels_first else values
     return _files(picture) or np.asarray(picture)
+
+
+def _volume(tensor: Tensor) -> Image:
+    if (affine := getattr(tensor, "affine", None)) is None:
+        raise RatersegError(
+            "A plain tensor does not say how large its voxels are. Give it as raterseg.Image.from_array(tensor, "
+            "spacing=(3, 0.8, 0.8)) with its own spacing, or as MONAI's MetaTensor."
+        )
+    return Image.from_array(without_torch(tensor), affine=without_torch(affine))
 
 
 def _files(picture: object) -> ImageFiles | None:

@@ -56,11 +56,11 @@ class ImageOutputs:
         ranges = (
             self.card.calibration.ranges if self._spread == 1 else replace(self.card.calibration.ranges, margins={})
         )
-        return ranges.apply(self.sizes, self.area_range, self.grid)
+        return ranges.apply(self.sizes(), self.area_range, self.grid)
 
-    @cached_property
-    def sizes(self) -> dict[str, Sizes]:
-        return measure_structures(self.masks(), self.structures, self.grid, self.card.calibration.ranges.ratios)
+    def sizes(self, variant: Output | None = None) -> dict[str, Sizes]:
+        ratios = self.card.calibration.ranges.ratios
+        return measure_structures(self.masks(variant), self.structures, self.grid, ratios)
 
     @cached_property
     def disagreement(self) -> float:

@@ -15,7 +15,7 @@ from raterseg.core.lazy import LazyMapping
 from raterseg.core.names import respelt
 from raterseg.data.outputs import CONSENSUS
 from raterseg.inference.outputs import ImageOutputs
-from raterseg.inference.plotting import MOST_PLOTTED, plot_contours
+from raterseg.inference.plotting import MOST_PLOTTED, plot_contours, png_of
 from raterseg.inference.saving import save_outputs
 from raterseg.io.channel_files import ImageFiles
 from raterseg.metrics.intervals import Estimate
@@ -50,6 +50,9 @@ class Prediction:
         unit, variants = in_words(size_columns(self._grid)[0])[1], some(self._card.variants, 6) or "none"
         note = "; unfamiliar" if self.unfamiliar else ""
         return f"Prediction({'×'.join(map(str, self.shape))}; consensus in {unit}: {found}; variants: {variants}{note})"
+
+    def _repr_png_(self) -> bytes:
+        return png_of(lambda axes: self.plot(axes=axes))
 
     @property
     def shape(self) -> Shape:

@@ -35,10 +35,13 @@ def inputs_at_once(maps: int, tile: Shape) -> int:
     return min(max(_VALUES_AT_ONCE // (maps * math.prod(tile)), 1), TILES_AT_ONCE)
 
 
+def tile_weight(tile: Shape) -> Tensor:
+    return torch.einsum("d,h,w->dhw", *(torch.hann_window(side + 2, periodic=False)[1:-1] for side in tile))
+
+
 def run_tiled(network: TileRunner, shape: Shape, tile: Shape) -> Stacks:
     """Blend the tiles into logits of the shape `[outputs, K, D, h, w]`, trusting each most at its centre."""
-    sides = [torch.hann_window(side + 2, periodic=False)[1:-1] for side in tile]
-    weight, weights = torch.einsum("d,h,w->dhw", *sides), torch.zeros(shape[2:])
+    weight, weights = tile_weight(tile), torch.zeros(shape[2:])
     is_whole = shape[2] == 1 or math.prod(shape) <= _MOST_WHOLE_VALUES
     total, pieces = torch.zeros(shape if is_whole else 0), []
     for window, logits in _tiles(network, shape, tile):

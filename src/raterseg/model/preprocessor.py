@@ -6,6 +6,7 @@ In between, every image is a stack of slices `[C, D, h, w]` at the working size.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from statistics import geometric_mean
 from typing import Literal
 
 import numpy as np
@@ -25,6 +26,8 @@ PATCH_STEP = 4
 """The sides of a 3D patch are multiples of this."""
 _LUMINANCE = (0.299, 0.587, 0.114)
 _FULL_SCALE = {"uint8": 255, "uint16": 65535}
+_FURTHEST = 8
+"""Scanners differ by less than this factor in the mean side of a voxel, and units by more."""
 _NEAR_ENOUGH = 1.3
 """Raters draw on the slices that they are given, so within this factor of the common distance those are kept."""
 
@@ -121,10 +124,28 @@ class Preprocessor:
                 for channel, window in zip(channels, windows, strict=True)
             )
             return torch.stack(list(parts))
-        stack = self.resample(channels, grid).div_(_FULL_SCALE.get(image.values.dtype.name, 1))
-        if len(stack) == 3 and self.channels == 1:
-            return (stack * stack.new_tensor(_LUMINANCE).view(3, 1, 1, 1)).sum(dim=0, keepdim=True)
-        return stack.expand(self.channels, -1, -1, -1)
+        return self._in_its_colours(self.resample(channels, grid).div_(_FULL_SCALE.get(image.values.dtype.name, 1)))
+
+    def scaled(self, image: Tensor, whole: Tensor) -> Tensor:
+        """The intensities that `stack` gives, of `[C, *spatial]`. `whole` is the image that it is a part of."""
+        values = image.float()
+        if not self.is_windowed:
+            return self._in_its_colours(values / _FULL_SCALE.get(str(image.dtype).removeprefix("torch."), 1))
+        windows = map(_window, whole.detach().float().cpu().numpy(), self.intensities)
+        return torch.stack([_windowed(window, each.clone()) for window, each in zip(windows, values, strict=True)])
+
+    def spacing_problem(self, grid: Grid) -> str | None:
+        """Why a volume cannot be brought to the model's spacing."""
+        if not self.spacing:
+            return None
+        given = grid.slice_spacing(self.plane)
+        if 1 / _FURTHEST < geometric_mean(given) / geometric_mean(self.spacing) < _FURTHEST:
+            return None
+        theirs, ours = ("×".join(f"{step:.4g}" for step in steps[::-1]) for steps in (given, self.spacing))
+        return (
+            f"has voxels of {theirs} {grid.unit}, and the model's are {ours}. Its spacing is probably in another unit, "
+            "such as metres or micrometres. Write it in millimetres"
+        )
 
     def resample(self, maps: Iterable[Array], grid: Grid) -> Tensor:
         """Channels or masks `[C, *spatial]` as a stack."""
@@ -164,6 +185,11 @@ class Preprocessor:
     def unstandardise(self, images: Tensor) -> Tensor:
         mean, std = self._statistics(images)
         return images * std + mean
+
+    def _in_its_colours(self, values: Tensor) -> Tensor:
+        if len(values) == 3 and self.channels == 1:
+            return (values * values.new_tensor(_LUMINANCE).view(3, *[1] * (values.ndim - 1))).sum(dim=0, keepdim=True)
+        return values.expand(self.channels, *values.shape[1:])
 
     def _statistics(self, like: Tensor) -> list[Tensor]:
         return [like.new_tensor(values).view(-1, *[1] * len(self.input_shape)) for values in (self.mean, self.std)]

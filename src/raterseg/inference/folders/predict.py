@@ -84,14 +84,20 @@ def predict_folder(
     written = [*(each.folder for each in chosen), *[outputs.UNCERTAINTY] * with_uncertainty]
     job = {"model": model.fingerprint, "only": written, "spread": model.spread}
     job |= {"probabilities": probabilities, "samples": samples, "seed": seed, "coco": coco, "format": format}
-    stamps = {name: " ".join(map(file_stamp, files_of(path))) for name, path in paths.items()}
+    config = declared(Path(images))
+    usual = {"spacing": model.card.picture_spacing, "channels": model.channels}
+    given = {"spacing": None if model.is_volumetric else config.spacing, "channels": config.channels or model.channels}
+    context = [f"{key} {value}" for key, value in given.items() if value != usual[key]]
+    stamps = {name: " ".join([*map(file_stamp, files_of(path)), *context]) for name, path in paths.items()}
     with sole_writer(folder, shard):
         journal = Journal(folder, outputs.INDEX_NAME, job, stamps, resume, (shard[0] - 1, shard[1]))
         if journal.was_finished:
             return 0
-        writer = _Writer(model, folder, chosen, with_uncertainty, probabilities, samples, seed, coco, format)
+        writer = _Writer(
+            model, folder, chosen, bool(only), with_uncertainty, probabilities, samples, seed, coco, format
+        )
         names = {paths[name]: name for name in journal.to_do()}
-        reader, count, is_many = ImageReader(model, declared(Path(images))), 0, len(names) >= _MANY_PICTURES
+        reader, count, is_many = ImageReader(model, config), 0, len(names) >= _MANY_PICTURES
         are_shared = is_many and model.card.preprocessing.patch_scale is None and model.network.order.is_cpu
         with shared_threads() if are_shared and not format else nullcontext(1) as workers:
             done = writer.write_images(reader, names, workers)
@@ -122,6 +128,7 @@ class _Writer:
     model: Model
     folder: Path
     chosen: list[Output]
+    are_named: bool
     with_uncertainty: bool
     probabilities: bool
     samples: int
@@ -165,7 +172,7 @@ class _Writer:
             write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
         for number, masks in enumerate(prediction.samples(self.samples, self.seed) if self.samples else (), start=1):
             write_output(folder, f"{outputs.SAMPLES}/{number}", name, masks, card, grid, image, self.format)
-        return summary_entry(prediction, areas) | {"coco": objects}
+        return summary_entry(prediction, areas, self.chosen if self.are_named else ()) | {"coco": objects}
 
     def write_shared(self, entries: dict[str, Any], paths: dict[str, ImageFiles], record: dict[str, Any]) -> None:
         model = self.model

@@ -1,7 +1,7 @@
 """`summary.csv`: a row for each predicted image, the most doubtful first."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +18,35 @@ _CANNOT_TELL = (
 )
 
 
-def summary_entry(prediction: ImageOutputs, areas: Sequence[float]) -> dict[str, Any]:
-    """Plain values, for the journal. `areas` are those of each written output's structures."""
+def summary_entry(prediction: ImageOutputs, areas: Sequence[float], asked: Sequence[Output]) -> dict[str, Any]:
+    """Plain values, for the journal. `areas` are those of each written output's structures.
+
+    The variants among `asked` are measured too. One that is the only mask takes the place of the consensus.
+    """
     ratios = {ratio.name for ratio in prediction.card.calibration.ranges.ratios}
-    sizes = [*prediction.area_range.T.ravel().tolist(), *areas]
-    measured: dict[str, float | None] = {}
-    for structure, columns in prediction.measurements.items():
-        for column, estimate in columns.items():
-            name = column if len(prediction.structures) == 1 or column in ratios else f"{column}_{structure}"
-            values = {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-            measured |= {key: None if math.isnan(value) else value for key, value in values.items()}
+
+    def named(sizes: Mapping[str, Mapping[str, Any]], infix: str = "") -> Iterator[tuple[str, Any]]:
+        for structure, columns in sizes.items():
+            for column, value in columns.items():
+                yield column + infix + f"_{structure}" * (len(sizes) > 1 and column not in ratios), value
+
+    consensus, variants = {}, {}
+    for name, estimate in named(prediction.measurements) if _has_consensus(asked) else ():
+        consensus |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    for output in asked:
+        variants |= named(prediction.sizes(output), f"_{output.folder}" * (len(asked) > 1)) if output.number else ()
     return {
         "disagreement": prediction.disagreement,
-        "areas": sizes,
+        "areas": [*prediction.area_range.T.ravel().tolist(), *areas],
         "novelty": prediction.novelty,
-        "measured": measured,
+        "measured": {name: None if math.isnan(value) else value for name, value in consensus.items()},
+        "variants": {name: None if math.isnan(value) else value for name, value in variants.items()},
     }
+
+
+def _has_consensus(outputs: Sequence[Output]) -> bool:
+    """Where no mask is written or none was asked for by name, the consensus is measured."""
+    return not outputs or not outputs[0].number
 
 
 def write_summary(path: Path, model: Model, written: Sequence[Output], entries: Mapping[str, Any]) -> None:
@@ -41,7 +54,11 @@ def write_summary(path: Path, model: Model, written: Sequence[Output], entries: 
     suffixes = [f"_{name}" for name in model.structures] if len(model.structures) > 1 else [""]
     areas = "min_area", "max_area", *(f"area_{output.folder}" for output in written)
     sizes = [f"{column}{suffix}" for column in areas for suffix in suffixes]
-    columns = list(dict.fromkeys(column for entry in entries.values() for column in entry.get("measured", ())))
+    measured = {
+        name: (entry.get("measured", {}) if _has_consensus(written) else {}) | entry.get("variants", {})
+        for name, entry in entries.items()
+    }
+    columns = list(dict.fromkeys(column for figures in measured.values() for column in figures))
     novelty = {name: entry.get("novelty") for name, entry in entries.items()}
     names = sorted(entries, key=lambda name: (-max(novelty[name] or 0, 0), -entries[name]["disagreement"]))
     rows = (
@@ -50,7 +67,7 @@ def write_summary(path: Path, model: Model, written: Sequence[Output], entries: 
             entries[name]["disagreement"],
             *entries[name]["areas"][: len(sizes)],
             None if novelty[name] is None else int(novelty[name] > 0),
-            *map(entries[name].get("measured", {}).get, columns),
+            *map(measured[name].get, columns),
         ]
         for name in names
     )

@@ -12,7 +12,6 @@ from raterseg.methods.prism.style_count import best_count, priced_error
 from raterseg.metrics.bias import notable_sign
 from raterseg.metrics.shape import jaggedness
 
-_NOTABLE_DICE = 0.95
 _SAME, _UNLIKE = 0.015, 0.05
 _EMPTY = 0.005
 
@@ -30,20 +29,23 @@ class Habit:
     """The variant nearest to it, if they are much nearer than most pairs."""
     alike_dice: float | None
     in_masks: tuple[int, int] | None = None
-    """Whether its masks are clearly larger, and clearly more jagged, than the others: 1, -1 for the reverse, or 0."""
+    """Whether its masks are clearly larger, and clearly rougher, than the others: 1, -1 for the reverse, or 0."""
 
     def __str__(self) -> str:
-        if self.area is None:
-            return "cannot be described, as the consensus is empty"
-        if self.area < _EMPTY:
-            return "empty"
+        """The words are about the masks wherever those are known, and the numbers about the model's output."""
+        if self.area is None or self.area < _EMPTY:
+            return "cannot be described, as the consensus is empty" if self.area is None else "empty"
         shown = notable_sign(math.log(self.area), "area"), notable_sign(math.log(self.jaggedness), "jaggedness")
-        pairs = zip(shown, self.in_masks or shown, (("larger", "smaller"), ("more jagged", "smoother")), strict=True)
-        words = [names[sign < 0] for sign, drawn, names in pairs if sign and sign == drawn]
-        unnamed = "another shape" if self.consensus_dice < _NOTABLE_DICE else "like the consensus"
-        said = " and ".join(words) or ("no habit that the masks bear out" if any(shown) else unnamed)
-        said += ", though the masks are jagged" if self.in_masks and self.in_masks[1] > 0 >= shown[1] else ""
-        numbers = f"area ×{self.area:.2f}, jaggedness ×{self.jaggedness:.2f}, Dice {self.consensus_dice:.2f} with it"
+        size, outline = self.in_masks or shown
+        said = "no clear difference in size" if shown[0] else "same size as the consensus"
+        said = {1: "larger", -1: "smaller"}.get(size, said)
+        if outline:
+            said += f", with a {'rougher' if outline > 0 else 'smoother'} outline"
+        if size and size != notable_sign(2 * math.log(self.area), "area"):  # each of two raters is half as far off
+            said += "; the model has not learned this size yet"
+        numbers = (
+            f"its output: area ×{self.area:.2f}, jaggedness ×{self.jaggedness:.2f}, Dice {self.consensus_dice:.2f}"
+        )
         alike = f"; draws like {self.alike} (Dice {self.alike_dice:.2f})" if self.alike else ""
         return f"{said} ({numbers}){alike}"
 

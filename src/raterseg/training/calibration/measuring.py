@@ -18,7 +18,7 @@ from raterseg.model.card import ModelCard
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.training.cache.cache import Cache
 from raterseg.training.cache.inputs import Inputs
-from raterseg.training.calibration.support import style_worth, with_support
+from raterseg.training.calibration.support import as_audited, style_worth, with_support
 from raterseg.training.plan.held_out import calibration_cases, seconds_allowed
 from raterseg.training.plan.plan import Plan
 
@@ -34,7 +34,7 @@ def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -
     described = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32)
     habits = model.predictor.measure_habits(batch.images for batch in inputs.standardised(inputs.training, described))
     if habits:
-        batches = inputs.standardised(inputs.training, checked)
+        habits, batches = as_audited(habits, plan.data), inputs.standardised(inputs.training, checked)
         habits = with_support(habits, model.network, batches, card.trained_variants, card.structures.names)
     worth = style_worth(model.network, inputs.standardised(inputs.held_out, checked)) if inputs.caches[1:] else None
     familiar = known_images(inputs.caches, card.preprocessing)
@@ -57,7 +57,7 @@ def chosen_cuts(model: Model, plan: Plan, deadline: float) -> tuple[float, ...]:
     for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
         for drawn in data.structure_masks(case):
             channel = channels[drawn.structure]
-            trials[channel].add(case.unit, drawn, prediction.probability(0, channel))
+            trials[channel].add(case.unit, drawn, drawn.judged(prediction.probability(0, channel)))
         if time.monotonic() > halfway:
             break
     best = tuple(each.best() for each in trials)
@@ -71,17 +71,17 @@ def _with_held_out_figures(model: Model, plan: Plan, deadline: float) -> ModelCa
     quality = QualityCheck(is_held_out)
     trials, done, is_late = [Trials() for _ in model.structures], 0, False
     for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
-        drawn = list(data.structure_masks(case))
+        drawn, predicted = list(data.structure_masks(case)), prediction.sizes()
         for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
             channel = channels[structure.structure]
             name = model.structures[channel]
             if case.split == "val" or not is_held_out:
-                quality.add(case, name, structure, prediction.masks().crop(channel))
+                quality.add(case, name, structure, structure.judged(prediction.masks().crop(channel)))
             ranges.add(
                 case.unit if case.split == "val" else None,
                 name,
-                sizes,
-                prediction.sizes[name],
+                {} if structure.ignored else sizes,
+                predicted[name],
                 prediction.area_range[channel],
                 case.grid,
             )

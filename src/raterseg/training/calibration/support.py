@@ -1,5 +1,6 @@
-"""Whether the masks bear out what a trained model's variants seem to show."""
+"""What the masks show of each rater and style, to set beside a trained model's outputs."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raterseg.audit.audit import audit_dataset
+from raterseg.audit.findings import FEWEST_IMAGES
 from raterseg.core.arrays import Array, Floats
+from raterseg.data.dataset import Dataset
 from raterseg.methods.base import Method
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.unnamed.thresholds import CANDIDATES, best_levels, dice_at_levels
@@ -19,6 +23,7 @@ from raterseg.nn.losses import dice_table
 
 _CONFIDENCE = 0.975
 _MOST_OUTLINES = 600
+_MOST_AUDITED, _PIXELS_AUDITED = 100, 1 << 23
 
 
 def style_worth(network: Method, held_out: Iterable[Batch]) -> StyleWorth | None:
@@ -37,6 +42,30 @@ def style_worth(network: Method, held_out: Iterable[Batch]) -> StyleWorth | None
     return StyleWorth(round(float(by_style.mean()), 4), round(float(by_cut.mean()), 4), is_more)
 
 
+def as_audited(habits: Sequence[Habit], data: Dataset) -> tuple[Habit, ...]:
+    """With the audit's verdict on each rater who shares images with another. Of a large data set, a sample counts."""
+    shared = [x for x in data.cases if x.split != "test" and len({mask.rater for mask in x.annotations}) > 1]
+    cases = [shared[index] for index in np.random.default_rng(0).permutation(len(shared))[:_MOST_AUDITED]]
+    fitting = np.searchsorted(np.cumsum([math.prod(x.shape) * len(data.structures) for x in cases]), _PIXELS_AUDITED)
+    if fitting < FEWEST_IMAGES or not {habit.variant for habit in habits} & set(data.raters):
+        return tuple(habits)
+    audit = audit_dataset(data.with_cases(cases[:fitting]))
+    found = {(finding.kind, finding.rater, finding.structure) for finding in audit.findings}
+
+    def audited(habit: Habit) -> Habit:
+        structure = audit.structures.get(habit.structure)
+        rater = structure.raters.get(habit.variant) if structure else None
+        if rater is None or rater.shared_images < FEWEST_IMAGES:
+            return habit
+        size, outline = (
+            (1 if ratio.value > 1 else -1) * ((kind, habit.variant, habit.structure) in found)
+            for kind, ratio in (("area", rater.area_ratio), ("jaggedness", rater.jaggedness))
+        )
+        return replace(habit, in_masks=(size, outline))
+
+    return tuple(map(audited, habits))
+
+
 def with_support(
     habits: Sequence[Habit],
     network: Method,
@@ -44,7 +73,12 @@ def with_support(
     variants: Sequence[str],
     structures: Sequence[str],
 ) -> tuple[Habit, ...]:
-    """A rater has their own masks, and a style those that it fits best. `variants` are the trained ones."""
+    """For those that no audit can judge, among the trained `variants`.
+
+    A rater has their own masks, and a style those that it fits best.
+    """
+    if all(habit.in_masks or habit.variant not in variants for habit in habits):
+        return tuple(habits)
     raters, rows, images, owners = network.task.raters, [], [], []
     for batch, numbers, consensus, dice in _outputs(network, batches):
         rater = batch.rater_index if raters else torch.full_like(batch.rater_index, UNNAMED)
@@ -59,7 +93,7 @@ def with_support(
     owned = np.array(owners)
 
     def supported(habit: Habit) -> Habit:
-        if habit.variant not in variants:
+        if habit.in_masks or habit.variant not in variants:
             return habit
         variant = variants.index(habit.variant)
         own = (owned == variant).any(axis=1)
