@@ -11,7 +11,7 @@ from raterseg.core.image import Image
 from raterseg.core.sources import files_of
 from raterseg.inference.clicks.outline import outline
 from raterseg.inference.clicks.prompts import Prompt
-from raterseg.inference.model import Model, ModelLike, PictureLike, _source, as_model
+from raterseg.inference.model import Model, ModelLike, PictureLike, as_model, as_source
 from raterseg.io.formats import load_image
 from raterseg.io.on_grid import is_volume
 
@@ -101,5 +101,5 @@ def _slice_axis(grid: Grid, prompt: Prompt) -> int:
 def _opened(image: PictureLike) -> Image:
     if isinstance(image, Image):
         return image
-    source = _source(image)
+    source = as_source(image)
     return load_image(source, 3 if any(map(is_volume, files_of(source))) else 2)
