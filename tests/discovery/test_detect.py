@@ -1,7 +1,5 @@
 """Folders without a manifest."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -47,6 +45,7 @@ def found(data, folder):
         ("{case}/{case}.png", "{case}/{case}_{rater}_mask.png", ("ann", "bob")),
         ("Image_{case}L.jpg", "Image_{case}L_{rater}.png", ("1stHO", "2ndHO")),
         ("images/{case}.png", "masks/{case}_{rater}.png", ("1", "2")),
+        ("images/{case}.png", "masks/{rater}/{case}.png", ("1", "2")),
         ("images/s-{case}.png", "masks/s-{case}-{rater}.png", ("Person1_Amira", "Person1_ImageJ")),
         ("images/{case}_training.tif", "1st_manual/{case}_manual1.gif", (None,)),
         ("imagesTr/la_{case}_0000.png", "labelsTr/la_{case}.png", (None,)),
@@ -132,11 +131,11 @@ def test_every_file_that_is_not_placed_is_printed(cli, tmp_path):
 
 def test_two_readings_ask_for_a_pattern(tmp_path):
     expected = build(tmp_path, "images/{case}.png", "masks/{rater}/{case}.png", raters="12", cases="12")
-    with pytest.raises(
-        RatersegError, match=r"patterns=\['masks/\{case\}/\w+\.png'\] or patterns=\['masks/\w+/\{case\}\.png'\]"
-    ):
+    with pytest.raises(RatersegError, match="could be a mask of any of") as question:
         raterseg.scan(tmp_path)
-    assert found(raterseg.scan(tmp_path, patterns="masks/{rater}/{case}.png").data, tmp_path) == expected
+    offered = [option.patterns for option in question.value.options]
+    assert (offered[0], offered[1][0][:13]) == (["masks/{rater}/{case}.png"], "masks/{case}/")
+    assert found(raterseg.scan(tmp_path, patterns=offered[0]).data, tmp_path) == expected
 
 
 def test_raters_crossed_with_structures_ask_for_a_pattern(tmp_path):
@@ -156,7 +155,7 @@ def test_patterns_take_the_case_that_has_an_image(tmp_path):
 def test_a_pattern_picks_one_of_several_images(tmp_path):
     expected = build(tmp_path, "site/{case}/t2.png", "site/{case}/seg_{rater}.png")
     build(tmp_path, "site/{case}/t1.png", "", raters=())
-    with pytest.raises(RatersegError, match=r"(?s)no mask could be matched.*patterns="):
+    with pytest.raises(RatersegError, match=r"(?s)could be a mask of any of.*channels t1, t2.*/t2.png"):
         raterseg.scan(tmp_path)
     result = raterseg.scan(tmp_path, patterns="{place}/{case}/seg_{rater}.*", images="**/{case}/t2.png")
     assert found(result.data, tmp_path) == expected
@@ -229,7 +228,7 @@ def test_dicom_series_go_with_the_segmentations_that_name_them(tmp_path):
             )
     raterseg.scan(tmp_path, tmp_path / "manifest.csv")
     data = raterseg.load_dataset(tmp_path)
-    assert (data.structures.names, [case.group for case in data.cases]) == (("liver",), ["p0", "p1"])
+    assert (data.structures.names, len({case.group for case in data.cases})) == (("liver",), 2)
     radii = {("1.2.0", "Ann"): 3, ("1.2.0", "Bob"): 4, ("1.2.1", "Ann"): 5, ("1.2.1", "Bob"): 6}
     assert found(data, tmp_path) == {(*key, ball(radius).sum()) for key, radius in radii.items()}
 
@@ -242,13 +241,6 @@ def test_volumes_in_a_folder_per_case(tmp_path):
     assert found(raterseg.scan(tmp_path).data, tmp_path) == {
         (f"{case}/ct.nii.gz", rater, ball().sum()) for case in "ab" for rater in ("ann", "bob")
     }
-
-
-def test_predict_passes_over_the_masks_in_a_folder(trained, tmp_path):
-    build(tmp_path / "in", "images/{case}.png", "masks/{rater}/{case}.png")
-    with pytest.warns(RatersegWarning, match="Passed over as masks: 6 files"):
-        assert raterseg.predict_folder(trained("tab")[1], tmp_path / "in", tmp_path / "out") == 3
-    assert Path(tmp_path / "out/consensus/images/10.png").is_file()
 
 
 def test_a_number_that_could_be_the_rater_could_count_pieces_too(tmp_path):

@@ -6,7 +6,7 @@ import SimpleITK
 from rt_utils import RTStructBuilder
 
 import raterseg
-from raterseg import RatersegWarning
+from raterseg import RatersegError
 from raterseg.discovery.detect import find_layout
 from tests.exports import SIDE, areas, square, write_images, write_json
 from tests.helpers import save
@@ -41,8 +41,11 @@ def test_only_one_raters_folder_has_the_images(tmp_path):
     for rater, side in (("ann", 10), ("bob", 20)):
         shapes = [{"label": "lesion", "points": square(side)}]
         write_json(tmp_path / f"{rater}/1.json", {"imagePath": "1.png", "shapes": shapes})
-    with pytest.warns(RatersegWarning, match="bob has no images"):
-        assert areas(tmp_path) == {("ann/1.png", "ann", "lesion"): 100, ("ann/1.png", "bob", "lesion"): 400}
+    with pytest.raises(RatersegError, match=r"bob/1\.json has no image in its own folder") as question:
+        areas(tmp_path)
+    both, one = (areas(tmp_path, patterns=option.patterns) for option in question.value.options)
+    assert both == {("ann/1.png", "ann", "lesion"): 100, ("ann/1.png", "bob", "lesion"): 400}
+    assert list(one.values()) == [100]
 
 
 def test_each_raters_voc_export_has_a_copy_of_the_images_and_each_mask_twice(tmp_path):
@@ -137,10 +140,8 @@ def test_structure_sets_without_images_are_cases_by_their_patients(two_patients,
         for name, rois in files.items():
             write_structure_set(two_patients / "rs" / name.format(n=number), two_patients / f"series{number}", *rois)
     data = raterseg.scan(two_patients / "rs").data
-    assert {case.name: [mask.rater for mask in case.annotations] for case in data.cases} == {
-        "id1": ["obsA", "obsB"],
-        "id2": ["obsA", "obsB"],
-    }
+    assert [[mask.rater for mask in case.annotations] for case in data.cases] == [["obsA", "obsB"]] * 2
+    assert not any("id" in case.name for case in data.cases)
 
 
 def test_people_who_are_each_user_1_of_their_own_label_studio(tmp_path):

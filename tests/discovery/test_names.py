@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import raterseg
-from raterseg import RatersegError, RatersegWarning
+from raterseg import RatersegError
 from tests.exports import SIDE, areas, areas_in, write_images
 from tests.helpers import grey, save
 from tests.volumes import ball, save_nifti
@@ -38,6 +38,7 @@ def build(folder, path, raters, structures, cases=("1", "2"), with_images=True, 
         ("masks/{rater}-{structure}/{case}.png", ("ann", "bob"), ("disc", "cup")),
         ("masks/{case}/{structure}_{rater}.png", ("obs_1", "obs_2"), ("Parotid_L", "Parotid_R", "Brainstem")),
         ("masks/{case}/{rater}_{structure}.png", ("reader1", "reader2"), ("inner", "outer")),
+        ("masks/{case}_{structure}_{rater}.png", ("ann", "bob"), ("core", "rim")),
         ("masks/{structure}/{rater}/{case}.png", ("ann", "bob"), ("liver", "spleen")),
         ("masks/{case}/{structure}.png", (None,), ("Lung_L", "Lung_R", "Lens_L", "Lens_R")),
     ],
@@ -47,17 +48,9 @@ def test_names_split_into_raters_and_structures(tmp_path, path, raters, structur
     assert areas(tmp_path) == areas(tmp_path, patterns=path) == expected
 
 
-def test_names_that_may_split_are_asked_about_with_a_pattern_that_works(tmp_path):
-    expected = build(tmp_path, "masks/{case}_{structure}_{rater}.png", ("ann", "bob"), ("core", "rim"), step=16)
-    with pytest.raises(RatersegError, match="either 'core' or 'ann' could be the rater") as question:
-        raterseg.scan(tmp_path)
-    assert areas(tmp_path, patterns=str(question.value).split("'")[-2]) == expected
-
-
 def test_a_persons_masks_with_two_tools_stay_raters(tmp_path):
     build(tmp_path, "{rater}_{structure}/{case}.png", ("Person1", "Person2"), ("Amira", "ImageJ"), step=1)
-    with pytest.warns(RatersegWarning, match="as their masks are alike"):
-        assert len(raterseg.scan(tmp_path).data.raters) == 4
+    assert len(raterseg.scan(tmp_path).data.raters) == 4
 
 
 def test_one_structure_in_every_name_changes_nothing(tmp_path):

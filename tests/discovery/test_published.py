@@ -123,7 +123,7 @@ def test_qubiq_in_2d_nifti(tmp_path):
     assert raterseg.audit_dataset(data).structures["task01"].agreement.surface_distance.value == pytest.approx(
         2, abs=0.2
     )
-    raterseg.fuse(data, tmp_path / ".out")
+    raterseg.fuse(data, tmp_path / ".out", method="intersection")
     assert np.array_equal(nibabel.load(tmp_path / ".out/task02/Training/case01/image.nii.gz").get_fdata(), disc(6))
     write_qubiq(tmp_path / "kidney")
     with pytest.raises(RatersegError, match=r"several of QUBIQ's sets \(kidney, prostate\)"):

@@ -1,17 +1,20 @@
 """Arguments that several commands share."""
 
 from dataclasses import Field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-import raterseg
-from raterseg.core.errors import flag
+from raterseg.cli import terminal
+from raterseg.core.errors import RatersegError, flag
 from raterseg.model.settings import PATHS
 
 if TYPE_CHECKING:
     from raterseg.data.dataset import Dataset
+    from raterseg.data.loading.assemble import BadFiles
+    from raterseg.discovery.layout import Layout
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder of images and masks, a manifest, or a tool's export.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new or empty folder for the results.")]
@@ -43,7 +46,39 @@ def as_option(setting: Field[Any]) -> object:
     return Annotated[kind, Option(spelt, metavar=setting.metadata["metavar"], help=setting.metadata["help"], **limits)]
 
 
-def open_data(path: Path, skip_bad: bool, invert_masks: bool, resize_masks: bool, quiet: bool) -> "Dataset":
-    return raterseg.load_dataset(
-        path, skip_bad=skip_bad, invert_masks=invert_masks, resize_masks=resize_masks, verbose=not quiet
-    )
+def open_data(
+    path: Path, skip_bad: bool, invert_masks: bool, resize_masks: bool, quiet: bool, bad_files: "BadFiles" = "refuse"
+) -> "Dataset":
+    from raterseg.discovery.load import open_dataset
+
+    read = partial(open_dataset, path, "skip" if skip_bad else bad_files, invert_masks, resize_masks, not quiet)
+    try:
+        return read()
+    except RatersegError as error:
+        layout = answered(error, quiet)
+    data = read(layout)
+    offer_to_save(layout, data, invert_masks, resize_masks)
+    return data
+
+
+def answered(error: RatersegError, quiet: bool, skip_unmarked: bool = False) -> "Layout":
+    """The reading that the user picks, if the error is a question and they are at a terminal. Else it is raised."""
+    from raterseg.discovery.detect import find_layout
+    from raterseg.discovery.question import Question
+
+    if isinstance(error, Question) and error.options and not quiet and terminal.can_ask():
+        picked = terminal.choose(error.doubt, [option.gives for option in error.options])
+        if picked is not None:
+            return find_layout(
+                [error.root], error.options[picked].patterns, error.options[picked].images, skip_unmarked
+            )
+    raise error
+
+
+def offer_to_save(layout: "Layout", data: "Dataset", invert_masks: bool, resize_masks: bool) -> None:
+    from raterseg.data.manifest import MANIFEST_NAME, find_manifest
+    from raterseg.discovery.scan import save_manifest
+
+    manifest = layout.root / MANIFEST_NAME
+    if not (data.unreadable or find_manifest(layout.root)) and terminal.confirm(f"Save this reading as {manifest}?"):
+        save_manifest(manifest, data, layout.config.with_flags(invert_masks, resize_masks))

@@ -1,11 +1,14 @@
 """Printing. Results go to standard output, all else to standard error, and no text is read as markup."""
 
+import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
+from rich.prompt import Confirm, Prompt
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -24,6 +27,28 @@ def say(text: str = "", style: str = "") -> None:
 
 def complain(level: str, text: str) -> None:
     console().print(Text.assemble((f"{level}: ", "bold red" if level == "Error" else "bold yellow"), printable(text)))
+
+
+def can_ask() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def choose(heading: str, options: Sequence[str]) -> int | None:
+    """The index of the one that the user picks. None if they pick none."""
+    for line in (heading, *(f"  {number}. {option}" for number, option in enumerate(options, start=1))):
+        console().print(Text(printable(line)))
+    numbers = [str(number) for number in range(1, len(options) + 1)]
+    with suppress(EOFError, ValueError):
+        return numbers.index(
+            Prompt.ask("Which is meant?", console=console(), choices=[*numbers, "none"], default="none")
+        )
+    return None
+
+
+def confirm(question: str) -> bool:
+    with suppress(EOFError):
+        return Confirm.ask(Text(printable(question)), console=console(), default=False)
+    return False
 
 
 def show_warnings_plainly() -> None:

@@ -1,4 +1,4 @@
-"""What the words in a path say about a file."""
+"""What the words in a path hint at. They order the readings of a folder, and the pixels check them."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,14 @@ RATER_WORDS = frozenset({"rater", "annotator", "reader", "observer", "expert"})
 PLAIN_WORDS = IMAGE_WORDS | MASK_WORDS
 _FILLERS = PLAIN_WORDS | {"data", "tr", "ts", "ground"}
 _WORK_WORDS = frozenset({"job", "task", "round", "session", "repeat", "pass", "attempt", "version", "v", "ann", "team"})
-# These two are only ever hints: a name that is not here is judged by its masks, or asked about.
+_DERIVED = """
+    consensus staple majority mv vote votes fused fusion merged combined union intersection mean average avg median
+    pred preds predicted prediction predictions ignore ignored fov color colour colored coloured vis viz preview overlay
+"""
+DERIVED_WORDS = frozenset(_DERIVED.split())
+"""For a mask that a program made from others, or that marks where to look."""
+REFERENCE_WORDS = frozenset({"gt", "truth", "groundtruth", "gold", "reference", "ref", "final"})
+"""For a mask that may be a fusion, or an expert's own."""
 _PEOPLE = """
     obs dr doc doctor physician clinician radiologist oncologist radiographer pathologist ophthalmologist resident
     student novice grader labeler labeller reviewer user person

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from raterseg.core.errors import RatersegError, argument, listed
 from raterseg.core.names import PathFinder
-from raterseg.core.sources import SUFFIXES
 from raterseg.data.config import CONFIG_NAME, read_config
 from raterseg.data.manifest import MANIFEST_NAME, open_manifest
 from raterseg.data.outputs import CONSENSUS
+from raterseg.discovery.doubt import Doubt
 from raterseg.discovery.exports.converted import labelme_folders, voc_folders
 from raterseg.discovery.exports.export_files import export_patterns_layout, exports_in_folder, given_exports
-from raterseg.discovery.folders.copies import with_copies_joined
 from raterseg.discovery.folders.usual import usual_layout
+from raterseg.discovery.label_maps import split_label_maps
 from raterseg.discovery.layout import Layout
 from raterseg.discovery.pattern_syntax import Pattern
 from raterseg.discovery.patterns import NO_IMAGES, pattern_layout
@@ -22,6 +22,8 @@ from raterseg.discovery.published import pieces, riga
 from raterseg.discovery.published import sets as published
 from raterseg.discovery.published.nnunet import nnunet
 from raterseg.discovery.published.predicted import predicted_layout
+from raterseg.discovery.question import ask
+from raterseg.io.formats import why_unread
 from raterseg.io.listing import Listing, list_folder
 from raterseg.io.tools.exports import EXPORT_SUFFIXES
 from raterseg.storage.results import is_results_folder
@@ -46,15 +48,20 @@ def find_layout(
     for path in paths:
         if not path.exists():
             raise RatersegError(f"{path}: no such file or folder. Give a folder, or an annotation tool's exports.")
-    if paths and not patterns and all(path.is_file() for path in paths):
-        layout = given_exports(paths, images, skip_unmarked)
-    elif len(paths) == 1 and paths[0].is_dir():
-        layout = _folder(paths[0], patterns, images, skip_unmarked)
-    else:
+    are_exports = bool(paths) and not patterns and all(path.is_file() for path in paths)
+    if not (are_exports or (len(paths) == 1 and paths[0].is_dir())):
         raise RatersegError(
             f"Give one folder, with {argument('patterns')} if need be, "
             f"or else export files and {argument('images', 'FOLDER')}."
         )
+    try:
+        layout = (
+            given_exports(paths, images, skip_unmarked)
+            if are_exports
+            else _folder(paths[0], patterns, images, skip_unmarked)
+        )
+    except Doubt as doubt:
+        raise ask(doubt) from None
     settings = PathFinder(layout.root).find(CONFIG_NAME)
     if settings.exists():
         declared = read_config(settings)
@@ -70,6 +77,7 @@ def find_layout(
             f"Say where they are: run `raterseg scan` with {argument('patterns', ['labels/{rater}/{case}.png'])} "
             f"and {argument('images', 'images/{case}.png')}, and save its manifest.",
         )
+    split_label_maps(layout)
     layout.even_out()
     return layout
 
@@ -101,12 +109,13 @@ def _mask_files(listing: Listing) -> Layout:
     if not listing.pictures:
         archives = " Unpack its archives first." * any(path.suffix.lower() == ".zip" for path in listing.others)
         results = " A folder that raterseg wrote is read only if it is given itself." * bool(listing.results)
+        unread = next((f" {why}." for why in map(why_unread, listing.others) if why), "")
         raise RatersegError(
-            f"{listing.root}: holds no images. Give a folder with {', '.join(SUFFIXES)} files.{archives}{results}"
+            f"{listing.root}: holds no images. Give a folder of pictures, volumes or DICOM.{archives}{results}{unread}"
         )
     if layout := pieces.label_studio_regions(listing) or pieces.kits(listing) or labelme_folders(listing):
         return layout
-    return with_copies_joined(voc_folders(listing) or usual_layout(listing))
+    return voc_folders(listing) or usual_layout(listing)
 
 
 def _results_layout(listing: Listing) -> Layout:

@@ -7,6 +7,7 @@ from pathlib import Path
 from raterseg.core.sources import Source, file_of, files_of, named_after, split_suffix
 from raterseg.data.config import DatasetConfig
 from raterseg.data.manifest import Row
+from raterseg.io.formats import why_unread
 from raterseg.io.listing import Listing
 from raterseg.io.tools.exports import EXPORT_SUFFIXES, KNOWN_EXPORTS
 
@@ -16,7 +17,7 @@ _LABEL_NAMES = ("label_names.txt", "class_names.txt", "labelmap.txt")
 _UNREAD = {
     ".csv": "a table; if it is a manifest, give its path",
     ".zip": "an archive; unpack it to have it read",
-    **dict.fromkeys(EXPORT_SUFFIXES, f"not {KNOWN_EXPORTS}"),
+    **dict.fromkeys(set(EXPORT_SUFFIXES) - {".txt", ".zip"}, f"not {KNOWN_EXPORTS}"),
 }
 
 
@@ -45,14 +46,18 @@ class Layout:
         used |= self.tables
         used |= {path for path in self.listing.others if path.name.lower() in _LABEL_NAMES}
         found = dict.fromkeys(self.listing.pictures, "no mask or image goes with it")
-        found |= {path: _UNREAD.get(path.suffix.lower(), "no image or mask") for path in self.listing.others}
+        others = (path for path in self.listing.others if path not in used)
+        found |= {path: why_unread(path) or _UNREAD.get(path.suffix.lower(), "no image or mask") for path in others}
         found |= dict.fromkeys(self.listing.results, "a folder that raterseg wrote")
         found |= self.reasons
-        return {self.listing.relative(path): why for path, why in sorted(found.items()) if path not in used}
+        return {
+            self.listing.relative(path): why
+            for path, why in sorted(item for item in found.items() if item[0] not in used)
+        }
 
     def add(self, image: Source, mask: Source, values: Mapping[str, str | None], name: str | None = None) -> None:
         """`values` are the row's further columns."""
-        image_file = self.listing.relative(named_after(image) or self.root)
+        image_file = self.listing.relative(named_after(image) or file_of(image) or self.root)
         name = name or self.listing.relative(file_of(mask) or self.root)
         attributes = {column: value or "" for column, value in values.items() if column not in _COLUMNS}
         rater, split, group, structure, piece = (values.get(column) or None for column in _COLUMNS)

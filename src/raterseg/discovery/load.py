@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from raterseg.core.errors import argument, counted, some, warn
 from raterseg.core.names import PathFinder
@@ -11,6 +12,9 @@ from raterseg.data.config import CONFIG_NAME, read_config
 from raterseg.data.dataset import Dataset
 from raterseg.data.loading.assemble import BadFiles, assemble
 from raterseg.data.manifest import find_manifest, open_manifest, unreadable_lines
+
+if TYPE_CHECKING:
+    from raterseg.discovery.layout import Layout
 
 DataLike = Dataset | str | os.PathLike[str]
 
@@ -48,7 +52,9 @@ def open_dataset(
     invert_masks: bool = False,
     resize_masks: bool = False,
     verbose: bool = False,
+    layout: "Layout | None" = None,
 ) -> Dataset:
+    """`layout` is the reading of the folder, if that has been chosen."""
     location = Path(path)
     if manifest := find_manifest(location):
         table = open_manifest(manifest)
@@ -60,7 +66,7 @@ def open_dataset(
     else:
         from raterseg.discovery.detect import find_layout  # every tool's reader, which a manifest does not need
 
-        layout = find_layout([location])
+        layout = layout or find_layout([location])
         location = location if location.resolve() == layout.root.resolve() else layout.root
         rows, config = layout.rows, layout.config
         unplaced, broken = layout.unplaced, layout.broken

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import cache
 
 from raterseg.core.errors import RatersegError, some
 from raterseg.data.manifest import column_name
@@ -14,7 +15,7 @@ _KNOWN = ("case", "rater", "structure", "split", "group", "piece")
 
 
 class Pattern:
-    """`{name}` stands for any text within one part of a path, `*` too, and `**/` for any folders."""
+    """`{name}` and `*` stand for any text within one part of a path, `{name=a|b}` for these, and `**/` for folders."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -35,8 +36,9 @@ class Pattern:
         return list(_fit(self._elements, unicodedata.normalize("NFC", path), {}))
 
 
+@cache
 def _field(element: str) -> str:
-    return column_name(element[1:-1])
+    return column_name(element[1:-1].partition("=")[0])
 
 
 def _fit(elements: list[str], text: str, fields: Fields) -> Iterator[Fields]:
@@ -52,9 +54,10 @@ def _fit(elements: list[str], text: str, fields: Fields) -> Iterator[Fields]:
         for end in range(within + 1):
             yield from _fit(rest, text[end:], fields)
     elif element.startswith("{") and _field(element) not in fields:
-        name = _field(element)
+        name, allowed = _field(element), element[1:-1].partition("=")[2].lower()
         for end in range(1, within + 1):
-            yield from _fit(rest, text[end:], {**fields, name: text[:end]})
+            if not allowed or text[:end].lower() in allowed.split("|"):
+                yield from _fit(rest, text[end:], {**fields, name: text[:end]})
     else:
         literal = fields[_field(element)] if element.startswith("{") else element
         if text[: len(literal)].lower() == literal.lower():

@@ -1,24 +1,25 @@
 """A layout that the user spells out with patterns."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from raterseg.core.errors import RatersegError, argument, some
-from raterseg.core.sources import NoImage, bare_case
+from raterseg.core.sources import NoImage, bare_case, files_of
 from raterseg.data.words import is_rater_like, is_side, is_structure_like, split_in, tokens
 from raterseg.discovery.folders.imageless import case_images
-from raterseg.discovery.folders.matching import ImageIndex, path_parts
+from raterseg.discovery.folders.matching import ImageIndex, loosely, path_parts
 from raterseg.discovery.folders.pairing import image_columns, strays
 from raterseg.discovery.folders.roles import find_masks, sure_masks
 from raterseg.discovery.layout import Columns, Layout
 from raterseg.discovery.pattern_syntax import Fields, Pattern
 from raterseg.discovery.published.pieces import piece_fields, settle_pieces
+from raterseg.io.channel_files import ChannelFiles, ImageFiles
 from raterseg.io.listing import Listing
 
 NO_IMAGES = "none"
 Readings = dict[Path, list[Fields]]
-Pair = tuple[Path, Path | NoImage, Columns]
+Pair = tuple[Path, ImageFiles | NoImage, Columns]
 """A mask, its image and its further columns."""
 
 
@@ -73,8 +74,8 @@ def _with_images(listing: Listing, readings: Readings, finder: "_Guessed | _Spel
             if len(images) > 1:
                 raise RatersegError(
                     f"{listing.root}: {listing.relative(mask)} could be a mask of any of "
-                    f"{some(map(listing.relative, images))}. Give the images' pattern, "
-                    f"such as {argument('images', 'images/{case}.png')}."
+                    f"{some(listing.relative(files_of(image)[0]) for image in images)}. Give the images' pattern "
+                    f"with {argument('images')}, and {{channel}} in it if they are the channels of one image."
                 )
             if images:
                 [(image, columns)] = images.items()
@@ -107,7 +108,7 @@ class _Guessed:
             others = sorted(unfit - sure_masks(listing))
         self._index, self.has_images = ImageIndex(listing, others or images), bool(images)
 
-    def find(self, mask: Path, fields: Fields) -> dict[Path, Columns]:
+    def find(self, mask: Path, fields: Fields) -> dict[ImageFiles, Columns]:
         images = self._index.named(fields["case"], path_parts(self._listing, mask)[:-1])
         return {image: image_columns(self._listing, self._index, image) for image in images}
 
@@ -118,16 +119,25 @@ class _Spelt:
     def __init__(self, listing: Listing, pattern: Pattern, masks: Readings) -> None:
         self._by_case: dict[tuple[str, ...], list[tuple[Path, Fields]]] = defaultdict(list)
         fitting = _fitting(listing, listing.pictures, pattern)
-        for image in [path for path in fitting if path not in masks] or fitting:
+        images = [path for path in fitting if path not in masks] or list(fitting)
+        self._listing, self._index = listing, ImageIndex(listing, images)
+        for image in images:
             for fields in fitting[image]:
-                self._by_case[tokens(fields["case"])].append((image, fields))
+                self._by_case[loosely(tokens(fields["case"]))].append((image, fields))
 
-    def find(self, mask: Path, fields: Fields) -> dict[Path, Columns]:
-        return {
-            image: dict(of_image)
-            for image, of_image in self._by_case[tokens(fields["case"])]
-            if all(tokens(of_image[name]) == tokens(fields[name]) for name in of_image.keys() & fields.keys())
-        }
+    def find(self, mask: Path, fields: Fields) -> dict[ImageFiles, Columns]:
+        def agree(of_image: Fields, names: Iterable[str]) -> bool:
+            return all(tokens(of_image[name]) == tokens(fields[name]) for name in names)
+
+        alike = self._by_case[loosely(tokens(fields["case"]))]
+        alike = [(image, found) for image, found in alike if agree(found, (found.keys() & fields.keys()) - {"case"})]
+        images = dict([(image, found) for image, found in alike if agree(found, ["case"])] or alike)
+        columns = {image: {**image_columns(self._listing, self._index, image), **images[image]} for image in images}
+        channels = {str(found.pop("channel", "")): image for image, found in columns.items() if "channel" not in fields}
+        if len(channels) == len(images) > 1:
+            names, files = zip(*sorted(channels.items()), strict=True)
+            return {ChannelFiles(files, names): columns[files[0]]}
+        return dict(columns.items())
 
 
 def _fitting(listing: Listing, files: list[Path], pattern: Pattern) -> Readings:

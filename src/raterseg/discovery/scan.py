@@ -10,8 +10,8 @@ from pathlib import Path
 from raterseg.core.errors import RatersegError, counted
 from raterseg.core.names import natural_order, safe_names
 from raterseg.core.sources import Source, bare_case, files_of, is_stored
-from raterseg.data.cases import UNKNOWN, Case
-from raterseg.data.config import CONFIG_NAME, DatasetConfig, read_config, write_config
+from raterseg.data.cases import UNKNOWN, Annotation, Case
+from raterseg.data.config import CONFIG_NAME, IGNORED, DatasetConfig, read_config, write_config
 from raterseg.data.dataset import Dataset
 from raterseg.data.loading.assemble import assemble
 from raterseg.data.loading.pieces import whole_masks
@@ -129,11 +129,11 @@ def accept(layout: Layout, output: PathLike | None, skip_bad: bool, invert: bool
     data = assemble(layout.rows, config, layout.root, "skip" if skip_bad else "refuse", verbose, layout.broken)
     check_splits(data)
     if output is not None:
-        _write(Path(output), data, config)
+        save_manifest(Path(output), data, config)
     return Scan(data, layout.reading, layout.unplaced)
 
 
-def _write(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
+def save_manifest(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
     settings = manifest.parent / CONFIG_NAME
     if settings.exists() and read_config(settings) != config:
         raise RatersegError(
@@ -141,15 +141,22 @@ def _write(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
             "Put the manifest in another folder, or give these settings in that file instead of as flags."
         )
     derived = derived_folder(manifest)
-    masks = [piece.source for mask in data.annotations for piece in mask.pieces]
+    masks = [part.source for mask in data.annotations for part, _ in _parts(data, mask)]
     if not all(map(is_stored, (*masks, *(case.source for case in data.cases)))):
         check_output_folder(derived)
         mark_as_results(derived)
-    folders = safe_names([*data.raters, *data.structures.names])
+    folders = safe_names([*data.raters, *data.structures.names, IGNORED])
     rows = [row for case in data.cases for row in _case_rows(manifest, data, case, folders)]
     if config != DatasetConfig() and not settings.exists():
         write_config(settings, config)
     write_manifest(manifest, rows)
+
+
+def _parts(data: Dataset, mask: Annotation) -> list[tuple[Annotation, str | None]]:
+    """Each file of a mask, with its structure."""
+    structure = None if mask.structure is None else data.structures.names[mask.structure]
+    regions = [region for region in mask.ignored if not any(region.source is piece.source for piece in mask.pieces)]
+    return [*((piece, structure) for piece in mask.pieces), *((region, IGNORED) for region in regions)]
 
 
 def _case_rows(manifest: Path, data: Dataset, case: Case, folders: dict[str, str]) -> list[dict[str, str | None]]:
@@ -161,8 +168,12 @@ def _case_rows(manifest: Path, data: Dataset, case: Case, folders: dict[str, str
     image = image_columns(stored(case.source, f"images/{case.name}"), spelt)
     rows: dict[tuple[str | None, ...], dict[str, str | None]] = {}
     repeats = Counter[str]()
-    for mask in [piece for whole in case.annotations for piece in whole.pieces]:
-        structure = None if mask.structure is None else data.structures.names[mask.structure]
+    parts = {
+        (part.name if name == IGNORED else part, part.rater, name): part
+        for whole in case.annotations
+        for part, name in _parts(data, whole)
+    }
+    for (_, _, structure), mask in parts.items():
         name = "/".join(["masks", *(folders[part] for part in (mask.rater, structure) if part)])
         repeats[name] += 1
         name += f"/{case.name}" if repeats[name] == 1 else f"+{repeats[name]}/{case.name}"

@@ -11,9 +11,9 @@ from pathlib import Path
 from raterseg.core.names import folded, is_system_file
 from raterseg.core.sources import DICOM_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, split_suffix
 from raterseg.io.dicom import files as dicom
+from raterseg.io.dicom.series import series_among
+from raterseg.io.volumes.files import is_voxel_file
 from raterseg.storage.results import holds_results
-
-_VOLUME_DATA = (".raw", ".zraw", ".raw.gz")
 
 
 @dataclass
@@ -26,6 +26,8 @@ class Listing:
     """Of the DICOM ones among the pictures."""
     results: list[Path] = field(default_factory=list)
     """The subfolders that raterseg wrote. Their files are not listed."""
+    looks: dict[Path, str] = field(default_factory=dict)
+    """What each file that has been opened looks like, so that none is opened again."""
 
     @cached_property
     def stems(self) -> dict[Path, str]:
@@ -56,7 +58,7 @@ def list_folder(root: Path, series: bool | None = None, named: Collection[str] =
             (listing.pictures if not header or header.frames or header.is_structure_set else listing.others).append(
                 path
             )
-        elif not name.endswith(_VOLUME_DATA):
+        elif not is_voxel_file(path):
             listing.others.append(path)
     if _has_volumes(listing) if series is None else series:
         _join_slices(listing)
@@ -94,14 +96,9 @@ def _has_volumes(listing: Listing) -> bool:
 
 
 def _join_slices(listing: Listing) -> None:
-    folders = defaultdict(list)
-    for path, header in listing.headers.items():
-        if header.frames == 1 and header.has_position and header.is_image:
-            folders[path.parent].append(path)
     joined = set()
-    for folder, paths in folders.items():
-        if len({listing.headers[path].series for path in paths}) < len(paths):
-            listing.headers[folder] = listing.headers[paths[0]]
-            listing.pictures.append(folder)
-            joined |= set(paths)
+    for location, paths in series_among(listing.headers).items():
+        listing.headers[location] = listing.headers[paths[0]]
+        listing.pictures.append(location)
+        joined |= set(paths)
     listing.pictures = sorted(set(listing.pictures) - joined)

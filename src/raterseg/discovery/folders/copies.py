@@ -2,31 +2,30 @@
 
 import filecmp
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Collection
 from pathlib import Path
 
 from raterseg.data.words import are_apart, is_rater_like
-from raterseg.discovery.layout import Layout
+from raterseg.io.listing import Listing
 
 _IMAGES_TRIED = 3
 
 
-def with_copies_joined(layout: Layout) -> Layout:
-    """`ann/images/1.png` and `bob/images/1.png` are one image, if that holds for these folders' images throughout."""
-    if any(row.rater for row in layout.rows):
-        return layout
-    images = {row.image for row in layout.rows if isinstance(row.image, Path)}
-    parts = {image: layout.listing.relative(image).split("/") for image in sorted(images)}
-    for depth in range(max(map(len, parts.values()), default=0) - 1):
-        folders = {image: names[depth] for image, names in parts.items() if depth < len(names) - 1}
+def find_copies(listing: Listing, images: Collection[Path]) -> dict[Path, tuple[Path, str]]:
+    """`ann/images/1.png` and `bob/images/1.png` are one image, if that holds for these folders' images throughout.
+
+    Gives for each image the first of its copies, and its folder.
+    """
+    parts = {image: listing.relative(image).split("/") for image in images}
+    for depth in range(min(map(len, parts.values()), default=0) - 1):
+        folders = {image: names[depth] for image, names in parts.items()}
         namesakes = defaultdict(list)
-        for image in folders:
-            namesakes[*parts[image][:depth], *parts[image][depth + 1 :]].append(image)
-        groups = [group for group in namesakes.values() if len(group) > 1]
-        if len(folders) == len(images) < 2 * sum(map(len, groups)) and _are_copies(groups, folders):
-            _join(layout, groups, folders)
-            break
-    return layout
+        for image, names in parts.items():
+            namesakes[*names[:depth], *names[depth + 1 :]].append(image)
+        groups = [sorted(group) for group in namesakes.values() if len(group) > 1]
+        if len(images) < 2 * sum(map(len, groups)) and _are_copies(groups, folders):
+            return {image: (min(group), folders[image]) for group in namesakes.values() for image in group}
+    return {}
 
 
 def _are_copies(groups: list[list[Path]], folders: dict[Path, str]) -> bool:
@@ -43,15 +42,3 @@ def _are_equal(files: list[Path]) -> bool:
         return all(filecmp.cmp(files[0], other, shallow=False) for other in files[1:])
     except OSError:  # reported when the image is read
         return False
-
-
-def _join(layout: Layout, groups: list[list[Path]], folders: dict[Path, str]) -> None:
-    firsts = {image: group[0] for group in groups for image in group[1:]}
-    for image, first in firsts.items():
-        layout.leave_out([image], f"a copy of {layout.listing.relative(first)}")
-    layout.rows = [
-        replace(row, image=firsts.get(row.image, row.image), rater=folders[row.image])
-        for row in layout.rows
-        if isinstance(row.image, Path)
-    ]
-    layout.reading = "a folder for each rater, with the masks and a copy of the images"

@@ -7,13 +7,17 @@ from itertools import combinations, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from raterseg.core.names import folded
 from raterseg.core.sources import split_suffix
 from raterseg.data.manifest import split_name
-from raterseg.data.words import PLAIN_WORDS, are_apart, is_filler, tokens
+from raterseg.data.words import PLAIN_WORDS, are_apart, is_filler, token_spans, tokens
 from raterseg.io.listing import Listing
 from raterseg.io.tools.exports import EXPORT_SUFFIXES
 
 Name = tuple[str, ...]
+RUN = re.compile(r"\d+|[^\W\d_]+")
+_LONGEST_END = 5
+"""In runs of letters or digits."""
 _SERIES = re.compile(r"(\.tiff?) - [^/]*$", re.IGNORECASE)
 """QuPath calls an image after its file and its series in that file."""
 
@@ -28,6 +32,8 @@ class Match(NamedTuple):
     end: int
     length: int
     is_exact: bool
+    span: tuple[int, int]
+    """Of those tokens, in the text of the part."""
 
     @property
     def strength(self) -> tuple[bool, int, bool]:
@@ -47,9 +53,13 @@ def path_parts(listing: Listing, path: Path) -> list[str]:
 
 
 class ImageIndex:
-    """An image is known by the last part of its path that tells it from others, and the folders above that."""
+    """An image is known by the last part of its path that tells it from others, and the folders above that.
 
-    def __init__(self, listing: Listing, images: Sequence[Path]) -> None:
+    `by_stem`, it is known by what is left of that without the ends that recur, as `21_training` is by `21`.
+    """
+
+    def __init__(self, listing: Listing, images: Sequence[Path], by_stem: bool = False) -> None:
+        self._by_stem = by_stem
         parts = {image: path_parts(listing, image) for image in images}
         self._above = {image: tuple(names[:-1]) for image, names in parts.items()}
         common = set.intersection(*(set(map(tokens, names)) for names in parts.values())) if len(images) > 1 else set()
@@ -64,7 +74,9 @@ class ImageIndex:
         self._exact: dict[Name, dict[frozenset[Name], list[Path]]] = defaultdict(lambda: defaultdict(list))
         self._short: dict[Name, dict[frozenset[Name], list[Path]]] = defaultdict(lambda: defaultdict(list))
         head, tail = (_shared_length({name[::way] for name in image_names.values()}) for way in (1, -1))
-        for image, name in image_names.items():
+        for stem, image in _stems(image_names) if by_stem else ():
+            self._short[stem][self._contexts[image]].append(image)
+        for image, name in () if by_stem else image_names.items():
             self._exact[name][self._contexts[image]].append(image)
             shortened = (name, _without_plain_ends(name), name[head : len(name) - tail], name[: len(name) - tail])
             for short in set(map(loosely, shortened)) - {()}:
@@ -100,23 +112,38 @@ class ImageIndex:
 
     def _all_matches(self, parts: Sequence[str]) -> Iterator[Match]:
         for part in range(-len(parts), 0):
-            found, context = tokens(parts[part]), self._context(parts[:part])
+            text, context = parts[part], self._context(parts[:part])
+            spans = [run.span() for run in RUN.finditer(text)] if self._by_stem else token_spans(text)
+            found = tuple(folded(text[start:end]) for start, end in spans) if self._by_stem else tokens(text)
             for start, end in combinations(range(len(found) + 1), 2):
                 for is_exact, images in self._look_up(found[start:end], context):
-                    yield Match(images, part, start, end, len(found), is_exact)
+                    yield Match(images, part, start, end, len(found), is_exact, (spans[start][0], spans[end - 1][1]))
 
     def _look_up(self, name: Name, context: frozenset[Name]) -> Iterator[tuple[bool, tuple[Path, ...]]]:
         """Exactly, then loosely. A mask in one patient's or split's folder never goes with an image in another's."""
         for is_exact, known in ((True, self._exact.get(name)), (False, self._short.get(loosely(name)))):
             if known and context in known:
-                yield is_exact, tuple(known[context])
+                yield is_exact, tuple(dict.fromkeys(known[context]))
             elif known and (found := [image for key, images in known.items() if context <= key for image in images]):
-                yield is_exact, tuple(found)
+                yield is_exact, tuple(dict.fromkeys(found))
 
 
 def loosely(name: Name) -> Name:
     """Equal for `case_007` and `Case7`."""
     return tuple(run.lstrip("0") or "0" for token in name for run in re.findall(r"\d+|\D+", token))
+
+
+def _stems(names: dict[Path, Name]) -> Iterator[tuple[Name, Path]]:
+    """The digits of `t1` and `t2` in each patient's folder are no stems: they are few, and the same everywhere."""
+    by_ends = defaultdict(list)
+    for image, name in names.items():
+        runs = loosely(name)
+        for start in range(min(len(runs), _LONGEST_END)):
+            for end in range(max(len(runs) - _LONGEST_END, start + 1), len(runs) + 1):
+                by_ends[runs[:start], runs[end:]].append((runs[start:end], image))
+    for found in by_ends.values():
+        if (stems := len({stem for stem, _ in found})) > 2 or stems == len(found) == 2:
+            yield from found
 
 
 def _shared_length(names: set[Name]) -> int:
@@ -130,5 +157,5 @@ def _folder_key(folder: str) -> Name:
 
 
 def _without_plain_ends(name: Name) -> Name:
-    telling = [index for index, token in enumerate(name) if token not in PLAIN_WORDS]
+    telling = [index for index, token in enumerate(name) if token not in PLAIN_WORDS and not split_name(token)]
     return name[telling[0] : telling[-1] + 1] if telling else name

@@ -3,15 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from raterseg.core.names import folded
-from raterseg.core.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, split_suffix
+from raterseg.core.sources import split_suffix
+from raterseg.discovery.folders.roles import has_one_channel
 from raterseg.io.channel_files import ChannelFiles, ImageFiles
 from raterseg.io.nnunet import NUMBERED
-from raterseg.io.pictures.files import read_image
-from raterseg.io.volumes.files import read_fields
 
 
 def with_channels_joined(paths: Sequence[Path], names: Sequence[str]) -> list[ImageFiles]:
@@ -24,7 +22,7 @@ def with_channels_joined(paths: Sequence[Path], names: Sequence[str]) -> list[Im
     for channels in cases.values():
         files = sorted(channels, key=channels.__getitem__)
         # Whole images can be numbered in the same way.
-        if channels[files[0]][0] >= 0 and len(set(channels.values())) == len(files) and _has_one_channel(files[0]):
+        if channels[files[0]][0] >= 0 and len(set(channels.values())) == len(files) and has_one_channel(files[0]):
             images.append(ChannelFiles(tuple(files), tuple(channels[file][1] for file in files)))
         else:
             images += files
@@ -39,12 +37,3 @@ def _case_and_channel(stem: str, names: Sequence[str]) -> tuple[str, tuple[int, 
         number = int(match[2])
         return match[1], (number, names[number] if number < len(names) else f"channel-{number + 1}")
     return None
-
-
-def _has_one_channel(path: Path) -> bool:
-    with suppress(UnreadableError):  # reported when the image is read
-        if path.name.lower().endswith(VOLUME_SUFFIXES):
-            return read_fields(path)[0] == 1
-        if path.name.lower().endswith(PICTURE_SUFFIXES):
-            return read_image(path).shape[2] == 1
-    return True

@@ -8,13 +8,14 @@ from raterseg.core.channels import numbered_channels
 from raterseg.core.errors import RatersegError, argument, counted, listed, some, warn
 from raterseg.core.image import Image
 from raterseg.core.names import result_names
-from raterseg.core.sources import SUFFIXES, UnreadableError, files_of, named_after, split_suffix
+from raterseg.core.sources import UnreadableError, files_of, named_after, split_suffix
 from raterseg.data.config import CONFIG_NAME, DatasetConfig, read_config
 from raterseg.data.manifest import MANIFEST_NAME, read_manifest
-from raterseg.discovery.folders.roles import looking_like_masks, said_to_be_masks
+from raterseg.discovery.images import every, images_alone
 from raterseg.inference.folders.channel_files import with_channels_joined
 from raterseg.inference.model import Model
 from raterseg.io.channel_files import ImageFiles
+from raterseg.io.formats import why_unread
 from raterseg.io.listing import list_folder
 from raterseg.io.nnunet import read_description
 
@@ -27,7 +28,7 @@ def find_images(location: Path, model: Model) -> dict[ImageFiles, str]:
     if (location / MANIFEST_NAME).is_file():
         location /= MANIFEST_NAME  # the folder holds masks too
     if location.is_dir():
-        paths = _without_masks(location, model.is_volumetric)
+        paths = _images_in(location, model.is_volumetric)
         root = None if paths == [location.resolve()] else location.resolve()
         images = _joined(paths, location, model)
     elif not location.exists():
@@ -41,7 +42,7 @@ def find_images(location: Path, model: Model) -> dict[ImageFiles, str]:
         found = (image for image in _joined(beside, location, model) if location in files_of(image))
         images = [next(found, location)]
     if not images:
-        raise RatersegError(f"{location}: holds no images. Give a folder with {', '.join(SUFFIXES)} files.")
+        raise RatersegError(f"{location}: holds no images. Give a folder of pictures, volumes or DICOM series.")
     return dict(zip(images, result_names(list(filter(None, map(named_after, images))), root), strict=True))
 
 
@@ -69,14 +70,13 @@ def _channel_names(location: Path, model: Model) -> tuple[str, ...]:
     return names if len(names) > 1 else ()
 
 
-def _without_masks(folder: Path, volumetric: bool) -> list[Path]:
-    """A file is passed over only if both its path and its pixels are a mask's."""
+def _images_in(folder: Path, volumetric: bool) -> list[Path]:
+    """With a warning that names every other file."""
     listing = list_folder(folder.resolve(), series=volumetric)
-    said = said_to_be_masks(listing, listing.pictures)
-    masks = looking_like_masks(listing, [path for path in listing.pictures if said[path] or path in listing.headers])
-    if masks:
-        warn(f"Passed over as masks: {counted(len(masks), 'file')} ({some(map(listing.relative, sorted(masks)))}).")
-    return [path for path in listing.pictures if path not in masks]
+    images, passed_over = images_alone(listing)
+    for reason, paths in passed_over.items():
+        warn(f"Passed over as {reason}: {counted(len(paths), 'file')} ({every(map(listing.relative, paths))}).")
+    return images
 
 
 class ImageReader:
@@ -93,7 +93,8 @@ class ImageReader:
             try:
                 image = self._model.read(path, self._config.spacing, self._config.channels)
             except UnreadableError as error:
-                self._problems.append(str(error))
+                reason = isinstance(path, Path) and why_unread(path)
+                self._problems.append(f"{path}: {reason}" if reason else str(error))
                 continue
             self._rotated += files_of(path)[:1] * (image.rotated and self._model.card.preprocessing.apply_exif)
             done.append(path)
