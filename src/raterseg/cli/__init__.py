@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 import raterseg
-from raterseg.cli import audit, compare, demo, evaluate, export, fuse, predict, review, scan, terminal, train
+from raterseg.cli import audit, compare, demo, evaluate, export, fuse, predict, review, scan, serve, terminal, train
 from raterseg.core.errors import RatersegError, StoppedError, flags_in_messages, memory_explained
 
 app = typer.Typer(
@@ -35,6 +35,7 @@ for command in (
     compare.splits,
     train.personalize,
     review.review,
+    serve.serve,
     export.export,
 ):
     app.command()(command)
