@@ -44,7 +44,7 @@ def test_surface_distances_equal_monais(masks):
     expected = (
         monai_metrics.compute_hausdorff_distance(first, second, percentile=95, **same),
         monai_metrics.compute_average_surface_distance(first, second, symmetric=True, **same),
-        monai_metrics.compute_surface_dice(first, second, [1.5], **same),
+        monai_metrics.compute_surface_dice(first, second, [1.5], use_subvoxels=True, **same),
     )
     assert [found.hd95, found.mean_distance, found.surface_dice] == pytest.approx([x.item() for x in expected], 1e-5)
     by_default = measures.surface_distances(*masks[:2], spacing=spacing)

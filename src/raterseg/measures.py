@@ -42,7 +42,7 @@ class SurfaceDistances:
     mean_distance: float
     """The mean of those distances, both directions together."""
     surface_dice: float
-    """The share of both edges' pixels that lie within the tolerance of the other edge."""
+    """The share of both surfaces' area, or both outlines' length, that lies within the tolerance of the other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +118,8 @@ def surface_distances(
     """Measure the distances between the edges of two masks.
 
     An edge is the mask's pixels that touch the background or the image's border by a side. If only one mask is empty,
-    the distances are the image's diagonal, so that a missed object does not vanish from a mean.
+    the distances are the image's diagonal, so that a missed object does not vanish from a mean. Surface Dice weights
+    each part of a surface by its area, as Nikolov et al. 2018 do.
 
     Args:
         first: A mask.

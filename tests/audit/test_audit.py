@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
+from raterseg.metrics.overlap import dice
 from tests.helpers import disc, noise, read_csv, write_csv, write_study
 
 SHAPE = (64, 64)
@@ -172,3 +173,66 @@ def test_the_files_and_the_list_to_redo(tmp_path):
     with pytest.warns(RatersegWarning, match="Left out 1 mask"):
         manifest = raterseg.fuse(study, tmp_path / "fused", method="intersection", exclude=out / "redo.csv")
     assert not raterseg.audit_dataset(manifest).structures["foreground"].empty_masks
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_near_copies_are_named_and_are_one_opinion(named):
+    rng, cases = np.random.default_rng(0), drawings(dict.fromkeys("abc", 1))
+    cases = [{name: np.roll(mask, rng.integers(-2, 3, 2), (0, 1)) for name, mask in case.items()} for case in cases]
+    original, copy = cases[5]["a"], cases[5]["a"].copy()
+    copy[tuple(np.argwhere(copy)[0])] = False
+    cases[5].update(b=copy, c=np.roll(original, 4, axis=0))
+    result = audit(cases if named else [list(case.values()) for case in cases])
+    a, b, _ = (mask.name for mask in result.data.cases[5].annotations)
+    flagged = {mask.annotation.name: mask.reason for mask in result.suspicious if mask.case.name == "image-5"}
+    assert flagged == {a: f"nearly identical to {b}", b: f"nearly identical to {a}"}
+    assert f"({a} and {b})" in texts(result, "copies")[0]
+    assert {each.raters for each in result.second_opinions if each.case.name == "image-5"} == {2}
+
+
+def test_a_large_object_that_is_drawn_twice_is_no_copy():
+    masks = {name: disc(radius, (300, 300), (600, 600)) for name, radius in (("a", 280), ("b", 280.6))}
+    result = raterseg.audit_dataset(raterseg.dataset_from_arrays([noise(0, (600, 600))], [masks]))
+    assert result.structures["foreground"].mean_pairwise_dice > 0.995
+    assert not result.suspicious
+
+
+def test_a_row_to_redo_has_one_dice():
+    cases = drawings(dict.fromkeys("abcd", 1))
+    cases[7].update(a=np.zeros(SHAPE, bool), c=np.roll(cases[7]["c"], 6, axis=0))
+    [far] = [mask for mask in audit(cases).suspicious if mask.kind == "far"]
+    assert f"Dice {far.dice:.2f}," in far.reason
+
+
+def test_several_references_are_not_scored_themselves():
+    cases = drawings({"ann": 1, "bob": 1.1, "cy": 1.3, "di": 0.9}, 6)
+    result = audit(cases, reference=["bob", "ann"])
+    found = result.structures["foreground"]
+    assert (result.reference, list(result.redo)) == (("ann", "bob"), ["cy", "di"])
+    expected = np.mean([dice(case["cy"], case[name]) for case in cases for name in ("ann", "bob")])
+    assert found.raters["cy"].dice.value == pytest.approx(expected)
+    gaps = [case["di"].sum() - (case["ann"].sum() + case["bob"].sum()) / 2 for case in cases]
+    assert found.measurements["area_px"].raters["di"].bias.value == pytest.approx(np.mean(gaps))
+    assert not found.raters["ann"].shared_images
+    for wrong, message in ((["ann", "consensus"], "Choose one"), ("ann,bob,cy,di", "nobody to score")):
+        with pytest.raises(RatersegError, match=message):
+            audit(cases, reference=wrong)
+
+
+@pytest.mark.parametrize("raters", ["ab", "abcd"])
+def test_the_consensus_as_reference_is_what_fuse_writes(raters, cli, tmp_path):
+    cases = drawings({**dict.fromkeys(raters, 1), "a": 1.2, "gone": 0.5}, 8)
+    cases[2]["b"] = np.roll(cases[2]["b"], 16, axis=0)
+    study = write_study(tmp_path / "in", cases)
+    flags = "--reference", "consensus", "--exclude-rater", "gone"
+    assert cli("audit", study, "-o", tmp_path / "out", *flags).code == 0
+    document = json.loads((tmp_path / "out/audit.json").read_text())
+    assert (document["reference"], document["raters"]) == ("consensus", list(raters))
+    fused = raterseg.load_dataset(raterseg.fuse(raterseg.load_dataset(study).without_raters(["gone"]), tmp_path / "f"))
+    pairs = [(case["a"], item.masks[0, 0]) for case, item in zip(cases, fused, strict=True)]
+    found = document["structures"]["foreground"]
+    assert found["raters"]["a"]["dice"]["value"] == pytest.approx(np.mean([dice(*pair) for pair in pairs]))
+    bias = found["measurements"]["area_px"]["raters"]["a"]["bias"]["value"]
+    assert bias == pytest.approx(np.mean([mask.sum() - label.sum() for mask, label in pairs]))
+    first = read_csv(tmp_path / "out/redo.csv")[0]
+    assert (first["image"], "the consensus" in first["reason"]) == ("2", True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import raterseg
+from raterseg.audit.reference import Reference
 from raterseg.audit.suspects.peers import against_peers
 from raterseg.metrics.overlap import dice
 from tests.audit.test_audit import SHAPE, audit, drawings
@@ -20,7 +21,7 @@ def test_peers_are_the_other_raters_who_drew_something(reference):
         masks = blobs(rng, count, SHAPE) & (rng.random((count, 1, 1)) > 0.2)
         cases.append(dict(zip(rng.permutation(list("abcde")).tolist(), masks, strict=False)))
     result = audit(cases, reference=reference)
-    found = against_peers(result.measurements[0], None if reference is None else 0)
+    found = against_peers(result.measurements[0], Reference.of(result.data, reference))
     rows = [
         (case, mask.rater) for case, read in zip(cases, result.data.cases, strict=True) for mask in read.annotations
     ]

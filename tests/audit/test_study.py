@@ -14,6 +14,7 @@ import pytest
 import raterseg
 from raterseg import RatersegError
 from raterseg.audit.measuring.measurements import measure
+from raterseg.audit.reference import Reference
 from raterseg.storage.output import sole_writer
 from tests.audit.test_audit import SHAPE, audit, drawings, texts
 from tests.helpers import NESTED, disc, grey, noise, read_csv, save, write_csv, write_study
@@ -126,19 +127,19 @@ def test_two_raters_are_subtracted_from_each_other_and_empty_masks_measure_nothi
 
 @pytest.mark.parametrize(("order", "flips"), [((0, 1, 2), ()), ((2, 0, 1), (0, 2))])
 def test_the_direction_of_a_habit_is_the_patients(order, flips, tmp_path):
-    cases = [{"a": rod(2, end), "b": rod(2, end), "tall": rod(2, end + 2)} for end in (7, 8, 9)]
+    cases = [{"a": rod(2, end), "b": rod(2, end), "tall": rod(2, end + 2)} for end in (7, 8, 9) * 4]
     result = raterseg.audit_dataset(write_rods(tmp_path, cases, order, flips))
     found = result.structures["foreground"]
     offsets = {name: offset.value for name, offset in found.raters["tall"].offset_by_direction.items()}
     assert offsets == pytest.approx({**dict.fromkeys(offsets, 0), "superior": 4})
-    assert texts(result, "direction") == ["tall draws the object 4.0 mm further superiorly than the others."]
-    assert found.local_spread.by_direction["superior"].value == pytest.approx(np.std([0, 0, 4], ddof=1))
+    assert texts(result, "direction")[0] == "tall draws the object 4.0 mm further superiorly than the others."
+    assert found.local_spread.by_direction["superior"].value == pytest.approx(np.std([0, 4], ddof=1))
     views = {panel.label: np.nanmean(panel.values) for panel in result.maps[0].panels}
     assert views["from above"] > 1 > 0 == views["from below"]
 
 
 def test_a_habit_at_both_ends_is_told_as_one(tmp_path):
-    cases = [{"a": rod(4, end), "b": rod(4, end), "tall": rod(2, end + 2)} for end in (7, 8, 9)]
+    cases = [{"a": rod(4, end), "b": rod(4, end), "tall": rod(2, end + 2)} for end in (7, 8, 9) * 4]
     [text] = texts(raterseg.audit_dataset(write_rods(tmp_path, cases)), "direction")
     assert text.endswith("4.0 mm further inferiorly than the others, and about as much on the opposite side.")
 
@@ -151,7 +152,7 @@ def test_a_missed_lesion_is_no_matter_of_outline(tmp_path):
     assert (found.lesions.found_by, found.lesions.detection_share.value) == ({2: 3, 3: 3}, pytest.approx(1))
     assert (found.lesions.outline_dice.value, found.local_spread.mean.value) == (1, 0)
     assert (found.raters["c"].found_share.value, found.raters["a"].found_share.value) == (0.5, 1)
-    assert "100% of the disagreement is about whether a lesion is there" in texts(result, "detection")[0]
+    assert "100%) of the disagreement is about whether a lesion is there" in texts(result, "detection")[0]
     written(result, tmp_path)
     row = read_csv(tmp_path / "lesions.csv")[1]
     expected = {"row": "46", "column": "41", "area_px": str(second.sum()), "found_by": "a; b", "missed_by": "c"}
@@ -268,7 +269,7 @@ def test_memory_does_not_grow_with_the_number_of_structures(tmp_path):
             write_csv(tmp_path / "manifest.csv", [["case", "mask", "rater", "structure"], *rows])
         )
         tracemalloc.start()
-        measure(data, None, (), 2, False)
+        measure(data, Reference(), (), 2, False)
         largest = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return largest
@@ -291,3 +292,25 @@ def test_a_data_frame_is_the_file_of_its_name(tmp_path):
         assert (list(frame), len(frame)) == (list(stored), len(stored))
         numbers = list(stored.select_dtypes("number"))
         assert frame[numbers].to_numpy(float) == pytest.approx(stored[numbers].to_numpy(float), 1e-5, nan_ok=True)
+
+
+def test_three_images_show_a_difference_but_no_habit(tmp_path):
+    result = raterseg.audit_dataset(
+        write_rods(tmp_path / "in", [{"a": rod(2, n), "b": rod(2, n + 2)} for n in (7, 8, 9)])
+    )
+    assert not texts(result, "direction")
+    assert "On these images, b draws the object 4.1 mm further superiorly" in " ".join(texts(result, "possible-habit"))
+    assert "*</span>" not in raterseg.write_report(result, tmp_path / "out").read_text()
+
+
+def test_each_figure_of_the_paper_says_what_it_rests_on(tmp_path):
+    small, large = disc(8, shape=SHAPE), disc(10, shape=SHAPE)
+    cases = [[small, large, large], [small, NOTHING, NOTHING], [NOTHING] * 3, [small, large, NOTHING]]
+    result = audit([[np.roll(mask, shift, axis=0) for shift, mask in enumerate(case)] for case in cases])
+    found, dice = written(result, tmp_path)["structures"]["foreground"], result.to_frame("pairs")["dice"].to_numpy()
+    assert found["empty_pairs"] == 4
+    assert found["agreement"]["dice_where_marked"]["value"] == pytest.approx((dice[:3].mean() + dice[9] / 3) / 3)
+    assert "That counts 4 pairs of empty masks as full agreement." in texts(result, "agreement")[0]
+    paper = (tmp_path / "paper.md").read_text()
+    for row in ("Images | 4", "with a mark | 3", "two drawn masks | 2", "for area | 2", "spread | 1 image, 1 in part"):
+        assert row in paper

@@ -8,10 +8,8 @@ from scipy import stats
 import raterseg
 from raterseg.comparison import compare as comparing
 from raterseg.comparison.scores import RunScores
-from raterseg.comparison.significance import with_seeds
 from raterseg.comparison.splits import shared_splits
 from raterseg.comparison.summary import method_scores
-from raterseg.metrics.intervals import Estimate
 from raterseg.report.markdown import markdown
 from raterseg.report.table import Table
 from tests.helpers import TINY, TINY_FLAGS, disc, pixels, read_csv, write_study
@@ -114,15 +112,6 @@ def test_cross_validation_scores_every_image_once_and_the_test_images_beside_the
     assert "2-fold cross-validation" in raterseg.write_report(result, tmp_path).read_text()
     with pytest.raises(raterseg.RatersegError, match="Give one"):
         raterseg.compare(data, tmp_path, methods=["naive"], cross_validate=2, folds=2)
-
-
-def test_an_interval_includes_the_seeds():
-    ours, theirs = [0.80, 0.83, 0.79], [0.78, 0.77, 0.80, 0.76]
-    welch = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
-    gap, reach = (welch.low + welch.high) / 2, (welch.high - welch.low) / 2
-    assert with_seeds(Estimate(gap, gap, gap), ours, theirs).low == pytest.approx(welch.low)
-    assert with_seeds(Estimate(gap, gap, gap + reach), ours, theirs).high == pytest.approx(gap + 2**0.5 * reach)
-    assert with_seeds(Estimate(0.8, 0.7, 0.9), [0.8]) == Estimate(0.8, 0.7, 0.9)
 
 
 def test_folds_lists_of_styles_and_further_test_sets(cli, synthetic, tmp_path):

@@ -1,9 +1,9 @@
 """Other tools' rows, the tests between rows, and the tables for a paper."""
 
 import json
-import math
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +12,6 @@ from statsmodels.stats.multitest import multipletests
 
 import raterseg
 from raterseg import RatersegError
-from raterseg.comparison.significance import holm, paired_p_value
 from raterseg.methods.unnamed.naive import Naive
 from raterseg.report import comparison_tables
 from raterseg.report.latex import latex
@@ -32,25 +31,6 @@ def runs(*errors):
     return [{str(index): disc(radius + error) for index, radius in enumerate(RADII)} for error in errors]
 
 
-def test_holm_s_correction_is_that_of_statsmodels():
-    rng = np.random.default_rng(0)
-    for count in range(1, 9):
-        p_values = (rng.uniform(size=count) ** 3).round(2)
-        found = holm({**dict(enumerate(p_values)), "untested": math.nan})
-        assert math.isnan(found.pop("untested"))
-        assert list(found.values()) == pytest.approx(multipletests(p_values, method="holm")[1])
-
-
-def test_the_paired_test_counts_a_patient_once_and_is_of_the_mean_over_raters():
-    gaps = np.random.default_rng(0).normal(0.2, 1, (10, 3, 2))
-    series = {(f"{p}-{i}", str(p), str(r)): gap for (p, i, r), gap in np.ndenumerate(gaps)}
-    assert paired_p_value(series) == pytest.approx(stats.ttest_1samp(gaps.mean(axis=(1, 2)), 0).pvalue)
-    balanced = {(str(n), str(n), "often"): 1.0 for n in range(9)} | {("0", "0", "once"): -1.0}
-    assert paired_p_value(balanced) == pytest.approx(1)
-    assert paired_p_value(dict.fromkeys(series, 0.0)) == 1
-    assert math.isnan(paired_p_value({("a", "one patient", ""): 1, ("b", "one patient", ""): 2}))
-
-
 def test_only_images_and_seeds_together_make_a_difference_clear(study, tmp_path):
     given = {
         "base": runs(3, 3.1, 3.2),
@@ -65,11 +45,11 @@ def test_only_images_and_seeds_together_make_a_difference_clear(study, tmp_path)
     assert "across seeds: once, erratic. Not told apart from base: alike." in findings[1]
     assert "only one seed of once." in findings[-1]
 
-    dice = result.to_frame().pivot_table("dice", "image", "method")
     table = result.to_frame("table").query("measure == 'per_rater_dice'").set_index("method").drop("base")
-    expected = [*(stats.ttest_rel(dice[name], dice["base"]).pvalue for name in table.index[:-1]), 1]
-    assert table["p_value"].tolist() == pytest.approx(expected)
-    assert table["p_holm"].tolist() == pytest.approx(multipletests(expected, method="holm")[1])
+    assert table["p_holm"].tolist() == pytest.approx(multipletests(table["p_value"], method="holm")[1])
+    assert (
+        "cover the images and the seeds, but not those of once" in raterseg.write_report(result, tmp_path).read_text()
+    )
     seeds = result.to_frame().pivot_table("dice", "seed", "method")
     welch = stats.ttest_ind(seeds["steady"], seeds["base"], equal_var=False).pvalue
     assert table["p_seeds"]["steady"] == pytest.approx(3 * welch)
@@ -163,3 +143,12 @@ def test_masks_alone_are_refused_once_and_before_any_run(tmp_path):
     with pytest.raises(RatersegError, match=r"^[^\n]*training needs the images"):
         raterseg.compare(raterseg.scan(tmp_path / "in").data, tmp_path / "out", methods="naive", folds=2)
     assert not (tmp_path / "out").exists()
+
+
+def test_one_seed_covers_the_images_only_and_one_patient_is_no_test(study, tmp_path):
+    patient = study.with_cases(replace(case, linked_to="one") if case.split == "test" else case for case in study.cases)
+    result = raterseg.compare(patient, tmp_path, predictions={"base": runs(3), "near": runs(0.5)}, verbose=False)
+    assert result.to_frame("table")[["low", "difference_low", "p_value"]].isna().all(axis=None)
+    page = raterseg.write_report(result, tmp_path).read_text()
+    assert "Not tested against base" in page
+    assert "cover the images only" in page

@@ -24,9 +24,9 @@ def nested(outer, inner):
 
 @pytest.mark.parametrize(("radius", "verdict"), [(11, "above"), (7, "within"), (4, "below")])
 def test_the_model_and_a_left_out_rater_meet_the_same_others(radius, verdict, tmp_path):
-    study = write_study(tmp_path / "in", [{"a": disc(8), "b": disc(10.5), "c": disc(14)}] * 2 + [{"a": disc(3)}])
-    found = scores(write_outputs(tmp_path / "out", {"": radius}, 3), study).rater_range
-    assert (found.verdict, found.overall.images) == (verdict, 2)
+    study = write_study(tmp_path / "in", [{"a": disc(8), "b": disc(10.5), "c": disc(14)}] * 8 + [{"a": disc(3)}])
+    found = scores(write_outputs(tmp_path / "out", {"": radius}, 9), study).rater_range
+    assert (found.verdict, found.overall.images) == (verdict, 8)
     assert found.raters["a"].rater.value == pytest.approx((disc_dice(8, 10.5) + disc_dice(8, 14)) / 2)
     assert found.raters["a"].model.value == pytest.approx((disc_dice(radius, 10.5) + disc_dice(radius, 14)) / 2)
 

@@ -16,7 +16,6 @@ from raterseg.metrics import styles
 from raterseg.metrics.agreement import Overlaps, vote_share
 from raterseg.metrics.calibration import brier_score, expected_calibration_error
 from raterseg.metrics.distribution import dice_match, generalised_energy_distance
-from raterseg.metrics.intervals import estimate_mean
 from raterseg.metrics.overlap import dice, dice_matrix, iou_matrix, soft_dice
 from raterseg.metrics.pairs import pair_distances
 from raterseg.metrics.shape import compactness, jaggedness, perimeter
@@ -71,8 +70,10 @@ def test_soft_dice_and_ged_match_their_definitions(seed):
 
 @seeds
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize(("shape", "spacing"), [((40, 56), (1, 1)), ((40, 56), (0.5, 2.0)), ((12, 20, 24), (3, 1, 1))])
-def test_surface_measures_match_monai(seed, shape, spacing):
+@pytest.mark.parametrize(
+    ("shape", "spacing"), [((40, 56), (1, 1)), ((40, 56), (0.5, 2.0)), ((12, 20, 24), (5.0, 0.7, 1.0))]
+)
+def test_surface_distances_match_monai(seed, shape, spacing):
     masks = blobs(np.random.default_rng(seed), 2, shape)
     ours = compare_surfaces(Surface(masks[0], spacing), Surface(masks[1], spacing), tolerance=2)
     pair = [torch.from_numpy(mask)[None, None] for mask in masks]
@@ -80,7 +81,6 @@ def test_surface_measures_match_monai(seed, shape, spacing):
     assert ours.hd95 == pytest.approx(monai.compute_hausdorff_distance(*pair, percentile=95, **shared).item(), 1e-4)
     expected = monai.compute_average_surface_distance(*pair, symmetric=True, **shared).item()
     assert ours.mean_distance == pytest.approx(expected, 1e-4)
-    assert ours.dice == pytest.approx(monai.compute_surface_dice(*pair, [2], **shared).item(), 1e-4)
 
 
 def test_empty_masks_are_counted():
@@ -142,15 +142,3 @@ def test_a_disc_is_compact_and_only_a_jagged_edge_is_rough():
     assert compactness(round_.sum(), perimeter(round_)) == pytest.approx(1, abs=0.02)
     assert compactness(long.sum(), perimeter(long)) > 1.7
     assert max(jaggedness(round_, 5), jaggedness(long, 5)) < 1.12 < 1.3 < jaggedness(jagged, 5)
-
-
-def test_intervals_match_scipy_and_widen_with_groups():
-    values = np.random.default_rng(0).normal(size=60)
-    expected = stats.bootstrap([values], np.mean, method="percentile").confidence_interval
-    single = estimate_mean(values, range(60))
-    assert (single.low, single.high) == pytest.approx(tuple(expected), abs=0.04)
-    # Ten copies of each value, in one group each, say no more than one copy does.
-    copied = estimate_mean(values.repeat(10), np.arange(60).repeat(10))
-    assert (copied.low, copied.high) == pytest.approx((single.low, single.high))
-    assert math.isnan(estimate_mean(values, [0] * 60).low)
-    assert estimate_mean([1, 1, 1, 0, math.nan], range(5), strata=["a", "a", "a", "b", "b"]).value == 0.5

@@ -13,7 +13,7 @@ from raterseg.metrics.spread import DIRECTIONS, LocalOffsets
 from raterseg.metrics.surface import Surface, compare_surfaces
 from tests.helpers import blobs, disc
 
-SHAPES = [((40, 56), (0.7, 1.1)), ((8, 30, 34), (2.5, 0.7, 1.1))]
+SHAPES = [((40, 56), (0.7, 1.1)), ((8, 30, 34), (5, 0.7, 1.1))]
 
 
 def distances(masks, spacing, tolerance):
@@ -51,18 +51,23 @@ def test_the_added_path_matches_a_distance_transform_of_each_slice(shape, spacin
     assert distances(masks, spacing, tolerance).added_path_length == pytest.approx(expected)
 
 
-def test_surface_measures_are_near_those_of_area_weighted_surfaces():
-    """surface-distance measures between the voxels' faces, and raterseg between their centres."""
-    radii = np.linalg.norm(np.moveaxis(np.indices((36, 36, 36)), 0, -1) - 17.3, axis=-1)
-    masks, spacing = np.stack([radii < 12, np.roll(radii < 11, 4, axis=2)]), (1, 1, 1)
-    theirs, ours = surface_distance.compute_surface_distances(*masks, spacing), distances(masks, spacing, 2.5)
-    assert ours.hd95[0, 1] == pytest.approx(surface_distance.compute_robust_hausdorff(theirs, 95), abs=0.5)
-    assert ours.surface_dice[0, 1] == pytest.approx(
-        surface_distance.compute_surface_dice_at_tolerance(theirs, 2.5), abs=0.07
-    )
-    assert ours.mean_distance[0, 1] == pytest.approx(
-        np.mean(surface_distance.compute_average_surface_distance(theirs)), abs=0.4
-    )
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("spacing", [(1, 1), (0.4, 1.3), (1, 1, 1), (5, 0.7, 1.1), (0.8, 0.8, 4)])
+def test_surface_dice_is_that_of_its_authors(spacing):
+    rng, shape = np.random.default_rng(0), (12, 20, 24)[-len(spacing) :]
+    masks = np.concatenate([blobs(rng, 2, shape), rng.random((2, *shape)) < [[[0.03]]] * np.arange(1, 25)])
+    for tolerance in (0, 1.01, 2.01, 6.01):
+        ours = distances(masks, spacing, tolerance).surface_dice
+        for pair in combinations(range(4), 2):
+            theirs = surface_distance.compute_surface_distances(*masks[list(pair)], spacing)
+            assert ours[pair] == pytest.approx(surface_distance.compute_surface_dice_at_tolerance(theirs, tolerance))
+
+
+def test_where_an_ignored_region_cuts_a_mask_it_has_no_edge():
+    ignored = np.indices((48, 48))[1] >= 24
+    small, large = (Surface(disc(radius) & ~ignored, ignored=ignored) for radius in (10, 16))
+    found = compare_surfaces(small, large, tolerance=2)
+    assert (found.dice, found.mean_distance) == (0, pytest.approx(6, abs=0.4))
 
 
 def test_a_distance_of_exactly_the_tolerance_is_within_it():

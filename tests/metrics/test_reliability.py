@@ -27,14 +27,13 @@ def frame(values, image, rater):
 
 @pytest.mark.parametrize("raters", [2, 5])
 @pytest.mark.parametrize("seed", range(2))
-def test_both_forms_of_the_icc_match_pingouin(seed, raters, monkeypatch):
-    monkeypatch.setitem(pingouin.options, "round.column.CI95", None)
+def test_both_forms_of_the_icc_match_pingouin(seed, raters):
     values, image, rater = ratings(seed, raters=raters)
     table = pingouin.intraclass_corr(frame(values, image, rater), "image", "rater", "value")
     for row, (named, name) in enumerate([(None, "ICC(1,1)"), (rater, "ICC(2,1)")]):
-        icc, form = intraclass_correlation(values, image, named)
+        icc, form = intraclass_correlation(values, image, image, named)
         assert form == name
-        assert [icc.value, icc.low, icc.high] == pytest.approx([table["ICC"][row], *table["CI95"][row]], abs=1e-6)
+        assert icc.value == pytest.approx(table["ICC"][row], abs=1e-6)
 
 
 def test_with_absent_ratings_the_icc_follows_from_adjusted_sums_of_squares():
@@ -43,28 +42,34 @@ def test_with_absent_ratings_the_icc_follows_from_adjusted_sums_of_squares():
     (of_images, of_raters, error), (image_freedom, rater_freedom, _) = anova["sum_sq"] / anova["df"], anova["df"]
     between = (of_images - error) * image_freedom / (len(values) - len(set(rater)))
     among = (of_raters - error) * rater_freedom / (len(values) - len(set(image)))
-    assert intraclass_correlation(values, image, rater)[0].value == pytest.approx(between / (between + among + error))
+    assert intraclass_correlation(values, image, image, rater)[0].value == pytest.approx(
+        between / (between + among + error)
+    )
 
 
 def test_with_absent_ratings_the_interval_still_holds_the_true_icc():
-    found = [intraclass_correlation(*ratings(seed, 20, 8, absent=0.5))[0] for seed in range(200)]
-    assert 0.9 <= np.mean([not icc.excludes(2 / 3) for icc in found]) <= 0.99
+    studies = (ratings(seed, 20, 8, absent=0.5) for seed in range(200))
+    found = [intraclass_correlation(values, image, image, rater)[0] for values, image, rater in studies]
+    assert np.mean([icc.low < 2 / 3 < icc.high for icc in found]) >= 0.95
+    assert np.median([icc.low for icc in found]) > 0.2
 
 
 def test_raters_who_never_meet_twice_get_the_one_way_form():
     values, image, _ = ratings(0, raters=2)
-    assert intraclass_correlation(values, image, np.arange(len(values))) == intraclass_correlation(values, image)
+    assert intraclass_correlation(values, image, image, np.arange(len(values))) == intraclass_correlation(
+        values, image, image
+    )
 
 
 @pytest.mark.filterwarnings("error")
 def test_degenerate_ratings():
     image, rater = np.indices((3, 2)).reshape(2, -1)
     for named in (rater, None):
-        icc, _ = intraclass_correlation(image + 0.1, image, named)
-        assert [icc.value, icc.low, icc.high] == pytest.approx([1, 1, 1])
-        assert math.isnan(intraclass_correlation(np.ones(6), image, named)[0].value)
-    assert intraclass_correlation(rater + 0.1, image, rater)[0].value == pytest.approx(0, abs=1e-9)
-    assert math.isnan(intraclass_correlation(np.array([1.0, 2]), image[:2], rater[:2])[0].value)
+        icc, _ = intraclass_correlation(image + 0.1, image, image, named)
+        assert icc.value == 1
+        assert math.isnan(intraclass_correlation(np.ones(6), image, image, named)[0].value)
+    assert intraclass_correlation(rater + 0.1, image, image, rater)[0].value == pytest.approx(0, abs=1e-9)
+    assert math.isnan(intraclass_correlation(np.array([1.0, 2]), image[:2], image[:2], rater[:2])[0].value)
 
 
 def test_the_coefficient_of_variation_matches_pandas():
@@ -76,14 +81,10 @@ def test_the_coefficient_of_variation_matches_pandas():
 
 def test_the_limits_of_agreement_match_pingouin():
     first, second = ratings(2, raters=2)[0].reshape(-1, 2).T
-    plot, found = pingouin.plot_blandaltman(first, second), limits_of_agreement(first - second, len(first))
+    plot, found = pingouin.plot_blandaltman(first, second), limits_of_agreement(first - second, *[np.arange(12)] * 2)
     ends = sorted(line.get_ydata()[0] for line in plot.lines if line.get_ydata()[0])
     assert ends == pytest.approx([found.lower.value, found.bias.value, found.upper.value])
-    bands = sorted(sorted([band.get_y(), band.get_y() + band.get_height()]) for band in plot.patches)
-    assert np.ravel(bands) == pytest.approx(
-        [end for e in (found.lower, found.bias, found.upper) for end in (e.low, e.high)]
-    )
 
 
 def test_a_weighted_mean_leaves_out_what_has_no_weight():
-    assert estimate_mean([1, 4, 9], [0, 1, 2], weights=[2, 1, 0]) == estimate_mean([1, 1, 4], [0, 0, 1])
+    assert estimate_mean([1, 4, 9], [0, 1, 2], weights=[2, 1, 0]).value == 2

@@ -48,7 +48,7 @@ def test_a_volume_measures_the_same_however_it_is_stored(order):
     assert measure(turned, Grid(turned.shape, tuple(affine.ravel()))) == pytest.approx(
         {
             "volume_ml": shapes.GetPhysicalSize(1) / 1000,
-            "longest_diameter_mm": math.hypot(6 - 0.5, 4),  # within a slice, though the box is 12 mm tall
+            "longest_in_slice_diameter_mm": math.hypot(6 - 0.5, 4),  # within a slice, though the box is 12 mm tall
             "left_right_diameter_mm": 6,
             "anterior_posterior_diameter_mm": 4,
             "superior_inferior_diameter_mm": 12,

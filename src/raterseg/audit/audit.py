@@ -11,15 +11,16 @@ from raterseg.audit.habits import habit_findings
 from raterseg.audit.measuring.maps import spread_maps
 from raterseg.audit.measuring.measurements import measure
 from raterseg.audit.measuring.records import Measurements
+from raterseg.audit.reference import Reference
 from raterseg.audit.results import Audit
-from raterseg.audit.summary import Summariser
-from raterseg.audit.suspects.copies import duplicate_raters, repeated_images
+from raterseg.audit.summary import Summariser, corrected
+from raterseg.audit.suspects.copies import copy_findings, duplicate_raters, repeated_images
 from raterseg.audit.suspects.evidence import Judge, TooLittleError, gather_evidence
 from raterseg.audit.suspects.model_check import check_of, distrust, is_trusted, model_findings
 from raterseg.audit.suspects.ranking import barely_checked, rank_masks, redo_counts
 from raterseg.audit.suspects.second_opinions import second_opinions
 from raterseg.core.arrays import Array, Mask
-from raterseg.core.errors import unknown, warn
+from raterseg.core.errors import warn
 from raterseg.data.dataset import Dataset
 from raterseg.discovery.load import DataLike, as_dataset
 from raterseg.metrics.surface import surface_tolerance
@@ -32,7 +33,7 @@ def audit_dataset(
     data: DataLike,
     *,
     by: Sequence[str] = (),
-    reference: str | None = None,
+    reference: str | Sequence[str] | None = None,
     tolerance: float | None = None,
     verbose: bool = False,
     make_judge: MakeJudge | None = None,
@@ -40,50 +41,50 @@ def audit_dataset(
     """`raterseg.audit_dataset` describes it. A model comes after the other slow work, to have what time is left."""
     dataset = as_dataset(data, verbose)
     columns, tolerance = dataset.columns(by), surface_tolerance(dataset, tolerance)
-    if reference is not None and reference not in dataset.raters:
-        raise unknown("reference rater", reference, dataset.raters)
-    measurements, values = measure(dataset, reference, columns, tolerance, verbose)
-    summariser = Summariser(dataset, values, reference)
+    against = Reference.of(dataset, reference)
+    measurements, values = measure(dataset, against, columns, tolerance, verbose)
+    summariser = Summariser(dataset, values, against)
     tables = zip(dataset.structures.names, measurements, strict=True)
     drawn = {name: measured for name, measured in tables if len(measured.masks)}
     ratings = {name: summariser.ratings(measured) for name, measured in drawn.items()}
-    structures = {name: summariser.structure(measured, ratings[name]) for name, measured in drawn.items()}
+    structures = corrected({name: summariser.structure(measured, ratings[name]) for name, measured in drawn.items()})
     maps = tuple(spread_maps(dataset, measurements))
     judge, evidence, objection = _consult(dataset, measurements, make_judge, verbose) if make_judge else (None, {}, "")
     if objection:
         warn(objection)
     check = check_of(dataset, judge, evidence, measurements) if judge else None
-    ranking = rank_masks(dataset, measurements, reference, evidence)
-    redo, unchecked = redo_counts(dataset, ranking, reference), barely_checked(ranking, reference)
+    ranking = rank_masks(dataset, measurements, against, evidence)
+    redo, unchecked = redo_counts(dataset, ranking, against), barely_checked(ranking, against)
     found = (
         *([Finding("no-model", objection)] if objection else ()),
         *(Finding("reading", note) for note in dataset.notes),
         *findings.agreement_findings(structures),
         *findings.detection_findings(structures),
-        *findings.outlier_findings(dataset, structures, reference),
+        *findings.outlier_findings(dataset, structures, against),
         *repeated_images(dataset),
         *findings.suspect_findings(ranking, redo),
         *findings.unchecked_findings(dataset, unchecked, make_judge is not None),
         *(model_findings(dataset, check, structures) if check else ()),
+        *copy_findings(dataset, measurements, structures),
         *duplicate_raters(dataset, measurements),
-        *habit_findings(dataset, structures, reference),
+        *habit_findings(dataset, structures, against),
         *findings.measurement_findings(dataset, structures),
-        *findings.comparison_findings(dataset, structures, reference, check is not None),
+        *findings.comparison_findings(dataset, structures, against, check is not None),
     )
     return Audit(
         dataset,
-        reference,
+        against.given,
         tuple(columns),
         tuple(sorted(found, key=findings.importance)),
         structures,
         tuple(ranking),
-        tuple(examples(dataset, ranking, measurements, reference, judge)),
+        tuple(examples(dataset, ranking, measurements, against, judge)),
         tuple(measurements),
         tolerance,
         redo,
         ratings,
         maps,
-        tuple(second_opinions(dataset, measurements, evidence, ranking, reference)),
+        tuple(second_opinions(dataset, measurements, evidence, ranking, against)),
         unchecked,
         check,
     )

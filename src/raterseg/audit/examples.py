@@ -11,6 +11,7 @@ import numpy as np
 
 from raterseg.audit.figures import Example, RankedMask
 from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped
+from raterseg.audit.reference import Reference
 from raterseg.audit.suspects.evidence import Judge
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.crops import Crop
@@ -46,18 +47,17 @@ def examples(
     data: Dataset,
     ranking: Sequence[RankedMask],
     measurements: Sequence[Measurements],
-    reference: str | None,
+    reference: Reference,
     judge: Judge | None,
 ) -> Iterator[Example]:
     """What a model holds against a mask cannot be seen in the user's own viewer, so then many more are shown."""
     most = _EXAMPLES if judge is None else _EXAMPLES_WITH_MODEL
     suspicious = _one_of_two(ranking, data, most)
     shown = {(mask.case, mask.structure) for mask in suspicious[: most - _DISAGREEMENTS]}
-    trusted = None if reference is None else data.raters.index(reference)
     candidates = (
         found
         for structure, measured in enumerate(measurements)
-        for found in _disagreements(measured, structure, trusted)
+        for found in _disagreements(measured, structure, reference)
         if (data.cases[found.case], data.structures.names[structure]) not in shown
     )
     largest, annotations = _of_each_kind(sorted(candidates)), data.annotations
@@ -89,7 +89,7 @@ def _one_of_two(ranking: Sequence[RankedMask], data: Dataset, most: int) -> list
     return list(kept.values())
 
 
-def _disagreements(measured: Measurements, structure: int, reference: int | None) -> Iterator[_Disagreement]:
+def _disagreements(measured: Measurements, structure: int, reference: Reference) -> Iterator[_Disagreement]:
     """Each image's worst pair, unless those two raters always differ that much."""
     pairs, masks = measured.pairs, measured.masks
     if not len(pairs):
@@ -97,8 +97,10 @@ def _disagreements(measured: Measurements, structure: int, reference: int | None
     first, second = (masks[masks["mask"].searchsorted(pairs[side])] for side in ("first", "second"))
     usual = _usual_dice(pairs)
     kept = (pairs["dice"] < _LARGEST_DICE) & ~(pairs["dice"] > usual - _WITHIN_HABIT) & ~np.isnan(first["dice"])
-    if reference is not None:
-        kept = (pairs["dice"] < _LARGEST_DICE) & ((first["rater"] == reference) != (second["rater"] == reference))
+    if reference.raters:
+        kept = (pairs["dice"] < _LARGEST_DICE) & np.not_equal(
+            *np.isin([first["rater"], second["rater"]], reference.numbers)
+        )
     is_first = np.isnan(second["dice"]) | (first["dice"] < second["dice"])
     is_first |= (first["dice"] == second["dice"]) & (first["area"] > second["area"])
     odd, other = np.where(is_first, first, second), np.where(is_first, second, first)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from raterseg.audit.measuring.ratings import MeasurementAgreement
 from raterseg.data.cases import Annotation, Case
-from raterseg.metrics.intervals import Estimate
+from raterseg.metrics.intervals import LEVEL, Estimate
 from raterseg.views import View
 
 
@@ -28,6 +28,14 @@ class MeanAgreement:
     surface_distance_where_drawn: Estimate
     """Of the pairs in which neither mask is empty, as is the next."""
     hd95_where_drawn: Estimate
+    dice_where_marked: Estimate
+    """Without the pairs of two empty masks."""
+    dice_without_copies: Estimate
+    """Without the pairs in which one mask is a copy or near copy of the other."""
+    images_where_drawn: int
+    """Those with two masks that are not empty, on which the distances between drawn masks and their centres rest."""
+    images_where_marked: int
+    """Those on which `dice_where_marked` rests."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,14 @@ class Habits:
     """Those that no other rater found."""
     found_share: Estimate
     """Of the lesions that another rater found."""
+    p_holm: dict[str, float]
+    """Of there being no such habit, after Holm's correction for all of the audit's tests of habits.
+
+    The keys are the names of the fields above, and the directions. That of `dice` is against the other raters' Dice.
+    """
+
+    def is_clear(self, habit: str) -> bool:
+        return self.p_holm.get(habit, math.nan) < LEVEL
 
 
 @dataclass(frozen=True)
@@ -79,6 +95,10 @@ class LocalSpread:
     images: int
     mean: Estimate
     by_direction: dict[str, Estimate]
+    images_left_out: int
+    """Those on which something is marked, but no lesion by all who marked any, or by two raters."""
+    images_in_part: int
+    """Those among `images` on which an empty mask or a missed lesion was left out."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +138,8 @@ class StructureAudit:
     measurements: dict[str, MeasurementAgreement]
     local_spread: LocalSpread
     lesions: LesionAgreement | None
+    empty_pairs: int
+    """Those of two empty masks, which agree fully."""
 
     @property
     def mean_pairwise_dice(self) -> float:
@@ -184,6 +206,8 @@ class AgainstModel:
     dice: Estimate
     area_ratio: Estimate
     """To the model's, relative to that ratio over all masks."""
+    p_holm: float
+    """Of that being 1, after Holm's correction for the number of raters and structures."""
 
 
 @dataclass(frozen=True)

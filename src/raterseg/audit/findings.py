@@ -7,12 +7,14 @@ from itertools import combinations
 from statistics import fmean
 
 from raterseg.audit.figures import Finding, RankedMask, StructureAudit
+from raterseg.audit.reference import Reference
 from raterseg.core.errors import argument, counted, some
 from raterseg.data.dataset import Dataset
+from raterseg.metrics.intervals import FEWEST_GROUPS
 from raterseg.metrics.sizes import in_words
 
 FEWEST_IMAGES = 3
-FEWEST_FOR_INTERVALS = 10
+FEW_GROUPS = 10
 _MOST_ALIKE = 3
 _NOTABLE_DICE = 0.02
 _NOTABLE_DETECTION = 0.2
@@ -50,6 +52,12 @@ def agreement_findings(structures: Structures) -> Iterator[Finding]:
                 f"Two masks of the same image agree{where} with a Dice of {agreement.mean_pairwise_dice.told('.3f')}; "
                 f"Fleiss' kappa is {agreement.fleiss_kappa.told('z.3f')}, over {counted(agreement.images, 'image')}."
             )
+            if audit.empty_pairs and agreement.images_where_marked:
+                text += (
+                    f" That counts {counted(audit.empty_pairs, 'pair')} of empty masks as full agreement. Without "
+                    f"them, Dice is {agreement.dice_where_marked.told('.3f')}, over "
+                    f"{counted(agreement.images_where_marked, 'image')}."
+                )
         else:
             text = f"No image has two masks{where}, so agreement cannot be measured. Have some images drawn twice."
         yield Finding("agreement", text, None, name, is_minor)
@@ -86,9 +94,9 @@ def detection_findings(structures: Structures) -> Iterator[Finding]:
         yield Finding("detection", text, None, name, rank > 0 or is_slight or share.low < _NOTABLE_DETECTION / 2)
 
 
-def outlier_findings(data: Dataset, structures: Structures, reference: str | None) -> Iterator[Finding]:
+def outlier_findings(data: Dataset, structures: Structures, reference: Reference) -> Iterator[Finding]:
     """Who differs most."""
-    if len(data.raters) == 2 and reference is None and all(_shared_images(structures, name) for name in data.raters):
+    if len(data.raters) == 2 and not reference and all(_shared_images(structures, name) for name in data.raters):
         text = f"Of two raters, neither differs more than the other. If one is trusted, set {argument('reference')}."
         yield Finding("agreement", text)
     rest: dict[str, dict[str, float]] = defaultdict(dict)
@@ -108,7 +116,7 @@ def outlier_findings(data: Dataset, structures: Structures, reference: str | Non
     name = max(gaps[rater], key=gaps[rater].__getitem__)
     lowest, usual, where = structures[name].raters[rater].dice, rest[rater][name], _where(name, structures)
     figures = f"Dice {lowest.told('.2f')}, where the rest have {usual:.2f}"
-    if gaps[rater][name] >= _NOTABLE_DICE and lowest.high < usual:
+    if gaps[rater][name] >= _NOTABLE_DICE and structures[name].raters[rater].is_clear("dice"):
         text = f"{rater} differs most from {reference or 'the others'}{where and ', above all'}{where}: {figures}."
         yield Finding("differs-most", text, structure=name)
     else:
@@ -157,7 +165,7 @@ def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Find
             what = column if is_ratio else f"the {in_words(column)[0]}" + f" of the {name}" * (len(structures) > 1)
             text = (
                 f"Between raters, {what} varies by {cv.told('.0%' if cv.value >= 0.01 else '.1%')} of its value, and "
-                f"has an {found.icc_form} of {found.icc.told('z.2f')}."
+                f"has an {found.icc_form} of {found.icc.told('z.2f')}, over {counted(found.images, 'image')}."
             )
             biases = {rater: limits.bias for rater, limits in found.raters.items() if limits.bias.excludes(0)}
             if is_ratio and biases and len(found.raters) > 2:
@@ -167,13 +175,13 @@ def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Find
 
 
 def comparison_findings(
-    data: Dataset, structures: Structures, reference: str | None, has_model: bool
+    data: Dataset, structures: Structures, reference: Reference, has_model: bool
 ) -> Iterator[Finding]:
     """Who cannot be compared with whom."""
     if not data.raters:
         text = "No mask has a rater's name, so habits cannot be told. A `rater` column would show them."
         yield Finding("unnamed", text)
-    shared = {name: _shared_images(structures, name) for name in data.raters if name != reference}
+    shared = {name: _shared_images(structures, name) for name in data.raters if name not in reference.raters}
     others = reference or "any other rater"
     if alone := [name for name, count in shared.items() if not count]:
         verdict = "can be compared only through the model" if has_model else "cannot be compared"
@@ -187,9 +195,12 @@ def comparison_findings(
         yield Finding(
             "not-comparable", f"These share no image, so they cannot be compared directly: {some(strangers, 6)}."
         )
-    if 1 < (units := len({case.unit for case in data.cases})) < FEWEST_FOR_INTERVALS:
-        text = f"With only {units} independent images or groups, the intervals are rough and tend to be too narrow."
-        yield Finding("few-images", text)
+    if (units := len({case.unit for case in data.cases})) < FEW_GROUPS:
+        effect = (
+            "there are no intervals or tests" if units < FEWEST_GROUPS else "intervals are wide, and little is clear"
+        )
+        groups = counted(units, "independent group" if any(case.group for case in data.cases) else "independent image")
+        yield Finding("few-images", f"With only {groups}, {effect}.")
 
 
 def _shared_images(structures: Structures, rater: str) -> int:

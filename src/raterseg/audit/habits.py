@@ -1,4 +1,4 @@
-"""The raters' habits in plain sentences: those large enough to matter and outside their interval, the largest first."""
+"""The raters' habits in plain sentences: those that are large enough to matter and clear, the largest first."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,16 +8,18 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from raterseg.audit.figures import Finding, Habits, StructureAudit
-from raterseg.audit.findings import FEWEST_IMAGES
+from raterseg.audit.findings import FEW_GROUPS, FEWEST_IMAGES
+from raterseg.audit.reference import Reference
 from raterseg.core.errors import some
 from raterseg.data.dataset import Dataset
 from raterseg.metrics.bias import NOTABLE
 from raterseg.metrics.intervals import Estimate
 from raterseg.metrics.spread import DIRECTIONS
-from raterseg.metrics.surface import typical_step
+from raterseg.metrics.surface import distance_digits, typical_step
 
 _NOTABLE = NOTABLE | {"presence": 0.05, "dice": 0.05}
 _MOST_MAJOR, _MOST_OF_A_KIND = 5, 2
+_MOST_POSSIBLE = 2
 _ABOUT_AS_MUCH = 0.8
 _TOWARDS = {"up": "upwards", "down": "downwards", "left": "to the left", "right": "to the right"}
 _EDGES = {"up": "upper", "down": "lower"}
@@ -30,6 +32,7 @@ class _Habit(NamedTuple):
     """Its sign, and then any direction. Habits of one kind and manner on one structure are alike."""
     text: str
     """What follows the rater's name."""
+    is_clear: bool
     amount: str = ""
 
 
@@ -38,7 +41,7 @@ def only_two(data: Dataset) -> tuple[str, ...]:
     return tuple(data.raters) if len(data.raters) == 2 and all(mask.rater for mask in data.annotations) else ()
 
 
-def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], reference: str | None) -> list[Finding]:
+def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], reference: Reference) -> list[Finding]:
     found, step, two = [], typical_step(data), only_two(data)
     for name, audit in structures.items():
         thing = f"the {name}" if len(structures) > 1 or name != "foreground" else "the object"
@@ -46,6 +49,11 @@ def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], refe
         panel = _Panel(compared, thing, reference, two, data.distance_unit, step, data.dimensions)
         found += [(habit, habits.name, name, panel) for habits in compared for habit in panel.habits(habits)]
     found.sort(key=lambda item: (-round(item[0].size, 9), item[0].manner.startswith("-")))
+    is_small = len({case.unit for case in data.cases}) < FEW_GROUPS
+    possible = [
+        f"{rater} {habit.text}" for habit, rater, _, panel in found if not (habit.is_clear or panel.mirrors(habit))
+    ]
+    found = [item for item in found if item[0].is_clear]
     keys = [(name, habit.kind, habit.manner[panel.is_pair :]) for habit, _, name, panel in found]
     alike = defaultdict(list)
     for key, (habit, rater, _, _) in zip(keys, found, strict=True):
@@ -62,6 +70,8 @@ def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], refe
             text += f" So {'do' if rest[1:] else 'does'} {some((f'{other} ({by})' for other, by in rest), 4)}."
         findings.append(Finding(habit.kind, text, rater, name, not is_major))
         major[habit.kind] += is_major
+    for text in possible[:_MOST_POSSIBLE] if is_small else ():
+        findings.append(Finding("possible-habit", f"On these images, {text}. They are too few to show a habit."))
     return findings
 
 
@@ -71,7 +81,7 @@ class _Panel:
 
     raters: list[Habits]
     thing: str
-    reference: str | None
+    reference: Reference
     only_two: tuple[str, ...]
     unit: str
     step: float
@@ -80,45 +90,48 @@ class _Panel:
     @property
     def is_pair(self) -> bool:
         """Each of two raters' habits mirrors one of the other's."""
-        return len(self.raters) == 2 and self.reference is None
+        return len(self.raters) == 2 and not self.reference
+
+    def mirrors(self, habit: _Habit) -> bool:
+        return self.is_pair and habit.manner.startswith("-")
 
     def habits(self, habits: Habits) -> Iterator[_Habit]:
         partner = next((name for name in self.only_two if name != habits.name), "the others")
-        thing, others = self.thing, self.reference or partner
+        thing, others, clear = self.thing, str(self.reference or partner), habits.is_clear
         if size := self._notable("area", habits, [math.log(rater.area_ratio.value) for rater in self.raters]):
             offset, manner = habits.boundary_offset.value, "larger" if size > 0 else "smaller"
             edge = f"the edge lies {self._distance(abs(offset))} further {'out' if offset > 0 else 'in'}"
             text = f"draws {thing} {manner} than {others}, by {_change(habits.area_ratio, 1)}; {edge}"
-            yield _Habit(abs(size), "area", _sign(size), text, f"{abs(math.expm1(size)):.0%}")
+            yield _Habit(abs(size), "area", _sign(size), text, clear("area_ratio"), f"{abs(math.expm1(size)):.0%}")
         if size := self._notable("jaggedness", habits, [math.log(rater.jaggedness.value) for rater in self.raters]):
             manner = "more jagged" if size > 0 else "smoother"
             text = f"draws {thing} with a {manner} outline than {others}, by {_change(habits.jaggedness, 1)}"
-            yield _Habit(abs(size), "jaggedness", _sign(size), text, f"{abs(math.expm1(size)):.0%}")
+            yield _Habit(
+                abs(size), "jaggedness", _sign(size), text, clear("jaggedness"), f"{abs(math.expm1(size)):.0%}"
+            )
         if size := self._notable("presence", habits, [rater.empty_gap.value for rater in self.raters]):
             text = f"leaves {thing} out {'more' if size > 0 else 'less'} often than {others}"
             text += f", by {_change(habits.empty_gap, 0)} of the images"
-            yield _Habit(abs(size), "presence", _sign(size), text, f"{abs(size):.0%}")
+            yield _Habit(abs(size), "presence", _sign(size), text, clear("empty_gap"), f"{abs(size):.0%}")
         yield from self._directions(habits, others)
         rest, dice = [rater.dice.value for rater in self.raters if rater is not habits], habits.dice
-        if len(rest) > 1 and dice.high < (usual := fmean(rest)) and usual - dice.value >= _NOTABLE["dice"]:
+        if len(rest) > 1 and clear("dice") and (usual := fmean(rest)) - dice.value >= _NOTABLE["dice"]:
             text = f"agrees less with {others} on {thing}: Dice {dice.told('.2f')}, where the rest have {usual:.2f}"
-            yield _Habit(usual - dice.value, "dice", "", text)
+            yield _Habit(usual - dice.value, "dice", "", text, True)
         if not math.isnan(habits.repeat_dice.value):
             text = f"repeats their own mask of {thing} with a Dice of {habits.repeat_dice.told('.2f')}"
             text += f", and matches {others} with {dice.value:.2f}"
-            yield _Habit((1 - habits.repeat_dice.value) / 100, "repeats", "", text)
+            yield _Habit((1 - habits.repeat_dice.value) / 100, "repeats", "", text, True)
 
     def _notable(self, kind: str, habits: Habits, everyone: list[float]) -> float:
         """The habit's size with its sign, or 0."""
-        estimate = {"area": habits.area_ratio, "jaggedness": habits.jaggedness, "presence": habits.empty_gap}[kind]
         value = everyone[self.raters.index(habits)]
-        is_clear = estimate.excludes(0 if kind == "presence" else 1)
-        return value if is_clear and self._stands_out(value, everyone, _NOTABLE[kind]) else 0
+        return value if self._stands_out(value, everyone, _NOTABLE[kind]) else 0
 
     def _stands_out(self, value: float, everyone: list[float], least: float) -> bool:
         """One odd rater makes all the rest differ from "the others". So it must differ from the median rater too."""
         known = [other for other in everyone if not math.isnan(other)]
-        typical = median(known) if len(known) > 2 and self.reference is None else 0
+        typical = median(known) if len(known) > 2 and not self.reference else 0
         return min(math.copysign(1, value) * gap for gap in (value, value - typical)) >= least
 
     def _directions(self, habits: Habits, others: str) -> Iterator[_Habit]:
@@ -130,11 +143,10 @@ class _Panel:
         offset, elsewhere = offsets[name], median(offset.value for key, offset in offsets.items() if key != name)
         everyone = [rater.offset_by_direction[name].value for rater in self.raters]
         is_uneven = abs(offset.value - elsewhere) >= max(self.step, abs(offset.value) / 3)
-        if offset.excludes(0) and is_uneven and self._stands_out(offset.value, everyone, self.step):
+        if is_uneven and self._stands_out(offset.value, everyone, self.step):
             sides = DIRECTIONS[self.dimensions]
-            low, high = sorted((abs(offset.low), abs(offset.high)))
-            interval = "" if f"{low:.1f}" == f"{high:.1f}" else f" ({low:.1f} to {high:.1f})"
-            reach = f"{abs(offset.value):.1f} {self.unit}{interval}"
+            spec = f".{distance_digits(self.step)}f"
+            reach = f"{abs(offset.value):{spec}} {self.unit}{_interval(offset, 0, spec)}"
             if offset.value > 0:
                 towards = _TOWARDS.get(name, f"{name}ly")
                 towards = towards.replace("the", "the patient's") if self.dimensions == 3 else towards
@@ -146,10 +158,17 @@ class _Panel:
             # As a habit of area would count, but never for more than all of this rater's disagreement.
             size = _NOTABLE["area"] * abs(offset.value - elsewhere) / self.step
             size = min(size, abs(math.log(habits.dice.value or 1)))
-            yield _Habit(size, "direction", _sign(offset.value) + name, text, self._distance(abs(offset.value)))
+            yield _Habit(
+                size,
+                "direction",
+                _sign(offset.value) + name,
+                text,
+                habits.is_clear(name),
+                self._distance(abs(offset.value)),
+            )
 
     def _distance(self, length: float) -> str:
-        return f"{length:.{1 if length >= 1 else 2}f} {self.unit}"
+        return f"{length:.{distance_digits(self.step) + (length < self.step)}f} {self.unit}"
 
 
 def _sign(value: float) -> str:
@@ -157,6 +176,10 @@ def _sign(value: float) -> str:
 
 
 def _change(estimate: Estimate, neutral: float) -> str:
-    """An interval that would read "7% to 7%" is left out."""
-    low, high = (f"{end:.0%}" for end in sorted(abs(end - neutral) for end in (estimate.low, estimate.high)))
-    return f"{abs(estimate.value - neutral):.0%}" + ("" if low == high else f" ({low} to {high})")
+    return f"{abs(estimate.value - neutral):.0%}{_interval(estimate, neutral, '.0%')}"
+
+
+def _interval(estimate: Estimate, neutral: float, spec: str) -> str:
+    """Of the distance from `neutral`. One that reaches it, or would read "7% to 7%", is left out."""
+    low, high = (f"{end:{spec}}" for end in sorted(abs(end - neutral) for end in (estimate.low, estimate.high)))
+    return f" ({low} to {high})" if estimate.excludes(neutral) and low != high else ""

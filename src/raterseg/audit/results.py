@@ -1,7 +1,7 @@
 """The result of an audit, and its JSON and CSV files."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +11,8 @@ from raterseg.audit.figures import Example, Finding, ModelCheck, RankedMask, Sec
 from raterseg.audit.measuring.maps import SpreadMap
 from raterseg.audit.measuring.ratings import Ratings
 from raterseg.audit.measuring.records import Measurements
+from raterseg.audit.reference import Reference
+from raterseg.core.errors import counted, some
 from raterseg.core.names import safe_names
 from raterseg.data.cases import Annotation
 from raterseg.data.dataset import Dataset
@@ -53,31 +55,42 @@ class CsvTable(NamedTuple):
         return (dict(zip(self.header, row, strict=True)) for row in self.rows)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     """What `audit_dataset` found."""
 
     data: Dataset
-    reference: str | None
+    reference: str | tuple[str, ...] | None
+    """The trusted rater, or several, or `consensus`."""
     by: tuple[str, ...]
     findings: tuple[Finding, ...]
     structures: dict[str, StructureAudit]
-    ranking: tuple[RankedMask, ...] = field(repr=False)
+    ranking: tuple[RankedMask, ...]
     """Every mask, the most suspicious first."""
-    examples: tuple[Example, ...] = field(repr=False)
-    measurements: tuple[Measurements, ...] = field(repr=False)
+    examples: tuple[Example, ...]
+    measurements: tuple[Measurements, ...]
     tolerance: float
     redo: dict[str, int]
     """How many of each rater's masks are suspicious."""
-    ratings: dict[str, dict[str, Ratings]] = field(repr=False)
+    ratings: dict[str, dict[str, Ratings]]
     """By structure and measurement."""
-    maps: tuple[SpreadMap, ...] = field(repr=False)
-    second_opinions: tuple[SecondOpinion, ...] = field(repr=False)
+    maps: tuple[SpreadMap, ...]
+    second_opinions: tuple[SecondOpinion, ...]
     """Every image, the one that one more mask would help most first."""
     barely_checked: int
     """How many masks had neither another rater's to be compared with, nor a model that had not seen them."""
     model: ModelCheck | None
     """None unless a model judged the masks."""
+
+    def __repr__(self) -> str:
+        dice = some(f"{name} {audit.mean_pairwise_dice:.3f}" for name, audit in self.structures.items())
+        size = f"{counted(len(self.data), 'image')}, {counted(len(self.ranking), 'mask')}"
+        return f"<Audit of {size}: {len(self.suspicious):,} suspicious; pairwise Dice: {dice}>"
+
+    def _repr_html_(self) -> str:
+        from raterseg.report.pages import notebook_html
+
+        return notebook_html(self)
 
     @property
     def suspicious(self) -> list[RankedMask]:
@@ -184,7 +197,7 @@ def _pair_rows(result: Audit) -> Rows:
     """Two raters are always in the same order, with a reference second."""
     annotations = result.data.annotations
     order: dict[str | None, int] = {name: rank for rank, name in enumerate(result.data.raters)}
-    order[result.reference] = len(order)
+    order |= {name: len(order) + order[name] for name in Reference.of(result.data, result.reference).raters}
     columns = ["case", "first", "second", "added_to_first", "added_to_second", *_PAIR_COLUMNS.values()]
     for structure, measured in _measured(result):
         for pair in measured.pairs[columns]:

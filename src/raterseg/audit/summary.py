@@ -1,6 +1,8 @@
 """Agreement and habits over a data set, from its measurements."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,37 +17,73 @@ from raterseg.audit.figures import (
 )
 from raterseg.audit.measuring.ratings import Ratings, measurement_agreement
 from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped, per_image
+from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Array
 from raterseg.core.names import natural_order
 from raterseg.data.dataset import Dataset
-from raterseg.metrics.intervals import Estimate, estimate_mean
+from raterseg.metrics.intervals import ANY, SHARE, SIZE, Estimate, Jackknife, estimate_mean, holm, stratum_means
 from raterseg.metrics.overlap import ratio
 from raterseg.metrics.spread import DIRECTIONS
 
-_AGREEMENT = (
-    *("dice", "fleiss_kappa", "cohen_kappa", "distance", "hd95", "conformity_index", "jaccard", "surface_dice"),
-    *("centre_distance", "added_path_length", "drawn_distance", "drawn_hd95"),
-)
+_AGREEMENT = {
+    **{name: name for name in ("fleiss_kappa", "cohen_kappa", "hd95", "conformity_index", "jaccard", "surface_dice")},
+    **{name: name for name in ("centre_distance", "added_path_length")},
+    "mean_pairwise_dice": "dice",
+    "surface_distance": "distance",
+    "surface_distance_where_drawn": "drawn_distance",
+    "hd95_where_drawn": "drawn_hd95",
+    "dice_where_marked": "marked_dice",
+    "dice_without_copies": "independent_dice",
+}
 _PAIR = ("cohen_kappa", "distance", "hd95", "jaccard", "surface_dice", "centre_distance", "added_path_length")
+_TESTED = {
+    "area_ratio": "log_area",
+    "boundary_offset": "offset",
+    "jaggedness": "log_jaggedness",
+    "empty_gap": "empty_gap",
+}
+_BOUNDS = {
+    **dict.fromkeys(("dice", "kappa", "index", "jaccard", "sensitivity", "share"), SHARE),
+    **dict.fromkeys(("distance", "hd95", "length", "spread"), SIZE),
+    "specificity": (-math.inf, 1.0),
+}
+"""By a word in the column's name."""
+
+
+def corrected(structures: Mapping[str, StructureAudit]) -> dict[str, StructureAudit]:
+    """With the p-values of all habits corrected together."""
+    rows = {(name, rater): habits for name, audit in structures.items() for rater, habits in audit.raters.items()}
+    tests = holm({(*row, key): p for row, habits in rows.items() for key, p in habits.p_holm.items()})
+    rows = {
+        row: replace(habits, p_holm={key: tests[*row, key] for key in habits.p_holm}) for row, habits in rows.items()
+    }
+    return {
+        name: replace(audit, raters={rater: rows[name, rater] for rater in audit.raters})
+        for name, audit in structures.items()
+    }
 
 
 class Summariser:
-    def __init__(self, data: Dataset, values: list[str], reference: str | None) -> None:
+    def __init__(self, data: Dataset, values: list[str], reference: Reference) -> None:
         self._raters, self._values, self._reference = data.raters, values, reference
         self._units = np.unique([case.unit for case in data.cases], return_inverse=True)[1]
         self._directions = DIRECTIONS[data.dimensions]
 
     def ratings(self, measured: Measurements) -> dict[str, Ratings]:
-        trusted = None if self._reference is None else self._raters.index(self._reference)
-        found = {name: Ratings.of(measured.masks, sizes, trusted) for name, sizes in measured.sizes.items()}
+        found = {
+            name: Ratings.of(measured.masks, sizes, measured.consensus_sizes[name], self._reference)
+            for name, sizes in measured.sizes.items()
+        }
         return {name: ratings for name, ratings in found.items() if len(ratings.values)}
 
     def structure(self, measured: Measurements, ratings: dict[str, Ratings]) -> StructureAudit:
+        """Its p-values are yet to be `corrected`."""
         pairs = dict(grouped(measured.pairs[measured.pairs["first_rater"] != UNNAMED], "first_rater", "second_rater"))
+        dice_tests = self._dice_tests(measured.masks)
         within = dict(grouped(measured.values, "value"))
         by = {
             self._values[value]: ValueAudit(
-                self._agreement(within[value,]), self._habits(self._values[value], masks, None)
+                self._agreement(within[value,]), self._habits(self._values[value], masks, None, None)
             )
             for (value,), masks in grouped(measured.masks, "value")
             if (value,) in within
@@ -56,7 +94,9 @@ class Summariser:
             agreement=self._agreement(measured.images),
             pairs=tuple(self._pair(first, second, rows) for (first, second), rows in pairs.items() if first != second),
             raters={
-                self._raters[rater]: self._habits(self._raters[rater], masks, pairs.get((rater, rater)))
+                self._raters[rater]: self._habits(
+                    self._raters[rater], masks, pairs.get((rater, rater)), dice_tests.get(rater, math.nan)
+                )
                 for (rater,), masks in grouped(measured.masks, "rater")
                 if rater != UNNAMED
             },
@@ -65,16 +105,31 @@ class Summariser:
                 name: measurement_agreement(rated, self._raters, self._reference, self._units)
                 for name, rated in ratings.items()
             },
-            local_spread=LocalSpread(
-                _images_with(measured.images, "spread"),
-                self._mean(measured.images, "spread"),
-                self._by_direction(measured.images, "spread"),
-            ),
+            local_spread=self._spread(measured),
             lesions=self._lesions(measured) if len(measured.lesions) else None,
+            empty_pairs=int(np.isnan(measured.pairs["marked_dice"]).sum()),
         )
 
     def _agreement(self, rows: Array) -> MeanAgreement:
-        return MeanAgreement(_images_with(rows, "dice"), *(self._mean(rows, column) for column in _AGREEMENT))
+        means = {name: self._mean(rows, column) for name, column in _AGREEMENT.items()}
+        return MeanAgreement(
+            _images_with(rows, "dice"),
+            **means,
+            images_where_drawn=_images_with(rows, "drawn_hd95"),
+            images_where_marked=_images_with(rows, "marked_dice"),
+        )
+
+    def _spread(self, measured: Measurements) -> LocalSpread:
+        images, lesions = measured.images, measured.lesions
+        cases = per_image(images, "spread")[0]
+        disputed = lesions["case"][lesions["found_by"] < lesions["raters"]] if len(lesions) else []
+        return LocalSpread(
+            len(cases),
+            self._mean(images, "spread"),
+            {way: self._mean(images, f"spread_{way}") for way in self._directions},
+            images_left_out=len(np.setdiff1d(lesions["case"], cases)),
+            images_in_part=len(np.intersect1d(disputed, cases)),
+        )
 
     def _pair(self, first: int, second: int, rows: Array) -> PairAgreement:
         values = (per_image(rows, column)[1] for column in _PAIR)
@@ -82,26 +137,46 @@ class Summariser:
         raters = self._raters[first], self._raters[second]
         return PairAgreement(raters, _images_with(rows, "dice"), self._mean(rows, "dice"), *means)
 
-    def _habits(self, name: str, masks: Array, repeats: Array | None) -> Habits:
+    def _habits(self, name: str, masks: Array, repeats: Array | None, dice_test: float | None) -> Habits:
+        """A `--by` value has no `dice_test`, and is not tested at all."""
+        columns = _TESTED | {way: f"offset_{way}" for way in self._directions}
+        found = {key: self._jackknife(masks, column) for key, column in columns.items()}
+        tests = {} if dice_test is None else {"dice": dice_test} | {key: found[key].p_value() for key in found}
         relative = masks["relative_area"][~np.isnan(masks["relative_area"])]
         return Habits(
             name,
             len(masks),
             _images_with(masks, "dice"),
             dice=self._mean(masks, "dice"),
-            area_ratio=self._mean(masks, "log_area").mapped(math.exp),
-            boundary_offset=self._mean(masks, "offset"),
-            jaggedness=self._mean(masks, "log_jaggedness").mapped(math.exp),
+            area_ratio=found["area_ratio"].estimate().mapped(math.exp),
+            boundary_offset=found["boundary_offset"].estimate(),
+            jaggedness=found["jaggedness"].estimate().mapped(math.exp),
             sensitivity=self._mean(masks, "sensitivity"),
             specificity=self._mean(masks, "specificity"),
-            empty_gap=self._mean(masks, "empty_gap"),
+            empty_gap=found["empty_gap"].estimate(),
             relative_area=float(relative.mean()) if len(relative) else math.nan,
             repeat_dice=Estimate(math.nan) if repeats is None else self._mean(repeats, "dice"),
-            offset_by_direction=self._by_direction(masks, "offset"),
+            offset_by_direction={way: found[way].estimate() for way in self._directions},
             lesions=int(masks["lesions"].sum()),
             lone_lesions=int(masks["lone_lesions"].sum()),
             found_share=self._mean(masks, "found_share"),
+            p_holm=tests,
         )
+
+    def _dice_tests(self, masks: Array) -> dict[int, float]:
+        """For each rater, whether their mean Dice differs from the mean of the other raters' means."""
+        rows = {rater: per_image(rows, "dice") for (rater,), rows in grouped(masks, "rater") if rater != UNNAMED}
+        if len(rows := {rater: found for rater, found in rows.items() if len(found[0])}) < 2:
+            return {}
+        cases, dice = map(np.concatenate, zip(*rows.values(), strict=True))
+        raters = np.repeat(list(rows), [len(found[0]) for found in rows.values()])
+        means, left_out, sizes = stratum_means(dice, self._units[cases], raters)
+        table = np.vstack([means, np.where(np.isnan(left_out), means, left_out)])
+        gaps = table - (table.sum(axis=1, keepdims=True) - table) / (len(rows) - 1)
+        return {
+            rater: Jackknife.of(float(gap[0]), gap[1:], size).p_value()
+            for rater, gap, size in zip(rows, gaps.T, sizes.T, strict=True)
+        }
 
     def _lesions(self, measured: Measurements) -> LesionAgreement:
         lesions, images = measured.lesions, measured.images
@@ -110,18 +185,19 @@ class Summariser:
         return LesionAgreement(
             len(lesions),
             {count: len(rows) for (count,), rows in grouped(lesions, "found_by")},
-            share_found_by_all=estimate_mean(by_all, self._units[lesions["case"]]),
+            share_found_by_all=estimate_mean(by_all, self._units[lesions["case"]], bounds=SHARE),
             detection_dice=self._mean(images, "detection_dice"),
             outline_dice=self._mean(images, "outline_dice"),
-            detection_share=estimate_mean(shares, self._units[images["case"]], weights=shortfall),
+            detection_share=estimate_mean(shares, self._units[images["case"]], weights=shortfall, bounds=SHARE),
         )
 
-    def _by_direction(self, rows: Array, prefix: str) -> dict[str, Estimate]:
-        return {direction: self._mean(rows, f"{prefix}_{direction}") for direction in self._directions}
-
     def _mean(self, rows: Array, column: str) -> Estimate:
+        bounds = next((_BOUNDS[word] for word in column.split("_") if word in _BOUNDS), ANY)
+        return self._jackknife(rows, column).estimate(bounds)
+
+    def _jackknife(self, rows: Array, column: str) -> Jackknife:
         cases, means = per_image(rows, column)
-        return estimate_mean(means, self._units[cases])
+        return Jackknife.of_mean(means, self._units[cases])
 
 
 def _images_with(rows: Array, column: str) -> int:

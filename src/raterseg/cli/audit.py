@@ -31,7 +31,13 @@ def audit(
     output: Output,
     *,
     by: By = None,
-    reference: Annotated[str | None, Option(metavar="NAME", help="Score everyone against this trusted rater.")] = None,
+    reference: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Score everyone against this trusted rater (repeatable), or against consensus."),
+    ] = None,
+    exclude_raters: Annotated[
+        list[str] | None, Option("--exclude-rater", metavar="NAME", help="Leave a rater out. Repeatable.")
+    ] = None,
     tolerance: Annotated[
         float | None, Option(help="For surface Dice and the added path length, in px or mm. By default two pixels.")
     ] = None,
@@ -54,7 +60,7 @@ def audit(
 
     check_output_folder(output)
     checked_settings(learn, model is not None, asked)  # so that a slip shows before the data is read
-    dataset = open_data(data, skip_bad, invert_masks, resize_masks, quiet)
+    dataset = open_data(data, skip_bad, invert_masks, resize_masks, quiet).without_raters(exclude_raters or ())
     if learn or model:
         keep_freed_memory()
     asked |= {"model": model, "learn": learn, "device": device, "_started": started}

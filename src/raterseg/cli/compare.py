@@ -10,6 +10,7 @@ from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
 from raterseg.cli.evaluate import label_values
 from raterseg.core.errors import RatersegError, listed
+from raterseg.fusion.rules import DEFAULT_METHOD
 from raterseg.inference.allocator import keep_freed_memory
 from raterseg.model.settings import SHARED, takes
 
@@ -102,7 +103,9 @@ def splits(
     nnunet: Annotated[
         bool, Option("--nnunet", help="Also write the images and labels as an nnU-Net data set.")
     ] = False,
-    fusion: Annotated[str, Option(metavar="RULE", help="The rule of fuse that makes nnU-Net's labels.")] = "majority",
+    fusion: Annotated[
+        str, Option(metavar="RULE", help="The rule of fuse that makes nnU-Net's labels.")
+    ] = DEFAULT_METHOD,
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from raterseg.core.errors import counted, some
 from raterseg.metrics.intervals import Estimate
 from raterseg.storage.frames import data_frame
 from raterseg.storage.output import write_json
@@ -34,11 +35,13 @@ class Figure:
     difference: Estimate
     """From the reference method, image by image."""
     p_value: float = math.nan
-    """Of the paired t-test of that difference, over images or their groups."""
+    """Of that difference, over images or their groups."""
     p_holm: float = math.nan
     """`p_value` after Holm's correction for the number of methods that are tested against the reference."""
     p_seeds: float = math.nan
     """Of Welch's t-test between the two methods' `by_seed`, corrected alike. NaN unless both have several seeds."""
+    p_overall: float = math.nan
+    """Over images and seeds together, corrected alike. It decides whether the difference is clear."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,15 @@ class Comparison:
     split: str = "test"
     """What `tests["test"]` was scored on: `test`, or `cross-validation` for the images that the folds held out."""
 
+    def __repr__(self) -> str:
+        failed = f"; {counted(len(self.failures), 'run')} failed" * bool(self.failures)
+        return f"<Comparison of {some(self.methods, 6)} on {self.data} ({self.split}) against {self.reference}{failed}>"
+
+    def _repr_html_(self) -> str:
+        from raterseg.report.pages import notebook_html
+
+        return notebook_html(self)
+
     def to_frame(self, table: str = "masks") -> "DataFrame":
         """One of the report's CSV files as a pandas data frame.
 
@@ -121,7 +133,7 @@ class Comparison:
             {"test": self.split if test == MAIN_TEST else test, "structure": structure, "method": label}
             | {"measure": measure, **_cells(figure)}
             | {key: getattr(self.methods[label], key) for key in ("runs", "seconds", "parameters")}
-            | {key: getattr(figure, key) for key in ("p_value", "p_holm", "p_seeds")}
+            | {key: getattr(figure, key) for key in ("p_value", "p_holm", "p_seeds", "p_overall")}
             for test, structures in self.tests.items()
             for structure, rows in structures.items()
             for label, scores in rows.items()

@@ -1,34 +1,16 @@
 """Whether a difference between two methods could be chance: of the images that were tested, or of the seeds."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
-from raterseg.comparison.scores import Series
-from raterseg.metrics.intervals import Estimate
+from raterseg.metrics.intervals import ANY, LEVEL, Bounds, Estimate, Jackknife
 
 _NOISE = 1e-12
 """Scores that differ by less are the same but for rounding."""
-
-
-def paired_p_value(differences: Series) -> float:
-    """Of the two-sided paired t-test, in which each group of images counts once.
-
-    A group's value is its part of the mean over raters, so the test is of the very difference that is reported.
-    """
-    counts = Counter(rater for _, _, rater in differences)
-    parts: dict[str, float] = defaultdict(float)
-    for (_, unit, rater), difference in differences.items():
-        parts[unit] += difference / counts[rater]
-    values = np.array(list(parts.values()))
-    if len(values) < 2:
-        return math.nan
-    if np.ptp(values) < _NOISE:
-        return float(abs(values[0]) < _NOISE)
-    return float(stats.ttest_1samp(values, 0).pvalue)
+_LEAST_P = 1e-12
 
 
 def seeds_p_value(first: Sequence[float], second: Sequence[float]) -> float:
@@ -39,22 +21,28 @@ def seeds_p_value(first: Sequence[float], second: Sequence[float]) -> float:
     return float(stats.ttest_ind_from_stats(*summaries, equal_var=False).pvalue)
 
 
-def with_seeds(over_images: Estimate, *methods: Sequence[float]) -> Estimate:
-    """Widen the interval of a method's mean, or of a difference of two, by the spread of their seeds' means.
-
-    The two sources of chance add in squares. That of the seeds is Welch's interval.
-    """
-    parts = [(np.var(runs, ddof=1) / len(runs), len(runs) - 1) for runs in methods if len(runs) > 1]
-    if (variance := sum(part for part, _ in parts)) < _NOISE**2:
-        return over_images
-    freedom = variance**2 / sum(part**2 / count for part, count in parts)
-    value, reach = over_images.value, float(stats.t.ppf(0.975, freedom)) * math.sqrt(variance)
-    below, above = (math.hypot(end - value, reach) for end in (over_images.low, over_images.high))
-    return Estimate(value, value - below, value + above)
+def with_seeds(over_images: Jackknife, *methods: Sequence[float], bounds: Bounds = ANY) -> Estimate:
+    """The interval of a method's mean, or of a difference of two. Chance in the images and seeds adds in squares."""
+    found, reach = over_images.estimate(bounds), _seeds_reach(LEVEL / 2, methods)
+    below, above = (math.hypot(end - found.value, reach) for end in (found.low, found.high))
+    low, high = np.clip([found.value - below, found.value + above], *bounds).tolist()
+    return Estimate(found.value, low, high)
 
 
-def holm(p_values: Mapping[str, float]) -> dict[str, float]:
-    """Holm's correction for making all these tests. One that could not be made stays NaN, and does not count."""
-    rising = sorted((name for name, p in p_values.items() if not math.isnan(p)), key=p_values.__getitem__)
-    corrected = np.maximum.accumulate([(len(rising) - rank) * p_values[name] for rank, name in enumerate(rising)])
-    return {**p_values, **dict(zip(rising, np.minimum(corrected, 1).tolist(), strict=True))}
+def overall_p_value(over_images: Jackknife, first: Sequence[float], second: Sequence[float]) -> float:
+    """The level at which the interval `with_seeds` just reaches 0. NaN unless images and seeds can both be tested."""
+    if math.isnan(over_images.p_value() + seeds_p_value(first, second)):
+        return math.nan
+
+    def shortfall(p: float) -> float:
+        reach = over_images.reaches(p / 2)[over_images.value < 0]
+        return abs(over_images.value) - min(math.hypot(reach, _seeds_reach(p / 2, (first, second))), 1 / _LEAST_P)
+
+    if shortfall(1) <= 0:
+        return 1.0
+    return _LEAST_P if shortfall(_LEAST_P) > 0 else float(optimize.brentq(shortfall, _LEAST_P, 1))
+
+
+def _seeds_reach(tail: float, methods: Sequence[Sequence[float]]) -> float:
+    """Student's for each method, added in squares (Banerjee 1961), which unlike Welch's holds with two seeds too."""
+    return math.hypot(*(stats.t.isf(tail, len(runs) - 1) * stats.sem(runs) for runs in methods if len(runs) > 1))

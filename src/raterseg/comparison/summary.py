@@ -8,12 +8,14 @@ from statistics import fmean, stdev
 
 from raterseg.comparison.results import Figure, GroupFigures, MethodScores
 from raterseg.comparison.scores import Key, RunScores, Series
-from raterseg.comparison.significance import holm, paired_p_value, seeds_p_value, with_seeds
+from raterseg.comparison.significance import overall_p_value, seeds_p_value, with_seeds
 from raterseg.evaluation.results import StyleGroup
-from raterseg.metrics.intervals import Estimate, estimate_mean
+from raterseg.metrics.intervals import SHARE, SIZE, Jackknife, holm
 
 RunsBySeed = Mapping[int, list[RunScores]]
 """A seed has one run per fold."""
+_SIZES = ("hd95", "ece", "ged", "ged_of_samples", "edge_of_samples")
+"""The other measures are Dice."""
 
 
 def paired_scores(runs: Mapping[str, RunsBySeed], reference: str, structure: str) -> dict[str, MethodScores]:
@@ -22,11 +24,14 @@ def paired_scores(runs: Mapping[str, RunsBySeed], reference: str, structure: str
     for measure in {name for row in rows.values() for name in row.measures}:
         figures = {label: row.measures[measure] for label, row in rows.items() if measure in row.measures}
         if baseline := figures.pop(reference, None):
-            rows[reference].measures[measure] = replace(baseline, p_value=math.nan)
+            rows[reference].measures[measure] = replace(baseline, p_value=math.nan, p_overall=math.nan)
             over_images = holm({label: figure.p_value for label, figure in figures.items()})
             over_seeds = holm({label: seeds_p_value(each.by_seed, baseline.by_seed) for label, each in figures.items()})
+            overall = holm({label: figure.p_overall for label, figure in figures.items()})
             for label, figure in figures.items():
-                rows[label].measures[measure] = replace(figure, p_holm=over_images[label], p_seeds=over_seeds[label])
+                rows[label].measures[measure] = replace(
+                    figure, p_holm=over_images[label], p_seeds=over_seeds[label], p_overall=overall[label]
+                )
     return rows
 
 
@@ -39,13 +44,17 @@ def method_scores(runs: RunsBySeed, reference: RunsBySeed, structure: str) -> Me
             continue
         other_seeds = _by_seed(reference, structure, measure)
         merged, other = _merged(seeds), _merged(other_seeds)
-        values = tuple(_estimate(series).value for series in seeds)
+        values = tuple(_mean(series).value for series in seeds)
         deviation = stdev(values) if len(values) > 1 else math.nan
-        gaps = {key: merged[key] - other[key] for key in merged if key in other}
-        theirs = [_estimate(series).value for series in other_seeds]
-        difference = _estimate(gaps) if runs is reference else with_seeds(_estimate(gaps), values, theirs)
+        gaps = _mean({key: merged[key] - other[key] for key in merged if key in other})
+        theirs = [_mean(series).value for series in other_seeds]
         figures[measure] = Figure(
-            with_seeds(_estimate(merged), values), values, deviation, difference, paired_p_value(gaps)
+            with_seeds(_mean(merged), values, bounds=SIZE if measure in _SIZES else SHARE),
+            values,
+            deviation,
+            gaps.estimate() if runs is reference else with_seeds(gaps, values, theirs),
+            p_value=gaps.p_value(),
+            p_overall=overall_p_value(gaps, values, theirs),
         )
     groups = defaultdict(list)
     for run in every_run:
@@ -67,8 +76,8 @@ def _merged(many: Iterable[Series]) -> Series:
     return {key: fmean(found) for key, found in values.items()}
 
 
-def _estimate(series: Series) -> Estimate:
-    return estimate_mean(list(series.values()), [unit for _, unit, _ in series], [rater for _, _, rater in series])
+def _mean(series: Series) -> Jackknife:
+    return Jackknife.of_mean(list(series.values()), [unit for _, unit, _ in series], [rater for _, _, rater in series])
 
 
 def _group_figures(groups: list[StyleGroup]) -> GroupFigures:

@@ -8,11 +8,12 @@ from statistics import fmean
 
 import numpy as np
 
+from raterseg.core.crops import Crop
 from raterseg.data.cases import Annotation, Case, rater_indices
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.evaluation.sources.outputs import Outputs, OutputSource, output_of
-from raterseg.metrics.intervals import Estimate, estimate_mean
+from raterseg.metrics.intervals import SHARE, SIZE, Estimate, estimate_mean
 from raterseg.metrics.sizes import measure_drawings, measure_structures
 
 
@@ -61,10 +62,14 @@ def measure_case(
     """Each with its structure and column."""
     names = [data.structures.names[structure] for structure in source.structures]
     needed = {0, *(output_of(mask, source) for mask in case.annotations)}
-    predicted = {
-        number: measure_structures(map(outputs.masks[number].crop, outputs.channels), names, case.grid, data.ratios)
-        for number in needed
-    }
+    by_structure = {each.structure: each for each in drawn}
+
+    def crops(number: int) -> Iterator[Crop]:
+        for structure, channel in zip(source.structures, outputs.channels, strict=True):
+            crop = outputs.masks[number].crop(channel)
+            yield by_structure[structure].judged(crop) if structure in by_structure else crop
+
+    predicted = {number: measure_structures(crops(number), names, case.grid, data.ratios) for number in needed}
     for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
         name, raters = data.structures.names[structure.structure], np.array(rater_indices(structure.annotations))
         ranges = outputs.ranges[names.index(name)] if outputs.ranges else {}
@@ -101,11 +106,11 @@ def measurement_scores(rows: Sequence[Measured]) -> MeasurementScores | None:
         fmean(row.drawn for row in known),
         fmean(row.consensus.value for row in known),
         bias=estimate_mean(errors, units),
-        absolute_error=estimate_mean(np.abs(errors), units),
-        raters_absolute_error=estimate_mean([row.peer_error for row in known], units),
-        coverage=estimate_mean(covered, units),
-        coverage_where_drawn=estimate_mean(covered, units, weights=[not row.is_empty for row in known]),
-        width=estimate_mean([row.consensus.high - row.consensus.low for row in known], units),
+        absolute_error=estimate_mean(np.abs(errors), units, bounds=SIZE),
+        raters_absolute_error=estimate_mean([row.peer_error for row in known], units, bounds=SIZE),
+        coverage=estimate_mean(covered, units, bounds=SHARE),
+        coverage_where_drawn=estimate_mean(covered, units, weights=[not row.is_empty for row in known], bounds=SHARE),
+        width=estimate_mean([row.consensus.high - row.consensus.low for row in known], units, bounds=SIZE),
         fixed_margin_width=float(fixed.mean()) if has_range.any() else math.nan,
     )
 

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
+import numpy as np
+
 from raterseg.core.names import natural_order
 from raterseg.evaluation.scoring import ImageScore, MaskScore
-from raterseg.metrics.intervals import Estimate, estimate_mean
+from raterseg.metrics.intervals import LEVEL, SHARE, Estimate, Jackknife, estimate_mean, holm
 
 Verdict = Literal["above", "within", "unclear", "below"]
 _Pairs = Sequence[tuple[ImageScore, MaskScore]]
@@ -48,26 +50,33 @@ def rater_range(images: Sequence[ImageScore]) -> RaterRange | None:
         is_within[image] |= mask.consensus_peer_dice >= mask.peer_dice - 1e-12
         if mask.annotation.rater:
             by_rater[mask.annotation.rater].append((image, mask))
-    overall, raters = _compared(pairs), {name: _compared(by_rater[name]) for name in natural_order(by_rater)}
-    return RaterRange(_verdict(overall, list(raters.values())), overall, raters, fmean(is_within.values()))
+    overall, overall_p = _compared(pairs)
+    compared = {name: _compared(by_rater[name]) for name in natural_order(by_rater)}
+    # Unnamed masks have no range of raters, so their mean stands for it.
+    tests = [(found.difference.value, p) for found, p in compared.values() if not math.isnan(p)]
+    verdict = _verdict(tests or [(overall.difference.value, overall_p)])
+    return RaterRange(
+        verdict, overall, {name: found for name, (found, _) in compared.items()}, fmean(is_within.values())
+    )
 
 
-def _compared(pairs: _Pairs) -> AgainstOthers:
+def _compared(pairs: _Pairs) -> tuple[AgainstOthers, float]:
+    """With the p-value of the difference."""
     scores = defaultdict(list)
     for image, mask in pairs:
-        scores[image].append((mask.peer_dice, mask.consensus_peer_dice, mask.consensus_peer_dice - mask.peer_dice))
+        scores[image].append((mask.peer_dice, mask.consensus_peer_dice))
     units = [image.case.unit for image in scores]
-    means = ([fmean(row[column] for row in rows) for rows in scores.values()] for column in range(3))
-    return AgainstOthers(len(scores), *(estimate_mean(values, units) for values in means))
+    rater, model = np.transpose([np.mean(rows, axis=0) for rows in scores.values()])
+    of_rater, of_model = (estimate_mean(dice, units, bounds=SHARE) for dice in (rater, model))
+    gap = Jackknife.of_mean(model - rater, units)
+    return AgainstOthers(len(scores), of_rater, of_model, gap.estimate()), gap.p_value()
 
 
-def _verdict(overall: AgainstOthers, raters: list[AgainstOthers]) -> Verdict:
-    """Unnamed masks have no range of raters, so their mean stands for it. One image is no evidence about a rater."""
-    differences = [rater.difference for rater in raters if not math.isnan(rater.difference.low)] or [overall.difference]
-    if math.isnan(overall.difference.low):
-        return "unclear"
-    if overall.difference.low > 0 and all(difference.value > 0 for difference in differences):
+def _verdict(tests: list[tuple[float, float]]) -> Verdict:
+    """From each rater's difference and p-value. A claim about all needs no correction; one about any of them does."""
+    if all(p < LEVEL and gap > 0 for gap, p in tests):
         return "above"
-    if any(difference.value >= 0 for difference in differences):
-        return "within"
-    return "below" if all(difference.high < 0 for difference in differences) else "unclear"
+    if all(p < LEVEL and gap < 0 for gap, p in tests):
+        return "below"
+    corrected = holm(dict(enumerate(p for _, p in tests)))
+    return "within" if any(corrected[row] < LEVEL and gap > 0 for row, (gap, _) in enumerate(tests)) else "unclear"

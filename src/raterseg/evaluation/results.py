@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from raterseg.core.errors import counted, some
 from raterseg.data.outputs import CONSENSUS
 from raterseg.evaluation.measuring import Measured, MeasurementScores, measurement_rows
 from raterseg.evaluation.rater_range import RaterRange
@@ -155,6 +156,15 @@ class Evaluation:
     """How many images were not scored, because the model had seen them or their patients."""
     own_left_out: int = 0
     """How many masks were not scored, because they are a model's unedited output."""
+
+    def __repr__(self) -> str:
+        dice = some(f"{name} {scores.per_rater_dice:.3f}" for name, scores in self.structures.items())
+        return f"<Evaluation of {self.source} on {counted(self.images, 'image')} ({self.split}); Dice: {dice}>"
+
+    def _repr_html_(self) -> str:
+        from raterseg.report.pages import notebook_html
+
+        return notebook_html(self)
 
     def to_frame(self, table: str = "masks") -> "DataFrame":
         """One of the report's CSV files as a pandas data frame.

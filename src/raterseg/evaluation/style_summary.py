@@ -11,7 +11,7 @@ from raterseg.core.names import natural_order
 from raterseg.evaluation.results import StyleGroup, StyleScores, StyleShape
 from raterseg.evaluation.scoring import ImageScore
 from raterseg.metrics import styles
-from raterseg.metrics.intervals import estimate_mean
+from raterseg.metrics.intervals import SHARE, estimate_mean
 from raterseg.metrics.shape import compactness
 
 _MOST_VALUES = 20
@@ -24,7 +24,8 @@ def summarise_styles(
     ranks = np.array(
         [styles.style_ranks(np.array([mask.variant_dice for mask in image.masks])).mean(axis=0) for image in images]
     )
-    best, mean, median, worst = (estimate_mean(rank, [image.case.unit for image in images]) for rank in ranks.T)
+    units = [image.case.unit for image in images]
+    best, mean, median, worst = (estimate_mean(rank, units, bounds=SHARE) for rank in ranks.T)
     attributes = by or [
         column for column in images[0].masks[0].annotation.attributes if len(_grouped(images, [column])) <= _MOST_VALUES
     ]

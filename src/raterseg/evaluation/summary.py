@@ -1,8 +1,9 @@
 """From the scores of single images to those of a data set."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, mul
 from statistics import fmean
 
 from raterseg.core.names import natural_order
@@ -10,22 +11,14 @@ from raterseg.evaluation.measuring import Measured, measurement_scores
 from raterseg.evaluation.rater_range import rater_range
 from raterseg.evaluation.results import RaterScores, StructureScores, StyleScores
 from raterseg.evaluation.scoring import ImageScore, MaskScore
-from raterseg.metrics.intervals import Estimate, estimate_mean
+from raterseg.metrics.intervals import SHARE, SIZE, Bounds, Estimate, estimate_mean
 
-_PER_IMAGE = (
-    "mean_voting",
-    "ged",
-    "ged_of_empty_outputs",
-    "ged_of_samples",
-    "dice_match",
-    "dice_match_of_samples",
-    "edge_of_samples",
-    "brier",
-    "ece",
-    "mean_pairwise_dice",
-    "fleiss_kappa",
-    "cohen_kappa",
-)
+_PER_IMAGE = {
+    **dict.fromkeys(("mean_voting", "dice_match", "dice_match_of_samples"), SHARE),
+    **dict.fromkeys(("mean_pairwise_dice", "fleiss_kappa", "cohen_kappa"), SHARE),
+    **dict.fromkeys(("ged", "ged_of_empty_outputs", "ged_of_samples", "edge_of_samples", "brier", "ece"), SIZE),
+}
+"""With their bounds."""
 
 Drawings = Sequence[tuple[ImageScore, MaskScore]]
 
@@ -40,13 +33,18 @@ def summarise(
     # Unnamed masks are no rater, so they make the mean over raters only where there is nothing else.
     named = [(image, mask) for image, mask in drawings if mask.annotation.rater] or drawings
     units = [image.case.unit for image in images]
+    # A missed object counts at the image's diagonal.
+    diagonal = max(math.hypot(*map(mul, image.case.shape, image.case.grid.spacing)) for image in images)
     return StructureScores(
         average=_over_raters(named, attrgetter("soft_dice")),
         per_rater_dice=_over_raters(named, attrgetter("dice")),
         dice_on_non_empty=_over_raters([(image, mask) for image, mask in named if mask.area], attrgetter("dice")),
-        hd95=_over_raters(named, attrgetter("hd95")),
+        hd95=_over_raters(named, attrgetter("hd95"), (0, diagonal)),
         surface_dice=_over_raters(named, attrgetter("surface_dice")),
-        **{name: estimate_mean([getattr(image, name) for image in images], units) for name in _PER_IMAGE},
+        **{
+            name: estimate_mean([getattr(image, name) for image in images], units, bounds=bounds)
+            for name, bounds in _PER_IMAGE.items()
+        },
         both_empty=sum(not mask.area and not mask.predicted_area for _, mask in drawings),
         missed=sum(mask.area > 0 and not mask.predicted_area for _, mask in drawings),
         spurious=sum(not mask.area and mask.predicted_area > 0 for _, mask in drawings),
@@ -72,7 +70,7 @@ def _rater_scores(rater: str | None, drawings: Drawings) -> RaterScores:
     )
 
 
-def _over_raters(drawings: Drawings, value: Callable[[MaskScore], float]) -> Estimate:
+def _over_raters(drawings: Drawings, value: Callable[[MaskScore], float], bounds: Bounds = SHARE) -> Estimate:
     """The mean over a rater's repeats on an image, then over images, then over raters."""
     repeats: dict[tuple[ImageScore, str], list[float]] = defaultdict(list)
     for image, mask in drawings:
@@ -81,4 +79,5 @@ def _over_raters(drawings: Drawings, value: Callable[[MaskScore], float]) -> Est
         [fmean(values) for values in repeats.values()],
         [image.case.unit for image, _ in repeats],
         [rater for _, rater in repeats],
+        bounds=bounds,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from raterseg.core.arrays import Floats, Mask
 from raterseg.metrics.overlap import ratio
-from raterseg.metrics.surface import Surface, directed_distances
+from raterseg.metrics.surface import Surface, directed_distances, surface_dice_of
 
 _OUT_OF_REACH = 1e12
 """As the step between slices, so that a pixel's nearest neighbours are those of its own slice."""
@@ -46,10 +46,12 @@ def pair_distances(
     far = missed * (surfaces[0].diagonal if len(masks) else 0)
     hd95 = np.where(both, np.maximum(reach.percentile_95, reach.percentile_95.T), far)
     distance = np.where(both, ratio(reach.total + reach.total.T, pixels, 0.0), far)
-    surface_dice = ratio(pixels - beyond - beyond.T, pixels)
+    surface_dice = surface_dice_of(surfaces, tolerance)
     offset = np.where(both | np.eye(len(masks), dtype=bool), ratio(reach.signed - reach.signed.T, pixels, 0.0), np.nan)
     if has_slices:
-        outlines = [Surface(mask, (_OUT_OF_REACH, *steps[1:]), in_slices=True) for mask in masks]
+        outlines = [
+            Surface(mask, (_OUT_OF_REACH, *steps[1:]), in_slices=True, ignored=surfaces[0].ignored) for mask in masks
+        ]
         beyond = np.array([[a.beyond(b, tolerance) if a is not b else 0 for b in outlines] for a in outlines], float)
     added = beyond.T
     centres = np.array([_centre(mask) for mask in masks]) * steps

@@ -18,6 +18,7 @@ from raterseg.metrics.surface import bounding_box
 Sizes = dict[str, float]
 """From a column's name, such as `volume_ml`, to its value."""
 
+_VOLUME_COLUMNS = tuple(name.replace("longest", "longest_in_slice") for name in VOLUME_MEASURES)
 _ANGLES = np.radians(np.arange(180))
 _CALIPERS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 """A degree apart, so the widest falls short of the longest diameter by less than 0.004%."""
@@ -98,27 +99,27 @@ def measure_masks(masks: Mask, grid: Grid) -> Floats:
 
 def size_columns(grid: Grid) -> list[str]:
     """The area or volume, and then the diameters, each with its unit."""
-    size, *diameters = VOLUME_MEASURES if grid.dimensions == 3 else PICTURE_MEASURES
-    unit = "ml" if grid.dimensions == 3 else "mm2" if grid.unit == "mm" else "px"
+    size, *diameters = _VOLUME_COLUMNS if grid.dimensions == 3 else PICTURE_MEASURES
+    unit = "px" if grid.unit == "px" else "ml" if grid.dimensions == 3 else "mm2"
     return [f"{size}_{unit}", *(f"{name}_{grid.unit}" for name in diameters)]
 
 
 def in_words(column: str) -> tuple[str, str]:
     """A column's name and its unit, for a reader. A ratio keeps its name, and has no unit."""
     measure, _, unit = column.rpartition("_")
-    if measure not in (*PICTURE_MEASURES, *VOLUME_MEASURES) or unit not in ("px", "mm", "mm2", "ml"):
+    if measure not in (*PICTURE_MEASURES, *_VOLUME_COLUMNS) or unit not in ("px", "mm", "mm2", "ml"):
         return column, ""
     *direction, noun = measure.split("_")
-    return f"{'-'.join(direction)} {noun}".strip(), unit.replace("2", "²")
+    return f"{'-'.join(direction)} {noun}".strip().replace("longest-", "longest "), unit.replace("2", "²")
 
 
 def ratio_column(ratio: Ratio, grid: Grid) -> str:
-    return next(column for column in size_columns(grid) if column.rpartition("_")[0] == ratio.measure)
+    return size_columns(grid)[(VOLUME_MEASURES if grid.dimensions == 3 else PICTURE_MEASURES).index(ratio.measure)]
 
 
 def pixel_size(grid: Grid) -> float:
-    """The area of a pixel, or the millilitres of a voxel."""
-    return abs(float(np.linalg.det(grid.affine[:-1, :-1]))) / (1000 if grid.dimensions == 3 else 1)
+    """The area or volume of a pixel, in the unit of the first of `size_columns`."""
+    return abs(float(np.linalg.det(grid.affine[:-1, :-1]))) / (1000 if (grid.dimensions, grid.unit) == (3, "mm") else 1)
 
 
 def _row_ends(slices: Mask) -> Array:

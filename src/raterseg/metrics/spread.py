@@ -30,7 +30,7 @@ class LocalOffsets:
     @classmethod
     def of(cls, consensus: Mask, surfaces: Sequence[Surface], steps: Floats) -> "LocalOffsets":
         """`steps` has a column per axis, as a grid's affine. Neither the consensus nor a surface may be empty."""
-        surface = Surface(consensus, np.linalg.norm(steps, axis=0).tolist())
+        surface = Surface(consensus, np.linalg.norm(steps, axis=0).tolist(), ignored=surfaces[0].ignored)
         long = [axis for axis, side in enumerate(consensus.shape) if side > 1 or consensus.ndim == 2]
         spacing = np.linalg.norm(steps[:, long], axis=0)
         normals = _outwards(consensus.reshape([consensus.shape[axis] for axis in long]), surface.pixels) / spacing

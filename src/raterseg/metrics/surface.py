@@ -8,38 +8,44 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 from raterseg.core.arrays import Array, Floats, Mask, Shape
 from raterseg.core.errors import RatersegError, argument
 from raterseg.data.dataset import Dataset
+from raterseg.metrics.surface_dice import MANY_POINTS, ROUNDING, Elements, surface_dice
 
 _DEFAULT_TOLERANCE_PIXELS = 2.0
 _FEW_PAIRS = 40_000
 """Up to this many pairs of edge pixels, measuring them all is quicker than searching a tree."""
-_MANY_PIXELS = 3000
-"""From this many, a search gains from several threads."""
-_ROUNDING = 1 + 1e-9
-"""A distance of exactly the tolerance is within it, wherever in the image the two pixels lie."""
 
 
 class Surface:
     """A mask's edge: its pixels that touch the background, or the image's border, by a side.
 
     The mask may be cut out of an image of the shape `within`, with a margin of one pixel or more.
-    With `in_slices`, only the sides within a slice count.
+    With `in_slices`, only the sides within a slice count. Where an `ignored` region cuts the mask, it has no edge.
     """
 
     def __init__(
-        self, mask: Mask, spacing: Sequence[float] | None = None, within: Shape | None = None, in_slices: bool = False
+        self,
+        mask: Mask,
+        spacing: Sequence[float] | None = None,
+        within: Shape | None = None,
+        in_slices: bool = False,
+        ignored: Mask | None = None,
     ) -> None:
         steps, shape = np.ones(mask.ndim) if spacing is None else np.asarray(spacing, float), within or mask.shape
         if mask.ndim == 3 and 1 in shape:  # a volume of one slice is a picture
             flat = shape.index(1)
             mask, steps, shape = mask.squeeze(flat), np.delete(steps, flat), shape[:flat] + shape[flat + 1 :]
         self.diagonal = math.hypot(*(shape * steps))
-        self._mask, self.pixels = mask, edge_pixels(mask, in_slices)
+        self._mask, self._steps, self.pixels = mask, tuple(steps.tolist()), edge_pixels(mask, in_slices)
+        self.ignored = None if ignored is None else ignored.reshape(mask.shape)
+        if self.ignored is not None and (drawn := ~ndimage.binary_dilation(self.ignored)[*self.pixels.T]).any():
+            self.pixels = self.pixels[drawn]
         self.points = self.pixels * steps
         self._flat = np.ravel_multi_index(tuple(self.pixels.T), mask.shape)
 
@@ -50,12 +56,16 @@ class Surface:
     def _tree(self) -> cKDTree:
         return cKDTree(self.points, balanced_tree=False, compact_nodes=False)
 
+    @cached_property
+    def _elements(self) -> Elements:
+        return Elements.of(self._mask, self._steps, self.ignored)
+
     def nearest_of(self, other: "Surface", reach: float = math.inf) -> tuple[Floats, Array]:
         """For each edge pixel, the distance to the nearest of the other's (infinite beyond `reach`), and its index."""
         nearest, distances = np.minimum(other._flat.searchsorted(self._flat), len(other) - 1), np.zeros(len(self))
         apart = np.flatnonzero(other._flat[nearest] != self._flat)  # a shared pixel needs no search
         if len(apart):
-            workers = -1 if len(apart) > _MANY_PIXELS else 1
+            workers = -1 if len(apart) > MANY_POINTS else 1
             found = other._tree.query(self.points[apart], distance_upper_bound=reach, workers=workers)
             distances[apart], nearest[apart] = found
         return distances, nearest
@@ -63,7 +73,7 @@ class Surface:
     def distances_from(self, points: Floats) -> Floats:
         if len(self) * len(points) <= _FEW_PAIRS:
             return np.sqrt(cdist(points, self.points, "sqeuclidean").min(axis=1))
-        return self._tree.query(points, workers=-1 if len(points) > _MANY_PIXELS else 1)[0]
+        return self._tree.query(points, workers=-1 if len(points) > MANY_POINTS else 1)[0]
 
     def facing(self, other: "Surface") -> tuple[Floats, Floats, Array]:
         """The distances from this edge's pixels to the other edge and back, and whose are nearest on the way back.
@@ -85,7 +95,7 @@ class Surface:
         """How many edge pixels lie further than this from the other edge."""
         if not len(self) or not len(other):
             return len(self)
-        return int(np.count_nonzero(self.nearest_of(other, tolerance + 1)[0] > tolerance * _ROUNDING))
+        return int(np.count_nonzero(self.nearest_of(other, tolerance + 1)[0] > tolerance * ROUNDING))
 
 
 @dataclass(frozen=True)
@@ -94,7 +104,15 @@ class SurfaceScores:
     """The larger of the two directions' 95th percentiles."""
     mean_distance: float
     dice: float
-    """The share of both edges' pixels that lie within the tolerance of the other edge."""
+    """The share of both surfaces' area that lies within the tolerance of the other."""
+
+
+def surface_dice_of(surfaces: Sequence[Surface], tolerance: float) -> Floats:
+    """`[N, N]`, for masks on one box."""
+    if sum(map(bool, surfaces)) < 2:
+        is_empty = np.array([not surface for surface in surfaces])
+        return np.equal.outer(is_empty, is_empty).astype(float)
+    return surface_dice([each._elements for each in surfaces], surfaces[0]._mask.shape, surfaces[0]._steps, tolerance)
 
 
 def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) -> SurfaceScores:
@@ -105,11 +123,10 @@ def compare_surfaces(first: Surface, second: Surface, tolerance: float = 0.0) ->
         return SurfaceScores(distance, distance, float(not missed))
     there, back, _ = first.facing(second)
     away, home, pixels = np.abs(there), np.abs(back), len(there) + len(back)
-    beyond = int(np.count_nonzero(away > tolerance * _ROUNDING)), int(np.count_nonzero(home > tolerance * _ROUNDING))
     return SurfaceScores(
         hd95=max(_percentile_95(away), _percentile_95(home)),
         mean_distance=float((away.sum() + home.sum()) / pixels),
-        dice=(pixels - sum(beyond)) / pixels,
+        dice=float(surface_dice_of([first, second], tolerance)[0, 1]),
     )
 
 
@@ -147,7 +164,7 @@ def directed_distances(surfaces: Sequence[Surface], tolerance: float) -> Directe
         low, high = np.sort(np.where(is_pixel, away, np.inf), axis=1)[rows, np.stack(ends)]
         found.total[drawn, column], found.signed[drawn, column] = away.sum(axis=1), signed.sum(axis=1)
         found.percentile_95[drawn, column] = low + part * (high - low)
-        found.beyond[drawn, column] = (away > tolerance * _ROUNDING).sum(axis=1)
+        found.beyond[drawn, column] = (away > tolerance * ROUNDING).sum(axis=1)
     return found
 
 
@@ -162,7 +179,13 @@ def surface_tolerance(data: Dataset, asked: float | None) -> float:
 
 def typical_step(data: Dataset) -> float:
     """The longer side of a pixel; for volumes, within their slices."""
-    return max(data.spacing or [round(median(median(case.grid.spacing) for case in data.cases), 3)])
+    step = median(median(case.grid.spacing) for case in data.cases)
+    return max(data.spacing or [round(step, 2 + distance_digits(step))])
+
+
+def distance_digits(step: float) -> int:
+    """The decimals that show a distance to a fraction of a pixel of this size."""
+    return max(math.floor(-math.log10(step)), 0) + 1
 
 
 def _percentile_95(values: Floats) -> float:

@@ -2,12 +2,14 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
 from raterseg.core.arrays import Floats
-from raterseg.metrics.intervals import lower_bound
+from raterseg.metrics.intervals import FEWEST_GROUPS, lower_bound
 
 LEAST_GAIN = 0.002
 """In Dice. Less is not worth an adjustment."""
+_DRAWS = 2000
 
 
 def group_means(scores: ArrayLike, groups: ArrayLike) -> Floats:
@@ -19,9 +21,25 @@ def group_means(scores: ArrayLike, groups: ArrayLike) -> Floats:
 
 
 def sure_gains(scores: ArrayLike, confidence: float = 0.9) -> Floats:
-    """For `[n, candidates]`, what each candidate gains at least. Higher scores are better."""
+    """For `[groups, candidates]`, what each gains at least, with this confidence in all at once. Higher is better."""
     rows = np.asarray(scores, float)
-    return np.array([lower_bound(gains, confidence) for gains in (rows - rows[:, :1]).T])
+    gains = rows - rows[:, :1]
+    each = _confidence_in_each(gains, confidence) if len(gains) >= FEWEST_GROUPS else confidence
+    return np.array([lower_bound(column, each) for column in gains.T])
+
+
+def _confidence_in_each(gains: Floats, confidence: float) -> float:
+    """By the largest of normal scores that go together as the candidates do, so that like ones count as one test.
+
+    Both signs count, because a few groups make candidates seem more alike than they are.
+    """
+    centred = np.ma.masked_invalid(gains).anom(axis=0).filled(0)
+    lengths = np.linalg.norm(centred, axis=0)
+    if np.count_nonzero(lengths) < 2:
+        return confidence
+    mixing = np.linalg.qr(centred[:, lengths > 0] / lengths[lengths > 0], mode="r")
+    draws = np.random.default_rng(0).standard_normal((_DRAWS, len(mixing))) @ mixing
+    return float(ndtr(np.quantile(np.abs(draws).max(axis=1), confidence)))
 
 
 def clearly_best(scores: ArrayLike, confidence: float = 0.9, least_gain: float = LEAST_GAIN) -> int:

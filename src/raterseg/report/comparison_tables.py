@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from raterseg.comparison.results import CROSS_VALIDATION, MAIN_TEST, Comparison, Figure, GroupFigures, MethodScores
 from raterseg.core.errors import counted, some
+from raterseg.metrics.intervals import FEWEST_GROUPS, LEVEL
 from raterseg.report.glossary import explained
 from raterseg.report.table import UNDEFINED, Table, number, with_interval, worth_showing
 
@@ -36,7 +37,6 @@ _PAIRED = {
 """In two tables, which fit on a page."""
 _TITLES = _AGAINST_RATERS | _AS_SETS
 _TESTED = ("personal_dice", "mean_voting", "ged")
-_LEVEL = 0.05
 
 
 def headline(result: Comparison) -> str:
@@ -139,9 +139,11 @@ def _verdict(subject: str, figures: dict[str, Figure], reference: str, sign: int
 def _standing(figure: Figure, sign: int, reference: str) -> str:
     """A difference is clear only if neither the choice of images nor that of seeds explains it."""
     is_ahead = sign * figure.difference.value > 0
-    if not figure.p_holm < _LEVEL:
+    if math.isnan(figure.p_holm):
+        return f"Not tested against {reference}, which takes {FEWEST_GROUPS} independent test images"
+    if not figure.p_holm < LEVEL:
         return f"Not told apart from {reference}"
-    if figure.p_seeds < _LEVEL:
+    if figure.p_overall < LEVEL:
         return f"Clearly {'better' if is_ahead else 'worse'} than {reference}"
     return f"{'Ahead of' if is_ahead else 'Behind'} {reference} in these runs, but not shown to hold across seeds"
 
@@ -154,15 +156,14 @@ def _p_values(where: str, rows: dict[str, MethodScores], result: Comparison) -> 
     columns = [
         (measure, name, over)
         for measure in _tested(result)
-        for name, over in (("p_holm", "images"), ("p_seeds", "seeds"))
+        for name, over in (("p_holm", "images"), ("p_overall", "images and seeds"))
     ]
     cells = [
         [label, *(cell(row.measures.get(measure), name) for measure, name, _ in columns)] for label, row in rows.items()
     ]
     note = (
-        "Two-sided p-values, with Holm's correction for the number of methods in a column. Over images: the paired "
-        "t-test, in which a group of images counts once. Over seeds: Welch's t-test between the two methods' runs. "
-        f"A difference is called clear only where both are below {_LEVEL}."
+        "Two-sided p-values, with Holm's correction for the number of methods in a column. The images of a group "
+        f"count together. A difference is called clear only where the p-value over images and seeds is below {LEVEL}."
     )
     header = ["Method", *(f"{_TITLES[measure]}, over {over}" for measure, _, over in columns)]
     return Table(f"Tests against {result.reference}{where}", header, cells, note)
@@ -184,7 +185,13 @@ def _differences(where: str, rows: dict[str, MethodScores], reference: str) -> I
     def cell(row: MethodScores, name: str) -> str:
         return with_interval(row.measures[name].difference, "+z.3f") if name in row.measures else UNDEFINED
 
-    note = f"Each method less {reference}, paired by image. The 95% intervals cover the images, and several seeds too."
+    seeds = {label: max((len(x.by_seed) for x in row.measures.values()), default=0) for label, row in rows.items()}
+    single = [label for label, count in seeds.items() if count < 2]
+    note = f"Each method less {reference}, paired by image. The 95% intervals cover the images"
+    if len(single) == len(seeds):
+        note += " only: with one seed, they leave out how much another training would differ."
+    else:
+        note += " and the seeds" + (f", but not those of {some(single, 6)}, with one run." if single else ".")
     for suffix, names in _PAIRED.items():
         cells = [[label, *(cell(row, name) for name in names)] for label, row in rows.items() if label != reference]
         yield Table(

@@ -98,6 +98,7 @@ class IntervalPlot:
     neutral: float
     axis: Axis
     rows: dict[str, Estimate]
+    filled: list[str]
 
 
 def bias_plots(audit: StructureAudit, size: str, unit: str) -> list[IntervalPlot]:
@@ -112,7 +113,8 @@ def bias_plots(audit: StructureAudit, size: str, unit: str) -> list[IntervalPlot
         if rows := {name: estimate for name, estimate in estimates.items() if not math.isnan(estimate.value)}:
             ends = [end for estimate in rows.values() for end in (estimate.low, estimate.value, estimate.high)]
             axis = Axis.spanning([neutral - _LEAST_REACH, neutral + _LEAST_REACH, *ends])
-            plots.append(IntervalPlot(key.replace("_", "-"), title, neutral, axis, rows))
+            clear = [name for name in rows if audit.raters[name].is_clear(key)]
+            plots.append(IntervalPlot(key.replace("_", "-"), title, neutral, axis, rows, clear))
     return plots
 
 
@@ -121,7 +123,7 @@ def structure_plot(structures: Mapping[str, StructureAudit]) -> IntervalPlot | N
     dice = {name: audit.agreement.mean_pairwise_dice for name, audit in structures.items() if audit.agreement.images}
     rows = dict(sorted(dice.items(), key=lambda row: row[1].value)[:MOST_RATERS])
     ends = [end for estimate in rows.values() for end in (estimate.low, estimate.value)]
-    return IntervalPlot("dice", "Mean pairwise Dice", 1, Axis.spanning([1, *ends]), rows) if rows else None
+    return IntervalPlot("dice", "Mean pairwise Dice", 1, Axis.spanning([1, *ends]), rows, list(rows)) if rows else None
 
 
 class Cell(NamedTuple):

@@ -15,7 +15,9 @@ from raterseg.comparison.results import Comparison
 from raterseg.core.names import safe_names
 from raterseg.evaluation.results import Evaluation
 from raterseg.report import comparison_tables, evaluation_tables, figures
+from raterseg.report.audit import tables as audit_tables
 from raterseg.report.audit.page import audit_part, figure_files
+from raterseg.report.audit.study_tables import MOST_IN_FULL
 from raterseg.report.latex import LATEX_NAME, latex
 from raterseg.report.markdown import markdown
 from raterseg.report.palette import Palette
@@ -24,6 +26,7 @@ from raterseg.storage.output import check_output_folder, sole_writer, write_text
 REPORT_NAME = "report.html"
 _MOST_FINDINGS = 60
 _PANELS_ACROSS = 5
+_NOTEBOOK_FINDINGS, _NOTEBOOK_PICTURES = 12, 4
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -60,6 +63,37 @@ def write_demo_page(folder: Path, audit: Audit, evaluation: Evaluation) -> Path:
     return _write_page(
         folder, "Demo on synthetic raters", audit=audit_part(audit), evaluation=_evaluation_part(evaluation)
     )
+
+
+def notebook_html(result: Audit | Evaluation | Comparison) -> str:
+    """The main findings, the first table and a few pictures, as a part of a page."""
+    plots: list[figures.IntervalPlot] = []
+    if isinstance(result, Audit):
+        headline, findings = audit_tables.headline(result), audit_tables.main_findings(result)
+        tables, size = audit_tables.tables(result), "Volume" if result.data.dimensions == 3 else "Area"
+        for name, audit in list(result.structures.items())[:MOST_IN_FULL]:
+            title = f"{name}: " * (len(result.structures) > 1) + size
+            plots += figures.bias_plots(audit, title, result.data.distance_unit)[:1]
+        views = [
+            (f"{each.mask.annotation.name}: {each.disagreement or each.mask.reason}", each.view)
+            for each in result.examples[:_NOTEBOOK_PICTURES]
+        ]
+    elif isinstance(result, Evaluation):
+        headline, findings = evaluation_tables.headline(result), list(evaluation_tables.findings(result))
+        tables = evaluation_tables.tables(result)
+        views = [
+            (f"{each.image}, {each.structure}: {side}", view)
+            for each in result.examples[: _NOTEBOOK_PICTURES // 2]
+            for side, view in (("drawn", each.drawn), (f"predicted, with Dice {each.dice:.2f}", each.predicted))
+        ]
+    else:
+        headline, findings = comparison_tables.headline(result), list(comparison_tables.findings(result))
+        tables = comparison_tables.tables(result, in_full=False)
+        views = [(f"{each.image}: {name}", view) for each in result.examples[:1] for name, view in each.views.items()]
+    palette = Palette(outline.label for _, view in views for outline in view.outlines)
+    pictures = [(caption, figures.overlay(view, palette, isinstance(result, Audit))) for caption, view in views]
+    shown = {"findings": findings[:_NOTEBOOK_FINDINGS], "tables": tables[:1], "plots": plots, "pictures": pictures}
+    return _templates().get_template("notebook.html").render(headline=headline, **shown)
 
 
 def _write_audit(folder: Path, result: Audit) -> Path:

@@ -25,7 +25,9 @@ def pair_matrices(stack: Stack, distances: PairDistances) -> dict[str, Floats]:
     both_drawn = np.where(np.outer(overlaps.areas, overlaps.areas) > 0, 1, np.nan)
     found = lesions.found.astype(float)
     return {
-        "dice": overlaps.dice(),
+        "dice": (dice := overlaps.dice()),
+        "marked_dice": np.where(areas > 0, dice, np.nan),
+        "independent_dice": np.where(stack.copies, np.nan, dice),
         "cohen_kappa": overlaps.cohen_kappa(),
         "distance": distances.mean_distance,
         "hd95": distances.hd95,
@@ -63,6 +65,7 @@ def spread_columns(stack: Stack) -> Columns:
 def mask_columns(stack: Stack) -> Columns:
     areas = stack.overlaps.areas
     return {
+        "opinion": stack.opinions,
         "area": areas,
         "pixels": stack.overlaps.pixels,
         "edge": [len(surface) for surface in stack.surfaces],
@@ -80,6 +83,7 @@ def habit_columns(stack: Stack, dice: Floats, offset: Floats) -> Columns:
     (mean_dice, mean_offset, shared), their_area = mean(np.array([dice, offset, stack.overlaps.shared])), mean(areas)
     return {
         "dice": mean_dice,
+        "their_area": their_area,
         "log_area": log_area,
         "offset": mean_offset,
         "log_jaggedness": log_jaggedness,

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from raterseg.audit.measuring.records import Measurements
 from raterseg.audit.measuring.stack import MARGIN, Stack
+from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Floats
 from raterseg.core.grids import Grid
 from raterseg.data.dataset import Dataset
@@ -60,7 +61,7 @@ def spread_maps(data: Dataset, measurements: Sequence[Measurements]) -> Iterator
     for number in {number for number, *_ in wanted}:  # a case at a time, so that its label maps are unpacked once
         case, structures = data.cases[number], sorted({row[1] for row in wanted if row[0] == number})
         for drawn in data.structure_masks(case, structures, MARGIN):
-            panels[number, drawn.structure] = tuple(_panels(Stack(case, drawn, None)))
+            panels[number, drawn.structure] = tuple(_panels(Stack(case, drawn, Reference())))
     for number, structure, is_typical, spread in wanted:
         name = data.structures.names[structure]
         yield SpreadMap(data.cases[number].name, name, is_typical, spread, panels[number, structure])

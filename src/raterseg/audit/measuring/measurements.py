@@ -8,6 +8,7 @@ import numpy as np
 from raterseg.audit.measuring import columns
 from raterseg.audit.measuring.records import UNNAMED, Columns, GrowingTable, Measurements
 from raterseg.audit.measuring.stack import MARGIN, Stack
+from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.progress import tracked
 from raterseg.data.dataset import Dataset
@@ -16,7 +17,7 @@ from raterseg.metrics.sizes import DrawnSizes, add_ratios
 
 
 def measure(
-    data: Dataset, reference: str | None, by: Sequence[str], tolerance: float, verbose: bool
+    data: Dataset, reference: Reference, by: Sequence[str], tolerance: float, verbose: bool
 ) -> tuple[list[Measurements], list[str]]:
     """The tables of each structure, and the `--by` values that their `value` columns count."""
     raters = {name: number for number, name in enumerate(data.raters)}
@@ -26,13 +27,18 @@ def measure(
     for number, case in enumerate(tracked(data.cases, "Measuring", len(data), verbose)):
         sizes: dict[str, DrawnSizes] = {}
         for drawn in data.structure_masks(case, margin=MARGIN):  # one at a time, as there may be many large ones
+            if not drawn.pixels:
+                continue
             labels = {
                 "mask": first_mask + np.array(drawn.indices),
                 "rater": np.array([raters.get(mask.rater or "", UNNAMED) for mask in drawn.annotations]),
                 "value": np.array([values[case.describe(mask, by)] for mask in drawn.annotations]),
             }
-            tables[names[drawn.structure]].add(number, Stack(case, drawn, reference), labels)
-            sizes[names[drawn.structure]] = DrawnSizes.of(drawn, case.grid)
+            stack = Stack(case, drawn, reference)
+            judged = stack.with_consensus() if reference.is_consensus else stack
+            tables[names[drawn.structure]].add(number, stack, judged, labels)
+            sizes[names[drawn.structure]] = DrawnSizes.of(judged.drawn, case.grid)
+            del stack, judged
         add_ratios(sizes, data.ratios, case.grid)
         for name, measured in sizes.items():
             tables[name].add_sizes(first_mask + np.array(measured.indices), measured.columns)
@@ -51,36 +57,44 @@ class _Tables:
         self._uncompared: tuple[Columns, Columns] | None = None
         """The columns of an image and of its mask where that is the only one, which are always the same."""
 
-    def add(self, case: int, stack: Stack, labels: dict[str, Array]) -> None:
+    def add(self, case: int, stack: Stack, judged: Stack, labels: dict[str, Array]) -> None:
+        """`judged` is the stack, with its consensus last if that is the reference."""
         if len(stack) > 1 or self._has_values:
-            agreement, habits = self._compare(case, stack, labels)
+            agreement, habits = self._compare(case, stack, judged, labels)
         else:
-            agreement, habits = self._uncompared = self._uncompared or self._compare(case, stack, labels)
+            agreement, habits = self._uncompared = self._uncompared or self._compare(case, stack, judged, labels)
         self._images.add(1, {"case": case, "masks": len(stack), **agreement})
-        alone = {**columns.mask_columns(stack), **columns.detection_columns(stack)}
+        alone = {**columns.mask_columns(stack), **_first(len(stack), columns.detection_columns(judged))}
         self._masks.add(len(stack), {"case": case, **labels, **alone, **habits})
         if stack.raters.any() and len(stack.lesions):
             self._finders[case] = stack.lesions.found
             self._lesions.add(len(stack.lesions), {"case": case, **columns.lesion_columns(stack)})
 
-    def _compare(self, case: int, stack: Stack, labels: dict[str, Array]) -> tuple[Columns, Columns]:
+    def _compare(self, case: int, stack: Stack, judged: Stack, labels: dict[str, Array]) -> tuple[Columns, Columns]:
         """Add the rows of the pairs and the `--by` values, and give the columns of the image and of its masks."""
         distances = pair_distances(stack.masks, stack.surfaces, stack.spacing, self._tolerance)
         matrices, added = columns.pair_matrices(stack, distances), distances.added_path_length
-        self._add_pairs(case, labels, {**matrices, "added_to_first": added, "added_to_second": added.T})
+        self._add_pairs(
+            case, labels, {**matrices, "added_to_first": added, "added_to_second": added.T, "copy": stack.copies}
+        )
         for value in np.unique(labels["value"]) if self._has_values else ():
             within = columns.agreement_columns(stack, matrices, np.flatnonzero(labels["value"] == value))
             self._values.add(1, {"case": case, "value": value, **within})
+        if judged is not stack:
+            distances = pair_distances(judged.masks, judged.surfaces, judged.spacing, self._tolerance)
+        habits = columns.habit_columns(judged, judged.overlaps.dice(), distances.offset)
         return (
             {**columns.agreement_columns(stack, matrices, np.arange(len(stack))), **columns.spread_columns(stack)},
-            {**columns.habit_columns(stack, matrices["dice"], distances.offset), **columns.direction_columns(stack)},
+            _first(len(stack), {**habits, **columns.direction_columns(judged)}),
         )
 
     def add_sizes(self, masks: Array, sizes: dict[str, Floats]) -> None:
+        """A value beyond those of the masks is the consensus's."""
         for column, values in sizes.items():
-            self._sizes[column].add(len(masks), {"mask": masks, "size": values})
+            fused = values[-1] if len(values) > len(masks) else np.nan
+            self._sizes[column].add(len(masks), {"mask": masks, "size": values[: len(masks)], "consensus": fused})
 
-    def _add_pairs(self, case: int, labels: dict[str, Array], matrices: dict[str, Floats]) -> None:
+    def _add_pairs(self, case: int, labels: dict[str, Array], matrices: dict[str, Array]) -> None:
         masks, raters = labels["mask"], labels["rater"]
         first, second = np.nonzero(masks[:, None] < masks)
         who = {
@@ -95,8 +109,13 @@ class _Tables:
     def finished(self) -> Measurements:
         tables = (self._images, self._pairs, self._masks, self._values, self._lesions)
         images, pairs, masks, values, lesions = (table.records() for table in tables)
-        sizes = {column: np.full(len(masks), np.nan) for column in self._sizes}
+        sizes, fused = ({column: np.full(len(masks), np.nan) for column in self._sizes} for _ in range(2))
         for column, table in self._sizes.items():  # a ratio is missing where its denominator was not drawn
             rows = table.records()
-            sizes[column][masks["mask"].searchsorted(rows["mask"])] = rows["size"]
-        return Measurements(images, pairs, masks, values, lesions, self._finders, sizes)
+            places = masks["mask"].searchsorted(rows["mask"])
+            sizes[column][places], fused[column][places] = rows["size"], rows["consensus"]
+        return Measurements(images, pairs, masks, values, lesions, self._finders, sizes, fused)
+
+
+def _first(count: int, rows: Columns) -> Columns:
+    return {name: np.asarray(values)[:count] for name, values in rows.items()}

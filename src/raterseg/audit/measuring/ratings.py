@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from raterseg.audit.measuring.records import UNNAMED
+from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Array, Floats
-from raterseg.metrics.intervals import Estimate, estimate_mean
+from raterseg.metrics.intervals import SIZE, Estimate, estimate_mean
+from raterseg.metrics.overlap import ratio
 from raterseg.metrics.reliability import Limits, coefficient_of_variation, intraclass_correlation, limits_of_agreement
 
 
@@ -21,10 +23,12 @@ class Ratings:
     means: Floats
     """Of the image's values."""
     differences: Floats
-    """From the mean of the other raters, or from the reference; NaN where there is nothing to compare with."""
+    """From the mean of the other raters, or of the reference; NaN where there is nothing to compare with."""
+    are_mutual: bool
+    """Whether there is no reference."""
 
     @classmethod
-    def of(cls, masks: Array, sizes: Floats, reference: int | None) -> "Ratings":
+    def of(cls, masks: Array, sizes: Floats, consensus: Floats, reference: Reference) -> "Ratings":
         """A rater's repeats are averaged. An empty mask says that nothing is there, and so measures nothing."""
         kept = (masks["area"] > 0) & ~np.isnan(sizes)
         who = np.where(masks["rater"] == UNNAMED, UNNAMED - masks["mask"], masks["rater"])
@@ -34,18 +38,20 @@ class Ratings:
         values, cases, raters = values[shared], cases[shared], np.maximum(raters[shared], UNNAMED)
         counts, totals = np.bincount(cases)[cases], np.bincount(cases, values)[cases]
         others = (totals - values) / (counts - 1)
-        if reference is not None:
-            trusted = np.full(cases.max(initial=0) + 1, np.nan)
-            trusted[cases[raters == reference]] = values[raters == reference]
-            others = np.where(raters == reference, np.nan, trusted[cases])
-        return cls(values, cases, raters, totals / counts, values - others)
+        if reference.is_consensus:
+            others = np.where(consensus > 0, consensus, np.nan)[masks["case"].searchsorted(cases)]
+        elif reference:
+            trusted = np.isin(raters, reference.numbers)
+            means = ratio(np.bincount(cases, values * trusted), np.bincount(cases, trusted), np.nan)
+            others = np.where(trusted, np.nan, means[cases])
+        return cls(values, cases, raters, totals / counts, values - others, not reference)
 
     @property
     def plotted(self) -> Array:
         """The ratings of a Bland-Altman plot. Of just two raters, one's differences mirror the other's."""
         known = ~np.isnan(self.differences)
         raters = np.unique(self.raters[known])
-        is_pair = len(raters) == len(np.unique(self.raters)) == 2 and UNNAMED not in raters
+        is_pair = self.are_mutual and len(raters) == 2 and UNNAMED not in raters
         return np.flatnonzero(known & (self.raters == raters[0]) if is_pair else known)
 
 
@@ -66,19 +72,19 @@ class MeasurementAgreement:
 
 
 def measurement_agreement(
-    ratings: Ratings, raters: Sequence[str], reference: str | None, units: Array
+    ratings: Ratings, raters: Sequence[str], reference: Reference, units: Array
 ) -> MeasurementAgreement:
     """`units` has each case's group."""
 
     def limits(rows: Array) -> Limits:
-        return limits_of_agreement(ratings.differences[rows], len(np.unique(ratings.cases[rows])))
+        return limits_of_agreement(ratings.differences[rows], ratings.cases[rows], units[ratings.cases[rows]])
 
     values, cases, plotted = ratings.values, ratings.cases, ratings.plotted
     named = [raters[rater] for rater in np.unique(ratings.raters).tolist() if rater != UNNAMED]
     is_crossed = bool(named) and UNNAMED not in ratings.raters
     known = ~np.isnan(ratings.differences)
     compared = [rater for rater in np.unique(ratings.raters[known]).tolist() if rater != UNNAMED]
-    if is_crossed and len(named) == 2 and compared:
+    if is_crossed and len(named) == 2 and compared and not reference.is_consensus:
         first = raters[compared[0]]
         difference = f"{first} minus {named[named[0] == first]}"
     else:
@@ -86,8 +92,8 @@ def measurement_agreement(
     images, first_rows = np.unique(cases, return_index=True)
     return MeasurementAgreement(
         len(images),
-        estimate_mean(ratings.means[first_rows], units[images]),
-        *intraclass_correlation(values, cases, ratings.raters if is_crossed else None),
+        estimate_mean(ratings.means[first_rows], units[images], bounds=SIZE),
+        *intraclass_correlation(values, cases, units[cases], ratings.raters if is_crossed else None),
         coefficient_of_variation(values, cases, units[cases]),
         difference,
         limits(plotted),

@@ -18,7 +18,7 @@ Columns = Mapping[str, ArrayLike]
 
 _WHOLE_NUMBERS = {
     *("case", "mask", "masks", "rater", "raters", "value", "fingerprint", "lesion", "lesions", "lone_lesions"),
-    *("first", "second", "first_rater", "second_rater", "found_by"),
+    *("first", "second", "first_rater", "second_rater", "found_by", "opinion"),
 }
 
 
@@ -36,6 +36,8 @@ class Measurements:
     """By case, `[masks, lesions]`: which mask found which."""
     sizes: dict[str, Floats]
     """By column, such as `volume_ml` or a ratio's name: a value for each row of `masks`."""
+    consensus_sizes: dict[str, Floats]
+    """The same of that image's consensus, if it is the reference, and else NaN."""
 
 
 class GrowingTable:

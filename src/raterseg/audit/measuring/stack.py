@@ -2,14 +2,20 @@
 
 import hashlib
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
+from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.crops import Crop
 from raterseg.data.cases import Case, rater_indices
 from raterseg.data.masks.structure_masks import StructureMasks
-from raterseg.metrics.agreement import Overlaps, vote_share
+from raterseg.data.outputs import CONSENSUS
+from raterseg.fusion.midway import consensus_mask
+from raterseg.metrics.agreement import Overlaps
 from raterseg.metrics.lesions import Lesions
 from raterseg.metrics.overlap import ratio
 from raterseg.metrics.spread import LocalOffsets
@@ -17,25 +23,51 @@ from raterseg.metrics.surface import Surface, bounding_box
 
 MARGIN = 1
 """Around the box, so that a structure on one slice is not taken for a volume of one slice."""
+_SHORTEST_TELLING_EDGE = 40
+"""Two people can fill in a smaller shape identically by chance."""
+_COPY_DICE, _COPY_CHANGES = 0.995, 0.2
+"""A large organ has such a Dice when it is drawn anew, but then most of its edge differs."""
+
+
+def is_telling(edge: Array, area: Array, pixels: Array | int) -> Mask:
+    """Whether another mask that is the same must be a copy."""
+    return (edge >= _SHORTEST_TELLING_EDGE) & (area < pixels)
 
 
 class Stack:
     """`masks` is `[N, *box]` in the canonical orientation, so that its last two axes are those drawn in."""
 
-    def __init__(self, case: Case, drawn: StructureMasks, reference: str | None) -> None:
-        self.grid, self.drawn = case.grid, drawn
+    def __init__(self, case: Case, drawn: StructureMasks, reference: Reference) -> None:
+        self._case, self.grid, self.drawn = case, case.grid, drawn
         self.orientation = self.grid.canonical(self.grid.plane)
         order, flips = self.orientation.order, self.orientation.flips
         self.masks = np.ascontiguousarray(self.orientation.apply(drawn.masks))
         self.shape = tuple(self.grid.shape[axis] for axis in order)
         self.steps = self.grid.affine[:-1, order] * [-1 if axis in flips else 1 for axis in range(len(order))]
         self.spacing = tuple(np.linalg.norm(self.steps, axis=0).tolist())
-        self.overlaps = Overlaps(Overlaps.of(self.masks).shared, math.prod(self.shape))
+        self.overlaps = Overlaps(Overlaps.of(self.masks).shared, drawn.pixels)
+        self._ignored = self.orientation.apply(drawn.ignored.within(drawn.box)) if drawn.ignored else None
         self.surfaces = [self._surface(mask) for mask in self.masks]
         self.raters = np.array(rater_indices(drawn.annotations))
-        trusted = np.array([reference in (None, mask.rater) for mask in drawn.annotations])
-        self.weights = ((self.raters[:, None] != self.raters) & trusted) / np.bincount(self.raters)[self.raters]
-        """`[N, N]`: what each mask is compared with. Every other rater counts once, or only the reference does."""
+        self.copies = self._near_copies()
+        """`[N, N]`: whether two masks are the same, or nearly."""
+        linked = self.copies | (self.raters[:, None] == self.raters)
+        self.opinions = connected_components(linked)[1] if self.copies.any() else self.raters
+        """A number for each mask, which a rater's repeats share, and so do near copies."""
+        trusted = np.array([mask.rater in reference.raters for mask in drawn.annotations])
+        compared = (self.raters[:, None] != self.raters) & ((trusted > trusted[:, None]) if reference else True)
+        self.weights = ratio(compared, compared @ (self.opinions[:, None] == self.opinions).astype(float), 0.0)
+        """`[N, N]`: what each mask is compared with. Each other opinion counts once, or only the reference's do."""
+
+    def with_consensus(self) -> "Stack":
+        """With one more mask, which is the reference of the rest, unless they are all by one rater."""
+        drawn = self.drawn
+        fused = consensus_mask(drawn.crops(), self._votes(np.arange(len(self))), self.grid.spacing).within(drawn.box)
+        annotations = (*drawn.annotations, replace(drawn.annotations[0], rater=CONSENSUS))
+        more = replace(drawn, annotations=annotations, masks=np.concatenate([drawn.masks, fused[None]]))
+        stack = Stack(self._case, more, Reference((CONSENSUS,)))
+        stack.weights *= self.raters.any()
+        return stack
 
     def __len__(self) -> int:
         return len(self.masks)
@@ -53,13 +85,12 @@ class Stack:
 
     @cached_property
     def local(self) -> tuple[Array, LocalOffsets] | None:
-        """Which masks are not empty, and their offsets from their majority, on the lesions that all of them found."""
+        """Which masks are not empty, and their offsets from their consensus, on the lesions that all of them found."""
         drawn = np.flatnonzero(self.overlaps.areas)
-        raters = self.raters[drawn].tolist()
-        if len(set(raters)) < 2:
+        if len(set(raters := self.raters[drawn].tolist())) < 2:
             return None
         common = self.lesions.common_part()
-        consensus = vote_share(common[drawn], raters) >= 0.5
+        consensus = consensus_mask([Crop.of(mask) for mask in common[drawn]], raters, self.spacing).whole()
         if not consensus.any():
             return None
         surfaces = [self.surfaces[index] if common is self.masks else self._surface(common[index]) for index in drawn]
@@ -70,7 +101,7 @@ class Stack:
         if self.local is None:
             return None
         drawn, local = self.local
-        members = np.unique(self.raters[drawn])[:, None] == self.raters[drawn]
+        members = np.unique(votes := self._votes(drawn))[:, None] == votes
         return (members / members.sum(axis=1, keepdims=True) @ local.offsets).std(axis=0, ddof=1)
 
     def in_file(self, indices: Floats) -> Floats:
@@ -85,7 +116,7 @@ class Stack:
         """How much of the image's edges or faces each mask covers."""
         covered, border = np.zeros(len(self)), 0
         for axis, (span, side) in enumerate(zip(self.drawn.box, self.grid.shape, strict=True)):
-            border += 2 * self.overlaps.pixels // side * (side > 1)
+            border += 2 * math.prod(self.shape) // side * (side > 1)
             for end, touches in ((0, span.start == 0), (-1, span.stop == side)):
                 if touches and side > 1:
                     covered += self.drawn.masks.take(end, axis + 1).reshape(len(self), -1).sum(axis=1)
@@ -100,4 +131,18 @@ class Stack:
         return int.from_bytes(hashlib.sha256(where + np.packbits(mask[box]).tobytes()).digest()[:7]) >> 4
 
     def _surface(self, mask: Mask) -> Surface:
-        return Surface(mask, self.spacing, self.shape)
+        return Surface(mask, self.spacing, self.shape, ignored=self._ignored)
+
+    def _near_copies(self) -> Mask:
+        areas, edges = self.overlaps.areas, np.array([len(surface) for surface in self.surfaces])
+        changes, telling = (
+            areas[:, None] + areas - 2 * self.overlaps.shared,
+            is_telling(edges, areas, self.drawn.pixels),
+        )
+        alike = (self.overlaps.dice() >= _COPY_DICE) & (changes <= _COPY_CHANGES * np.minimum.outer(edges, edges))
+        return alike & np.outer(telling, telling) & ~np.eye(len(self), dtype=bool)
+
+    def _votes(self, rows: Array) -> list[int]:
+        """The opinions of these masks. If that is just one, their raters, who then have no spread."""
+        opinions = self.opinions[rows].tolist()
+        return opinions if len(set(opinions)) > 1 else self.raters[rows].tolist()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raterseg.audit.measuring.records import UNNAMED
+from raterseg.audit.reference import Reference
 from raterseg.audit.suspects.among_raters import NEXT_IN_LINE, SUSPICIOUS, Suspicion
 from raterseg.audit.suspects.evidence import dice_with_model
 from raterseg.audit.suspects.peers import median, usual_values
@@ -87,7 +87,7 @@ def described(row: np.void, unit: str, size: str) -> tuple[str, str]:
 
 
 def weighed(
-    data: Dataset, masks: Array, evidence: Array, scores: Floats, by_peers: list[Suspicion], reference: str | None
+    data: Dataset, masks: Array, evidence: Array, scores: Floats, by_peers: list[Suspicion], reference: Reference
 ) -> list[Suspicion]:
     """One verdict per mask, from the model's `scores` and what the audit found without it.
 
@@ -96,9 +96,9 @@ def weighed(
     """
     verdicts, dice = list(by_peers), dice_with_model(evidence)
     unit, size = data.distance_unit, "volume" if data.dimensions == 3 else "area"
-    is_reference = masks["rater"] == data.raters.index(reference) if reference else np.zeros(len(masks), bool)
+    is_reference = np.isin(masks["rater"], reference.numbers)
     for rows in np.split(np.arange(len(masks)), np.flatnonzero(np.diff(masks["case"])) + 1):
-        raters = np.where(masks["rater"][rows] == UNNAMED, UNNAMED - rows, masks["rater"][rows])
+        raters = masks["opinion"][rows]
         count, lowest = len(set(raters.tolist())), scores[rows].min()
         is_tied = count == 2 and not is_reference[rows].any()
         for row, rater in zip(rows.tolist(), raters, strict=True):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raterseg.audit.measuring.records import UNNAMED, Measurements
-from raterseg.audit.suspects.peers import DICE_NOISE, Peers, against_peers, median, usual_values
+from raterseg.audit.measuring.records import UNNAMED
+from raterseg.audit.reference import Reference
+from raterseg.audit.suspects.peers import DICE_NOISE, Peers, median, usual_values
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.data.dataset import Dataset
 
@@ -42,12 +43,11 @@ class _Check(NamedTuple):
     reason: Callable[[int], str]
 
 
-def rate_masks(data: Dataset, measured: Measurements, reference: str | None) -> tuple[Floats, dict[int, Suspicion]]:
-    """A score for each row of `measured.masks`, and the reason for those that are suspicious.
+def rate_masks(data: Dataset, masks: Array, peers: Peers, reference: Reference) -> tuple[Floats, dict[int, Suspicion]]:
+    """A score for each row of `masks`, and the reason for those that are suspicious.
 
     Against a reference, a rater's habit is no excuse.
     """
-    masks, peers = measured.masks, against_peers(measured, None if reference is None else data.raters.index(reference))
     checks = [
         *_plain_faults(masks, peers, reference),
         _overlap(masks, peers, reference),
@@ -62,7 +62,7 @@ def rate_masks(data: Dataset, measured: Measurements, reference: str | None) -> 
     return top, {row: Suspicion(top[row], check.kind, check.reason(row)) for row, check in flagged}
 
 
-def _plain_faults(masks: Array, peers: Peers, reference: str | None) -> Iterator[_Check]:
+def _plain_faults(masks: Array, peers: Peers, reference: Reference) -> Iterator[_Check]:
     """Faults with a name. They score above any distance, because the name says more."""
     others = reference or "the others"
     empty, full, framed = masks["area"] == 0, masks["area"] >= _NEARLY_ALL * masks["pixels"], masks["border"] >= 0.9
@@ -89,7 +89,7 @@ def _constant(reason: str, row: int) -> str:
     return reason
 
 
-def _overlap(masks: Array, peers: Peers, reference: str | None) -> _Check:
+def _overlap(masks: Array, peers: Peers, reference: Reference) -> _Check:
     """Disagreement with the peers, relative to theirs with each other."""
     gaps = peers.surprise - np.where(np.isnan(peers.mutual_surprise), median(peers.surprise), peers.mutual_surprise)
     gaps -= median(gaps) if reference else usual_values(gaps, masks["rater"], median(gaps))
@@ -103,7 +103,7 @@ def _overlap(masks: Array, peers: Peers, reference: str | None) -> _Check:
     return _Check("far", _in_deviations(gaps, gaps, "overlap"), reason)
 
 
-def _conflict(masks: Array, peers: Peers, reference: str | None) -> _Check:
+def _conflict(masks: Array, peers: Peers, reference: Reference) -> _Check:
     """Two masks that overlap by less than half. Few or widely spread pairs would give no yardstick to flag them."""
     dice = np.where(masks["area"] > 0, peers.dice, np.nan)
     raters = masks["rater"] - UNNAMED  # so that the unnamed count as one
@@ -119,7 +119,7 @@ def _conflict(masks: Array, peers: Peers, reference: str | None) -> _Check:
     return _Check("conflict", found * (SUSPICIOUS + _CONFLICT_DICE - dice), reason)
 
 
-def _area(peers: Peers, reference: str | None, noun: str) -> _Check:
+def _area(peers: Peers, reference: Reference, noun: str) -> _Check:
     """The area relative to the peers', beyond the raters' habits, in units of how much the peers' areas differ."""
     log_ratio, gaps = peers.log_area_ratio, peers.area_surprise
     usual = log_ratio - gaps

@@ -1,28 +1,30 @@
 """Copied masks, raters who duplicate each other, and images in two splits."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from raterseg.audit.figures import Finding
+from raterseg.audit.figures import Finding, StructureAudit
 from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped
+from raterseg.audit.measuring.stack import is_telling
 from raterseg.core.arrays import Array
 from raterseg.core.errors import counted, some
 from raterseg.data.dataset import Dataset
 
-_SHORTEST_TELLING_EDGE = 40
-"""Two people can fill in a smaller shape identically by chance."""
-_DUPLICATE_DICE = 0.995
 _DUPLICATE_SHARE = 0.5
 _FEWEST_DUPLICATES = 3
 
 
-def copied_masks(data: Dataset, masks: Array) -> dict[int, str]:
-    """The reason for each mask, by its number in the data set, that is identical to another."""
+def copied_masks(data: Dataset, measured: Measurements) -> dict[int, str]:
+    """The reason for each mask, by its number in the data set, that is identical to another, or nearly."""
+    masks = measured.masks
     telling = masks[_is_telling(masks)]
     _, which, counts = np.unique(telling["fingerprint"], return_inverse=True, return_counts=True)
     annotations, reasons = data.annotations, {}
+    for first, second in _copied_pairs(measured):
+        for mask, original in ((first, second), (second, first)):
+            reasons[mask] = f"nearly identical to {annotations[original].name}"
     for _, rows in grouped(telling[counts[which] > 1], "fingerprint"):
         twins = [(int(row["mask"]), data.cases[row["case"]]) for row in rows]
         for number, case in twins:
@@ -36,6 +38,22 @@ def copied_masks(data: Dataset, masks: Array) -> dict[int, str]:
     return reasons
 
 
+def copy_findings(
+    data: Dataset, measurements: Sequence[Measurements], structures: Mapping[str, StructureAudit]
+) -> Iterator[Finding]:
+    annotations, told = data.annotations, 0
+    for name, measured in zip(data.structures.names, measurements, strict=True):
+        if pairs := [f"{annotations[a].name} and {annotations[b].name}" for a, b in _copied_pairs(measured)]:
+            where, rest = f" of the {name}" * (len(structures) > 1), structures[name].agreement.dice_without_copies
+            text = (
+                f"In {counted(len(pairs), 'pair')} of masks{where}, one is a copy or near copy of the other "
+                f"({some(pairs, 2)}). Each pair counts as one opinion when the other masks are judged."
+            )
+            text += "" if np.isnan(rest.value) else f" Without these pairs, the mean Dice is {rest.value:.3f}."
+            yield Finding("copies", text, None, name, told > 0)
+            told += 1
+
+
 def duplicate_raters(data: Dataset, measurements: Sequence[Measurements]) -> Iterator[Finding]:
     raters, total = data.raters, len(data.annotations)
     found: dict[tuple[int, ...], list[str]] = defaultdict(list)
@@ -46,7 +64,7 @@ def duplicate_raters(data: Dataset, measurements: Sequence[Measurements]) -> Ite
         telling[measured.masks["mask"]] = _is_telling(measured.masks)
         pairs = measured.pairs[telling[measured.pairs["first"]] | telling[measured.pairs["second"]]]
         for key, rows in grouped(pairs[pairs["first_rater"] != UNNAMED], "first_rater", "second_rater"):
-            shared, same = (len(np.unique(part["case"])) for part in (rows, rows[rows["dice"] >= _DUPLICATE_DICE]))
+            shared, same = (len(np.unique(part["case"])) for part in (rows, rows[rows["copy"] > 0]))
             if same >= max(_FEWEST_DUPLICATES, _DUPLICATE_SHARE * shared):
                 found[key].append(f"{same:,} of {shared:,}" + (f" for {structure}" if len(measurements) > 1 else ""))
     for (first, second), counts in found.items():
@@ -78,5 +96,10 @@ def repeated_images(data: Dataset) -> Iterator[Finding]:
         yield Finding("repeated-image", text)
 
 
+def _copied_pairs(measured: Measurements) -> list[tuple[int, int]]:
+    pairs = measured.pairs
+    return pairs[pairs["copy"] > 0][["first", "second"]].tolist() if len(pairs) else []
+
+
 def _is_telling(masks: Array) -> Array:
-    return (masks["edge"] >= _SHORTEST_TELLING_EDGE) & (masks["area"] < masks["pixels"])
+    return is_telling(masks["edge"], masks["area"], masks["pixels"])

@@ -44,6 +44,8 @@ def gather_evidence(data: Dataset, judge: Judge, verbose: bool) -> dict[int, Arr
     judged = zip(data.cases, judge.predict(data.cases), strict=True)
     for case, probabilities in tracked(judged, "Judging", len(data), verbose):
         for drawn in data.structure_masks(case, probabilities):
+            if not drawn.pixels:
+                continue
             columns = compare_with(drawn, probabilities[drawn.structure], case.grid.spacing)
             table = tables.setdefault(drawn.structure, GrowingTable())
             table.add(len(drawn.masks), {**columns, "seen": case in judge.seen})
@@ -52,6 +54,7 @@ def gather_evidence(data: Dataset, judge: Judge, verbose: bool) -> dict[int, Arr
 
 def compare_with(drawn: StructureMasks, probabilities: Floats, spacing: Sequence[float]) -> Columns:
     """Areas are in pixels, and lengths in the unit of `spacing`."""
+    probabilities = drawn.judged(Crop.of(probabilities)).whole() if drawn.ignored else probabilities
     box = box_around([Crop.of(probabilities >= _FAINTEST).tight(), *drawn.crops()], drawn.shape)
     near = probabilities[box]
     levels = np.rint((_LEVELS - 1) * near * (near >= _FAINTEST)).astype(np.uint8)

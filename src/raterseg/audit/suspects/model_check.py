@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from raterseg.audit.suspects.peers import median
 from raterseg.core.arrays import Array
 from raterseg.core.errors import argument, counted, some
 from raterseg.data.dataset import Dataset
-from raterseg.metrics.intervals import estimate_mean
+from raterseg.metrics.intervals import LEVEL, SHARE, Jackknife, estimate_mean, holm
 
 _LEAST_DICE = 0.5
 _FEWEST_FOR_HABIT = 5
@@ -47,11 +48,15 @@ def check_of(
     data: Dataset, judge: Judge, evidence: Mapping[int, Array], measurements: Sequence[Measurements]
 ) -> ModelCheck:
     names = data.structures.names
+    raters = {names[k]: _raters(data, measurements[k].masks, rows) for k, rows in evidence.items()}
+    tests = holm({(name, rater): each.p_holm for name, rows in raters.items() for rater, each in rows.items()})
+    for (name, rater), p in tests.items():
+        raters[name][rater] = replace(raters[name][rater], p_holm=p)
     return ModelCheck(
         judge.is_learned,
         sum(len(case.annotations) for case in judge.seen),
         {names[k]: typical_dice(rows) for k, rows in evidence.items()},
-        {names[k]: _raters(data, measurements[k].masks, rows) for k, rows in evidence.items()},
+        raters,
     )
 
 
@@ -60,14 +65,15 @@ def _raters(data: Dataset, masks: Array, evidence: Array) -> dict[str, AgainstMo
     units, dice = np.array([case.unit for case in data.cases])[masks["case"]], dice_with_model(evidence)
     ratios = np.log(np.where(evidence["shared"] > 0, evidence["area"] / np.maximum(evidence["model_area"], 1), np.nan))
     rows = {name: masks["rater"] == number for number, name in enumerate(data.raters) if number in masks["rater"]}
-    areas = {name: estimate_mean(ratios[theirs], units[theirs]) for name, theirs in rows.items()}
+    areas = {name: Jackknife.of_mean(ratios[theirs], units[theirs]) for name, theirs in rows.items()}
     counts = {name: len(set(masks["case"][theirs].tolist())) for name, theirs in rows.items()}
     typical = float(np.nanmean(ratios))
     return {
         name: AgainstModel(
             counts[name],
-            estimate_mean(dice[theirs], units[theirs]),
-            areas[name].mapped(lambda ratio: math.exp(ratio - typical)),
+            estimate_mean(dice[theirs], units[theirs], bounds=SHARE),
+            areas[name].estimate().mapped(lambda ratio: math.exp(ratio - typical)),
+            areas[name].p_value(typical),
         )
         for name, theirs in rows.items()
     }
@@ -93,8 +99,7 @@ def _habit_findings(data: Dataset, check: ModelCheck, structures: Mapping[str, S
         (abs(math.log(against.area_ratio.value)), name, rater, against)
         for name, raters in check.raters.items()
         for rater, against in raters.items()
-        if structures[name].raters[rater].shared_images < _FEWEST_FOR_HABIT <= against.images
-        and against.area_ratio.excludes(1)
+        if structures[name].raters[rater].shared_images < _FEWEST_FOR_HABIT <= against.images and against.p_holm < LEVEL
     ]
     size = "volume" if data.dimensions == 3 else "area"
     for rank, (gap, name, rater, against) in enumerate(sorted(found, key=lambda item: -item[0])):

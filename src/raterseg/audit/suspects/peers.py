@@ -1,4 +1,4 @@
-"""Each mask against its peers: the other raters' masks of its image that are not empty.
+"""Each mask against its peers: the other raters' masks of its image that are not empty. Near copies are one.
 
 Medians keep one bad peer from counting. Habits are taken out on both sides, or else a steady rater would stand out
 whenever the others happened to agree.
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from raterseg.audit.measuring.records import UNNAMED, Measurements
+from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Array, Floats
 
 DICE_NOISE = 0.05
@@ -40,12 +41,14 @@ class Peers(NamedTuple):
     """How much the peers' log areas differ from each other, beyond their habits."""
 
 
-def against_peers(measured: Measurements, reference: int | None) -> Peers:
-    """The `reference` rater's masks are the only peers, and against them a habit is no excuse."""
+def against_peers(measured: Measurements, reference: Reference) -> Peers:
+    """The reference's masks are the only peers, and against them a habit is no excuse."""
     masks, pairs = measured.masks, measured.pairs
+    if reference.is_consensus:
+        return _against_consensus(masks)
     log_areas = np.log(np.where(masks["area"] > 0, masks["area"], np.nan))
-    corrected = log_areas if reference is not None else log_areas - _area_habits(log_areas, masks)
-    surprises = _pair_surprises(measured, reference is None)
+    corrected = log_areas if reference else log_areas - _area_habits(log_areas, masks)
+    surprises = _pair_surprises(measured, not reference)
     found = np.full((len(Peers._fields), len(masks)), np.nan)
     found[0] = 0
     for rows, pair_rows in _alike_images(masks, pairs):
@@ -54,13 +57,16 @@ def against_peers(measured: Measurements, reference: int | None) -> Peers:
         dice, surprise = np.full((2, len(rows), count, count), np.nan)
         for matrix, values in ((dice, pairs["dice"]), (surprise, surprises)):
             matrix[:, first, second] = matrix[:, second, first] = values[pair_rows]
-        can_be_peer = (areas > 0) & (True if reference is None else raters == reference)
+        can_be_peer = (areas > 0) & (np.isin(raters, reference.numbers) if reference else True)
+        is_copy_of = np.zeros(dice.shape, bool)
+        is_copy_of[:, second, first] = pairs["copy"][pair_rows]
         for index in range(count):
             is_other = (np.arange(count) != index) & ((raters != raters[:, [index]]) | (raters == UNNAMED))
-            peer, row = np.where(can_be_peer & is_other, 1, np.nan), rows[:, index]
+            is_peer = can_be_peer & is_other
+            peer, row = np.where(is_peer > (is_copy_of & is_peer[:, None]).any(axis=2), 1, np.nan), rows[:, index]
             both, with_peers = peer[:, first] * peer[:, second], dice[:, index] * peer
             typical = _medians(corrected[rows] * peer)
-            # Peers who copied each other do not show that the image is easy.
+            # Peers whose small masks are the same do not show that the image is easy.
             mutual_surprise = _medians(np.where(pairs["dice"][pair_rows] < 1, surprises[pair_rows], np.nan) * both)
             spread = _medians(np.abs(corrected[rows] - typical[:, None]) * peer)
             left_out = 2 * areas - with_peers * (areas + areas[:, [index]])
@@ -77,6 +83,16 @@ def against_peers(measured: Measurements, reference: int | None) -> Peers:
                 np.where(np.isnan(mutual_surprise), np.nan, spread),
             )
     return Peers(*found)
+
+
+def _against_consensus(masks: Array) -> Peers:
+    """The masks' own columns have it all, as the consensus is their only peer."""
+    areas, theirs, none = masks["area"], masks["their_area"], np.full(len(masks), np.nan)
+    dice = np.where(theirs > 0, masks["dice"], np.nan)
+    inverse = (2 * theirs - dice * (areas + theirs)) / (masks["pixels"] - areas + np.where(theirs > 0, theirs, np.nan))
+    surprise = np.where(areas > 0, np.log(1 - dice + DICE_NOISE), np.nan)
+    ratios = masks["log_area"]
+    return Peers(1.0 * (theirs > 0), dice, dice, inverse, none, surprise - median(surprise), none, ratios, ratios, none)
 
 
 def usual_values(values: Floats, groups: Array, overall: float, prior: int = _HABIT_PRIOR) -> Floats:

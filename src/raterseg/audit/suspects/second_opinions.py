@@ -7,7 +7,8 @@ from statistics import fmean
 import numpy as np
 
 from raterseg.audit.figures import RankedMask, SecondOpinion
-from raterseg.audit.measuring.records import UNNAMED, Measurements
+from raterseg.audit.measuring.records import Measurements
+from raterseg.audit.reference import Reference
 from raterseg.audit.suspects.evidence import dice_with_model
 from raterseg.audit.suspects.peers import median, usual_values
 from raterseg.core.arrays import Array, Floats
@@ -35,7 +36,7 @@ def second_opinions(
     measurements: Sequence[Measurements],
     evidence: Mapping[int, Array],
     ranking: Sequence[RankedMask],
-    reference: str | None,
+    reference: Reference,
 ) -> Iterator[SecondOpinion]:
     """An image's gain is the mean over the structures, and its reason is that of the structure that gains most."""
     gains = np.full((len(data), len(measurements)), np.nan)
@@ -67,8 +68,7 @@ def _gains(measured: Measurements, evidence: Array | None, is_suspect: Array) ->
     """
     masks, observed = measured.masks, 1 - measured.images["dice"]
     image = np.unique(masks["case"], return_inverse=True)[1]
-    who = np.where(masks["rater"] == UNNAMED, UNNAMED - masks["mask"], masks["rater"])
-    raters = np.bincount(np.unique([image, who], axis=1)[0])
+    raters = np.bincount(np.unique([image, masks["opinion"]], axis=1)[0])
     guesses, reasons = _by_shape(masks) if evidence is None else _by_model(evidence)
     guess = np.bincount(image, guesses) / np.bincount(image)
     disagreement = (guess + (raters - 1) * np.nan_to_num(observed)) / raters
@@ -98,7 +98,7 @@ def _by_model(evidence: Array) -> tuple[Floats, Array]:
 
 
 def _closeness(
-    data: Dataset, measurements: Sequence[Measurements], evidence: Mapping[int, Array], reference: str | None
+    data: Dataset, measurements: Sequence[Measurements], evidence: Mapping[int, Array], reference: Reference
 ) -> dict[str, float]:
     """Each rater's mean Dice with the others, or else with the model. Of whom nothing is known counts as typical."""
     names, gaps = data.raters, defaultdict(list)
@@ -111,4 +111,4 @@ def _closeness(
             dice = np.where(np.isnan(dice), with_model - median(with_model), dice)
         for rater, gap in zip(masks["rater"].tolist(), usual_values(dice, masks["rater"], 0).tolist(), strict=True):
             gaps[rater].append(gap)
-    return {name: 1 if name == reference else fmean(gaps[number] or [0]) for number, name in enumerate(names)}
+    return {name: 1 if name in reference.raters else fmean(gaps[number] or [0]) for number, name in enumerate(names)}

@@ -26,7 +26,7 @@ def audit_part(result: Audit) -> dict[str, Any]:
         "headline": audit_tables.headline(result),
         "findings": [finding.text for finding in result.findings if not finding.minor],
         "minor_findings": [finding.text for finding in result.findings if finding.minor],
-        "others": result.reference or "the other raters",
+        "others": study_tables.against(result),
         "several": several,
         "is_brief": is_brief,
         "overview": figures.structure_plot(result.structures) if is_brief else None,
