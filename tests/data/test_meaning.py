@@ -57,11 +57,6 @@ def test_colours_count_where_files_number_them_differently(tmp_path, second):
     assert np.array_equal(masks, [[RIGHT, LEFT], [RIGHT, NOTHING]])
 
 
-def test_an_index_with_two_colours_is_pointed_out(tmp_path):
-    with pytest.warns(RatersegWarning, match=r"index 1 has several colours: #c80000 in 0\.png, #00c800 in 1\.png"):
-        load_masks(tmp_path, saved(tmp_path, indexed(LEFT, BLACK, RED), indexed(RIGHT, BLACK, GREEN)))
-
-
 @pytest.mark.parametrize("others", [0, 20])
 def test_a_thin_line_is_a_class_among_few_values_or_many(tmp_path, others):
     labels = np.zeros((48, 48), np.uint8)
@@ -118,60 +113,6 @@ def test_a_name_that_a_raters_lists_lack_is_not_drawn(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ann", "bob", "setting", "expected"),
-    [
-        (two(1, 0), two(2, 0), "values = { 2 = 1 }", [LEFT]),
-        (grey(LEFT), np.dstack([grey(LEFT), *[grey(NOTHING)] * 2]), 'values = { "#ff0000" = 255 }', [LEFT]),
-        (two(1, 2), two(128, 255), "values = { 128 = 1, 255 = 2 }", [LEFT, RIGHT]),
-    ],
-)
-def test_values_that_only_stand_in_for_the_others_are_read_as_those(tmp_path, ann, bob, setting, expected):
-    with pytest.warns(RatersegWarning, match=r"bob uses .* where ann uses .* same pixels.*\[structures\]") as seen:
-        guessed = raterseg.load_dataset(write_study(tmp_path, [{"ann": ann, "bob": bob}]))
-    assert f"`{setting}` under [raters.bob]" in guessed.notes[0] == str(seen[0].message)
-    told = raterseg.load_dataset(write_study(tmp_path, [{"ann": ann, "bob": bob}], f"[raters.bob]\n{setting}"))
-    assert np.array_equal(masks_of(guessed), [expected] * 2)
-    assert np.array_equal(masks_of(told), [expected] * 2)
-
-
-def test_swapped_values_are_pointed_out_and_left_until_they_are_mapped(tmp_path):
-    cases = [{"cy": two(2, 1), "ann": two(1, 2), "bob": two(1, 2)}]
-    with pytest.warns(RatersegWarning, match=r"cy uses 1, 2 where ann uses 2, 1.*`values = \{ 1 = 2, 2 = 1 \}`"):
-        before = raterseg.load_dataset(write_study(tmp_path, cases))
-    after = raterseg.load_dataset(write_study(tmp_path, cases, "[raters.cy]\nvalues = { 1 = 2, 2 = 1 }"))
-    assert np.array_equal(masks_of(before)[0], [RIGHT, LEFT])
-    assert np.array_equal(masks_of(after), [[LEFT, RIGHT]] * 3)
-    assert before.cases[0].masks_digest != after.cases[0].masks_digest
-
-
-def test_declared_structures_are_never_merged(tmp_path):
-    cases = [{"ann": two(1, 0), "bob": two(2, 0)}]
-    assert (masks_of(raterseg.load_dataset(write_study(tmp_path, cases, "[structures]\nx = [1, 2]"))) == LEFT).all()
-    with pytest.warns(RatersegWarning) as seen:
-        data = raterseg.load_dataset(write_study(tmp_path, cases, "[structures]\nx = [1]\ny = [2]"))
-    assert "read as different structures" in str(seen[0].message)
-    assert np.array_equal(masks_of(data), [[LEFT, NOTHING], [NOTHING, LEFT]])
-
-
-def test_raters_who_differ_on_the_class_now_and_then_get_no_note(tmp_path):
-    cases = [{"ann": two(1, 2), "bob": two(1, 2)}] * 2 + [{"ann": two(1, 0), "bob": two(2, 0)}]
-    assert raterseg.load_dataset(write_study(tmp_path, cases[::-1])).notes == ()
-
-
-def test_unnamed_masks_in_two_colours_are_pointed_out(tmp_path):
-    with pytest.warns(RatersegWarning, match=r"Some masks use 2 where others use 1.*`object = \[1, 2\]`"):
-        load_masks(tmp_path, saved(tmp_path, two(1, 0), two(2, 0)))
-
-
-def test_one_raters_inverted_masks_are_mended_by_the_advice(tmp_path):
-    cases = [{"ann": LEFT, "bob": ~LEFT}]
-    with pytest.warns(RatersegWarning, match=r"`values = \{ 0 = 255, 255 = 0 \}` under \[raters.bob\]"):
-        raterseg.load_dataset(write_study(tmp_path, cases))
-    data = raterseg.load_dataset(write_study(tmp_path, cases, "[raters.bob]\nvalues = { 0 = 255, 255 = 0 }"))
-    assert (masks_of(data) == LEFT).all()
-
-
-@pytest.mark.parametrize(
     ("options", "names"),
     [
         ({"imagej": True, "metadata": {"axes": "CYX", "Labels": ["disc", "cup"]}}, ("disc", "cup")),
@@ -213,7 +154,7 @@ def test_every_setting_is_written_as_it_was_read(tmp_path):
         ('[raters.bob]\nnot_drawn = ["value2"]', "Unknown structure 'value2'"),
         ('[masks]\nonly = ["liver"]', "Unknown structure 'liver'"),
         ("[raters.bob]\nvalues = [1, 2]", "Give the rater's value first"),
-        ('[raters]\nnot_drawn = ["x"]', "Under that heading"),
+        ('[raters]\nnot_drawn = ["x"]', "Give each a heading"),
         ('[spellings]\na = ["x"]\nb = ["X"]', "'X' stands for 'a' and for 'b'"),
     ],
 )
@@ -239,28 +180,6 @@ def test_a_scans_manifest_names_the_channels_that_it_read(tmp_path):
 def test_an_empty_tile_that_has_lost_its_palette_is_empty(tmp_path):
     names = saved(tmp_path, indexed(LEFT, WHITE, RED), grey(~NOTHING))
     assert np.array_equal(load_masks(tmp_path, names)[1], [[LEFT], [NOTHING]])
-
-
-def test_raters_who_share_neither_an_image_nor_a_value_are_pointed_out(tmp_path):
-    cases = [{"ann": two(1, 0)}, {"bob": two(2, 0)}]
-    with pytest.warns(
-        RatersegWarning, match=r"bob uses only 2, and ann only 1.*`values = \{ 2 = 1 \}` under \[raters.bob"
-    ):
-        raterseg.load_dataset(write_study(tmp_path, cases))
-    assert raterseg.load_dataset(write_study(tmp_path, cases, "[structures]\nx = [1]\ny = [2]")).notes == ()
-
-
-def test_one_value_for_two_of_the_others_is_not_taken_for_either(tmp_path):
-    with pytest.warns(RatersegWarning) as seen:
-        data = raterseg.load_dataset(write_study(tmp_path, [{"ann": two(1, 2), "bob": two(255, 255)}]))
-    assert "bob uses 255 where ann uses 1, on the same pixels. They are read as different" in str(seen[0].message)
-    assert data.structures.names == ("value-1", "value-2", "value-255")
-
-
-def test_values_that_are_swapped_on_one_image_are_pointed_out(tmp_path):
-    cases = [{"ann": two(1, 2), "bob": two(1, 2)}] * 4 + [{"ann": two(1, 2), "bob": two(2, 1)}]
-    with pytest.warns(RatersegWarning, match=r"On 1 image.*swapped \(1, 2 in masks/4-0\.png and masks/4-1\.png\)"):
-        raterseg.load_dataset(write_study(tmp_path, cases))
 
 
 def test_black_on_a_transparent_background_is_a_class_beside_another_colour_too(tmp_path):
@@ -291,13 +210,6 @@ def test_named_channels_go_by_their_names_whatever_the_case(tmp_path):
     data, masks = load_masks(tmp_path, ["a.tif", "b.tif"])
     assert data.structures.names == ("liver", "cyst")
     assert np.array_equal(masks.any(axis=0), [LEFT, RIGHT])
-
-
-def test_unnamed_channels_of_different_numbers_are_pointed_out(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", grey(np.stack([LEFT, RIGHT])))
-    tifffile.imwrite(tmp_path / "b.tif", grey(np.stack([NOTHING, LEFT, RIGHT])), photometric="minisblack")
-    with pytest.warns(RatersegWarning, match=r"numbers of channels \(2 in a\.tif, 3 in b\.tif\)"):
-        load_masks(tmp_path, ["a.tif", "b.tif"])
 
 
 def test_every_command_says_that_values_disagree(tmp_path, cli):

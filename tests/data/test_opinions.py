@@ -1,7 +1,6 @@
 """Which rows are one mask, which are none, and masks without images."""
 
 import pickle
-import warnings
 
 import nibabel
 import numpy as np
@@ -14,7 +13,6 @@ from raterseg.core.crops import Crop
 from raterseg.core.digest import pixel_digest
 from raterseg.data.loading import checking
 from tests.helpers import disc, grey, noise, pixels, read_csv, save, write_csv, write_study
-from tests.volumes import save_nifti
 
 LEFT, RIGHT = disc(8, (20, 12)), disc(6, (24, 34))
 BOTH = (LEFT + 2 * RIGHT).astype(np.uint8)
@@ -39,32 +37,10 @@ def opinions(data):
     return found
 
 
-def test_a_class_that_a_rater_never_uses_is_pointed_out_and_can_be_declared(tmp_path):
-    cases = [{"ann": BOTH, "bob": LEFT.astype(np.uint8)}]
-    with pytest.warns(
-        RatersegWarning, match=r'bob never draws value-2.*`not_drawn = \["value-2"\]` under \[raters.bob'
-    ):
-        raterseg.load_dataset(write_study(tmp_path / "in", cases))
-    write_study(tmp_path / "in", cases, '[raters.bob]\nnot_drawn = ["value-2"]')
-    for method in ("majority", "staple", "intersection"):
-        raterseg.fuse(tmp_path / "in", tmp_path / method, method=method)
-        assert np.array_equal(pixels(tmp_path / method / "0.png"), BOTH)
-    raterseg.fuse(write_study(tmp_path / "in", cases, "[raters.bob]\nnot_drawn = []"), tmp_path / "asked")
-    assert np.array_equal(pixels(tmp_path / "asked/0.png"), LEFT)
-
-
 def test_a_structure_that_nobody_on_an_image_was_asked_for_stays_absent_in_the_fusion(tmp_path):
     write_study(tmp_path, [{"ann": BOTH}, {"bob": LEFT.astype(np.uint8)}], '[raters.bob]\nnot_drawn = ["value-2"]')
     files = [row["mask"] for row in read_csv(raterseg.fuse(tmp_path, tmp_path / "out"))]
     assert files == ["value-1/0.png", "value-2/0.png", "value-1/1.png"]
-
-
-def test_a_raters_files_that_are_all_empty_are_pointed_out_and_can_be_declared(tmp_path):
-    rows = [(LEFT, "ann", "disc"), (RIGHT, "ann", "cup"), (LEFT, "bob", "disc"), (LEFT & RIGHT, "bob", "cup")]
-    with pytest.warns(RatersegWarning, match="bob never draws cup"):
-        assert opinions(raterseg.load_dataset(study(tmp_path, ["rater", "structure"], rows)))["bob", "cup"] == [0]
-    data = raterseg.load_dataset(study(tmp_path, ["rater", "structure"], rows, '[raters.bob]\nnot_drawn = "Cup"'))
-    assert list(opinions(data)) == [("ann", "disc"), ("bob", "disc"), ("ann", "cup")]
 
 
 def test_pieces_are_one_mask_and_a_piece_that_recurs_starts_a_repeat(tmp_path):
@@ -86,18 +62,8 @@ def test_a_mask_goes_with_any_of_its_pieces(tmp_path, skipped):
     assert np.array_equal(pixels(tmp_path / "out/image.png"), grey(LEFT | RIGHT))
 
 
-def test_repeats_that_do_not_overlap_stay_repeats_with_a_warning(tmp_path):
-    ring = disc(12) & ~disc(6)
-    with pytest.warns(RatersegWarning, match=r"do not overlap, 1 time \(0\.png and 1\.png\).*`piece` column"):
-        data = raterseg.load_dataset(study(tmp_path, ["rater"], [(ring, "ann"), (disc(6), "ann")]))
-    assert opinions(data) == {("ann", "foreground"): [ring.sum(), disc(6).sum()]}
-    assert raterseg.load_dataset(study(tmp_path, ["rater"], [(ring, "ann"), (disc(7), "ann")])).notes == ()
-
-
-def test_spellings_are_pointed_out_mapped_and_chosen(tmp_path):
+def test_spellings_are_mapped_and_chosen(tmp_path):
     rows = [(LEFT, "ann", "GTV-1"), (LEFT, "bob", "gtv"), (RIGHT, "ann", "couch")]
-    with pytest.warns(RatersegWarning, match=r'GTV-1 by ann and gtv by bob.*`GTV-1 = \["gtv"\]` under \[spellings'):
-        raterseg.load_dataset(study(tmp_path, ["rater", "structure"], rows))
     manifest = study(tmp_path, ["rater", "structure"], rows, '[spellings]\nGTV = ["gtv-*"]\n[masks]\nonly = ["GTV"]')
     (tmp_path / "2.png").unlink()  # what is not chosen is not opened
     assert opinions(raterseg.load_dataset(manifest)) == {("ann", "GTV"): [LEFT.sum()], ("bob", "GTV"): [LEFT.sum()]}
@@ -147,7 +113,7 @@ def volumes_without_images(folder):
 
 def test_volumes_without_images_fuse_and_read_back(tmp_path):
     manifest, labels = volumes_without_images(tmp_path)
-    data = raterseg.load_dataset(raterseg.fuse(manifest, tmp_path / "out"))
+    data = raterseg.load_dataset(raterseg.fuse(manifest, tmp_path / "out", method="majority"))
     [case] = data.cases
     assert (case.name, case.has_image, case.grid.spacing) == ("_p 1", False, (3, 1, 1))
     assert np.array_equal(nibabel.load(tmp_path / "out/_p 1.nii.gz").get_fdata().T, labels.all(axis=0))
@@ -183,36 +149,6 @@ def test_crops_agree_with_whole_arrays(seed):
     assert np.array_equal(one.whole(), first)
     assert np.array_equal(one.within(other.box), first[other.box])
     assert one.overlap(other) == (first & second).sum()
-
-
-def test_a_rater_whose_masks_are_all_empty_is_pointed_out_and_can_be_declared(tmp_path):
-    cases = [{"ann": LEFT, "bob": LEFT & RIGHT}] * 2
-    assert raterseg.load_dataset(write_study(tmp_path, cases[:1])).notes == ()
-    with pytest.warns(RatersegWarning, match="bob never draws foreground, which others draw on 2 shared images"):
-        raterseg.load_dataset(write_study(tmp_path, cases))
-    assert raterseg.load_dataset(write_study(tmp_path, cases, '[raters.bob]\nnot_drawn = ["foreground"]')).raters == [
-        "ann"
-    ]
-
-
-@pytest.mark.parametrize(("with_both", "is_noted"), [(6, True), (1, False)])
-def test_a_class_that_a_rater_never_uses_on_other_images_is_pointed_out_unless_it_is_rare(
-    tmp_path, with_both, is_noted
-):
-    one = LEFT.astype(np.uint8)
-    cases = [{"ann": BOTH}] * with_both + [{"ann": one}] * (6 - with_both) + [{"bob": one}] * 4
-    with warnings.catch_warnings(action="ignore"):
-        notes = raterseg.load_dataset(write_study(tmp_path, cases)).notes
-    assert ["bob never draws value-2, which others draw on 6 of their 6" in note for note in notes] == [True] * is_noted
-
-
-def test_left_and_right_that_one_rater_swapped_are_pointed_out(tmp_path):
-    left, right = np.zeros((2, 70, 64, 64), bool)
-    left[9:30, 11:23, 5:20], right[12:33, 30:45, 41:60] = True, True
-    drawn = [("ann", "left", left), ("ann", "right", right), ("bob", "left", right), ("bob", "right", left)]
-    rows = [["p", save_nifti(tmp_path / f"{who}-{side}.nii", mask).name, who, side] for who, side, mask in drawn]
-    with pytest.warns(RatersegWarning, match=r"swapped \(left, right in ann-left\.nii and bob-left\.nii\)"):
-        raterseg.load_dataset(write_csv(tmp_path / "manifest.csv", [["case", "mask", "rater", "structure"], *rows]))
 
 
 @pytest.mark.parametrize(

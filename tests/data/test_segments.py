@@ -12,6 +12,7 @@ from raterseg import RatersegError, RatersegWarning
 from raterseg.data.loading.segment_names import split_name
 from raterseg.io.on_grid import read_volume
 from raterseg.io.volumes.nifti import write_volume
+from tests.data.answering import answered, question
 from tests.helpers import noise, write_csv
 from tests.volumes import (
     SHAPE,
@@ -218,8 +219,8 @@ def test_observers_in_the_names_of_one_file_are_raters_also_in_the_written_manif
 def test_initials_in_names_are_pointed_out_with_the_setting_that_splits_them(tmp_path):
     save_dicom(tmp_path / "rs.dcm", squares(save_series(tmp_path / "ct", CT), Lung_L=3, Lung_R=9, GTV_AB=4, GTV_CD=5))
     setting = 'segment_names = "{structure}_{rater}"'
-    with pytest.warns(RatersegWarning, match=f"GTV_AB, GTV_CD are read as different structures.*{setting}"):
-        raterseg.scan(tmp_path)
+    assert len(answered(tmp_path, "GTV_AB and GTV_CD lie on the same pixels", "If not").structures) == 4
+    assert setting in question(tmp_path, "GTV_AB")["If they are one structure by several raters"]
     (tmp_path / "dataset.toml").write_text(f"[masks]\n{setting}\nonly = 'GTV'")
     assert_opinions(tmp_path, {("AB", "GTV"): square(4), ("CD", "GTV"): square(5)})
     for pattern, message in (("{name}_{rater}", "Write it with"), ("{structure}+{rater}", "fits no name")):
@@ -233,8 +234,7 @@ def test_spellings_are_pointed_out_and_can_be_mapped(tmp_path):
     save_dicom(tmp_path / "ann.dcm", squares(slices, **{"GTV-1": 8, "Cord": 3}))
     save_dicom(tmp_path / "bob.dcm", squares(slices, gtv=9, CORD=4))
     save_segmentation(tmp_path / "cy.dcm", slices, {"GTV_cy": square(7)})
-    with pytest.warns(RatersegWarning, match=r"\[spellings\]"):
-        raterseg.scan(tmp_path)
+    assert len(answered(tmp_path, "under different names", "one structure").structures) == 2
     (tmp_path / "dataset.toml").write_text("[spellings]\nGTV = ['GTV-1']")
     sides = {("ann", "GTV"): 8, ("bob", "GTV"): 9, ("cy", "GTV"): 7, ("ann", "Cord"): 3, ("bob", "Cord"): 4}
     assert_opinions(tmp_path, {key: square(side) for key, side in sides.items()})

@@ -12,7 +12,7 @@ import raterseg
 from raterseg.methods.base import Logits, Method, Task
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.prism.grain import roughened
-from raterseg.methods.prism.levelling import best_level
+from raterseg.methods.prism.levelling import levelled
 from raterseg.methods.prism.rater_fit import RaterFit
 from raterseg.methods.prism.style_blend import StyleBlend
 from raterseg.model.calibration.habits import Habit
@@ -42,25 +42,38 @@ def test_the_level_has_the_highest_expected_dice_of_all_cuts(peak):
     ]
     shares = np.sort((logits / 1.3).sigmoid().numpy().ravel())[::-1]
     expected = 2 * shares.cumsum() / (np.arange(1, len(shares) + 1) + shares.sum())
-    area = int((logits + best_level(logits) > 0).sum())
+    area = int((levelled(logits, torch.tensor([True])) > 0).sum())
     assert expected[area - 1] == pytest.approx(expected.max(), abs=1e-4)
     assert area > (logits > 0).sum()
 
 
-def test_the_level_makes_nothing_of_a_blank_image():
-    logits = torch.randn(1, 1, 48, 48, generator=torch.Generator().manual_seed(0)).clamp(max=2) - 4
-    assert (logits + best_level(logits)).max() < 0
+@pytest.mark.parametrize("peak", [-9, 1.0])
+def test_the_level_leaves_a_faint_blob_as_it_is_also_beside_an_object(peak):
+    beside = (np.log(0.2 / 0.8) - (RADIUS / 8) ** 4).clamp(min=-6)
+    logits = torch.cat([(peak - RADIUS / 6).clamp(min=-6), beside], dim=1)[None, None]
+    raised = levelled(logits, torch.tensor([True]))
+    assert raised[..., 48:].sigmoid().max() == pytest.approx(0.2)
+    assert bool((raised > 0).sum() > (logits > 0).sum()) == (peak > 0)
 
 
-@pytest.mark.parametrize(("empty", "is_levelled"), [(0, True), (4, False)])
-def test_a_structure_that_may_be_absent_is_not_levelled(empty, is_levelled):
+@pytest.mark.parametrize("seed", range(6))
+def test_every_levelled_object_holds_one_that_was_found(seed):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(64, 64)), 3)
+    logits = torch.from_numpy(1.2 * field / field.std() - 1.5 - seed / 3).float()[None, None]
+    objects, count = ndimage.label(levelled(logits, torch.tensor([True]))[0, 0] > 0, np.ones((3, 3)))
+    assert set(objects[logits[0, 0] > 0]) == set(range(1, count + 1))
+
+
+@pytest.mark.parametrize(("empty", "patches", "is_levelled"), [(0, False, True), (4, False, False), (0, True, False)])
+def test_neither_a_patch_nor_a_structure_that_may_be_absent_is_levelled(empty, patches, is_levelled):
     masks = [disc(12 * (index >= empty), (32, 32), (64, 64)) for index in range(12)]
     data = raterseg.dataset_from_arrays([noise(seed, (64, 64)) for seed in range(12)], [{"a": mask} for mask in masks])
-    network = raterseg.train(data, steps=3, **TINY).network
+    network = raterseg.train(data, steps=3, **TINY | {"patches": patches}).network
+    network.head.register_forward_hook(lambda *_: (1 - RADIUS / 6)[None, None, 8:40, 8:40].repeat(1, 1, 2, 2))
     images = torch.zeros(1, 1, 64, 64)
-    levelled = network(images, network.order).consensus
+    raised = network(images, network.order).consensus
     network.options = replace(network.options, levelling=False)
-    assert bool((levelled > network(images, network.order).consensus).all()) == is_levelled
+    assert bool((raised > network(images, network.order).consensus).any()) == is_levelled
 
 
 def test_an_offset_that_does_harm_is_taken_back():

@@ -64,6 +64,16 @@ class DatasetConfig:
     """The values of the pixels on which a mask gives no opinion."""
     unmarked: Literal["empty", "absent"] | None = None
     """What a mask without any mark means, where nothing shows that its rater saw the image."""
+    one_per_name: bool = False
+    """In a tool's export, entries with one file name are one image."""
+    fill: bool | None = None
+    """Masks are outlines, and stand for the area within. None: ask if they look so."""
+    pieces: bool | None = None
+    """A rater's files of one image and structure are one mask, and not repeats. None: ask if they look so."""
+    complete: bool = False
+    """Every rater looked at every image for every structure that is not under their `not_drawn`."""
+    allow_conflicts: bool = False
+    """Raters who give the same pixels different values or names mean different things."""
 
     @property
     def declared_labels(self) -> tuple[int, ...]:
@@ -89,9 +99,10 @@ def read_config(path: Path) -> DatasetConfig:
     try:
         document = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
-        raise RatersegError(
-            f"{path}: not valid TOML: {error}. A structure is written as `cup = [255]`, under `[structures]`."
-        ) from error
+        fix = "A structure is written as `cup = [255]`, under `[structures]`."
+        if "twice" in str(error) or "overwrite" in str(error):
+            fix = "Write each heading and each setting once, with all of a heading's lines under it."
+        raise RatersegError(f"{path}: not valid TOML: {error}. {fix}") from error
     check_version(path, document.get("format_version", 1), FORMAT_VERSION)
     try:
         return parse_config(document)
@@ -121,12 +132,15 @@ def write_config(path: Path, config: DatasetConfig) -> None:
     masks = said(background=list(map(label_text, config.background)), invert=config.invert, resize=config.resize)
     masks |= said(ignore_geometry=config.ignore_geometry or None, soft=config.soft, only=config.only or None)
     masks |= said(ignore=list(map(label_text, config.ignore)) or None, unmarked=config.unmarked)
+    masks |= said(fill=config.fill, pieces=config.pieces, complete=config.complete or None)
+    masks |= said(allow_conflicts=config.allow_conflicts or None)
+    images = said(apply_exif=config.apply_exif, modality=config.modality, channels=config.channels or None)
     document = said(
         format_version=FORMAT_VERSION,
         spacing=config.spacing,
         structures={name: list(map(label_text, labels)) for name, labels in config.structures.items()},
         masks=masks | said(segment_names=config.segment_names, empty_rois=config.empty_rois or None),
-        images=said(apply_exif=config.apply_exif, modality=config.modality, channels=config.channels or None),
+        images=images | said(one_per_name=config.one_per_name or None),
         spellings=config.spellings,
         raters={name: rater(settings) for name, settings in config.raters.items()},
         ratios={ratio.name: said(**asdict(ratio) | {"name": None}) for ratio in config.ratios},
@@ -138,13 +152,6 @@ def rater_section(rater: str) -> str:
     import tomlkit
 
     return f"raters.{tomlkit.key(rater).as_string()}"
-
-
-def setting_text(key: str, value: object) -> str:
-    """A line of the file, for a message to offer."""
-    import tomlkit
-
-    return f"`{tomlkit.dumps({key: _inline(value) if isinstance(value, dict) else value}).strip()}`"
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:

@@ -40,6 +40,10 @@ class _Masks(_Section):
     ignore: Labels = Field(default=(), description=_LABELS)
     unmarked: Literal["empty", "absent"] | None = Field(default=None, description='Give "empty" or "absent"')
     invert: Switch = Field(default=None)  # type: ignore[assignment]
+    fill: Switch = Field(default=None)  # type: ignore[assignment]
+    pieces: Switch = Field(default=None)  # type: ignore[assignment]
+    complete: Switch = False
+    allow_conflicts: Switch = False
     resize: Switch = False
     ignore_geometry: Switch = False
     soft: Switch = False
@@ -50,6 +54,7 @@ class _Masks(_Section):
 
 class _Images(_Section):
     apply_exif: Switch = True
+    one_per_name: Switch = False
     modality: Modality | None = Field(default=None, description='Give "ct" or "mr"')
     channels: Annotated[Names, AfterValidator(checked_names)] = ()
 

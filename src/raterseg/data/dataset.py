@@ -160,7 +160,8 @@ class Dataset:
         if not case.has_image:
             self.require_images("this")
         image = load_image(case.source, case.grid.dimensions, self.reader.apply_exif, self.spacing)
-        return replace(image, channel_names=case.channel_names)
+        grid = image.grid if image.grid.unit == case.grid.unit else case.grid
+        return replace(image, grid=grid, channel_names=case.channel_names)
 
     def structure_masks(
         self, case: Case, structures: Iterable[int] | None = None, margin: int = 0

@@ -251,7 +251,10 @@ def _columns(path: Path, table: CsvFile) -> list[str]:
         if name in _COLUMNS or _CHANNEL_COLUMN.fullmatch(name):
             continue
         if meant := get_close_matches(name, set(_COLUMNS) - set(columns), 1, 0.79):
-            warn(f"{path}: the column '{name}' is read as an attribute. Rename it if it means '{meant[0]}'.")
+            raise RatersegError(
+                f"{path}: the column '{name}' may be a slip for '{meant[0]}'. If so, rename it. If not, add an empty "
+                f"column '{meant[0]}'."
+            )
     return columns
 
 

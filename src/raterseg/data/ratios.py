@@ -16,7 +16,8 @@ VOLUME_MEASURES = (
 )
 _MEASURES = tuple(dict.fromkeys(PICTURE_MEASURES + VOLUME_MEASURES))
 _KEYS = ("numerator", "denominator", "measure")
-_TAKEN = re.compile(rf"mask|image|rater|structure|lesions|({'|'.join(_MEASURES)})_(px|mm|mm2|ml)|.*_(low|high)")
+_SIZES = "|".join([*_MEASURES, "longest_in_slice_diameter"])
+_TAKEN = re.compile(rf"mask|image|rater|structure|lesions|({_SIZES})_(px|mm|mm2|ml)|.*_(low|high)")
 _EXAMPLE = 'cup_to_disc = { numerator = "cup", denominator = "disc", measure = "vertical_diameter" }'
 
 

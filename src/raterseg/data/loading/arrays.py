@@ -1,6 +1,7 @@
 """Making a data set from arrays in memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from raterseg.data.config import parse_config
 from raterseg.data.dataset import Dataset
 from raterseg.data.loading.assemble import assemble
 from raterseg.data.manifest import Row, split_name
+from raterseg.data.questions import UnsettledError
 from raterseg.io.held import HeldImage, HeldMask
 
 
@@ -22,6 +24,7 @@ def dataset_from_arrays(
     splits: Sequence[str] | None = None,
     groups: Sequence[str] | None = None,
     spacing: float | tuple[float, float] | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Make a data set from images and masks in memory.
 
@@ -33,6 +36,8 @@ def dataset_from_arrays(
         splits: For each image, train, val or test.
         groups: For each image, its patient.
         spacing: Millimetres per pixel of the pictures, as one number or for rows and columns.
+        settings: Further sections of `dataset.toml`, such as `{"masks": {"ignore": [255]}}`. Unless they give a rater
+            a `not_drawn`, each array is an opinion on every structure.
 
     Returns:
         The data set.
@@ -64,13 +69,14 @@ def dataset_from_arrays(
             rows.append(Row(f"image {index}", image, source, name, rater, split, group))
     if not rows:
         raise RatersegError("There are no masks. Give at least one image with a mask.")
-    # Arrays come from code, not from a drawing tool that may have swapped black and white.
-    settings = {
-        "structures": dict(structures or {}),
-        "spacing": _shared_spacing(images, spacing),
-        "masks": {"invert": False},
-    }
-    return assemble(rows, parse_config(settings), None, "refuse", verbose=False)
+    document = {"structures": dict(structures or {}), "spacing": _shared_spacing(images, spacing), **(settings or {})}
+    # Arrays come from code, not from a drawing tool that may swap black and white or write masks unasked.
+    document["masks"] = {"invert": False, "complete": True, **(settings or {}).get("masks", {})}
+    try:
+        return assemble(rows, parse_config(document), None, "refuse", verbose=False)
+    except UnsettledError as error:
+        questions = (question.text(lambda answer: f"give settings={answer}.") for question in error.questions)
+        raise RatersegError("\n\n".join(questions)) from None
 
 
 def _is_bare_volume(image: Array | Image) -> bool:

@@ -7,27 +7,29 @@ from pathlib import Path
 from typing import Literal
 
 from raterseg.core.errors import RatersegError, warn
+from raterseg.core.grids import Grid
 from raterseg.core.names import result_names, safe_names
 from raterseg.core.progress import tracked
 from raterseg.core.sources import bare_case, files_of, named_after
 from raterseg.data.cases import Annotation, Case, UnusedMask
 from raterseg.data.config import CONFIG_NAME, IGNORED, DatasetConfig
 from raterseg.data.dataset import Dataset
-from raterseg.data.loading.channels import background_channel, count_notes
+from raterseg.data.loading.channels import background_channel, unequal_channels
 from raterseg.data.loading.checking import CheckedCase, FileCheck
 from raterseg.data.loading.patients import with_patients
-from raterseg.data.loading.pieces import repeats_note, whole_masks, with_spellings
+from raterseg.data.loading.pieces import as_pieces, pieces_or_repeats, whole_masks, with_spellings
 from raterseg.data.loading.problems import Problems
 from raterseg.data.loading.relations import with_observed_relations
-from raterseg.data.loading.segments import with_segments
+from raterseg.data.loading.segments import raters_in_names, with_segments
 from raterseg.data.manifest import Row
 from raterseg.data.meaning.ignored import ignoring_rows
-from raterseg.data.meaning.opinions import check_settings, is_asked_for, spelling_notes
-from raterseg.data.meaning.settle import Meaning, settle_meaning
-from raterseg.data.meaning.swaps import swaps_note
+from raterseg.data.meaning.opinions import check_settings, is_asked_for
+from raterseg.data.meaning.outlines import OutlineCheck
+from raterseg.data.meaning.settle import Evidence, Meaning, settle_meaning
+from raterseg.data.questions import ask
 from raterseg.data.ratios import check_ratios
 from raterseg.data.splits import settle_groups_and_splits
-from raterseg.io.on_grid import is_volume
+from raterseg.io.on_grid import is_volume_case
 
 BadFiles = Literal["refuse", "skip", "defer"]
 """`defer` leaves out each image that has an unreadable file, and notes it in `Dataset.unreadable`."""
@@ -44,12 +46,14 @@ def assemble(
     """`broken` says what is wrong with the input that gave no row."""
     origin = str(location or "The data set")
     rows, segment_notes = with_segments(rows, config)
-    rows = with_spellings(rows, config)
+    rows = with_spellings(as_pieces(rows) if config.pieces else rows, config)
     images = _by_image(rows)
     placed = settle_groups_and_splits(origin, list(images.values()))
     # By majority, so that the odd one out is the one that is reported.
-    volumes = sum(is_volume(first.mask) or is_volume(first.image) for first, *_ in images.values())
-    check = FileCheck(config, 3 if 2 * volumes > len(images) else 2, Problems(config, list(broken)))
+    volumes = sum(is_volume_case(first.image, first.mask) for first, *_ in images.values())
+    check = FileCheck(
+        config, 3 if 2 * volumes > len(images) else 2, Problems(config, list(broken)), OutlineCheck(config)
+    )
     checked, notes = _check_files(check, images, verbose)
     rows += check.unused + [row for case in checked.values() for row in case.rows]
     masks = [pair for case in checked.values() for pair in case.masks]
@@ -63,9 +67,12 @@ def assemble(
     problems.report(origin, bad_files == "skip" and bool(masks))
     if not masks:
         check_settings(origin, rows, config.structures, config)
-    meaning = settle_meaning(origin, rows, masks, check.legend, config, bad_files == "skip")
+    questions = [*unequal_channels(check.channel_counts, config), *raters_in_names(check.matches, config)]
+    ask(origin, [*questions, *check.outlines.questions(), *pieces_or_repeats(check.repeats)])
+    evidence = Evidence(origin, rows, check.matches, check.legend)
+    meaning, skipped = settle_meaning(masks, evidence, config, bad_files == "skip")
 
-    cases, dropped = {}, problems.reasons | meaning.skipped
+    cases, dropped = {}, problems.reasons | skipped
     for name, (group, splits) in zip(images, placed, strict=True):
         if name in checked and (case := _case(name, checked[name], meaning, group, splits, dropped)):
             cases[name] = case
@@ -77,6 +84,9 @@ def assemble(
         )
     if check.dimensions == 3 and config.spacing:
         warn(f"The spacing in {CONFIG_NAME} is for 2D pictures. The volumes' own is used.")
+    if len({case.grid.unit for case in cases.values()}) > 1 and check.dimensions == 2:
+        cases = {name: replace(case, grid=Grid.of_picture(case.shape)) for name, case in cases.items()}
+        notes.append(f"Only some pictures hold a spacing, so sizes are in pixels. Give the rest one in {CONFIG_NAME}.")
     check_ratios(config.ratios, meaning.reader.structures.names, check.dimensions == 3)
     data = Dataset(
         with_patients(list(cases.values())),
@@ -97,12 +107,10 @@ def assemble(
         ),
         skipped=tuple(broken),
     )
-    notes += [*segment_notes, *check.placing_notes(), *spelling_notes(data)]
-    if swaps := [swap for swap in check.swaps if all(map(meaning.is_as_drawn, swap.rows))]:
-        notes.append(swaps_note(swaps))
+    notes = [*meaning.notes, *notes, *segment_notes, *check.placing_notes()]
     for note in notes:
         warn(note)
-    return with_observed_relations(replace(data, notes=(*meaning.notes, *notes)))
+    return with_observed_relations(replace(data, notes=tuple(notes)))
 
 
 def _by_image(rows: list[Row]) -> dict[str, list[Row]]:
@@ -141,8 +149,7 @@ def _check_files(
         check.unused += unwanted
         case.rows = [row for row in case.rows if row not in unwanted]
         case.masks = [(row, facts) for row, facts in case.masks if row not in unwanted and row.case_key not in odd]
-    notes += count_notes(check.channel_counts)
-    return checked, notes + ([repeats_note(check.disjoint)] if check.disjoint else [])
+    return checked, notes
 
 
 def _case(

@@ -13,6 +13,7 @@ from raterseg.core.sources import Source, UnreadableError
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.loading.pieces import with_spellings
 from raterseg.data.manifest import Row
+from raterseg.data.questions import ALLOW_CONFLICTS, Question
 from raterseg.io.pictures.files import read_picture
 from raterseg.io.pictures.labels import ChannelsError, distinct
 
@@ -38,12 +39,17 @@ def as_channels(source: Source, counts: Container[int], apply_exif: bool) -> Cha
     return ChannelsError(source, picture, numbered_channels(count))
 
 
-def count_notes(examples: Mapping[int, str]) -> list[str]:
+def unequal_channels(examples: Mapping[int, str], config: DatasetConfig) -> list[Question]:
+    """`examples` has a file for each number of unnamed channels."""
+    if len(examples) < 2 or config.allow_conflicts:
+        return []
     found = some(f"{count} in {name}" for count, name in examples.items())
     return [
-        f"The masks have different numbers of channels ({found}), and no names for them. They are matched by their "
-        "order. If that is wrong, save all masks with the same channels."
-    ] * (len(examples) > 1)
+        Question(
+            f"The masks have different numbers of channels ({found}), and no names for them.",
+            {"If only the last ones are left off": ALLOW_CONFLICTS, "If not": "save all masks with the same channels"},
+        )
+    ]
 
 
 def filling_channel(file: ChannelsError) -> str | None:

@@ -18,14 +18,15 @@ from raterseg.core.names import folded
 from raterseg.core.sources import UnreadableError, known_as
 from raterseg.data.config import DatasetConfig
 from raterseg.data.loading.channels import as_channels, channel_rows, filling_channel
-from raterseg.data.loading.pieces import disjoint_repeats
+from raterseg.data.loading.pieces import repeats_apart
 from raterseg.data.loading.problems import Problems
 from raterseg.data.manifest import Row
 from raterseg.data.masks.packed import PackedLabels
 from raterseg.data.masks.survey import ImageFacts, MaskFacts, Surveyed, survey_image, survey_labels, survey_mask
-from raterseg.data.meaning.swaps import Swap, find_swaps
+from raterseg.data.meaning.matches import Match, find_matches
+from raterseg.data.meaning.outlines import OutlineCheck
 from raterseg.io.formats import load_image, with_names
-from raterseg.io.on_grid import OnGrid, common_grid, is_volume
+from raterseg.io.on_grid import OnGrid, common_grid, is_volume, on_picture
 from raterseg.io.pictures.labels import ChannelsError, channel_labels
 from raterseg.io.pictures.legends import Legend, find_legend
 
@@ -50,12 +51,14 @@ class FileCheck:
     config: DatasetConfig
     dimensions: int
     problems: Problems
-    disjoint: list[str] = field(default_factory=list)
+    outlines: OutlineCheck
+    repeats: list[str | None] = field(default_factory=list)
     filling: list[str | None] = field(default_factory=list)
     """For each file with a channel per class, the channel that could be its background."""
     unused: list[Row] = field(default_factory=list)
     """The channels that were not asked for."""
-    swaps: list[Swap] = field(default_factory=list)
+    matches: list[list[Match]] = field(default_factory=list)
+    """For each image that has any."""
     channel_counts: dict[int, str] = field(default_factory=dict)
     """For each number of unnamed channels that mask files have, one such file."""
     _channel_names: dict[str, str] = field(default_factory=dict)
@@ -80,8 +83,8 @@ class FileCheck:
         for row, _, _ in opened:
             for remark in sorted(row.mask.remarks) if isinstance(row.mask, OnGrid) else ():
                 self._remarks.setdefault(remark, {})[row.mask_name] = None
-        self.disjoint += disjoint_repeats(opened)
-        self.swaps += find_swaps(opened)
+        self.repeats += repeats_apart(opened) if self.config.pieces is None else []
+        self.matches += filter(None, [find_matches(opened, any(self.legend(row) for row, _, _ in opened))])
         masks = [(row, self._within_memory(facts)) for row, facts, _ in opened if self.problems.fits(row, facts, image)]
         return CheckedCase(image, [row for row, _, _ in opened] + failed, masks)
 
@@ -161,12 +164,16 @@ class FileCheck:
         elif self.dimensions == 3 and not isinstance(row.mask, OnGrid):
             raise UnreadableError(row.mask, "is drawn on a 2D picture, and the image is a volume")
         elif self.dimensions == 2 and is_volume(row.mask):
-            raise UnreadableError(row.mask, "is a folder or a volume, and most of the data set is 2D pictures")
+            row = replace(row, mask=on_picture(row.mask, row.segment, image.grid if image else None))
         known = self._known_labels(row)
         try:
-            return [(row, *survey_mask(row.mask, config.apply_exif, known, config.soft))]
+            opened = [(row, *survey_mask(row.mask, config.apply_exif, known, config.soft))]
         except ChannelsError as file:
-            return self._open_channels(row, file)
+            opened = self._open_channels(row, file)
+        for found, facts, labels in opened if self.dimensions == 2 else ():
+            if gap := self.outlines.look_at(found, facts, labels.values):
+                raise UnreadableError(row.mask, gap)
+        return opened
 
     def _open_channels(self, row: Row, file: ChannelsError) -> list[_Opened]:
         if not row.structure:

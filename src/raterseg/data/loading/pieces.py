@@ -8,9 +8,10 @@ from itertools import combinations
 from raterseg.core.crops import Crop
 from raterseg.core.errors import counted, some
 from raterseg.core.sources import file_of
-from raterseg.data.config import DatasetConfig
+from raterseg.data.config import IGNORED, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.survey import MaskFacts
+from raterseg.data.questions import Question
 
 
 def with_spellings(rows: Sequence[Row], config: DatasetConfig) -> list[Row]:
@@ -46,24 +47,39 @@ def whole_masks(rows: Iterable[Row]) -> list[list[Row]]:
     return list(masks.values())
 
 
-def disjoint_repeats(masks: Sequence[tuple[Row, MaskFacts, Crop]]) -> list[str]:
-    """Among one image's masks, each rater's repeats that share no pixel."""
+def as_pieces(rows: Sequence[Row]) -> list[Row]:
+    return [replace(row, piece=row.piece or row.mask_name) if row.rater else row for row in rows]
+
+
+def repeats_apart(masks: Sequence[tuple[Row, MaskFacts, Crop]]) -> list[str | None]:
+    """For each rater with several masks of one structure on the image: two that share no pixel, if there are any."""
     repeats = defaultdict(list)
     for row, facts, labels in masks:
-        if row.rater and row.piece is None:
-            repeats[row.rater, row.structure].append((row.mask_name, facts.border or 0, labels))
+        if row.rater and row.piece is None and row.structure != IGNORED:
+            repeats[row.rater, row.structure, *row.attributes.values()].append(
+                (row.mask_name, facts.border or 0, labels)
+            )
     found = []
     for group in (group for group in repeats.values() if len(group) > 1):
         drawn = [(name, Crop(crop.values != outside, crop.box, crop.shape)) for name, outside, crop in group]
-        pairs = combinations([(name, crop) for name, crop in drawn if crop.values.any()], 2)
-        apart = (f"{one} and {other}" for (one, a), (other, b) in pairs if a.shape == b.shape and not a.overlap(b))
-        found += [pair] if (pair := next(apart, None)) else []
+        if len(drawn := [(name, crop) for name, crop in drawn if crop.values.any()]) > 1:
+            pairs = combinations(drawn, 2)
+            found.append(
+                next((f"{x} and {y}" for (x, a), (y, b) in pairs if a.shape == b.shape and not a.overlap(b)), None)
+            )
     return found
 
 
-def repeats_note(disjoint: Sequence[str]) -> str:
-    return (
-        f"A rater has masks of one image that do not overlap, {counted(len(disjoint), 'time')} ({some(disjoint, 2)}). "
-        "They are read as repeats, each a whole opinion. If they are pieces of one mask, say so with a `piece` column "
-        "in the manifest, or with {piece} in the pattern of `raterseg scan`."
-    )
+def pieces_or_repeats(repeats: Sequence[str | None]) -> list[Question]:
+    """A rater may well choose another object now and then, but not mostly."""
+    if 2 * len(apart := list(filter(None, repeats))) <= len(repeats):
+        return []
+    return [
+        Question(
+            f"A rater has masks of one image that do not overlap, {counted(len(apart), 'time')} ({some(apart, 2)}).",
+            {
+                "If together they are one mask, such as two kidneys": {"masks": {"pieces": True}},
+                "If each is a whole opinion": {"masks": {"pieces": False}},
+            },
+        )
+    ]

@@ -12,7 +12,7 @@ from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.reader import size_text
 from raterseg.data.masks.survey import ImageFacts, MaskFacts, Surveyed
-from raterseg.data.meaning.conventions import check_polarity
+from raterseg.data.meaning.polarity import check_polarity
 from raterseg.io.volumes.placing import GridError
 
 _MISMATCHES_SHOWN = 8
@@ -32,13 +32,13 @@ class Problems:
     _readable: Surveyed = field(default_factory=list)
     _rotated: list[str] = field(default_factory=list)
     _stretched: list[str] = field(default_factory=list)
-    _names: dict[frozenset[str], Row] = field(default_factory=dict)
+    _names: dict[tuple[str, ...], Row] = field(default_factory=dict)
     _channels: dict[Row, int] = field(default_factory=dict)
 
     def note_image(self, row: Row, image: ImageFacts) -> None:
         self._rotated += [_image_name(row)] * image.rotated
         if image.channel_names:
-            self._names.setdefault(frozenset(map(folded, image.channel_names)), row)
+            self._names.setdefault(tuple(map(folded, image.channel_names)), row)
         is_grey_picture = image.channels == 1 and image.grid.dimensions == 2
         self._channels[row] = 3 if is_grey_picture else image.channels
 
@@ -87,8 +87,14 @@ class Problems:
         for row in odd:
             most = "grey or RGB" if (usual, dimensions) == (3, 2) else counted(usual, "channel")
             self.add_unreadable_image(row, f"has other channels than most images, which have {most}. Save all alike")
-        if len(self._names) > 1 and not odd:
-            found = some(f"{some(sorted(names), 6)} in {_image_name(row)}" for names, row in self._names.items())
+        if len(set(map(frozenset, self._names))) > 1 and not odd:
+            found = some(f"{some(names, 6)} in {_image_name(row)}" for names, row in self._names.items())
+            places = {(name, place) for names in self._names for place, name in enumerate(names)}
+            if len(places) > len(dict(places)):
+                raise RatersegError(
+                    f"The images' channels differ in their names and in their order ({found}), so they cannot be "
+                    "matched. Give all images the same names, or the same order."
+                )
             warn(f"The images name their channels differently ({found}), so the channels are matched by their order.")
         if usual != 3 and dimensions == 2 and not self._names:
             warn(f"The images have {usual} channels. Their files call none of them alpha, so all are used.")

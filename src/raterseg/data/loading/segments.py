@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from raterseg.core.errors import RatersegError, some, unknown
-from raterseg.core.names import first_spellings, folded
-from raterseg.data.config import CONFIG_NAME, DatasetConfig, setting_text
-from raterseg.data.loading.channels import background_channel
+from raterseg.core.names import first_spellings, folded, shown_path
+from raterseg.data.config import CONFIG_NAME, DatasetConfig
+from raterseg.data.loading.channels import background_channel, unequal_channels
 from raterseg.data.loading.segment_files import on_its_image, open_segment_files
 from raterseg.data.loading.segment_names import likely_pattern, split_name
 from raterseg.data.manifest import Row
+from raterseg.data.meaning.matches import SAME_DICE, Match
+from raterseg.data.questions import Question, ask
 from raterseg.data.words import structure_words, without_numbers
 from raterseg.io.segmentations.channels import filling_channel
 from raterseg.io.segmentations.segment import Contents, Segment, Selection
@@ -48,7 +50,7 @@ def with_segments(rows: Sequence[Row], config: DatasetConfig) -> tuple[list[Row]
         )
     elif is_one := has_plain and len(names) == 1 and len(config.structures) < 2 and config.uses(names[0]):
         notes.append(f"Some masks do not name their structure, so they are compared with the others' {names[0]}.")
-    notes += _name_notes(drawn, config, may_guess=not is_one)
+    notes += _name_notes(drawn, config)
     if is_one:
         drawn |= {row: [replace(item, structure=None) for item in found] for row, found in chosen.items()}
     return _expanded(rows, files, drawn, config, notes), notes
@@ -95,15 +97,15 @@ def _drop_background(drawn: dict[Row, list[_Drawn]], files: Mapping[Row, Content
     rows = [row for row, contents in files.items() if contents.kind == "channels" and not row.structure]
     counts = {len(files[row].segments): row.mask_name for row in rows}
     if len(counts) > 1:
-        examples = some(f"{name} has {count}" for count, name in counts.items())
-        return [f"The masks' numbers of channels differ ({examples}). They are matched by order, so check that order."]
+        ask(shown_path(next(iter(counts.values()))), unequal_channels(counts, config))
+        return []
     filling = list(takewhile(bool, (filling_channel(files[row].path) for row in rows)))
     background, notes = background_channel(filling if len(filling) == len(rows) else [], config)
     drawn |= {row: [item for item in drawn[row] if item.segment.name != background] for row in rows}
     return notes
 
 
-def _name_notes(drawn: Mapping[Row, list[_Drawn]], config: DatasetConfig, may_guess: bool) -> list[str]:
+def _name_notes(drawn: Mapping[Row, list[_Drawn]], config: DatasetConfig) -> list[str]:
     if config.segment_names:
         if "{rater}" in config.segment_names and not any(item.rater for found in drawn.values() for item in found):
             names = dict.fromkeys(item.segment.name for found in drawn.values() for item in found)
@@ -116,18 +118,23 @@ def _name_notes(drawn: Mapping[Row, list[_Drawn]], config: DatasetConfig, may_gu
     if item := next((item for found in free.values() for item in found if item.rater), None):
         return [
             f"Raters were found in the structures' names: {item.segment.name} is read as {item.structure} by "
-            f"{item.rater}. If not, put {setting_text('segment_names', '{structure}')} under [masks] in {CONFIG_NAME}."
+            f'{item.rater}. If not, put `segment_names = "{{structure}}"` under [masks] in {CONFIG_NAME}.'
         ]
-    by_image: dict[object, Counter[str]] = defaultdict(Counter)
-    for row, found in free.items() if may_guess else ():
-        by_image[row.case_key].update(dict.fromkeys((str(item.structure) for item in found), 1))
-    # A name that two files of an image have is no rater's.
-    guesses = (likely_pattern(name for name in names if names[name] == 1) for names in by_image.values())
-    if guess := next(filter(None, guesses), None):
-        return [
-            f"{some(guess[1])} are read as different structures. If they are one, by several raters, put "
-            f"{setting_text('segment_names', guess[0])} under [masks] in {CONFIG_NAME}."
-        ]
+    return []
+
+
+def raters_in_names(matches: Iterable[list[Match]], config: DatasetConfig) -> list[Question]:
+    """Segments on the same pixels whose names differ only in a part that could be a rater, as `GTV_AB` and `GTV_CD`."""
+    for image in () if config.segment_names else matches:
+        rows = {region.row for match in image for region in match[:2] if region.row.segment}
+        # A name that two files of an image have is no rater's.
+        uses = Counter(row.structure for row in rows)
+        for first, second, dice in image:
+            names = [str(row.structure) for row in (first.row, second.row) if row in rows and uses[row.structure] == 1]
+            if dice >= SAME_DICE and (guess := likely_pattern(names)):
+                answers = {"If they are one structure by several raters": guess[0], "If not": "{structure}"}
+                found = f"{' and '.join(names)} lie on the same pixels, in {first.row.mask_name}."
+                return [Question(found, {when: {"masks": {"segment_names": how}} for when, how in answers.items()})]
     return []
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy  # loads ndimage, which is slow to import, only for the masks that need it
 from PIL import Image
 
 from raterseg.core.arrays import Array, Mask, Shape
@@ -30,6 +31,8 @@ class MaskReader:
     invert: bool = False
     apply_exif: bool = True
     soft: bool = False
+    fill: bool = False
+    """Pictures hold outlines, and stand for the area within."""
 
     @classmethod
     def for_outputs(cls, structures: Structures, apply_exif: bool = True) -> "MaskReader":
@@ -40,7 +43,7 @@ class MaskReader:
     @property
     def content(self) -> Plain:
         """For stored checksums. A new rule may appear here only where it is in use, or unfinished runs start afresh."""
-        rules = ("declared", "binary_maps", "binary_layers", "invert", "apply_exif", "soft")
+        rules = ("declared", "binary_maps", "binary_layers", "invert", "apply_exif", "soft", *["fill"] * self.fill)
         return named("MaskReader", structures=self.structures.content, **{rule: getattr(self, rule) for rule in rules})
 
     def read_checked(self, source: Source, structure: int | None, shape: Shape) -> Mask:
@@ -102,6 +105,8 @@ class MaskReader:
             may_crop = len(shape) > 2 and not self.invert and 0 in self.structures.background
             image, box = piece.reading.read(piece.source, self.apply_exif, may_crop)
             values = antialiasing.switched_on(image) != self.invert if self._is_binary(piece) else self._classes(image)
+            if self.fill and len(shape) == 2:
+                values = _filled(values, (0,) if self._is_binary(piece) else self.structures.background)
             crop = _on_image(values, box, shape)
             for structure in structures:
                 inside = crop.values if self._is_binary(piece) else self.structures.select(crop.values, structure)
@@ -134,6 +139,17 @@ def without(crop: Crop, ignored: Crop | None) -> Crop:
 
 def size_text(shape: Shape) -> str:
     return "×".join(map(str, reversed(shape)))
+
+
+def _filled(labels: Array, background: Sequence[int]) -> Array:
+    """The area within each class's outline, with a smaller one on top of a larger."""
+    areas = {
+        label: scipy.ndimage.binary_fill_holes(labels == label) for label in set(distinct(labels)) - set(background)
+    }
+    filled = labels.copy()
+    for label in sorted(areas, key=lambda label: -np.count_nonzero(areas[label])):
+        filled[areas[label]] = label
+    return filled
 
 
 def _on_image(values: Array, box: Box, shape: Shape) -> Crop:

@@ -57,6 +57,8 @@ class MaskFacts:
 
     def translated(self, values: Mapping[int, int]) -> "MaskFacts":
         """With each of these labels standing for another."""
+        if not values:
+            return self
         before = self.reading.values or {label: label for label in self.labels}
         after = {label: values.get(meant, meant) for label, meant in before.items()}
         if after == before:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from raterseg.core.errors import RatersegError, argument, counted, listed, some, unknown, warn
-from raterseg.data.config import CONFIG_NAME, DatasetConfig, rater_section, setting_text
+from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.reader import MaskReader
 from raterseg.data.masks.survey import Surveyed
@@ -17,17 +17,14 @@ from raterseg.io.pictures.labels import is_colour, label_text, to_rgb
 
 _ON_LABELS = {1, 255, 65535}
 _MOST_DISCOVERED = 32
-_NEARLY_ALL = 0.8
 
 
 class UnusableMasksError(RatersegError):
     """Some masks do not fit the meaning of the rest. The rest may be fine."""
 
     def __init__(self, heading: str, problems: Mapping[Row, str], fix: str) -> None:
-        self.rows, self.lines = problems, [f"{row.where}: {row.mask_name} {why}" for row, why in problems.items()]
-        super().__init__(
-            str(listed(heading, self.lines, f"{fix} Or leave them out with {argument('skip_bad', True)}."))
-        )
+        self.rows, lines = problems, [f"{row.where}: {row.mask_name} {why}" for row, why in problems.items()]
+        super().__init__(str(listed(heading, lines, f"{fix} Or leave them out with {argument('skip_bad', True)}.")))
 
 
 def choose_reader(origin: str, masks: Surveyed, config: DatasetConfig, names: Mapping[int, str]) -> MaskReader:
@@ -65,10 +62,15 @@ def choose_reader(origin: str, masks: Surveyed, config: DatasetConfig, names: Ma
         raise RatersegError(f"{origin}: soft masks hold one structure each. Name it in a `structure` column.")
     if by_label:
         _check_labels(origin, by_label, structures, config)
-    check_polarity(origin, masks, config)
-    _report_edges(masks, structures.all_labels if by_label else [])
     return MaskReader(
-        structures, declared, binary_maps, binary_layers, bool(config.invert), config.apply_exif, config.soft
+        structures,
+        declared,
+        binary_maps,
+        binary_layers,
+        bool(config.invert),
+        config.apply_exif,
+        config.soft,
+        bool(config.fill),
     )
 
 
@@ -159,43 +161,20 @@ def _check_labels(origin: str, masks: Surveyed, structures: Structures, config: 
         )
     lossy = [row for row, facts in masks if facts.lossy and not facts.reading.values]
     if lossy and any(antialiasing.near_any(to_rgb(np.array([a])), [b])[0] for a, b in combinations(allowed, 2)):
-        why = f"is a JPEG, which cannot keep the values {some(map(label_text, allowed), 6)} apart"
+        why = (
+            f"is in a lossy format such as JPEG, which cannot keep the values {some(map(label_text, allowed), 6)} apart"
+        )
         heading = f"{origin}: {counted(len(lossy), 'mask')} cannot be used."
         raise UnusableMasksError(heading, dict.fromkeys(lossy, why), "Export the masks as PNG.")
 
 
-def check_polarity(origin: str, masks: Surveyed, config: DatasetConfig) -> None:
-    if config.invert is not None:
-        return
-    binary = all(facts.on_off for _, facts in masks)
-    drawn = [(row, facts) for row, facts in masks if facts.lossy or len(facts.classes) > 1]
-    framed = [(row, facts) for row, facts in drawn if facts.border not in (None, *config.background)]
-    if not framed:
-        return
-    example, facts = framed[0]
-    if len(framed) >= _NEARLY_ALL * len(drawn):
-        setting = "invert = true" if binary else f"background = [{label_text(facts.border or 0)!r}]"
-        give = f"give {argument('invert_masks', True)}, or " if binary else ""
-        raise RatersegError(
-            f"{origin}: the border is foreground in {len(framed):,} of {counted(len(drawn), 'mask')} (such as "
-            f"{example.mask_name}), so they look like dark objects on white. If so, {give}put `{setting}` under "
-            f"[masks] in {CONFIG_NAME}. If they are right as they are, put `invert = false` there."
-        )
-    raters = {row.rater for row, _ in framed}
-    is_habit = binary and None not in raters and len(framed) == sum(row.rater in raters for row, _ in drawn)
-    swap = setting_text("values", {0: facts.border, facts.border: 0})
-    who, section = some(sorted(map(str, raters))), rater_section(str(example.rater))
-    fix = f" They are all of {who}'s masks: if so, put {swap} under [{section}] in {CONFIG_NAME}."
-    warn(
-        f"The whole border is foreground in {counted(len(framed), 'mask')} "
-        f"({some(row.mask_name for row, _ in framed)}). Check that they are not inverted.{fix if is_habit else ''}"
-    )
-
-
-def _report_edges(masks: Surveyed, classes: list[int]) -> None:
+def report_edges(masks: Surveyed, reader: MaskReader) -> None:
+    is_binary = all(reader.binary_layers if row.structure else reader.binary_maps for row, _ in masks)
+    classes = [] if is_binary else reader.structures.all_labels
     treatment = "snapped to the nearest class" if classes else "cut at mid-range"
-    if lossy := sum(facts.lossy for _, facts in masks):
-        warn(f"{counted(lossy, 'JPEG mask')} {'was' if lossy == 1 else 'were'} {treatment}.")
+    if lossy := [row for row, facts in masks if facts.lossy]:
+        kind = "JPEG" if all(row.mask_name.lower().endswith((".jpg", ".jpeg")) for row in lossy) else "lossy"
+        warn(f"{counted(len(lossy), f'{kind} mask')} {'was' if len(lossy) == 1 else 'were'} {treatment}.")
     if blended := [row.mask_name for row, facts in masks if set(facts.blends) - set(classes)]:
         warn(
             f"Anti-aliased edges or stray pixels in {counted(len(blended), 'mask')} ({some(blended)}) were "

@@ -23,7 +23,7 @@ def split_ignored(
             regions[row] = facts.reading
             continue
         ignored = {*config.ignore, *_void(facts, legend_of(row))}
-        cleared = facts.translated(dict.fromkeys(ignored, config.background[0])) if ignored else facts
+        cleared = facts.translated(dict.fromkeys(ignored, config.background[0]))
         if cleared is not facts:
             regions[row] = facts.translated({label: int(label in ignored) for label in facts.labels}).reading
         kept.append((row, cleared))

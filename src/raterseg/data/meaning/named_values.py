@@ -10,6 +10,7 @@ from raterseg.core.names import first_spellings
 from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.survey import Surveyed
+from raterseg.data.meaning.conventions import UnusableMasksError
 from raterseg.io.pictures.labels import label_text
 from raterseg.io.pictures.legends import Legend
 
@@ -35,12 +36,19 @@ def settle_names(
     used = {row: [pair for pair in legends.get(row, {}).items() if pair[0] in facts.classes] for row, facts in masks}
     labels = _labels_by_name(origin, dict.fromkeys(pair for pairs in used.values() for pair in pairs), config)
     settled = [(row, facts.translated({label: labels[name] for label, name in used[row]})) for row, facts in masks]
-    unlisted = [row for row, _ in masks if row not in legends and row.structure is None]
+    unlisted = dict.fromkeys(row for row, _ in masks if row not in legends and row.structure is None)
     offered: dict[str | None, set[str]] = defaultdict(set)
     for row, legend in legends.items():
         offered[row.rater].update(legend.values())
     for row in unlisted:
         offered.pop(row.rater, None)
+    if unlisted and any(labels[name] != label for pairs in used.values() for label, name in pairs):
+        heading = f"{origin}: the other masks' values are read by their lists of names, which number them differently."
+        doubtful = {row: "has no such list" for row, facts in masks if row in unlisted and any(facts.classes)}
+        if doubtful and not config.structures:
+            raise UnusableMasksError(
+                heading, doubtful, f"Give each its list, or declare [structures] in {CONFIG_NAME}."
+            )
     meanings = {label: name for name, label in labels.items() if name}
     reading = some((f"{label_text(label)} = {name}" for label, name in meanings.items()), 6)
     notes = [

@@ -1,24 +1,20 @@
 """Only an opinion is a mask: what a rater was never asked for is absent, and does not vote "nothing here"."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+import math
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Sequence
 
 from raterseg.core.errors import RatersegError, counted, some, unknown, warn
 from raterseg.core.names import folded
-from raterseg.data.config import CONFIG_NAME, DatasetConfig, rater_section, setting_text
-from raterseg.data.dataset import Dataset
+from raterseg.data.config import CONFIG_NAME, DatasetConfig, rater_section
 from raterseg.data.manifest import Row
 from raterseg.data.masks.reader import MaskReader
 from raterseg.data.masks.survey import MaskFacts, Surveyed
 from raterseg.data.meaning.named_values import ValueNames
-from raterseg.io.pictures.labels import label_text
+from raterseg.data.questions import Answers, Question, Settings, first_few
 
-_SHOWN = 6
-_IMAGES_COMPARED = 3
-_SAME_DICE = 0.5
 _BY_CHANCE = 0.01
-_UNNAMED = ("value-", "colour-")
+_COMPLETE: Settings = {"masks": {"complete": True}}
 
 
 def is_asked_for(row: Row, config: DatasetConfig) -> bool:
@@ -59,105 +55,83 @@ def absent_structures(
         absent[rater] = frozenset(index for index, name in enumerate(names) if folded(name) in lacking)
     if not unlisted:
         return absent, []
-    cases = some((f"{some(missing)} by {rater}" for rater, missing in unlisted.items()), _SHOWN)
+    cases = first_few([f"{some(missing)} by {rater}" for rater, missing in unlisted.items()])
     return absent, [
         f"Not in a rater's lists of names, so taken as not drawn: {cases}. If the rater looked for it and found none, "
         f"put `not_drawn = []` under [{rater_section(next(iter(unlisted)))}] in {CONFIG_NAME}."
     ]
 
 
-def unused_structure_notes(
-    masks: Surveyed, reader: MaskReader, absent: dict[str | None, frozenset[int]], config: DatasetConfig
-) -> list[str]:
-    """Where a rater never marks a structure that others mark, absent and empty look alike."""
+def empty_or_absent(
+    masks: Surveyed,
+    reader: MaskReader,
+    absent: dict[str | None, frozenset[int]],
+    disputed: Container[Row],
+    config: DatasetConfig,
+) -> list[Question]:
+    """Where a rater marks nothing and others do, the two look alike. `disputed` masks mark it as another class."""
     names = reader.structures.names
-    if reader.soft:
+    raters = {row.rater for row, _ in masks if row.rater and config.of_rater(row.rater).not_drawn is None}
+    if reader.soft or config.complete or config.empty_rois or not raters:
         return []
     telling = _telling_labels(reader)
     marked: dict[int, set[object]] = defaultdict(set)
-    blank: dict[tuple[str | None, int], set[object]] = defaultdict(set)
-    ever = set()
+    blank: dict[tuple[str | None, int], dict[object, Row]] = defaultdict(dict)
+    drawn: dict[tuple[str | None, int], set[object]] = defaultdict(set)
     for row, facts in masks:
-        for structure in [names.index(row.structure)] if row.structure else set(range(len(names))) - absent[row.rater]:
-            if _marks(row, facts, reader, telling[structure] if telling else set()):
-                ever.add((row.rater, structure))
-                marked[structure] |= set() if facts.lossy else {row.case_key}
+        for k in [names.index(row.structure)] if row.structure else set(range(len(names))) - absent[row.rater]:
+            if _marks(row, facts, reader, telling[k] if telling else set()):
+                drawn[row.rater, k].add(image := row.case_key)
+                marked[k] |= set() if facts.lossy else {image}
             else:
-                blank[row.rater, structure].add(row.case_key)
+                blank[row.rater, k][row.case_key] = row
     images = len({row.case_key for row, _ in masks})
-    never = {
-        (rater, k): evidence
-        for (rater, k), cases in blank.items()
-        if rater and (rater, k) not in ever and config.of_rater(rater).not_drawn is None
-        if (evidence := _evidence(cases, marked[k], images, len(names)))
-    }
+    never = {}
+    for (rater, k), rows in blank.items():
+        # One empty file for the structure is an ordinary opinion, and so is one choice of another class.
+        may_miss_one = len(names) == 1 or any(row.structure or row in disputed for row in rows.values())
+        if rater in raters and (rater, k) not in drawn and (why := _never_asked(rows, marked[k], images, may_miss_one)):
+            never[rater, k] = why
     if not never:
-        return []
-    first = next(iter(never))[0]
-    is_by_value = telling and not (reader.binary_maps and reader.binary_layers)
-    values = [f" (value {some(map(label_text, sorted(labels)))})" for labels in telling]
-    cases = [
-        f"{rater} never draws {names[k]}{values[k] if is_by_value and not names[k].startswith(_UNNAMED) else ''}, {why}"
-        for (rater, k), why in never.items()
-    ]
-    setting = setting_text("not_drawn", [names[k] for rater, k in never if rater == first])
-    return [
-        f"{_first_few(cases)}. That counts as an opinion that it is not there, so fusion can erase it. If a "
-        f"rater was not asked to draw it, put {setting} under [{rater_section(first)}] in {CONFIG_NAME}; "
-        "`not_drawn = []` says that the rater was."
-    ]
+        return _stopped_early(masks, raters, drawn)
+    not_drawn = {rater: {"not_drawn": [names[k] for who, k in never if who == rater]} for rater, _ in never}
+    clauses = [f"{rater} never draws {names[k]}, {why}" for (rater, k), why in never.items()]
+    answers: Answers = {"If that was not asked for": {"raters": not_drawn}, "If it was not there": _COMPLETE}
+    return [Question(f"{first_few(clauses)}.", answers)]
 
 
-def _evidence(blank: set[object], marked: set[object], images: int, structures: int) -> str | None:
-    """Why it looks as if a rater was never asked, given the images that the rater left blank and that others marked."""
-    # Of the only structure, one empty mask is an ordinary opinion.
-    if (shared := len(blank & marked)) > (structures == 1):
+def _never_asked(blank: Collection[object], marked: set[object], images: int, may_miss_one: bool) -> str | None:
+    """Why it looks so, given the images that the rater left blank and those that others marked."""
+    if (shared := len(marked.intersection(blank))) > may_miss_one:
         return f"which others draw on {counted(shared, 'shared image')}"
     elsewhere = images - len(blank)
-    if elsewhere and (1 - len(marked - blank) / (elsewhere + 1)) ** len(blank) < _BY_CHANCE:
-        return f"which others draw on {len(marked - blank):,} of their {counted(elsewhere, 'image')}"
+    if elsewhere and (1 - (len(marked) - shared) / (elsewhere + 1)) ** len(blank) < _BY_CHANCE:
+        return f"which others draw on {len(marked) - shared:,} of their {counted(elsewhere, 'image')}"
     return None
 
 
-def spelling_notes(data: Dataset) -> list[str]:
-    """Two named structures that no rater has both of, on the same pixels, may be one under two spellings."""
-    names, raters = data.structures.names, defaultdict(set)
-    for mask in data.annotations:
-        raters[mask.structure].add(mask.rater)
-    named = [structure for structure, found in raters.items() if structure is not None and None not in found]
-    apart = {
-        (first, second) for first, second in combinations(sorted(named), 2) if raters[first].isdisjoint(raters[second])
-    }
-    alike = list(dict.fromkeys(_on_same_pixels(data, apart))) if apart else []
-    if not alike:
-        return []
-    pairs = (
-        f"{names[a]} by {some(sorted(map(str, raters[a])))} and {names[b]} by {some(sorted(map(str, raters[b])))}"
-        for a, b in alike
-    )
-    return [
-        f"These lie on the same pixels under different names, and are not compared: {_first_few(list(pairs))}. "
-        f"If they are the same structure, put {setting_text(names[alike[0][0]], [names[alike[0][1]]])} under "
-        f"[spellings] in {CONFIG_NAME}."
-    ]
-
-
-def _on_same_pixels(data: Dataset, pairs: set[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    tried: Counter[tuple[int, int]] = Counter()
-    for case in data.cases:
-        present = sorted({mask.structure for mask in case.annotations if mask.structure is not None})
-        wanted = [pair for pair in combinations(present, 2) if pair in pairs and tried[pair] < _IMAGES_COMPARED]
-        tried.update(wanted)
-        crops = {
-            drawn.structure: drawn.crops()[0]
-            for drawn in data.structure_masks(case, {k for pair in wanted for k in pair})
-        }
-        areas = {structure: crop.overlap(crop) for structure, crop in crops.items()}
-        yield from ((a, b) for a, b in wanted if 2 * crops[a].overlap(crops[b]) > _SAME_DICE * (areas[a] + areas[b]))
-
-
-def _first_few(clauses: list[str]) -> str:
-    return "; ".join(clauses[:_SHOWN]) + f"; and {len(clauses) - _SHOWN:,} more" * (len(clauses) > _SHOWN)
+def _stopped_early(
+    masks: Surveyed, raters: Container[str | None], drawn: dict[tuple[str | None, int], set[object]]
+) -> list[Question]:
+    """Tools write an empty mask for an image that nobody opened, so a rater who stops leaves a row of them."""
+    marked: dict[str | None, set[object]] = defaultdict(set)
+    for (rater, _), images in drawn.items():
+        marked[rater] |= images
+    by_anyone = set().union(*marked.values())
+    listed: dict[str | None, dict[object, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row, _ in masks:
+        listed[row.rater][row.case_key].append(row)
+    doubtful, clauses = dict[Row, str](), []
+    for rater, rows in listed.items():
+        has_marks = [image in marked[rater] for image in rows if image in by_anyone]
+        done, left = sum(has_marks), has_marks.count(False)
+        if rater in raters and left > 1 and all(has_marks[:done]) and math.comb(done + left, left) > 1 / _BY_CHANCE:
+            last = max(place for place, image in enumerate(rows) if image in marked[rater])
+            empty = [row for image in list(rows)[last + 1 :] for row in rows[image]]
+            doubtful |= dict.fromkeys(empty, "is empty, like all its rater's after it")
+            clauses.append(f"{rater}'s masks are all empty from {empty[0].mask_name} on, where others mark {left:,}")
+    answers: Answers = {"If those images were never opened": "delete their masks", "If nothing was found": _COMPLETE}
+    return [Question(f"{first_few(clauses)}.", answers, doubtful)] if doubtful else []
 
 
 def _declared(rater: str | None, config: DatasetConfig) -> set[str]:

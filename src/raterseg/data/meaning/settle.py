@@ -4,17 +4,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from raterseg.core.errors import counted, listed, warn
-from raterseg.data.config import DatasetConfig
+from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.reader import MaskReader
 from raterseg.data.masks.reading import Reading
 from raterseg.data.masks.survey import MaskFacts, Surveyed
-from raterseg.data.meaning.conventions import UnusableMasksError, choose_reader, shared_on_label, with_chosen_structures
+from raterseg.data.meaning.conflicts import conflict_questions, departures
+from raterseg.data.meaning.conventions import (
+    UnusableMasksError,
+    choose_reader,
+    report_edges,
+    shared_on_label,
+    with_chosen_structures,
+)
+from raterseg.data.meaning.crossings import Crossings
 from raterseg.data.meaning.ignored import split_ignored
+from raterseg.data.meaning.matches import Match
 from raterseg.data.meaning.named_values import settle_names
-from raterseg.data.meaning.opinions import absent_structures, check_settings, unused_structure_notes
+from raterseg.data.meaning.opinions import absent_structures, check_settings, empty_or_absent
 from raterseg.data.meaning.palettes import settle_palettes
-from raterseg.data.meaning.rater_values import Who, settle_rater_values
+from raterseg.data.meaning.polarity import check_polarity
+from raterseg.data.questions import UnsettledError, ask, first_few
 from raterseg.io.pictures.legends import Legend
 
 
@@ -29,48 +39,60 @@ class Meaning:
     """The structures on which each rater's label maps give no opinion."""
     on_label: int
     notes: list[str]
-    skipped: dict[Row, str]
-    """The masks that do not fit the rest, with the reason."""
-    departing: set[Who]
-    """The raters whose values a note is about."""
 
-    def is_as_drawn(self, row: Row) -> bool:
-        """Whether the mask is used in its file's own labels, and nothing has been said of them."""
-        return row in self.masks and not self.masks[row].reading.values and row.rater not in self.departing
+
+@dataclass(frozen=True)
+class Evidence:
+    """What opening the files has shown, besides each mask's facts."""
+
+    origin: str
+    rows: Sequence[Row]
+    """All that were given, usable or not."""
+    matches: Sequence[list[Match]]
+    legend_of: Callable[[Row], Legend]
 
 
 def settle_meaning(
-    origin: str,
-    rows: Sequence[Row],
-    masks: Surveyed,
-    legend_of: Callable[[Row], Legend],
-    config: DatasetConfig,
-    skip_bad: bool,
-) -> Meaning:
-    """`rows` are all that were given, and `masks` those that could be read."""
-    masks, palette_notes = settle_palettes(masks)
-    masks, ignored = split_ignored(masks, legend_of, config)
-    masks, value_names, name_notes = settle_names(origin, masks, legend_of, config)
-    masks, value_notes, departing = settle_rater_values(masks, config, value_names.names)
-    notes = [*palette_notes, *name_notes, *value_notes]
-    for note in notes:  # before any refusal, as they may name its cause
-        warn(note)
+    masks: Surveyed, evidence: Evidence, config: DatasetConfig, skip_bad: bool
+) -> tuple[Meaning, dict[Row, str]]:
+    """Also gives the masks that were skipped because they do not fit the rest, with the reason."""
     skipped: dict[Row, str] = {}
     while True:
         try:
-            reader = choose_reader(origin, masks, config, value_names.names)
-            break
-        except UnusableMasksError as error:
+            return _meaning(masks, evidence, config), skipped
+        except (UnusableMasksError, UnsettledError) as error:
             masks = [(row, facts) for row, facts in masks if row not in error.rows]
-            if not (skip_bad and masks):
+            if not (skip_bad and error.rows and masks):
                 raise
             skipped |= error.rows
-            warn(str(listed(f"Skipped {counted(len(error.lines), 'mask')}:", error.lines)))
-    check_settings(origin, rows, reader.structures.names, config)
+            lines = [f"{row.where}: {row.mask_name} {why}" for row, why in error.rows.items()]
+            warn(str(listed(f"Skipped {counted(len(lines), 'mask')}:", lines)))
+
+
+def _meaning(masks: Surveyed, evidence: Evidence, config: DatasetConfig) -> Meaning:
+    origin = evidence.origin
+    masks = settle_palettes(origin, masks, config)
+    masks, ignored = split_ignored(masks, evidence.legend_of, config)
+    masks, value_names, notes = settle_names(origin, masks, evidence.legend_of, config)
+    masks = [(row, facts.translated(config.of_rater(row.rater).values)) for row, facts in masks]
+    crossings = Crossings(masks, evidence.matches, value_names.names, config)
+    if proven := {found.rater: found for found in departures(crossings) if found.is_proven}:
+        notes.append(
+            f"{first_few([found.text for found in proven.values()])}, on the same pixels, so they are read as the "
+            f"same. If they are different things, declare each under [structures] in {CONFIG_NAME}."
+        )
+        masks = [
+            (row, facts.translated(proven[row.rater].values) if row.rater in proven and not row.structure else facts)
+            for row, facts in masks
+        ]
+        crossings = Crossings(masks, evidence.matches, value_names.names, config)
+    check_polarity(origin, masks, config)
+    ask(origin, conflict_questions(crossings))
+    reader = choose_reader(origin, masks, config, value_names.names)
+    check_settings(origin, evidence.rows, reader.structures.names, config)
     reader = with_chosen_structures(reader, config)
-    absent, later = absent_structures(dict.fromkeys(row.rater for row, _ in masks), reader, value_names, config)
-    later += unused_structure_notes(masks, reader, absent, config)
-    for note in later:
-        warn(note)
-    on_label = shared_on_label(masks, reader)
-    return Meaning(reader, dict(masks), ignored, absent, on_label, notes + later, skipped, departing)
+    absent, absent_notes = absent_structures(dict.fromkeys(row.rater for row, _ in masks), reader, value_names, config)
+    disputed = {crossing.region.row for crossing in crossings.each if crossing.is_mutual}
+    ask(origin, empty_or_absent(masks, reader, absent, disputed, config))
+    report_edges(masks, reader)
+    return Meaning(reader, dict(masks), ignored, absent, shared_on_label(masks, reader), notes + absent_notes)

@@ -34,6 +34,9 @@ class ArraySource:
     def has(self, data: Dataset) -> bool:
         return not self._not_found(data)
 
+    def has_any(self, case: Case) -> bool:
+        return case.name in self._arrays
+
     def outputs(self, data: Dataset) -> Iterator[Outputs]:
         if missing := self._not_found(data):
             raise RatersegError(
@@ -42,7 +45,7 @@ class ArraySource:
             )
         for case in data.cases:
             outputs = given_outputs(
-                map(partial(self._read, case), self._names), self._channels, CONSENSUS in self._names
+                map(partial(self._read, case), self._names), self._channels, CONSENSUS in self._names, case.grid
             )
             self.is_hard &= outputs.is_hard
             yield outputs

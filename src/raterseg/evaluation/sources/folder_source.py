@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from raterseg.core.arrays import Array, Floats, Mask
-from raterseg.core.errors import RatersegError, counted, listed, some, warn
+from raterseg.core.errors import RatersegError, argument, counted, listed, some, warn
 from raterseg.core.names import folded, natural_order, safe_names, shown_path
 from raterseg.core.sources import VOLUME_SUFFIXES, UnreadableError
 from raterseg.data.cases import Case
@@ -79,6 +79,9 @@ class FolderSource:
     def has(self, data: Dataset) -> bool:
         return not self._not_found(data)
 
+    def has_any(self, case: Case) -> bool:
+        return any(index.find(case) for output in self._outputs for index in output.layers)
+
     def ignore_probabilities(self) -> None:
         self.is_hard, self._reads_probabilities = True, False
 
@@ -87,14 +90,15 @@ class FolderSource:
             raise listed(
                 f"{counted(len(problems), 'prediction')} cannot be found.",
                 problems,
-                "Name each mask as its image is named. Every image that is scored needs one, an empty one too.",
+                "Name each mask as its image is named. Every image that is scored needs one, an empty one too. "
+                f"To score only the images that have one, give {argument('partial', True)}.",
             )
         expects_probabilities = self._reads_probabilities and any(
             output.probabilities.arrays(case) for output in self._outputs for case in data.cases
         )
         for case in data.cases:
             read = (self._read(output, case, expects_probabilities) for output in self._outputs)
-            outputs = given_outputs(read, self._channels, self._has_consensus)
+            outputs = given_outputs(read, self._channels, self._has_consensus, case.grid)
             self.is_hard &= outputs.is_hard
             yield outputs
         self._coding.warn_of_ignored_values()

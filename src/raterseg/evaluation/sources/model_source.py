@@ -26,6 +26,9 @@ class ModelSource:
     def has(self, data: Dataset) -> bool:
         return True
 
+    def has_any(self, case: Case) -> bool:
+        return True
+
     def outputs(self, data: Dataset) -> Iterator[Outputs]:
         predictions = self._model.predictor.predict_all(map(data.read_image, data.cases))
         for case, prediction in zip(data.cases, predictions, strict=True):

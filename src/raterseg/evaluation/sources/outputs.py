@@ -1,16 +1,18 @@
 """What is scored: a model's outputs, or masks that another tool wrote."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from raterseg.core.arrays import Floats, Mask
 from raterseg.core.crops import Crop, box_around, slabs, whole_box
-from raterseg.data.cases import Annotation
+from raterseg.core.grids import Grid
+from raterseg.data.cases import Annotation, Case
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.slab_masks import SlabMasks
+from raterseg.fusion.midway import split_ties
 from raterseg.metrics.intervals import Estimate
 
 
@@ -47,12 +49,17 @@ class OutputSource(Protocol):
     """Whether none of the outputs so far came with probabilities."""
 
     def has(self, data: Dataset) -> bool:
-        """Whether there are outputs for all these images."""
+        """Whether there are all outputs for all these images."""
+
+    def has_any(self, case: Case) -> bool:
+        """Whether the image has been predicted at all."""
 
     def outputs(self, data: Dataset) -> Iterator[Outputs]: ...
 
 
-def given_outputs(read: Iterable[tuple[Mask, Floats | None]], channels: list[int], has_consensus: bool) -> Outputs:
+def given_outputs(
+    read: Iterable[tuple[Mask, Floats | None]], channels: list[int], has_consensus: bool, grid: Grid
+) -> Outputs:
     """From each output's masks and probabilities. Without a consensus among them, their mean stands in for it."""
     # Packed one by one, so that only one output of a large volume is ever whole.
     masks, shares = map(list, zip(*map(_packed, read), strict=True))
@@ -71,8 +78,8 @@ def given_outputs(read: Iterable[tuple[Mask, Floats | None]], channels: list[int
     if has_consensus:
         return Outputs(masks, channels, given, is_hard=is_hard)
     means = ((channel, with_mean(0, channel)) for channel in channels)
-    majority = {channel: Crop(mean.values > 0.5, mean.box, mean.shape).tight() for channel, mean in means}
-    consensus = SlabMasks.of(majority, len(masks[0].areas), masks[0].shape)
+    midway = {k: replace(mean, values=split_ties(mean, grid.spacing) > 0.5).tight() for k, mean in means}
+    consensus = SlabMasks.of(midway, len(masks[0].areas), masks[0].shape)
     return Outputs([consensus, *masks], channels, with_mean, is_hard=is_hard)
 
 

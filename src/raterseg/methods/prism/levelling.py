@@ -1,18 +1,22 @@
 """The cut of a map of probabilities that has the highest expected Dice (Dai and Li, "RankSEG", JMLR 2023).
 
 It lies at half of that Dice: just under 0.5 on a clear image, and far lower on a doubtful one, where 0.5 would lose
-much of the structure.
+much of the structure. That reckoning takes it for granted that something is there, so it only widens what was found.
 """
 
+import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from raterseg.nn.losses import per_pixel, probabilities
 
 _OVERCONFIDENCE = 1.3
 """A network is surer than it should be on images that it has not seen."""
 _HIGHEST_LEVEL = 1.5
-"""So that nothing is made of an image on which nothing is suspected."""
 _ROUNDS = 4
+_BACKGROUND = -3.0
+"""Logits below this stay far from the cut, so they need no path to an object."""
+_FARTHEST = 32
 
 
 def best_level(logits: Tensor) -> Tensor:
@@ -23,3 +27,19 @@ def best_level(logits: Tensor) -> Tensor:
         inside = (shares > cut).float()
         cut = (shares * inside).sum(dim=2, keepdim=True) / (inside.sum(dim=2, keepdim=True) + expected)
     return per_pixel((-_OVERCONFIDENCE * cut[..., 0].logit(eps=1e-6)).clamp(max=_HIGHEST_LEVEL), logits)
+
+
+def levelled(logits: Tensor, is_wanted: Tensor) -> Tensor:
+    """Logits `[B, K, H, W]`, with the objects above 0 grown to the best cut, for the structures `is_wanted` `[K]`.
+
+    What is raised is a pixel's lowest logit on the best path to an object (a reconstruction by dilation). On an
+    object's slope that is its own logit. For a faint blob elsewhere it is the background's, so the blob stays as it is.
+    """
+    is_found = logits > 0
+    reached = logits.where(is_found, logits.clamp(max=_BACKGROUND))
+    for _ in range(_FARTHEST):
+        before, reached = reached, torch.minimum(F.max_pool2d(reached, 3, 1, 1), logits)
+        if not torch.compiler.is_exporting() and torch.equal(before, reached):
+            break
+    has_object = logits.flatten(2).amax(dim=2) > 0
+    return torch.maximum(logits, reached + best_level(logits) * per_pixel(has_object & is_wanted, logits))

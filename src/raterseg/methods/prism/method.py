@@ -16,7 +16,7 @@ from raterseg.methods.base import LAST_STAGE_AT, DiceOptions, Logits, Method, Ta
 from raterseg.methods.batch import UNNAMED, Batch
 from raterseg.methods.matching import CROWDING, assign_styles
 from raterseg.methods.prism.grain import roughened
-from raterseg.methods.prism.levelling import best_level
+from raterseg.methods.prism.levelling import levelled
 from raterseg.methods.prism.offsets import OffsetBranch
 from raterseg.methods.prism.rater_fit import RaterFit
 from raterseg.methods.prism.style_blend import StyleBlend, blended, even_cuts
@@ -59,7 +59,7 @@ class PrismOptions(DiceOptions):
     style_margin: float = 0.05
     """See `best_count`."""
     levelling: bool = True
-    """Whether each image is cut at its `best_level`, for the structures that nearly every training mask has."""
+    """Whether a whole image's objects are `levelled`, for the structures that nearly every training mask has."""
     fit_raters: bool = True
     """Whether held-out masks may shrink a rater's offset, and roughen their samples."""
     blend_styles: bool = True
@@ -242,9 +242,9 @@ class Prism(UNetMethod):
         levels = self.unet.decode(self.unet.encode(images))
         consensus = self.head(levels[-1])
         described = self.branch.describe(levels[self.level], consensus)
-        if self.options.levelling and not self.training:
-            is_always_there = self.seen[1] < _RARELY_EMPTY * self.seen[0]
-            consensus = consensus + best_level(consensus) * per_pixel(is_always_there[None], consensus)
+        # A patch's level would depend on where the image happened to be cut.
+        if self.options.levelling and not (self.training or self.task.in_patches or consensus.ndim > 4):
+            consensus = levelled(consensus, self.seen[1] < _RARELY_EMPTY * self.seen[0])
         return _Encoded(consensus, described)
 
     def _as_fitted(self, encoded: _Encoded, vectors: Tensor, variants: Tensor) -> Tensor:
