@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import nibabel
 import numpy as np
 import pytest
 from skimage.io import imread
@@ -10,8 +11,9 @@ from skimage.io import imread
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.comparison.splits import shared_splits
+from tests.exports import write_json
 from tests.helpers import NESTED, disc, grey, noise, read_csv, save, write_csv, write_study
-from tests.volumes import assert_same_grid, ball, itk_array, save_nifti
+from tests.volumes import SHAPE, assert_same_grid, ball, itk_array, save_nifti, save_posed_series, save_segmentation
 
 
 def checked(folder):
@@ -91,6 +93,32 @@ def test_an_absent_structure_is_ignored_and_an_overlap_is_reported(tmp_path):
     assert np.array_equal(maps["1"], np.where(masks["liver"], 1, 3))
     assert np.array_equal(itk_array(tmp_path / "out/imagesTs/2_0000.nii.gz"), itk_array(tmp_path / "2.nii.gz"))
     assert_same_grid(tmp_path / "out/labelsTr/0.nii.gz", tmp_path / "0.nii.gz")
+
+
+def test_a_raw_data_set_keeps_its_ct_channels_its_ignored_pixels_and_its_first_fold(tmp_path):
+    raw, labels = tmp_path / "nnUNet_raw/Dataset001_A", np.where(ball(3), 2, ball(6)).astype(np.uint8)
+    for case, channel in np.ndindex(4, 2):
+        save_nifti(raw / f"imagesTr/c{case}_000{channel}.nii.gz", noise(2 * case + channel, labels.shape) + np.int16(9))
+        save_nifti(raw / f"labelsTr/c{case}.nii.gz", labels)
+    described = {"channel_names": {"0": "CT", "1": "CT"}, "labels": {"background": 0, "liver": 1, "ignore": 2}}
+    folds = [{"train": ["c0", "c2"], "val": ["c1"]}]
+    write_json(raw / "dataset.json", described)
+    write_json(tmp_path / "nnUNet_preprocessed/Dataset001_A/splits_final.json", folds)
+    data = raterseg.scan(raw).data
+    assert ([case.split for case in data.cases], data.modality) == (["train", "val", "train", "test"], None)
+    description, written, maps = checked(raterseg.export_splits(data, tmp_path / "Dataset002_B", nnunet=True).parent)
+    assert ({key: description[key] for key in described}, written) == (described, folds)
+    assert np.array_equal(maps["c0"], labels)
+
+
+def test_a_tilted_series_is_exported_for_a_reader_that_opens_it(tmp_path):
+    rows = [["image", "mask"]]
+    for index in range(5):
+        slices = save_posed_series(tmp_path / f"{index}", noise(index, SHAPE).astype(np.int16), "tilted", PatientID="")
+        rows.append([index, save_segmentation(tmp_path / f"{index}.dcm", slices, {"liver": ball()})])
+    raterseg.export_splits(write_csv(tmp_path / "manifest.csv", rows), out := tmp_path / "Dataset003_C", nnunet=True)
+    assert json.loads((out / "dataset.json").read_text())["overwrite_image_reader_writer"] == "NibabelIO"
+    assert np.array_equal(nibabel.load(next((out / "labelsTr").iterdir())).get_fdata().T, ball())
 
 
 def test_deep_pictures_keep_their_values(tmp_path):

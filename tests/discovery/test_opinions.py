@@ -122,3 +122,31 @@ def test_skip_bad_covers_a_broken_export(folder):
         raterseg.load_dataset(folder)
     with pytest.warns(RatersegWarning, match=r"(?s)Skipped.*bob\.json"):
         assert areas(folder, skip_bad=True) == {("a.png", "ann", "lesion"): 100}
+
+
+def write_labelme(path, *shapes):
+    return write_json(path, {"imagePath": "../a.png", "imageHeight": SIDE, "imageWidth": SIDE, "shapes": list(shapes)})
+
+
+def test_labelmes_ignored_pixels_are_nobodys_opinion_until_a_later_shape_covers_them(folder):
+    lesion, island = ({"label": "lesion", "points": square(side)} for side in (20, 4))
+    write_labelme(folder / "ann/a.json", lesion)
+    write_labelme(folder / "bob/a.json", lesion, {"label": "__ignore__", "points": square(10)}, island)
+    data = raterseg.scan(folder).data
+    assert areas(folder) == {("a.png", "ann", "lesion"): 400, ("a.png", "bob", "lesion"): 400 - 100 + 16}
+    assert raterseg.audit_dataset(data).structures["lesion"].agreement.mean_pairwise_dice.value == 1
+
+
+def test_the_corner_of_a_labelme_mask_is_rounded(folder):
+    for rater, corner in (("ann", [11, 6]), ("bob", [10.9, 5.9])):
+        mask = {"shape_type": "mask", "mask": as_base64(np.ones((4, 4), np.uint8)), "points": [corner, corner]}
+        write_labelme(folder / f"{rater}/a.json", {"label": "lesion", **mask})
+    assert np.array_equal(*raterseg.scan(folder).data[0].masks)
+
+
+def test_a_class_that_qupath_ignores_is_no_structure(folder):
+    outline = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [square(10)]}}
+    classes = [{"name": "Tumor"}, {"name": "Ignore*"}, {"names": ["Region*", "Left"]}]
+    write_json(folder / "a.geojson", [{**outline, "properties": {"classification": each}} for each in classes])
+    with pytest.warns(RatersegWarning, match=r"Ignore\*, a class that QuPath ignores"):
+        assert areas(folder) == {("a.png", None, "Tumor"): 100}

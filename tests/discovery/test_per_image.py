@@ -141,9 +141,12 @@ def test_a_file_without_objects_is_empty_or_absent_as_asked(tmp_path):
     write_images(tmp_path, "1.png", "2.png")
     write_qupath(tmp_path / "1.geojson", feature([square(5)]))
     write_json(tmp_path / "2.geojson", [])
-    with pytest.warns(RatersegWarning, match="skip.unmarked"):
-        assert list(areas(tmp_path).values()) == [25, 0]
+    with pytest.raises(RatersegError, match=r'(?s)2\.png in 2\.geojson.*unmarked = "empty".*unmarked = "absent"'):
+        raterseg.scan(tmp_path)
     assert list(areas(tmp_path, skip_unmarked=True).values()) == [25]
+    for answer, expected in (("empty", [25, 0]), ("absent", [25])):
+        (tmp_path / "dataset.toml").write_text(f'[masks]\nunmarked = "{answer}"')
+        assert list(areas(tmp_path).values()) == expected
 
 
 def test_a_pattern_fits_exports_too(tmp_path):

@@ -11,6 +11,7 @@ from tests.exports import (
     areas_in,
     cvat_image,
     cvat_project,
+    square,
     studio_region,
     studio_task,
     write_coco,
@@ -20,6 +21,7 @@ from tests.exports import (
 )
 from tests.helpers import disc, grey, save
 
+ONE_PER_NAME = "[images]\none_per_name = true"
 TWO_TASKS = [cvat_image("eye.png", 10, task_id=1), cvat_image("eye_1.png", 20, task_id=2)]
 
 
@@ -42,8 +44,8 @@ def test_another_picture_under_a_numbered_name_stays_another_image(tmp_path):
 def test_a_renamed_image_without_its_own_file_goes_by_its_raters_or_its_tasks_folder(tmp_path):
     write_images(tmp_path / "one", "eye.png")
     write_cvat(tmp_path / "one/a.xml", TWO_TASKS, cvat_project(("a", "ann"), ("b", "bob")))
-    with pytest.warns(RatersegWarning, match="no rater has two"):
-        assert areas(tmp_path / "one") == {("eye.png", "ann", "lesion"): 100, ("eye.png", "bob", "lesion"): 400}
+    (tmp_path / "one/dataset.toml").write_text(ONE_PER_NAME)
+    assert areas(tmp_path / "one") == {("eye.png", "ann", "lesion"): 100, ("eye.png", "bob", "lesion"): 400}
     write_cvat(tmp_path / "one/a.xml", TWO_TASKS, cvat_project(("a", "ann"), ("b", "ann")))
     assert areas(tmp_path / "one") == {("eye.png", "ann", "lesion"): 100}
     write_images(tmp_path / "two", "smith/eye.png", "jones/eye.png")
@@ -155,26 +157,52 @@ def test_each_patients_export_takes_the_images_beside_it(tmp_path):
         raterseg.scan(tmp_path)
 
 
-def test_two_entries_that_fit_one_file_equally_are_left_out(tmp_path):
+def test_two_entries_that_fit_one_file_equally_are_refused(tmp_path):
     write_images(tmp_path, "scan.png", "other.png")
     uploads = ["1a2b3c4d-scan.png", "9f8e7d6c-scan.png", "0f8e7d6c-other.png"]
     tasks = [studio_task(f"/data/upload/1/{name}", [studio_region(10)]) for name in uploads]
     write_json(tmp_path / "export.json", tasks)
-    with pytest.warns(RatersegWarning, match=r"nothing tells whose it is.*scan\.png"):
-        assert list(areas(tmp_path)) == [("other.png", "user-1", "lesion")]
-    write_json(tmp_path / "export.json", tasks[:2])
-    with pytest.raises(RatersegError, match="nothing tells whose it is"):
+    with pytest.raises(RatersegError, match=r"scan\.png: several entries fit it, and nothing tells whose it is"):
         raterseg.scan(tmp_path)
+    assert list(areas(tmp_path, skip_bad=True)) == [("other.png", "user-1", "lesion")]
+    write_json(tmp_path / "export.json", tasks[:2])
     write_images(tmp_path, *uploads[:2])
     assert {image for image, _, _ in areas(tmp_path)} == set(uploads[:2])
 
 
-def test_an_image_that_was_uploaded_once_for_each_rater(tmp_path):
-    write_images(tmp_path, "scan.png")
-    tasks = [studio_task(f"/data/upload/1/{n}a2b3c4d-scan.png", [studio_region(10)], first_user=n) for n in (1, 2)]
-    write_json(tmp_path / "export.json", tasks)
-    with pytest.warns(RatersegWarning, match="no rater has two"):
-        assert raterseg.scan(tmp_path).data.raters == ["user-1", "user-2"]
+@pytest.mark.parametrize(("count", "shift", "is_proved"), [(4, 0, True), (4, 1, False), (1, 0, False)])
+def test_uploads_of_one_name_are_one_image_only_if_their_marks_or_the_user_say_so(tmp_path, count, shift, is_proved):
+    def task(user, number):
+        corner = 15 * ((number + shift * user) % count)
+        region = studio_region(value={"points": square(30 + 5 * user, corner)})
+        return studio_task(f"/data/upload/1/{user}a2b3c4d-{number}.png", [region], first_user=user)
+
+    write_images(tmp_path, *(f"{number}.png" for number in range(count)))
+    write_json(tmp_path / "export.json", [task(user, number) for user in (1, 2) for number in range(count)])
+    if not is_proved:
+        with pytest.raises(RatersegError, match=r"(?s)do not show whether they are of one image.*one_per_name = true"):
+            raterseg.scan(tmp_path)
+        (tmp_path / "dataset.toml").write_text(ONE_PER_NAME)
+    assert [item.raters for item in raterseg.scan(tmp_path).data] == [("user-1", "user-2")] * count
+
+
+def test_a_tag_that_no_field_is_named_like_is_refused(tmp_path):
+    write_images(tmp_path, "l.png", "r.png")
+    write_json(tmp_path / "a.json", [studio_task({"left": "l.png", "right": "r.png"}, [studio_region(10)])])
+    with pytest.raises(RatersegError, match="Give the field the tag's name"):
+        raterseg.scan(tmp_path)
+
+
+@pytest.mark.parametrize("ending", [".json", ""])
+def test_label_studios_storage_has_a_file_for_each_annotation(tmp_path, ending):
+    write_images(tmp_path / "images", "a.png", "b.png")
+    for number, (name, user) in enumerate([("a", "ann"), ("a", "bob"), ("b", "ann"), ("b", "bob")]):
+        task = {"id": ord(name), "data": {"image": f"s3://bucket/{name}.png"}}
+        stored = {"completed_by": {"email": user}, "result": [studio_region(10 + number)], "task": task}
+        write_json(tmp_path / f"export/{number}{ending}", {**stored, "was_cancelled": number == 3})
+    expected = {("a", "ann"): 100, ("a", "bob"): 121, ("b", "ann"): 144}
+    assert areas(tmp_path) == {(f"images/{name}.png", user, "lesion"): n for (name, user), n in expected.items()}
+    assert raterseg.scan(tmp_path).unplaced == {}
 
 
 def test_label_studios_names_for_uploads(tmp_path):
@@ -214,15 +242,15 @@ def test_each_image_of_a_list_has_its_own_regions(tmp_path):
     write_images(tmp_path, "a.png", "b.png", "c.png")
     regions = [studio_region(20, item_index=1), studio_region(10, item_index=0)]
     write_json(tmp_path / "a.json", [studio_task({"images": ["a.png", "b.png", "c.png"]}, regions)])
-    with pytest.warns(RatersegWarning, match=r"1 listed image \(c\.png\) without any mark"):
-        assert list(areas(tmp_path).values()) == [100, 400, 0]
+    (tmp_path / "dataset.toml").write_text('[masks]\nunmarked = "empty"')
+    assert list(areas(tmp_path).values()) == [100, 400, 0]
 
 
 def test_exports_without_their_images(tmp_path):
     write_cvat(tmp_path / "a.xml", TWO_TASKS, cvat_project(("a", "ann"), ("b", "bob")))
     expected = {("eye", "ann", "lesion"): 100, ("eye", "bob", "lesion"): 400}
-    with pytest.warns(RatersegWarning, match="no rater has two"):
-        assert areas(tmp_path) == areas(tmp_path, tmp_path / "a.xml", images="none") == expected
+    (tmp_path / "dataset.toml").write_text(ONE_PER_NAME)
+    assert areas(tmp_path) == areas(tmp_path, tmp_path / "a.xml", images="none") == expected
 
 
 def test_cvat_numbers_a_name_twice_where_the_first_number_is_taken(tmp_path):

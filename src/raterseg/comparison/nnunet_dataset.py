@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,8 +19,9 @@ from raterseg.data.dataset import Dataset
 from raterseg.fusion.merging import merge
 from raterseg.fusion.rules import make_rule
 from raterseg.io.formats import write_map
-from raterseg.io.nnunet import BACKGROUND, DESCRIPTION_NAME, IGNORE, SPLITS_NAME, LabelMap, identifier
+from raterseg.io.nnunet import BACKGROUND, DESCRIPTION_NAME, IGNORE, SPLITS_NAME, LabelMap, identifier, scaling_name
 from raterseg.io.pictures.files import write_image
+from raterseg.io.volumes.itk import opens_in_itk
 from raterseg.storage.output import write_json, write_text
 
 
@@ -45,7 +47,7 @@ def write_nnunet_dataset(
     ending = (
         ".nii.gz" if data.dimensions == 3 else ".png" if all(case.dtype == "uint8" for case in data.cases) else ".tif"
     )
-    with_gaps, covered = 0, set[str]()
+    with_gaps, has_ignored, covered = 0, False, set[str]()
     for case in tracked(data.cases, "Writing", len(data), verbose):
         name, image = identifier(case.name), data.read_image(case)
         values = image.values[channel_order(image.channel_names, channels, names, channels)] if names else image.values
@@ -55,6 +57,8 @@ def write_nnunet_dataset(
         if case.name in known:
             masks = merge(data, case, rule).masks
             picture = label_map.paint(masks, case.shape)
+            if ignored := data.ignored_by_all(case):
+                picture[ignored.box][ignored.values], has_ignored = label_map.ignore, True
             _write(folder / "labelsTr", name, picture, case, ending)
             with_gaps += len(masks) < len(data.structures)
             covered |= {data.structures.names[k] for k, mask in masks.items() if label_map.loses(picture, k, mask)}
@@ -64,23 +68,28 @@ def write_nnunet_dataset(
         warn(f"Nobody drew some structure on {counted(with_gaps, 'image')}. nnU-Net will ignore where it could be.")
     folds = [{role: [identifier(name) for name in names] for role, names in split.items()} for split in splits]
     write_text(folder / SPLITS_NAME, json.dumps(folds, indent=1) + "\n")
-    # nnU-Net scales a channel by its name. The reader is named, as several of its own take TIFF files.
+    scalings = list(map(scaling_name, names)) or [f"channel {number}" for number in range(channels)]
+    # The reader is named, as several of its own take TIFF files.
     description = {
-        "channel_names": {
-            str(number): "CT" if data.modality == "ct" else names[number] if names else f"channel {number}"
-            for number in range(channels)
-        },
-        **label_map.description(data.structures.names, with_gaps > 0),
+        "channel_names": {str(number): "CT" if data.modality == "ct" else name for number, name in enumerate(scalings)},
+        **label_map.description(data.structures.names, with_gaps > 0 or has_ignored),
         "numTraining": len(training),
         "file_ending": ending,
-        "overwrite_image_reader_writer": "SimpleITKIO" if data.dimensions == 3 else "NaturalImage2DIO",
+        "overwrite_image_reader_writer": _reader(folder, ending),
         "description": f"Written by raterseg. The labels are the raters' masks, fused by the rule {fusion}.",
     }
     write_json(folder / DESCRIPTION_NAME, description)
+
+
+def _reader(folder: Path, ending: str) -> str:
+    if ending != ".nii.gz":
+        return "NaturalImage2DIO"
+    return "SimpleITKIO" if all(map(opens_in_itk, folder.glob(f"images*/*_0000{ending}"))) else "NibabelIO"
 
 
 def _write(folder: Path, name: str, values: Array, case: Case, ending: str) -> None:
     if ending == ".tif":
         write_image(folder / name, values[..., None].astype(np.promote_types(values.dtype, np.uint16)))
     else:
-        write_map(folder, name, np.ascontiguousarray(values), case.grid)
+        with warnings.catch_warnings(action="ignore"):  # that ITK refuses a shear is for `_reader` to find
+            write_map(folder, name, np.ascontiguousarray(values), case.grid)

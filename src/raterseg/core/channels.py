@@ -1,5 +1,6 @@
 """Named channels, and matching an image's to a model's."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -45,6 +46,11 @@ def channel_order(names: Sequence[str], count: int, wanted: Sequence[str], wante
         extra = list(names or numbered_channels(count))[wanted_count:]
         raise ChannelError(f"has {counted(count, 'channel')}, and {takes}. By their order, {some(extra, 12)} is extra")
     return list(range(count))
+
+
+def is_ct(name: str) -> bool:
+    """`CT`, or one of several, as in `CT-2`."""
+    return bool(re.fullmatch(r"ct(-\d+)?", folded(name)))
 
 
 def numbered_channels(count: int) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
-"""Images and volume masks that were given as arrays, and are in no file."""
+"""Images and volume masks that are in no file: arrays, and outlines on a stack."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +9,10 @@ import numpy as np
 from raterseg.core.arrays import Array
 from raterseg.core.grids import Grid
 from raterseg.core.image import Image, ImageSource
-from raterseg.core.sources import UnreadableError
+from raterseg.core.sources import Source, UnreadableError
 from raterseg.io.on_grid import OnGrid
-from raterseg.io.pictures.files import write_image
+from raterseg.io.pictures.files import read_image, write_image
+from raterseg.io.regions import OnSlice, Region
 from raterseg.io.volumes.nifti import write_volume
 
 
@@ -36,6 +37,36 @@ def save_image(stem: Path, image: Image) -> Path:
     voxels = image.values if len(image.values) > 1 else image.values[0]
     write_volume(path := stem.with_name(stem.name + ".nii.gz"), voxels, image.grid)
     return path
+
+
+def save_source(stem: Path, source: Source) -> Path:
+    """Give a file to pixels that are worked out, such as a filled polygon."""
+    if isinstance(source, OnGrid):
+        return save_image(stem, Image(source.render()[None], source.grid))
+    return write_image(stem, read_image(source))
+
+
+class PaintedStack(OnGrid):
+    """Outlines that were drawn on the slices of a stack."""
+
+    regions: Sequence[Region]
+    is_stored = False
+
+    def __init__(self, path: Path, grid: Grid, regions: Sequence[Region]) -> None:
+        super().__init__(path, grid)
+        object.__setattr__(self, "regions", regions)
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def render(self) -> Array:
+        voxels = np.zeros(self.grid.shape, np.uint8)
+        for region in self.regions:
+            if not (isinstance(region, OnSlice) and 0 <= region.index < len(voxels)):
+                cause = f"has an outline on none of its image's {len(voxels)} slices. Set its position in ImageJ"
+                raise UnreadableError(self, cause)
+            box, inside = region.fill(voxels.shape[1:])
+            voxels[region.index][box][inside] = 1
+        return voxels
 
 
 class HeldMask(OnGrid):

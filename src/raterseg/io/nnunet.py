@@ -60,6 +60,25 @@ def predicted_labels(folder: Path) -> dict[str, tuple[int, ...]]:
         raise RatersegError(f"{path}: its labels are not whole numbers. Restore it from nnU-Net's data set.") from error
 
 
+def read_first_fold(folder: Path) -> tuple[Path, dict[str, str]] | None:
+    """A raw data set's `splits_final.json`, and the split of each case in its first fold."""
+    homes = folder, folder.parent.parent / "nnUNet_preprocessed" / folder.name
+    if not (path := next((home / SPLITS_NAME for home in homes if (home / SPLITS_NAME).is_file()), None)):
+        return None
+    try:
+        fold = json.loads(read_text(path))[0]
+        splits = {str(case): split for split in ("val", "train") for case in fold[split]}
+    except (LookupError, TypeError, ValueError) as error:
+        example = '[{"train": ["case1", "case2"], "val": ["case3"]}]'
+        raise RatersegError(f"{path}: its folds cannot be read. Write them as in {example}.") from error
+    return path, splits
+
+
+def scaling_name(channel: str) -> str:
+    """nnU-Net scales a channel by its name, so one that was repeated loses the number that `Description` gave it."""
+    return re.sub(r"(?i)^(ct|nonorm|rescale_to_0_1|rgb_to_0_1)-\d+$", r"\1", channel)
+
+
 def identifier(image: str) -> str:
     """nnU-Net keeps all its cases in one folder."""
     return image.replace("/", "--")

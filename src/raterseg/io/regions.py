@@ -73,6 +73,28 @@ def _crossings(starts: Floats, ends: Floats, rows: int, columns: int) -> Mask:
 
 
 @dataclass(frozen=True, eq=False)
+class Relative:
+    """A polygon on an image whose sides are both `whole` long."""
+
+    polygon: Polygon
+    whole: float
+
+    def fill(self, shape: Shape) -> Patch:
+        return Polygon((self.polygon.points * (np.array(shape[::-1]) / self.whole)).round(6)).fill(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class OnSlice:
+    """On a single picture, its slice makes no difference."""
+
+    polygon: Polygon
+    index: int
+
+    def fill(self, shape: Shape) -> Patch:
+        return self.polygon.fill(shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Runs:
     """Lengths of runs that alternate between off and on, off first, through a box of the image."""
 

@@ -131,8 +131,8 @@ def test_a_ring_of_two_points_is_skipped_with_a_warning(folder):
 
 def test_an_unmarked_image_is_empty_or_absent_as_asked(folder):
     path = write_coco(folder / "a.json", [[np.ravel(TRIANGLE).tolist()]], names=("a.png", "b.png"))
-    with pytest.warns(RatersegWarning, match="skip_unmarked=True"):
-        assert len(masks_of(path)[0]) == 2
+    with pytest.raises(RatersegError, match="do not say whether anyone opened them"):
+        masks_of(path)
     assert len(masks_of(path, skip_unmarked=True)[0]) == 1
     write_coco(path, [[np.ravel(TRIANGLE).tolist()]], names=("a.png", "b.png"), attributes={"annotator": "ann"})
     assert [mask.rater for mask in masks_of(path)[0].annotations] == ["ann"]

@@ -8,14 +8,17 @@ from raterseg.core.errors import RatersegError, argument, counted, listed
 from raterseg.core.sources import file_of
 from raterseg.data.words import MASK_WORDS, split_in, words
 from raterseg.discovery.exports.finder import ImageFinder
+from raterseg.discovery.exports.per_image import index_for
 from raterseg.discovery.exports.placing import Placed, join_copies
 from raterseg.discovery.exports.tools import add_drawings, tools_layout
-from raterseg.discovery.folders.roles import looking_like_masks
+from raterseg.discovery.folders.matching import path_parts
+from raterseg.discovery.folders.roles import looking_like_masks, sure_masks
 from raterseg.discovery.layout import Layout
 from raterseg.discovery.patterns import NO_IMAGES, pattern_pairs
 from raterseg.io.listing import Listing, list_folder
+from raterseg.io.on_grid import is_volume
 from raterseg.io.tools.coco import COCO_NAME
-from raterseg.io.tools.exports import EXPORT_SUFFIXES, KNOWN_EXPORTS, Export, read_export
+from raterseg.io.tools.exports import KNOWN_EXPORTS, Export, may_be_export, read_exports
 from raterseg.storage.results import is_results_folder
 
 Broken = dict[Path, str]
@@ -23,7 +26,7 @@ _SOURCE_FOLDERS = MASK_WORDS | {"labelme", "json", "jsons"}
 
 
 def given_exports(paths: list[Path], images: str | None, skip_unmarked: bool) -> Layout:
-    exports, broken = _read(paths, must_be_exports=True)
+    exports, broken = _read_all(paths)
     home = Path(os.path.commonpath([path.parent for path in paths]))
     root = home.parent if home.name.lower() == "annotations" else home
     if images == NO_IMAGES or (not images and any(map(_is_result, exports))):
@@ -40,13 +43,18 @@ def exports_in_folder(
     listing: Listing, skip_unmarked: bool, imageless: bool, mask_files: Callable[[Listing], Layout]
 ) -> Layout | None:
     """Files for single images often lie beside the masks or the COCO file that they were converted to."""
-    exports, broken = _read(_candidates(listing))
+    exports, broken = read_exports(_candidates(listing))
+    tables = {export.path: bool(export.drawings[0].regions) for export in exports if export.is_bare_numbers}
+    tables |= {path: False for path in broken if path.suffix.lower() == ".txt"}
+    if tables and not _are_outlines(listing, tables):
+        exports = [export for export in exports if export.path not in tables]
+        broken = {path: problem for path, problem in broken.items() if path not in tables}
     if not (exports or broken):
         return None
     projects = [export for export in exports if not export.is_per_image]
     if not projects and (layout := _converted_masks(listing, mask_files)):
         reason = "the mask files are read instead. To read such files, run `raterseg scan` with a pattern for them"
-        layout.leave_out((export.path for export in exports), reason)
+        layout.leave_out((file for export in exports for file in export.files), reason)
         layout.reasons |= {path: problem.removeprefix(f"{path}: ") for path, problem in broken.items()}
         return layout
     sources = _converted_to_coco(listing, exports)
@@ -65,10 +73,10 @@ def export_patterns_layout(
     layout = Layout(listing, "")
     layout.leave_out(candidates := _candidates(listing), "does not fit the pattern")
     pairs = {path: (image, columns) for path, image, columns in pattern_pairs(layout, candidates, patterns, images)}
-    exports, broken = _read(list(pairs), must_be_exports=True)
+    exports, broken = _read_all(list(pairs))
     placed: list[Placed] = []
     for export in exports:
-        image, columns = pairs[export.path]
+        image, columns = next(pairs[file] for file in export.files if file in pairs)
         if not export.is_per_image and len({drawing.image for drawing in export.drawings}) > 1:
             raise RatersegError(
                 f"{export.path}: this {export.tool} export has several images, so no pattern can name its case. "
@@ -80,7 +88,7 @@ def export_patterns_layout(
             if drawing.is_opinion
         ]
         layout.broken += export.problems
-    layout.tables |= {export.path for export in exports}
+    layout.tables |= {file for export in exports for file in export.files}
     if placed:
         join_copies(layout, ImageFinder(layout, listing.pictures), placed)
         add_drawings(layout, placed, skip_unmarked)
@@ -94,20 +102,22 @@ def _is_result(export: Export) -> bool:
 
 
 def _candidates(listing: Listing) -> list[Path]:
-    return [path for path in listing.others if path.suffix.lower() in EXPORT_SUFFIXES]
+    return list(filter(may_be_export, listing.others))
 
 
-def _read(paths: list[Path], must_be_exports: bool = False) -> tuple[list[Export], Broken]:
-    exports, broken = [], {}
-    for path in paths:
-        try:
-            if export := read_export(path):
-                exports.append(export)
-            elif must_be_exports:
-                broken[path] = f"{path}: not an export that raterseg knows. Give {KNOWN_EXPORTS}."
-        except RatersegError as error:
-            broken[path] = str(error)
-    return exports, broken
+def _read_all(paths: list[Path]) -> tuple[list[Export], Broken]:
+    exports, broken = read_exports(paths)
+    known = {file for export in exports for file in export.files}
+    others = {path: f"{path}: not an export that raterseg knows. Give {KNOWN_EXPORTS}." for path in paths}
+    return exports, {path: problem for path, problem in (others | broken).items() if path not in known}
+
+
+def _are_outlines(listing: Listing, has_regions: dict[Path, bool]) -> bool:
+    """Rows of numbers may as well be measurements, or the boxes of masks that are in files of their own."""
+    masks = sure_masks(listing)
+    images = [path for path in listing.pictures if path not in masks and not is_volume(path)]
+    index = index_for(listing, images, list(has_regions))
+    return any((found or not masks) and index.matches(path_parts(listing, path)) for path, found in has_regions.items())
 
 
 def _with_broken(

@@ -3,10 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from raterseg.core.errors import RatersegError, argument, counted, some, warn
+from raterseg.core.errors import RatersegError, counted, some, warn
 from raterseg.core.names import first_spellings, folded
-from raterseg.discovery.exports.placing import Placed
+from raterseg.data.config import IGNORED
+from raterseg.data.questions import Question, ask
+from raterseg.discovery.exports.placing import Placed, declared_config
 from raterseg.discovery.layout import Layout
 from raterseg.io.regions import Region
 from raterseg.io.tools.drawing import Drawing
@@ -20,10 +23,11 @@ def without_parent_jobs(layout: Layout, exports: Sequence[Export]) -> list[Expor
     """The exports of replica jobs' task and parent job are blank until the replicas are merged into them."""
     jobs = [export for export in exports if export.is_job and not export.is_merged and _is_marked(export)]
     are_assigned = all(map(_is_assigned, jobs))
-    kept = []
+    has_raters, kept = any(_is_marked(export) and not export.is_merged for export in exports), []
     for export in exports:
         may_be_parent = not export.is_job or (are_assigned and not _is_assigned(export))
-        if jobs and (export.is_merged or (export.tool == "CVAT" and may_be_parent and not _is_marked(export))):
+        is_blank_parent = export.tool == "CVAT" and may_be_parent and not _is_marked(export)
+        if (export.is_merged and has_raters) or (jobs and is_blank_parent):
             reason = "CVAT's merge of replica jobs, not a rater's" if export.is_merged else "has no marks at all"
             layout.leave_out([export.path], reason)
             continue
@@ -35,17 +39,17 @@ def without_parent_jobs(layout: Layout, exports: Sequence[Export]) -> list[Expor
     return kept
 
 
-def opinions(placed: Sequence[Placed], skip_unmarked: bool) -> Iterator[tuple[Placed, str, Regions]]:
+def opinions(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) -> Iterator[tuple[Placed, str, Regions]]:
     """Each drawing's mask of each label that it has an opinion on. A label that it does not use is an empty mask."""
     _check_outlines(placed)
     spellings = first_spellings(
-        item.columns.get("structure") or label for item in placed for label, _ in item.drawing.regions if label
+        item.columns.get("structure") or label for item in placed for label in _labels(item.drawing)
     )
     labels = dict.fromkeys(spellings.values())
     not_offered: dict[Path, dict[str, None]] = defaultdict(dict)
-    for item in _usable(placed, skip_unmarked):
+    for item in _usable(layout, placed, skip_unmarked):
         drawing, only = item.drawing, item.columns.get("structure")
-        used = {folded(only or label) for label, _ in drawing.regions if label}
+        used = {folded(only or label) for label in _labels(drawing)}
         skipped = {folded(only or mark.label or "") for mark in drawing.skipped}
         partial = {folded(only or mark.label or "") for mark in drawing.skipped if mark.is_outline}
         offered = None if drawing.offered is None else used | set(map(folded, drawing.offered))
@@ -54,6 +58,8 @@ def opinions(placed: Sequence[Placed], skip_unmarked: bool) -> Iterator[tuple[Pl
                 not_offered[item.export.path][label] = None
             elif folded(label) == folded(only or label) and folded(label) not in partial | (skipped - used):
                 yield item, label, _regions(drawing, None if only else folded(label))
+        if any(label == IGNORED for label, _ in drawing.regions):  # whatever is drawn later is an opinion again
+            yield item, IGNORED, tuple((region, label == IGNORED) for label, region in drawing.regions)
     if not_offered:
         lacks = some(f"{path.name} lacks {some(names)}" for path, names in not_offered.items())
         warn(f"Some exports do not list every label ({lacks}). Those masks are absent, and not empty.")
@@ -61,13 +67,16 @@ def opinions(placed: Sequence[Placed], skip_unmarked: bool) -> Iterator[tuple[Pl
 
 def _regions(drawing: Drawing, label: str | None) -> Regions:
     """Those of one label, or of all, and those that erase."""
-    return tuple(
-        (region, bool(name)) for name, region in drawing.regions if not (name and label) or folded(name) == label
-    )
+    regions = ((name, region) for name, region in drawing.regions if name != IGNORED)
+    return tuple((region, bool(name)) for name, region in regions if not (name and label) or folded(name) == label)
+
+
+def _labels(drawing: Drawing) -> list[str]:
+    return [label for label, _ in drawing.regions if label and label != IGNORED]
 
 
 def _is_marked(export: Export) -> bool:
-    return any(drawing.regions or drawing.skipped for drawing in export.drawings)
+    return not all(drawing.is_blank for drawing in export.drawings)
 
 
 def _is_assigned(export: Export) -> bool:
@@ -77,7 +86,7 @@ def _is_assigned(export: Export) -> bool:
 def _check_outlines(placed: Sequence[Placed]) -> None:
     marks = [mark for item in placed for mark in item.drawing.skipped]
     kinds = ", ".join(f"{kind} ({count:,})" for kind, count in Counter(mark.kind for mark in marks).most_common())
-    if not any(label for item in placed for label, _ in item.drawing.regions):
+    if not any(_labels(item.drawing) for item in placed):
         export = placed[0].export
         if not marks:
             replicas = f" If it is of a task with replicas: {_REPLICAS.lower()}." * (export.tool == "CVAT")
@@ -94,20 +103,19 @@ def _check_outlines(placed: Sequence[Placed]) -> None:
         )
 
 
-def _usable(placed: Sequence[Placed], skip_unmarked: bool) -> list[Placed]:
+def _usable(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) -> list[Placed]:
     named: set[Path] = {item.export.path for item in placed if item.drawing.rater}
-    usable, unmarked = [], []
-    for item in placed:
-        drawing = item.drawing
-        # Where marks carry their rater, an image without marks is nobody's opinion.
-        is_opinion = not (drawing.skipped or (item.export.path in named and not drawing.rater))
-        if drawing.regions or (is_opinion and (drawing.confirmed or not skip_unmarked)):
-            usable.append(item)
-            unmarked += [] if drawing.regions or drawing.confirmed else [item.image.name]
-    if unmarked:
-        warn(
-            f"The exports have {counted(len(unmarked), 'listed image')} ({some(unmarked)}) without any mark. Each is "
-            "read as an empty mask. If those were never annotated, "
-            f"run `raterseg scan` with {argument('skip_unmarked', True)}."
-        )
-    return usable
+    # Where marks carry their rater, an image without marks is nobody's opinion.
+    blank = [item for item in placed if item.drawing.is_blank and (item.drawing.rater or item.export.path not in named)]
+    doubtful = [item for item in blank if not item.drawing.confirmed]
+    answer = "absent" if skip_unmarked else doubtful and declared_config(layout).unmarked
+    if doubtful and not answer:
+        where = some(f"{item.image.name} in {layout.listing.relative(item.export.path)}" for item in doubtful)
+        found = f"The exports have {counted(len(doubtful), 'listed image')} ({where}) without any mark"
+        answers: dict[str, dict[str, Any] | str] = {
+            "If the raters looked at those and found nothing": {"masks": {"unmarked": "empty"}},
+            "If nobody annotated them": {"masks": {"unmarked": "absent"}},
+        }
+        ask(str(layout.root), [Question(f"{found}, and do not say whether anyone opened them.", answers)])
+    empty = set(blank).difference(doubtful if answer == "absent" else ())
+    return [item for item in placed if item.drawing.regions or item in empty]

@@ -1,12 +1,13 @@
-"""Exports with a file for each image, as LabelMe's and QuPath's. Their paths tell the raters, as masks' paths do."""
+"""Exports with a file for each image, as LabelMe's and ImageJ's. Their paths tell the raters, as masks' paths do."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from raterseg.core.errors import RatersegError
 from raterseg.core.names import PathFinder
-from raterseg.data.words import is_filler, without_numbers
+from raterseg.data.words import is_filler, tokens, without_numbers
 from raterseg.discovery.exports.finder import ImageFinder
 from raterseg.discovery.exports.placing import Placed, join_copies
 from raterseg.discovery.files import folders_and_name, is_file
@@ -16,6 +17,8 @@ from raterseg.discovery.folders.raters import rater_columns, telling_parts
 from raterseg.discovery.layout import Layout
 from raterseg.io.listing import Listing
 from raterseg.io.tools.exports import Export
+
+_KIND = re.compile(r"[\W_]*roiset$|^roiset[\W_]*", re.IGNORECASE)
 
 
 def place_per_image(layout: Layout, finder: ImageFinder, exports: Sequence[Export], imageless: bool) -> list[Placed]:
@@ -35,15 +38,24 @@ def place_per_image(layout: Layout, finder: ImageFinder, exports: Sequence[Expor
             name = export.drawings[0].image
             layout.leave_out([export.path], f"its image {name} is not found" if name else "no image has its name")
     index = ImageIndex(listing, list(dict.fromkeys(item.image for item in placed)))
-    rests = {item.export.path: _rest(listing, index, item) for item in placed}
+    rests = {item.export.path: _without_kind(_rest(listing, index, item)) for item in placed}
     copies = join_copies(layout, finder, placed)
     if placed:
         _name_raters(listing, placed, rests, copies)
     return placed
 
 
+def index_for(listing: Listing, images: list[Path], exports: Sequence[Path]) -> ImageIndex:
+    """Previews that lie with the exports can hide the images. Then only the pictures that an export names count."""
+    index, paths = ImageIndex(listing, images), [path_parts(listing, path) for path in exports]
+    if any(map(index.matches, paths)):
+        return index
+    starts = {name[:end] for *_, last in paths for name in [tokens(last)] for end in range(1, len(name) + 1)}
+    return ImageIndex(listing, [image for image in images if tokens(path_parts(listing, image)[-1]) in starts])
+
+
 def _by_file_name(listing: Listing, images: list[Path], exports: Sequence[Export]) -> dict[Path, Path]:
-    index, matches = ImageIndex(listing, images), dict[Path, Match]()
+    index, matches = index_for(listing, images, [export.path for export in exports]), dict[Path, Match]()
     with suppress(RatersegError):  # these name their images themselves
         matches |= by_name(listing, index, [export.path for export in exports if export.drawings[0].image])
     nameless = [export.path for export in exports if not export.drawings[0].image]
@@ -81,6 +93,10 @@ def _rest(listing: Listing, index: ImageIndex, item: Placed) -> list[str]:
     parts = path_parts(listing, item.export.path)
     match = index.in_file_name(parts, (item.image,))
     return beside_name(parts, match, index) if match else beyond(listing, item.export.path, item.image)
+
+
+def _without_kind(rest: list[str]) -> list[str]:
+    return [shorter for part in rest if (shorter := _KIND.sub("", part))]
 
 
 def _name_raters(

@@ -5,18 +5,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
-from raterseg.core.errors import RatersegError, argument, counted, some, warn
-from raterseg.core.names import folded
+from raterseg.core.errors import argument, counted, some
+from raterseg.core.names import PathFinder, folded
 from raterseg.core.sources import split_suffix
+from raterseg.data.config import CONFIG_NAME, DatasetConfig, read_config
+from raterseg.data.questions import Question, ask
 from raterseg.data.words import are_apart, are_siblings, is_filler, is_rater_like, patient_in, split_in, tokens
 from raterseg.discovery.exports.finder import ImageFinder
+from raterseg.discovery.exports.namesakes import are_one_image_each
 from raterseg.discovery.files import folders_and_name, is_upload, likeness
 from raterseg.discovery.layout import Columns, Layout
 from raterseg.io.tools.drawing import Drawing
 from raterseg.io.tools.exports import Export
 
 Folders = tuple[str, ...]
+_APART = "put each image in the folder under the name that the export gives it"
 
 
 @dataclass(eq=False)
@@ -28,39 +33,51 @@ class Placed:
     """What the export's path says: the rater, the split and so on."""
 
 
+def declared_config(layout: Layout) -> DatasetConfig:
+    return read_config(PathFinder(layout.root).find(CONFIG_NAME))
+
+
 def place_drawings(layout: Layout, finder: ImageFinder, exports: Sequence[Export]) -> list[Placed]:
     placed: list[Placed] = []
-    assumed, refused = list[str](), list[str]()
+    assumed, refused = list[Path](), list[Path]()
     for export in exports:
         for image, entries in _claims(layout, finder, export).items():
             is_drawn = any(drawing.is_opinion for entry in entries for drawing in entry)
             kept = entries if len(entries) == 1 or _are_one_image(entries, image) else _best(entries, image)
-            assumed += [image.name] * (len(kept) > 1 and is_drawn)
-            refused += [image.name] * (not kept and is_drawn)
+            assumed += [image] * (len(kept) > 1 and is_drawn)
+            refused += [image] * (not kept and is_drawn)
             for drawing in (entry[0] for entry in entries if entry not in kept):
                 _not_found(layout, export, drawing, f"{layout.listing.relative(image)} fits another entry too")
             placed += [Placed(export, drawing, image) for entry in kept for drawing in entry if drawing.is_opinion]
     if len(exports) > 1:
         placed = _between_exports(layout, placed, assumed, refused)
-    assumed, refused = (list(dict.fromkeys(names)) for names in (assumed, refused))
-    fix = "put each image in the folder under the name that the export gives it"
+    layout.broken += [
+        f"{image}: several entries fit it, and nothing tells whose it is. To have them read, {_APART}"
+        for image in dict.fromkeys(refused)
+    ]
     if assumed:
-        warn(
-            "Several entries fit one file, and since no rater has two of them, they were taken for that image "
-            f"({counted(len(assumed), 'file')}: {some(assumed)}). If they are different images, {fix}."
-        )
-    if refused:
-        message = (
-            "Several entries fit one file, and nothing tells whose it is, so their marks cannot be used "
-            f"({counted(len(refused), 'file')}: {some(refused)}). To have them read, {fix}."
-        )
-        if not placed:
-            raise RatersegError(f"{exports[0].path}: {message}")
-        warn(message)
+        _check_namesakes(layout, placed, list(dict.fromkeys(assumed)))
     return placed
 
 
-def _between_exports(layout: Layout, placed: list[Placed], assumed: list[str], refused: list[str]) -> list[Placed]:
+def _check_namesakes(layout: Layout, placed: Sequence[Placed], images: Sequence[Path]) -> None:
+    entries = defaultdict(list)
+    for item in placed:
+        entries[item.image].append((item.export, item.drawing))
+    if declared_config(layout).one_per_name or are_one_image_each([entries[image] for image in images]):
+        return
+    found = (
+        f"Entries of different raters fit one file ({counted(len(images), 'file')}: "
+        f"{some(image.name for image in images)}), and their marks do not show whether they are of one image."
+    )
+    answers: dict[str, dict[str, Any] | str] = {
+        "If each was added once for each rater": {"images": {"one_per_name": True}},
+        "If they are different images": _APART,
+    }
+    ask(str(layout.root), [Question(found, answers)])
+
+
+def _between_exports(layout: Layout, placed: list[Placed], assumed: list[Path], refused: list[Path]) -> list[Placed]:
     """Several exports may each have one `001.png`, in folders that show them to be different images."""
     claims: dict[Path, dict[Folders, list[Placed]]] = defaultdict(lambda: defaultdict(list))
     for item in placed:
@@ -77,10 +94,10 @@ def _between_exports(layout: Layout, placed: list[Placed], assumed: list[str], r
                 wrong = [place for place in (first, second) if not _fits_better(place, (first, second), actual)]
                 # Where the file's own path does not decide, two splits share it, and that is for an audit to report.
                 if len(wrong) == 1 or split_in(first) == split_in(second):
-                    refused += [image.name] * (len(wrong) == 2)
+                    refused += [image] * (len(wrong) == 2)
                     dropped |= {item for place in wrong for item in places[place]}
             elif _differ_in_one_name(first, second) and actual[-1:] in (first[-1:], second[-1:]):
-                assumed.append(image.name)
+                assumed.append(image)
     for item in dropped:
         _not_found(layout, item.export, item.drawing, f"{layout.listing.relative(item.image)} fits another entry too")
     return [item for item in placed if item not in dropped]

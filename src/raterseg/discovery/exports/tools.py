@@ -18,11 +18,14 @@ from raterseg.discovery.exports.per_image import place_per_image
 from raterseg.discovery.exports.placing import Placed, join_copies, place_drawings
 from raterseg.discovery.files import folders_and_name, is_file, is_upload, without_upload_prefix
 from raterseg.discovery.layout import Layout
+from raterseg.io.held import PaintedStack
 from raterseg.io.listing import Listing
 from raterseg.io.pictures.files import read_picture
-from raterseg.io.regions import Painted, Polygon
+from raterseg.io.regions import OnSlice, Painted, Polygon
 from raterseg.io.tools.exports import Export
 from raterseg.io.tools.labelme import EmbeddedImage
+from raterseg.io.volumes.files import read_grid
+from raterseg.io.volumes.tiff_stacks import stack_pages
 
 
 def tools_layout(
@@ -35,7 +38,7 @@ def tools_layout(
     layout = Layout(listing, "")
     layout.broken += [problem for export in exports for problem in export.problems]
     exports = without_parent_jobs(layout, exports)
-    layout.tables |= {export.path for export in exports}
+    layout.tables |= {file for export in exports for file in export.files}
     layout.leave_out(listing.pictures, "no export has a mask for it")
     projects = [export for export in exports if not export.is_per_image]
     finder = ImageFinder(layout, _named_images(listing, projects) if imageless else listing.pictures)
@@ -67,16 +70,17 @@ def add_drawings(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) 
     names = {path: listing.relative(path) for path in {*images, *(item.export.path for item in placed)}}
     splits = {path: split_in(names[path].split("/")[:-1]) for path in images}
     seen: Counter[str] = Counter()
-    for item, label, regions in opinions(placed, skip_unmarked):
+    for item, label, regions in opinions(layout, placed, skip_unmarked):
         image, where = images[item.image], names[item.image]
         if (shape := item.drawing.shape or shapes[item.image]) and item not in beyond:
             name = "#".join(filter(None, [names[item.export.path], where, item.drawing.rater, label]))
             seen[name] += 1
             values = {**item.columns, "structure": label}
             values["split"] = values.get("split") or splits[item.image]
-            layout.add(
-                image, Painted(item.export.path, shape, regions), values, name + f"#{seen[name]}" * (seen[name] > 1)
-            )
+            mask: Source = Painted(item.export.path, shape, regions)
+            if len(shape) == 3:
+                mask = PaintedStack(item.export.path, read_grid(item.image), [region for region, _ in regions])
+            layout.add(image, mask, values, name + f"#{seen[name]}" * (seen[name] > 1))
     exports = {item.export.path: item.export.tool for item in placed}
     layout.reading = f"{counted(len(exports), 'export')} of {' and '.join(dict.fromkeys(exports.values()))}"
     layout.reading += ", without images" * all(map(bare_case, images.values()))
@@ -102,6 +106,8 @@ def _shape(layout: Layout, item: Placed, image: Source) -> Shape | None:
         layout.broken.append(f"{item.export.path}: does not give the size of {item.image.name}. Add that image")
         return None
     try:
+        if item.export.tool == "ImageJ" and stack_pages(item.image)[0]:
+            return read_grid(item.image).shape
         return read_picture(image).pixels.shape[:2]
     except UnreadableError as error:
         layout.broken.append(str(error))
@@ -109,10 +115,11 @@ def _shape(layout: Layout, item: Placed, image: Source) -> Shape | None:
 
 
 def _lies_beyond(layout: Layout, item: Placed, shape: Shape | None) -> bool:
-    """QuPath's files give no size, so only the outlines can show that they were drawn on a larger image."""
-    if item.export.tool != "QuPath" or not shape:
+    """Where a file gives no size, only the outlines can show that they were drawn on a larger image."""
+    if item.drawing.shape or not (shape and item.export.is_per_image):
         return False
-    outlines = (region.points for _, region in item.drawing.regions if isinstance(region, Polygon))
+    regions = (region.polygon if isinstance(region, OnSlice) else region for _, region in item.drawing.regions)
+    outlines, shape = (region.points for region in regions if isinstance(region, Polygon)), shape[-2:]
     if is_beyond := any(
         (points.min(axis=0) + points.max(axis=0) > 2 * np.array(shape[::-1])).any() for points in outlines
     ):
@@ -148,6 +155,7 @@ def _nothing_placed(layout: Layout, exports: Sequence[Export]) -> RatersegError:
     return RatersegError(
         f"{exports[0].path}: its images ({wanted}) are not in {layout.root}. "
         f"Run `raterseg scan` on it, with the images' folder as {argument('images')}"
-        + f", or with {argument('images', 'none')} to read only the masks" * (exports[0].tool != "QuPath")
+        + f", or with {argument('images', 'none')} to read only the masks"
+        * bool(exports[0].drawings and exports[0].drawings[0].image)
         + "."
     )

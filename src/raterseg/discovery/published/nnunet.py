@@ -4,14 +4,15 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from raterseg.core.errors import some, warn
-from raterseg.core.names import folded
-from raterseg.core.sources import VOLUME_SUFFIXES, split_suffix
+from raterseg.core.channels import is_ct
+from raterseg.core.errors import RatersegError, some
+from raterseg.core.sources import split_suffix
 from raterseg.data.config import DatasetConfig
 from raterseg.discovery.layout import Layout
 from raterseg.io.channel_files import ChannelFiles, ImageFiles
 from raterseg.io.listing import Listing
-from raterseg.io.nnunet import DESCRIPTION_NAME, channels_by_case, read_description
+from raterseg.io.nnunet import DESCRIPTION_NAME, channels_by_case, read_description, read_first_fold
+from raterseg.io.on_grid import is_volume
 
 _LABELS = re.compile(r"labels(Tr|Ts)(?:[_\-](.+))?")
 """What follows is a rater, as in `labelsTr_ann`."""
@@ -31,27 +32,36 @@ def nnunet(listing: Listing) -> Layout | None:
     layout = Layout(listing, f"an nnU-Net or Decathlon data set with the channels {some(names, 12)}")
     layout.tables.add(listing.root / DESCRIPTION_NAME)
     # nnU-Net, too, takes a channel for CT by its name alone.
-    modality = None if "ct" in map(folded, names) else "mr"
-    layout.config = DatasetConfig(description.labels, modality=modality, channels=names)
-    if description.ignored is not None:
-        warn(
-            f"{listing.root / DESCRIPTION_NAME}: raterseg cannot ignore a part of an image, so a mask that uses the "
-            f"ignore label, {description.ignored}, is refused."
-        )
+    modality = None if any(map(is_ct, names)) else "mr"
+    ignore = () if description.ignored is None else (description.ignored,)
+    layout.config = DatasetConfig(description.labels, modality=modality, channels=names, ignore=ignore)
+    splits = _first_fold(layout, {case for match, masks in labels.items() if match[1] == "Tr" for case in masks})
     images = {part: channels_by_case(folders[f"images{part}"]) for part in _SPLITS}
     for match, masks in labels.items():
         for case, mask in masks.items():
             found = folders[f"images{match[1]}"].get(case) or _image(layout, case, images[match[1]].get(case), names)
             if found:
-                layout.add(found, mask, {"rater": match[2], "split": _SPLITS[match[1]]})
+                layout.add(found, mask, {"rater": match[2], "split": splits.get(case, _SPLITS[match[1]])})
     layout.leave_out(folders["imagesTs"].values(), "a test image without a mask")
     return layout
+
+
+def _first_fold(layout: Layout, cases: set[str]) -> dict[str, str]:
+    """A case that the fold leaves out is for testing, as nnU-Net never sees it."""
+    if not (found := read_first_fold(layout.root)):
+        return {}
+    path, splits = found
+    if not cases.intersection(splits):
+        raise RatersegError(f"{path}: names none of the cases in labelsTr ({some(sorted(cases))}). Mend or delete it.")
+    layout.tables.add(path)
+    layout.reading += f", split as in the first fold of {path.name}"
+    return {case: splits.get(case, "test") for case in cases}
 
 
 def _image(layout: Layout, case: str, files: dict[int, Path] | None, names: tuple[str, ...]) -> ImageFiles | None:
     if not files:
         return None
-    is_colour = len(names) == 3 and not files.get(0, Path()).name.lower().endswith(VOLUME_SUFFIXES)
+    is_colour = len(names) == 3 and not is_volume(files.get(0, Path()), is_image=True)
     if set(files) == {0} and (len(names) == 1 or is_colour):
         return files[0]
     if set(files) == set(range(len(names))):

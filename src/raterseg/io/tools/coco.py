@@ -17,6 +17,7 @@ from raterseg.storage.output import write_json
 
 COCO_NAME = "coco.json"
 FORMAT_VERSION = 1
+_DESCRIPTION = "Computed by raterseg"
 _RATER_KEYS = ("rater", "annotator", "annotator_id", "creator", "user_id")
 _SUBSET_PREFIX = "instances_"
 """COCO and CVAT name a subset's file `instances_SUBSET.json`, and its images' folder `SUBSET`."""
@@ -30,6 +31,7 @@ def read_coco(document: dict[str, Any], file_stem: str = "") -> list[Drawing]:
     labels = {str(category["id"]): name_of(category["name"]) for category in document.get("categories", ())}
     offered = frozenset(labels.values()) or None
     subset = file_stem.removeprefix(_SUBSET_PREFIX) if file_stem.startswith(_SUBSET_PREFIX) else ""
+    is_ours = isinstance(info := document.get("info"), dict) and info.get("description") == _DESCRIPTION
     on_image = defaultdict(list)
     for annotation in document["annotations"]:
         on_image[str(annotation.get("image_id"))].append(annotation)
@@ -40,7 +42,7 @@ def read_coco(document: dict[str, Any], file_stem: str = "") -> list[Drawing]:
         for annotation in on_image.pop(str(image["id"]), ()):
             by_rater[_rater(annotation) or _rater(image)].append(annotation)
         for rater, annotations in by_rater.items() or [(_rater(image), [])]:
-            drawings.append(drawing := Drawing(name, None, rater, offered=offered, subset=subset))
+            drawings.append(drawing := Drawing(name, None, rater, confirmed=is_ours, offered=offered, subset=subset))
             with drawing.rejected_if_damaged():
                 if not name:
                     raise ValueError(f"the image {image['id']} has no 'file_name'")
@@ -81,7 +83,7 @@ def write_coco(path: Path, structures: tuple[str, ...], images: Mapping[str, dic
     numbered = list(enumerate(images.items(), start=1))
     annotations = [{"image_id": image, **item} for image, (_, objects) in numbered for item in objects["annotations"]]
     document = {
-        "info": {"description": "Computed by raterseg", "format_version": FORMAT_VERSION},
+        "info": {"description": _DESCRIPTION, "format_version": FORMAT_VERSION},
         "licenses": [],
         "images": [
             {"id": image, "file_name": name, "width": item["width"], "height": item["height"]}

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from raterseg.io.regions import Polygon, Runs
-from raterseg.io.tools.drawing import Drawing, Skipped, name_of
+from raterseg.io.tools.drawing import UNNAMED, Drawing, Skipped, name_of
 
 _ERASER = "background"
 _NO_OUTLINES = ("box", "polyline", "points", "cuboid", "skeleton")
@@ -74,7 +74,7 @@ def _assignee(unit: Element) -> str | None:
 
 
 def _add(drawing: Drawing, mark: Element) -> None:
-    name = name_of(mark.get("label", "foreground"))
+    name = name_of(mark.get("label", UNNAMED))
     label = None if name.lower() == _ERASER else name
     if mark.tag == "polygon":
         drawing.add_polygon(label, np.array(mark.attrib["points"].replace(";", " ").replace(",", " ").split(), float))

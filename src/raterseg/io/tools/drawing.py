@@ -10,6 +10,7 @@ from raterseg.io.regions import Polygon, Region
 
 DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError, SyntaxError)
 """What reading raises where a document is not as its tool writes it."""
+UNNAMED = "foreground"
 
 
 def cause_of(error: Exception) -> str:
@@ -58,6 +59,10 @@ class Drawing:
     is_opinion: bool = True
     """False for an entry that nobody finished or that is damaged. It still keeps others' marks off its image."""
     damage: str | None = None
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.regions or self.skipped)
 
     def reject(self, cause: str) -> None:
         self.is_opinion, self.damage, self.regions, self.skipped = False, self.damage or cause, [], []

@@ -1,4 +1,4 @@
-"""Label Studio's full JSON export: its tasks, who annotated them, and which image each region is on."""
+"""Label Studio's full JSON export and storage files: the tasks, who did them, and which image each region is on."""
 
 import base64
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from raterseg.core.errors import some, warn
+from raterseg.core.errors import some
 from raterseg.core.sources import SUFFIXES
 from raterseg.io.tools.drawing import Drawing, name_of
 from raterseg.io.tools.label_studio_regions import add_region, is_region
@@ -21,6 +21,12 @@ def is_label_studio(document: Any) -> bool:
     tasks = document if isinstance(document, list) else [document]
     are_tasks = all(isinstance(task, dict) and "data" in task for task in tasks)
     return are_tasks and any("annotations" in task or "completions" in task for task in tasks)
+
+
+def stored_task(document: Any) -> Json | None:
+    """A target storage has a file for each annotation, with its task inside. Gives that task, with the annotation."""
+    task = document.get("task") if isinstance(document, dict) and "result" in document else None
+    return {**task, "annotations": [document]} if isinstance(task, dict) and "data" in task else None
 
 
 def read_label_studio(document: Any) -> list[Drawing]:
@@ -111,21 +117,13 @@ def _targets(tags: list[str | None], keys: tuple[str, ...]) -> dict[str | None, 
         best = [key for key in keys if scores[key] == max(scores.values())]
         if len(best) == 1:
             claims[best[0]].append((scores[best[0]], tag))
-    targets = {
+    return {
         tag: key
         for key, rivals in claims.items()
         for score, tag in rivals
         # Two tags may well show one image, but not if another field is left over.
         if len(keys) == 1 or score == 3 or [other for other, _ in rivals if other >= score] == [score]
     }
-    if len(tags) == 1 and not targets:
-        key = "image" if "image" in keys else keys[0]
-        warn(
-            f"Label Studio's tasks have several images ({some(keys, 6)}), and none is named like the tag '{tags[0]}'. "
-            f"Its regions were put on '{key}'. If that is wrong, give the right field the tag's name in the export."
-        )
-        return {tags[0]: key}
-    return targets
 
 
 def _likeness(tag: str, key: str) -> int:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from raterseg.core.arrays import Array, Floats, Shape
-from raterseg.io.regions import Bitmap, Patch, Polygon, Region, Runs
-from raterseg.io.tools.drawing import Drawing, Skipped, name_of
+from raterseg.io.regions import Bitmap, Patch, Polygon, Region, Relative, Runs
+from raterseg.io.tools.drawing import UNNAMED, Drawing, Skipped, name_of
 
 Json = dict[str, Any]
 _CHANNELS = 4
@@ -32,7 +32,7 @@ def add_region(drawing: Drawing, result: Json) -> None:
         drawing.shape = shape
     region = _region(value, drawing.shape)
     labels = next((names for key, names in value.items() if key.endswith("labels") and names), None)
-    for label in map(name_of, labels or [result.get("from_name", "foreground")]):
+    for label in map(name_of, labels or [result.get("from_name", UNNAMED)]):
         if region:
             drawing.regions.append((label, region))
         elif "points" in value:
@@ -58,19 +58,7 @@ def _region(value: Json, shape: Shape | None) -> Region | None:
         points = _vector_points(value["vertices"]) if value.get("closed") else np.zeros((0, 2))
     else:
         points = np.array(value.get("points", ()), float).reshape(-1, 2)
-    return _Outline(Polygon(points)) if len(points) >= 3 else None
-
-
-def _in_pixels(per_cent: Floats, shape: Shape) -> Floats:
-    return per_cent * (np.array(shape[::-1]) / 100)
-
-
-@dataclass(frozen=True, eq=False)
-class _Outline:
-    per_cent: Polygon
-
-    def fill(self, shape: Shape) -> Patch:
-        return Polygon(_in_pixels(self.per_cent.points, shape).round(6)).fill(shape)
+    return Relative(Polygon(points), 100) if len(points) >= 3 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +67,7 @@ class _Ellipse:
     degrees: float
 
     def fill(self, shape: Shape) -> Patch:
-        x, y, across, down = _in_pixels(self.centre_and_radii, shape).ravel().tolist()
+        x, y, across, down = (self.centre_and_radii * (np.array(shape[::-1]) / 100)).ravel().tolist()
         return Polygon.ellipse(x, y, across, down, self.degrees).fill(shape)
 
 

@@ -20,7 +20,6 @@ from raterseg.io.tools.drawing import Drawing, Skipped, name_of
 from raterseg.storage.text import read_text
 
 _ERASER = "_background_"
-_IGNORED = "__ignore__"
 _NO_OUTLINES = ("point", "points", "line", "linestrip")
 
 
@@ -43,9 +42,7 @@ def read_labelme(document: dict[str, Any]) -> list[Drawing]:
 def _add(drawing: Drawing, shape: dict[str, Any]) -> None:
     name, kind = name_of(shape["label"]), shape.get("shape_type") or "polygon"
     label, points = None if name == _ERASER else name, np.array(shape["points"], float).reshape(-1, 2)
-    if name == _IGNORED:
-        drawing.skipped.append(Skipped(f"{_IGNORED} region", name))
-    elif kind in ("polygon", "oriented_rectangle"):
+    if kind in ("polygon", "oriented_rectangle"):
         drawing.add_polygon(label, points)
     elif kind == "rectangle":  # LabelMe's own masks have it filled. Its forks store all four corners.
         (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
@@ -54,7 +51,7 @@ def _add(drawing: Drawing, shape: dict[str, Any]) -> None:
         (x, y), radius = points[0], math.dist(points[0], points[1])
         drawing.regions.append((label, Polygon.ellipse(x, y, radius, radius, 0)))
     elif kind == "mask":
-        left, top = map(int, points[0])
+        left, top = map(round, points[0].tolist())
         drawing.regions.append((label, Bitmap(base64.b64decode(shape["mask"]), top, left)))
     else:
         drawing.skipped.append(Skipped(str(kind), label, is_outline=kind not in _NO_OUTLINES))

@@ -40,6 +40,8 @@ def _add_all(drawing: Drawing, items: list[Json]) -> None:
         geometry = item["geometry"] if item["type"] == "Feature" else item
         if kind in _COMPUTED:
             drawing.skipped.append(Skipped(_COMPUTED[kind], _label(properties)))
+        elif any(part.endswith("*") for part in (_class_name(properties.get("classification")) or "").split(": ")):
+            drawing.skipped.append(Skipped(f"{_label(properties)}, a class that QuPath ignores", _label(properties)))
         elif geometry:  # the root of a hierarchy has none
             _add(drawing, _label(properties), geometry)
         _add_all(drawing, properties.get("childObjects") or properties.get("children") or [])

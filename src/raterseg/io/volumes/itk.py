@@ -40,6 +40,18 @@ def read_itk_header(path: Path) -> tuple[int, dict[str, str]]:
     return reader.GetNumberOfComponents() * math.prod(reader.GetSize()[3:]), fields
 
 
+def opens_in_itk(path: Path) -> bool:
+    """It refuses a NIfTI file with only a sheared affine, and NIfTI-2."""
+    import SimpleITK
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetFileName(str(path))
+    with suppress(RuntimeError):
+        reader.ReadImageInformation()
+        return True
+    return False
+
+
 def _unpacked(path: Path, grid: Grid) -> Array | None:
     """The usual NRRD mask, a gzip stream of bytes after the header. libdeflate is five times as quick as ITK."""
     if path.suffix.lower() != ".nrrd":

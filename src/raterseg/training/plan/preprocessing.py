@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from raterseg.core.arrays import some_values
+from raterseg.core.channels import is_ct
 from raterseg.core.crops import Crop, whole_box
 from raterseg.core.errors import RatersegError
 from raterseg.core.grids import Grid
-from raterseg.core.names import folded
 from raterseg.data.dataset import Dataset
 from raterseg.metrics.overlap import dice
 from raterseg.model.preprocessor import Intensities, Preprocessor, resize, usual_range
@@ -110,7 +110,7 @@ def check_units(data: Dataset, preprocessor: Preprocessor) -> None:
 
 def _windows(data: Dataset, base: Preprocessor) -> tuple[Intensities, ...]:
     """CT has fixed units, so one window around the structures' values serves all volumes. So do 8 bits."""
-    kinds = ["ct" if folded(name) == "ct" else data.modality for name in base.channel_names or [""] * base.channels]
+    kinds = ["ct" if is_ct(name) else data.modality for name in base.channel_names or [""] * base.channels]
     if set(kinds) == {"mr"}:
         return tuple("percentiles" for _ in kinds)
     if set(kinds) == {None} and all(case.dtype == "uint8" for case in data.cases):
