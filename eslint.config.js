@@ -4,8 +4,8 @@ import globals from "globals";
 
 // These have no types. When you give one its types, take it off this list and remove its first line.
 const UNTYPED = `
-  address api browse choice dialog display dom editor edits hover ink keys layers list
-  main names pacing pens planes reviewer saved scene structures style sync verdict viewer
+  address browse choice display editor hover ink layers list
+  main names pacing pens planes saved scene structures style sync verdict viewer
 `;
 
 export default [

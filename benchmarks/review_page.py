@@ -172,7 +172,8 @@ def style(folder: Path, data: raterseg.Dataset, rater: str) -> None:
             case = cases[page.get_attribute("#cards", "data-image")]
             drawn = data.read_masks(case)[[mask.rater for mask in case.annotations].index(rater)]
             contours = model.predict(case.source).variants
-            page.locator(".card", has_text=max(contours, key=lambda key: sum(map(dice, contours[key], drawn)))).click()
+            nearest = max(contours, key=lambda key: sum(map(dice, contours[key], drawn)))
+            page.locator(f'.card[data-variant="{nearest}"]').click()
         page.get_by_label("Save this style as").fill(rater)
         page.get_by_role("button", name="Save").click()
         page.wait_for_selector("#saved code")

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 import uvicorn
 from fastapi.testclient import TestClient
+from matplotlib.path import Path
 from playwright.sync_api import expect
 
 import raterseg
@@ -60,8 +61,8 @@ def write_volumes(folder, count=1):
 
 
 @contextmanager
-def session_of(data, folder, model=None):
-    with Session(model or raterseg.load_dataset(data), data, folder) as session:
+def session_of(data, folder, model=None, opens_on=None):
+    with Session(model or raterseg.load_dataset(data), data, folder, opens_on) as session:
         for worker in session.workers:
             worker.join()
         yield session
@@ -76,10 +77,17 @@ class Client(TestClient):
     def marks(self):
         return self.get("/api/state").json()["changes"]["marks"]
 
-    def act(self, index, route, **body):
+    def attempt(self, index, route, **body):
         seen = self.details(index)
         body = {"pixels": seen["pixels"], "revision": seen["revision"], "by": "Ada"} | body
-        return self.post(f"/api/images/{index}/{route}", json=body).raise_for_status()
+        return self.post(f"/api/images/{index}/{route}", json=body)
+
+    def act(self, index, route, **body):
+        """As if every question had been answered with yes."""
+        return self.attempt(index, route, **body).raise_for_status()
+
+    def question(self, index, route, **body):
+        return self.attempt(index, route, asks=True, **body).json()["question"]["text"]
 
     def accept(self, index, source):
         self.act(index, "decision", status="accepted", source=source)
@@ -88,8 +96,8 @@ class Client(TestClient):
         points = square(*box)
         self.act(index, "strokes", source=source, structure=structure, shape="lasso", adds=adds, points=points, **where)
 
-    def download(self, folder):
-        return unpacked(self.get("/api/accepted.zip").content, folder)
+    def download(self, folder, **asked):
+        return unpacked(self.get("/api/accepted.zip", params=asked).raise_for_status().content, folder)
 
 
 @contextmanager
@@ -99,9 +107,9 @@ def client_of(data, folder, model=None):
 
 
 @contextmanager
-def in_thread(data, folder, model=None):
+def in_thread(data, folder, model=None, opens_on=None):
     """Gives its address."""
-    with session_of(data, folder, model) as session, socket.create_server(("127.0.0.1", 0)) as listener:
+    with session_of(data, folder, model, opens_on) as session, socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(uvicorn.Config(make_app(session, SECRET), log_level="warning"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -152,6 +160,10 @@ def introduce(page, name="Ada"):
     page.keyboard.press("Enter")
 
 
+def sign_in(page, name):
+    page.context.add_init_script(f"if (location.port) localStorage.person ??= {name!r}")
+
+
 def drag(page, points):
     """With the mouse, through points of the image."""
     first, *others = page.evaluate(ON_SCREEN, points)
@@ -175,6 +187,17 @@ def saved(study, folder):
 def unpacked(content, folder):
     zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
     return folder
+
+
+def enclosed(paths):
+    """The masks that outlines show."""
+    centres, masks = np.argwhere(np.ones((48, 48)))[:, ::-1] + 0.5, np.zeros((2, 48 * 48), bool)
+    for structure, path in paths.items():
+        for ring in path.split("Z")[:-1]:
+            masks[int(structure)] ^= Path(np.array(re.findall(r"([-\d.]+),([-\d.]+)", ring), float)).contains_points(
+                centres
+            )
+    return masks.reshape(2, 48, 48)
 
 
 def swept(points, radius, shape=(48, 48)):

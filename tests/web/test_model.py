@@ -120,11 +120,12 @@ def test_starting_again_and_more_images_can_be_undone(client):
     assert [style(client, "back") for _ in range(4)] == [more, picked, first, first]
 
 
-def test_undo_takes_back_a_pick_and_leaves_the_questions(client):
-    style(client, "pick", index=style(client, "questions")["questions"][0]["index"], output=3)
-    style(client, "questions", more=True)
-    undone = style(client, "undo")
-    assert (undone["picks"], len(undone["questions"])) == (0, 7)
+def test_each_person_has_their_own_picks(client):
+    first = style(client, "questions?browser=1")["questions"][0]["index"]
+    style(client, "pick?browser=1", index=first, output=3)
+    assert style(client, "questions?browser=2")["picks"] == 0
+    style(client, "questions?browser=1&by=Ada", more=True)
+    assert [style(client, f"questions?browser=3&by={name}")["picks"] for name in ("Ada", "Bo")] == [1, 0]
 
 
 def test_a_question_whose_image_has_become_unreadable_is_passed_over(client, study):

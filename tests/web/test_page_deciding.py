@@ -23,6 +23,7 @@ from tests.web.reviewing import (
     ready,
     session_of,
     shows,
+    sign_in,
     tab,
     unpacked,
     write_eyes,
@@ -50,7 +51,7 @@ def address(tmp_path):
 def page(browser, address):
     """On the first image by name."""
     with tab(browser) as page:
-        page.request.post(address.replace("?", "api/reviewer?"), data={"name": "Ada"})
+        sign_in(page, "Ada")
         page.goto(f"{address}#image=0")
         page.get_by_label("Sort").select_option("name")
         shows(page, "0")
@@ -69,12 +70,12 @@ def twice(page, button):
     )
 
 
-def pick(page, keys):
-    """By the question's number."""
-    for number, key in keys.items():
+def pick(page, styles):
+    """By the question's number. Each style's key differs from image to image."""
+    for number, style in styles.items():
         expect(page.locator("#hint")).to_contain_text(f"Image {number} of 5")
         expect(page.locator(".card").first).to_be_enabled()
-        page.keyboard.press(key)
+        page.keyboard.press(page.text_content(f"[data-variant=style-{style}] kbd") if style != "u" else "u")
 
 
 def test_a_double_click_or_a_held_key_decides_one_image(page, tmp_path):
@@ -83,7 +84,7 @@ def test_a_double_click_or_a_held_key_decides_one_image(page, tmp_path):
     page.locator("#flag").dblclick(delay=60)
     ready(page)
     for _ in range(2):
-        page.keyboard.down("a")
+        page.keyboard.down("a")  # the second is the held key's repeat
         shows(page, "3")
         ready(page)
     page.keyboard.up("a")
@@ -149,7 +150,7 @@ def test_filters_search_and_the_way_back(page, address, tmp_path):
     shows(page, "2")
     page.get_by_label("The contour to accept").press("ArrowUp")
     expect(page.locator("#viewer .chosen").first).to_have_attribute("data-key", "rater-2")
-    page.get_by_label("The contour to accept").press("C")  # as with Caps Lock
+    page.get_by_label("The contour to accept").press("Shift+C")
     expect(page.get_by_label("Show majority")).to_be_checked()
     shows(page, "2")
     names = [f"{site}_a_very_long_name_of_a_study_{n}_left_eye_before_treatment" for site in "AB" for n in (17, 18)]
@@ -266,7 +267,7 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
         assert (ranks, sorted(order)) == (sorted(ranks, reverse=True), names)
         shows(page, order[0])
         expect(contours).to_have_count(5)
-        for key in "21um":
+        for key in ("Shift+2", "Shift+1", "u", "m"):
             page.keyboard.press(key)
         expect(contours).to_have_count(4)
         expect(page.locator("#viewer image")).to_have_count(2)
@@ -283,15 +284,17 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
 
         page.get_by_role("button", name="Find my style").click()
         expect(hint).to_contain_text("Image 1 of 5")
-        page.locator(".card").nth(2).dblclick(delay=60)
+        page.locator("[data-variant=style-3]").dblclick(delay=60)
         pick(page, {2: "1", 3: "u"})
         pick(page, {2: "3"})
         expect(hint).to_contain_text("Image 3 of 5")
 
     with in_thread(study, folder, model) as address, tab(browser, **PHONE) as page:
+        sign_in(page, HOSTILE)
         page.goto(f"{address}#style")
         assert page.locator(".card svg").first.bounding_box()["width"] > 350
         pick(page, {3: "3", 4: "2", 5: "3"})
+        expect(page.get_by_label("Save this style as")).to_be_focused()
         page.get_by_label("Save this style as").fill("style-1")
         page.get_by_role("button", name="Save").click()
         expect(page.locator("#problem")).to_contain_text("already has an output")

@@ -92,18 +92,23 @@ def test_train_learns_from_what_was_decided(client, cli, study, tmp_path):
     assert raterseg.load_model(tmp_path / "model").card.raters == ()
 
 
-def test_an_accepted_fusion_stays_as_it_was_seen(client, study, tmp_path):
+def test_an_acceptance_and_an_exclusion_never_contradict_each_other(client, study, tmp_path):
     client.accept(0, "fusion-union")
-    assert client.details(0)["chosen"] == "fusion-union"
     seen = client.details(0)
+    assert "acceptance of union rests on it" in client.question(0, "exclusions", masks=[2], excluded=True)
+    assert client.details(0)["chosen"] == "fusion-union"
     client.act(0, "exclusions", masks=[2], excluded=True)
-    assert client.details(0)["chosen"] == "saved"
+    assert client.marks()["0"] == {"excluded": ["masks/0-2.png"]}
+    assert not list((tmp_path / "review/masks").iterdir())
     late = client.post("/api/images/0/decision", json=seen | {"status": "accepted", "source": "fusion-union"})
     assert late.status_code == 409
-    assert np.array_equal(pixels(client.download(tmp_path / "zip") / "masks/0.png"), eye(16, 8))
-    assert [row["mask"] for row in read_csv(tmp_path / "zip/excluded.csv")] == ["masks/0-2.png"]
-    client.act(0, "decision", status=None)
-    assert not list((tmp_path / "review/masks").iterdir())
+    client.act(0, "take", source="rater-0", structure=1, other="rater-2")
+    for source, cause in (("rater-2", "disc of cat is excluded"), ("draft", "cup of cat is excluded")):
+        assert cause in client.attempt(0, "decision", status="accepted", source=source).json()["detail"]
+    client.accept(0, "rater-0")
+    client.act(0, "exclusions", masks=[1], excluded=True)
+    assert np.array_equal(pixels(client.download(tmp_path / "zip") / "masks/0.png"), eye(13, 5))
+    assert [row["mask"] for row in read_csv(tmp_path / "zip/excluded.csv")] == ["masks/0-1.png", "masks/0-2.png"]
 
 
 def test_edits_and_their_history_survive_a_restart_and_half_a_line(study, tmp_path):
@@ -141,7 +146,7 @@ def test_a_structure_that_the_chosen_rater_did_not_draw_is_left_to_the_others(tm
     save(tmp_path / "0.png", noise())
     manifest = write_csv(tmp_path / "manifest.csv", [["image", "mask", "rater", "structure"], *rows])
     with client_of(manifest, tmp_path / "review") as client:
-        assert [source["label"] for source in client.details(0)["sources"]][:3] == ["ann", "bob", "majority"]
+        assert [source["label"] for source in client.details(0)["sources"]][:3] == ["ann", "bob", "midway"]
         client.accept(0, "rater-0")
         assert [row["structure"] for row in read_csv(client.download(tmp_path / "zip") / "manifest.csv")] == ["disc"]
     fused = read_csv(raterseg.fuse(manifest, tmp_path / "fused", decisions=tmp_path / "review"))

@@ -31,6 +31,9 @@ def review(
     model: _Subject,
     images: _Images = None,
     output: _Folder = None,
+    opens_on: Annotated[
+        str | None, Option("--as", metavar="NAME", help="Open each image on this variant's contour, or this rater's.")
+    ] = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="By default 8765, or any free one.")] = None,
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
     spread: arg.Spread = 1.0,
@@ -50,7 +53,7 @@ def review(
         _check_data(model, spread)
         data = arg.open_data(model, skip_bad, invert_masks, resize_masks, quiet=not sys.stderr.isatty())
         location = model.parent if model.name.lower() == "manifest.csv" else model
-        session = Session(data, location, output or _beside(location))
+        session = Session(data, location, output or _beside(location), opens_on)
     else:
         if skip_bad or invert_masks or resize_masks:
             raise RatersegError(
@@ -59,7 +62,7 @@ def review(
             )
         keep_freed_memory()
         loaded = raterseg.load_model(model, device=device).with_spread(spread)
-        session = Session(loaded, images, output or _beside(model))
+        session = Session(loaded, images, output or _beside(model), opens_on)
     with session:
         server = Server(make_app(session, secret), port, _USUAL_PORT)
         _announce(session, link := server.link(secret))
@@ -68,7 +71,7 @@ def review(
 
 
 def _check_data(path: Path, spread: float) -> None:
-    if (path / "model.json").is_file():
+    if (path / "model.json").is_file() or path.suffix == ".raterseg":
         raise RatersegError(f"{path}: is a model. Give its images too: `raterseg review MODEL IMAGES`.")
     if spread != 1:
         raise RatersegError("--spread is for a model's contours. Drop it, or use `raterseg review MODEL IMAGES`.")

@@ -57,11 +57,13 @@ def _listed(data: Dataset, path: Path) -> set[Annotation]:
     known: dict[object, list[tuple[Case, Annotation]]] = defaultdict(list)
     for case in data.cases:
         for mask in case.annotations:
-            for key in {key for piece in mask.pieces for key in (piece.name, file_of(piece.source))}:
+            keys = {key for piece in mask.pieces for key in (piece.name, file_of(piece.source))}
+            for key in {*keys, (case.name, Path(mask.name).name)}:  # a review's download names no folder above its data
                 known[key].append((case, mask))
     excluded, problems = set(), []
     for line, entry in _entries(path, known):
         found = known.get(entry["mask"]) or known.get(finder.find(entry["mask"]), [])
+        found = found or known.get((entry.get("image"), entry["mask"]), [])
         # One file can serve several rows of a manifest, such as a blank mask used for many images.
         found = [pair for pair in found if pair[0].name == entry.get("image")] or found
         found = [pair for pair in found if pair[1].rater == entry.get("rater")] or found

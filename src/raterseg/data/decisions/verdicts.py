@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from raterseg.core.errors import RatersegError, counted, some, warn
+from raterseg.core.grids import Grid
 from raterseg.core.names import respelt
 from raterseg.data.cases import Annotation, Case
 from raterseg.data.dataset import Dataset
+from raterseg.data.decisions.identity import StoredGrid, is_copy_of_drawn, same_structures
 from raterseg.data.masks.reading import Reading
 from raterseg.data.masks.settled import SettledMasks, SettledSource, masks_file
 from raterseg.storage.stored import StoredFormat
@@ -35,6 +37,12 @@ class Origin:
         return f"{self.structure} from {source}" if self.structure else source
 
 
+def origin_of(origins: Sequence[Origin], structure: str) -> Origin:
+    """The first of `origins` is that of the whole contour."""
+    taken = [origin for origin in origins if origin.structure == structure]
+    return replace(taken[-1], structure=None) if taken else origins[0]
+
+
 @dataclass(frozen=True)
 class Verdict:
     status: Literal["accepted", "flagged"]
@@ -53,22 +61,33 @@ class Verdict:
     """What the page called the contour."""
     stamp: str = ""
     """Of the image's file, which spares reading it to see that it has not changed."""
+    grid: StoredGrid | None = None
+    """On which it was accepted. Formats 1 and 2 did not keep it."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[0-9a-f]*", self.masks):
             raise ValueError(f"{self.masks!r} is no checksum")
 
-    @property
-    def source(self) -> str:
-        return "; ".join(map(str, self.origins or [Origin("model", self.variant or "consensus")]))
+    def is_about(self, pixels: str, grid: Grid) -> bool:
+        return self.pixels == pixels and (not self.grid or self.grid.fits(grid))
+
+    def source(self, structure: str | None = None) -> str:
+        """Where one structure came from, or all of them."""
+        origins = self.origins or (Origin("model", self.variant or "consensus"),)
+        if structure:
+            return str(origin_of(origins, structure))
+        taken = {origin.structure: origin for origin in origins if origin.structure}  # format 2 kept every step
+        parts = [part for part in taken.values() if replace(part, structure=None) != origins[0]]
+        return "; ".join(map(str, [origins[0], *parts]))
 
     @property
     def is_model_labelled(self) -> bool:
         return not self.origins or any(origin.kind == "model" for origin in self.origins)
 
-    def columns(self) -> dict[str, str]:
+    def columns(self, structure: str | None = None) -> dict[str, str]:
         """What a manifest says of the accepted mask."""
-        about = {"decided_from": self.source, "edited": "yes" if self.edited else "no", "decided_by": self.by}
+        edited = "yes" if self.edited else "no"
+        about = {"decided_from": self.source(structure), "edited": edited, "decided_by": self.by}
         return about | ({"origin": MODEL_LABELLED} if self.is_model_labelled else {})
 
 
@@ -90,9 +109,11 @@ class Decisions:
     exclusions: dict[str, tuple[Exclusion, ...]] = field(default_factory=dict)
     unaccepted: tuple[str, ...] = ()
     """The images with edits that have not been accepted."""
+    structures: tuple[str, ...] = ()
+    """Those under review. Formats 1 and 2 did not keep them."""
 
 
-_FORMAT = StoredFormat(Decisions, migrations=(dict,))
+_FORMAT = StoredFormat(Decisions, migrations=(dict, dict))
 
 
 def with_decisions(data: Dataset, review: str | os.PathLike[str] | None) -> Dataset:
@@ -143,6 +164,22 @@ def exclusion_of(data: Dataset, mask: Annotation, by: str) -> Exclusion:
     return Exclusion(mask.name, mask.rater, structure, mask.digest, by)
 
 
+def has_moved(data: Dataset, case: Case, verdict: Verdict, folder: Path) -> bool:
+    """Whether a verdict without a grid shows that it was made on another.
+
+    An image's checksum fixes its indices. A case without one has the grid of its masks, which a new mask can move.
+    """
+    origin = verdict.origins[0] if verdict.origins and not (verdict.grid or verdict.edited or case.has_image) else None
+    if not origin or (origin.kind != "rater" and origin.name not in ("majority", "union", "intersection")):
+        return False
+    stored, file = SettledMasks.read(folder, verdict.masks).structures, masks_file(folder, verdict.masks)
+    pairs = same_structures(stored, data.structures.names)
+    if not all(stored[name].fits(case.shape) for name in pairs):
+        return True
+    masks = {structure: stored[name].unpack(case.shape, file) for name, structure in pairs.items()}
+    return not is_copy_of_drawn(data, case, masks, origin.name if origin.kind == "rater" else None)
+
+
 def _decided_names(data: Dataset, decisions: Decisions) -> dict[str, str]:
     """From a case's name to the review's for it. An image that has been renamed is found by its pixels."""
     decided, cases = {*decisions.verdicts, *decisions.exclusions}, [case.name for case in data.cases]
@@ -159,13 +196,14 @@ def _decided(
     excluded = find_excluded(data, case, exclusions)
     masks = [mask for index, mask in enumerate(case.annotations) if index not in excluded]
     notes["excluded"] += [case.name] * len(excluded)
-    notes["about masks that have changed since"] += [case.name] * (len(exclusions) - len(excluded))
-    if verdict and verdict.status == "accepted" and verdict.pixels != case.digest:
-        notes["about images that have changed since"].append(case.name)
+    in_use = [x for x in exclusions if x.structure in (None, *data.structures.names)]
+    notes["about masks that have changed since"] += [case.name] * (len(in_use) - len(excluded))
+    if verdict and (objection := _objection(data, case, decisions, verdict, folder)):
+        notes[objection].append(case.name)
         verdict = None
     if verdict and verdict.status == "accepted":
         notes["settled"].append(case.name)
-        return _settled(data, case, masks, verdict, folder)
+        return _settled(data, case, masks, verdict, folder, notes)
     notes["flagged"] += [case.name] * bool(verdict)
     done = ["second opinion asked"] * bool(verdict) + [f"{counted(len(excluded), 'mask')} excluded"] * bool(excluded)
     people = dict.fromkeys(decision.by for decision in (verdict, *excluded.values()) if decision and decision.by)
@@ -173,28 +211,40 @@ def _decided(
     return replace(case, annotations=tuple(_with_columns(mask, columns) for mask in masks))
 
 
-def _settled(data: Dataset, case: Case, masks: list[Annotation], verdict: Verdict, folder: Path) -> Case:
-    """The raters' masks still count for the structures that the accepted mask is not about."""
-    if not verdict.masks:
+def _objection(data: Dataset, case: Case, decisions: Decisions, verdict: Verdict, folder: Path) -> str | None:
+    """Why the verdict is not used."""
+    names, is_accepted = data.structures.names, verdict.status == "accepted"
+    if is_accepted and verdict.pixels != case.digest:
+        return "about images that have changed since"
+    if is_accepted and not verdict.masks:
         raise RatersegError(
             f"{folder}: was made before reviews kept their masks. Open it once with `raterseg review MODEL IMAGES "
             f"-o {folder}`, and wait until its images are ranked."
         )
+    for stored in (decisions.structures, SettledMasks.read(folder, verdict.masks).structures if is_accepted else ()):
+        if stored and not same_structures(stored, names):
+            return f"about {some(stored, 6)}, and not {some(names, 6)}"
+    if is_accepted and (not verdict.is_about(case.digest, case.grid) or has_moved(data, case, verdict, folder)):
+        return "about images whose grid or spacing has changed since"
+    return None
+
+
+def _settled(
+    data: Dataset, case: Case, masks: list[Annotation], verdict: Verdict, folder: Path, notes: dict[str, list[str]]
+) -> Case:
+    """The raters' masks still count for the structures that the accepted mask is not about."""
     names, stored = data.structures.names, SettledMasks.read(folder, verdict.masks).structures
-    spelt = names if len(names) == len(stored) == 1 else respelt(stored, names)
-    if strange := [name for name in spelt if name not in names]:
-        raise RatersegError(
-            f"{folder}: has masks of {some(strange)}, and {data.origin} has {some(names, 6)}. "
-            "Give the structures the same names under [structures] in dataset.toml."
-        )
-    packed = {names.index(name): mask for name, mask in zip(spelt, stored.values(), strict=True)}
+    pairs = same_structures(stored, names)
+    packed = {structure: stored[name] for name, structure in pairs.items()}
+    notes["about structures that the data set does not have"] += [name for name in stored if name not in pairs]
     rest = frozenset(range(len(names))) - set(packed)
-    decision = f"settled: {', '.join(spelt)}" if rest else "settled"
+    decision = f"settled: {', '.join(names[structure] for structure in packed)}" if rest else "settled"
     columns = {"decision": decision, **verdict.columns()}
     first, *others = (mask.attributes for mask in masks or case.annotations)
     shared = {column: value * all(other[column] == value for other in others) for column, value in first.items()}
-    source = SettledSource(masks_file(folder, verdict.masks).absolute(), case.shape, packed)
-    settled = Annotation(str(source.path), source, None, None, shared, Reading(verdict.masks), rest)
+    origins = {names[structure]: verdict.source(name) for name, structure in pairs.items()}
+    source = SettledSource(masks_file(folder, verdict.masks).absolute(), case.shape, packed, origins)
+    settled = Annotation("/".join(source.path.parts[-3:]), source, None, None, shared, Reading(verdict.masks), rest)
     kept = [replace(mask, not_drawn=mask.not_drawn | set(packed)) for mask in masks if any(map(mask.covers, rest))]
     return replace(case, annotations=tuple(_with_columns(mask, columns) for mask in (settled, *kept)))
 

@@ -4,7 +4,7 @@ import base64
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -32,11 +32,15 @@ class PackedMask:
         bits = base64.b64encode(zlib.compress(np.packbits(mask.values).tobytes())).decode()
         return cls(tuple(int(span.start) for span in mask.box), mask.values.shape, bits)
 
+    def fits(self, shape: Shape) -> bool:
+        ends = zip(self.start, self.size, shape, strict=True)
+        return all(0 <= start <= start + size <= side for start, size, side in ends)
+
     def unpack(self, shape: Shape, file: Path) -> Crop:
         try:
-            box = tuple(slice(start, start + size) for start, size in zip(self.start, self.size, strict=True))
-            if not all(0 <= span.start <= span.stop <= side for span, side in zip(box, shape, strict=True)):
+            if not self.fits(shape):
                 raise ValueError("a mask lies outside its image")
+            box = tuple(slice(start, start + size) for start, size in zip(self.start, self.size, strict=True))
             count = math.prod(self.size)
             packed = zlib.decompressobj().decompress(base64.b64decode(self.bits), count // 8 + 1)
             values = np.unpackbits(np.frombuffer(packed, np.uint8))[:count].reshape(self.size)
@@ -82,6 +86,8 @@ class SettledSource(Derived):
     path: Path
     shape: Shape
     masks: Mapping[int, PackedMask]
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """Where each structure came from, by its name."""
 
     def channel(self, structure: int) -> Mask:
         if structure not in self.masks:

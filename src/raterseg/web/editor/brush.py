@@ -1,6 +1,8 @@
 """Strokes as masks, and what a stroke on one structure does to the others."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -8,9 +10,29 @@ from raterseg.core.arrays import Floats, Shape
 from raterseg.core.crops import Crop, box_around
 from raterseg.data.structures import Structures
 from raterseg.io.regions import Polygon
+from raterseg.web.viewer.planes import Plane
 
 _DECISIVE = 1000
 """A score that outweighs those of all the other structures."""
+
+
+@dataclass(frozen=True)
+class Stroke:
+    shape: Literal["brush", "lasso"]
+    adds: bool
+    points: Floats
+    """`[n, 2]` of x and y on the page."""
+    radius: float
+    plane: Plane
+    slice: int
+
+    def __call__(self, mask: Crop) -> tuple[Crop, Crop]:
+        """What the mask should be, and where."""
+        plane, points = self.plane, self.points / (1, self.plane.stretch)
+        radii = self.radius, self.radius / plane.stretch
+        flat = lasso(points, plane.shape) if self.shape == "lasso" else brush(points, radii, plane.shape)
+        where = plane.place(flat, self.slice)
+        return Crop(where.values & self.adds, where.box, where.shape), where
 
 
 def lasso(points: Floats, shape: Shape) -> Crop:

@@ -1,21 +1,27 @@
-"""A person's edits of one image: a file with a line for each step, undo and redo, which is only ever appended to."""
+"""The edits of one image: a file with a line for each step, undo and redo, which is only ever appended to."""
 
+import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from raterseg.core.arrays import Shape
-from raterseg.core.crops import Crop, box_around
+from raterseg.core.crops import Crop, box_around, common_box
 from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError
+from raterseg.core.grids import Grid
+from raterseg.data.decisions.identity import StoredGrid, same_structures
 from raterseg.data.decisions.verdicts import Origin
 from raterseg.data.masks.settled import PackedMask
 from raterseg.storage.output import append_line, write_text
 from raterseg.storage.stored import StoredFormat
+from raterseg.web.editor.people import Person
+
+Masks = dict[int, Crop]
+"""By structure. One that is left out was not drawn, which is not the same as drawn empty."""
 
 
 @dataclass(frozen=True)
@@ -24,78 +30,125 @@ class Step:
     flips: dict[str, PackedMask] = field(default_factory=dict)
     """The pixels that change, so that making a step again takes it back."""
     structures: tuple[str, ...] = ()
-    """Those that the draft is about after this step. The fields below are as of then, too."""
+    """Those that the draft is about after this step: none if it is discarded. The next two are as of then, too."""
     origins: tuple[Origin, ...] = ()
     edited: bool = False
     slice: tuple[int, int] | None = None
     """The plane and the slice on which a stroke was drawn."""
+    by: Person = field(default_factory=Person)
+    grid: StoredGrid | None = None
+    """On a step that starts afresh."""
+    taken: str | None = None
+    """The structure that it took from another contour."""
 
 
-_FORMAT = StoredFormat(Step, fix="Restore it from a copy, or delete it to drop these edits.")
+_FORMAT = StoredFormat(Step, (dict,), fix="Restore it from a copy, or delete it to drop these edits.")
+
+
+def read_steps(file: Path) -> Iterator[Step]:
+    for line in file.read_bytes().splitlines() if file.is_file() else ():
+        try:
+            document = json.loads(line)
+        except ValueError:  # the server was killed while it wrote this line
+            continue
+        yield _FORMAT.parse(document if isinstance(document, dict) else {}, file)
 
 
 class Draft:
-    def __init__(self, file: Path, names: Sequence[str], shape: Shape) -> None:
-        self._file, self._names, self._shape = file, names, shape
+    def __init__(self, file: Path, lines: Sequence[Step], names: Sequence[str], grid: Grid) -> None:
+        self._file, self._names, self._grid = file, names, grid
         self._steps: list[Step] = []
-        self._done = self.revision = 0
-        self._masks: dict[str, Crop] = {}
-        for line in file.read_bytes().splitlines() if file.is_file() else ():
-            try:
-                document = json.loads(line)
-            except ValueError:  # the server was killed while it wrote this line
-                continue
-            self._follow(_FORMAT.parse(document if isinstance(document, dict) else {}, file))
-        if strange := {name for step in self._steps for name in step.structures} - set(names):
-            raise RatersegError(f"{file}: holds edits of '{min(strange)}', which is no structure now. {_FORMAT.fix}")
-        self._flip(self._steps[: self._done])
+        self._done = 0
+        self._masks: Masks = {}
+        self.authors: list[Person] = []
+        """Of each line."""
+        for step in lines:
+            self._follow(step)
+        self._masks = self._flip({}, self._steps[: self._done])
+
+    @property
+    def revision(self) -> int:
+        return len(self.authors)
 
     @property
     def last(self) -> Step | None:
-        return self._steps[self._done - 1] if self._done else None
+        """None while there is no draft."""
+        return self._steps[self._done - 1] if self._done and self._steps[self._done - 1].structures else None
 
     @property
-    def masks(self) -> dict[int, Crop]:
-        return {self._names.index(name): self._masks[name] for name in self.last.structures} if self.last else {}
+    def masks(self) -> Masks:
+        return {number: self._masks[number] for number in map(self._number, self.last.structures)} if self.last else {}
 
     def can(self, action: str) -> bool:
         """The first step, which copies a contour, stays."""
         return self._done > 1 if action == "undo" else self._done < len(self._steps)
 
-    def start_from(self, masks: Mapping[int, Crop], origins: tuple[Origin, ...], edited: bool) -> None:
-        before = self.masks
-        flips = {k: _flipped([m[k] for m in (before, masks) if k in m], self._shape) for k in {*before, *masks}}
-        self._add(Step("change", self._packed(flips), tuple(self._names[k] for k in sorted(masks)), origins, edited))
+    def start_from(self, masks: Masks, origins: tuple[Origin, ...], edited: bool, by: Person) -> None:
+        """With no masks, this discards the draft. It is a step like any other, so undo leads back."""
+        self._change(masks, Step(origins=origins, edited=edited, by=by, grid=StoredGrid.of(self._grid)))
 
-    def edit(
-        self, flips: Mapping[int, Crop], taken: tuple[Origin, ...] = (), at: tuple[int, int] | None = None
-    ) -> None:
+    def edit(self, flips: Masks, by: Person, at: tuple[int, int] | None) -> None:
         """One that changes nothing is no step."""
         assert self.last
-        if any(mask.values.any() or structure not in self.masks for structure, mask in flips.items()):
-            structures = tuple(self._names[structure] for structure in sorted({*self.masks, *flips}))
-            origins = tuple(dict.fromkeys((*self.last.origins, *taken)))
-            self._add(Step("change", self._packed(flips), structures, origins, edited=True, slice=at))
+        masks = self.masks
+        if any(mask.values.any() or structure not in masks for structure, mask in flips.items()):
+            self._add(flips, {*masks, *flips}, Step(origins=self.last.origins, edited=True, slice=at, by=by))
 
-    def move(self, action: Literal["undo", "redo"]) -> tuple[int, int] | None:
+    def take(self, masks: Masks, structure: int, origin: Origin, by: Person) -> None:
+        """Become `masks`, in which one structure is now that of `origin`."""
+        assert self.last
+        name, (whole, *parts) = self._names[structure], self.last.origins
+        parts = [part for part in parts if part.structure != name]
+        parts += [replace(origin, structure=name)] * (origin != whole)
+        start, *later = self._since_start()
+        is_as_started = not parts and not differences(self._flip(self.masks, later), masks)
+        edited = start.edited or not is_as_started
+        self._change(masks, Step(origins=(whole, *parts), edited=edited, by=by, taken=name))
+
+    def before_taking(self, structure: int) -> Masks:
+        """The masks without what taking this structure did to them, except where other steps have worked since."""
+        masks, later = self.masks, list[PackedMask]()
+        for step in reversed(self._since_start()[1:]):
+            if step.taken != self._names[structure]:
+                later += step.flips.values()
+                continue
+            worked = [self._unpacked(packed) for packed in later]
+            for name, packed in step.flips.items():
+                flips = self._unpacked(packed)
+                for other in worked:
+                    if box := common_box(flips.box, other.box):
+                        flips.part(box)[other.part(box)] = False
+                masks[self._number(name)] = flipped([masks[self._number(name)], flips])
+        return masks
+
+    def move(self, action: Literal["undo", "redo"], by: Person) -> tuple[int, int] | None:
         """Gives the plane and the slice of the stroke that it was about."""
         if not self.can(action):
             return None
-        self._add(Step(action))
+        self._write(Step(action, by=by))
         return self._steps[self._done if action == "undo" else self._done - 1].slice
 
-    def _packed(self, flips: Mapping[int, Crop]) -> dict[str, PackedMask]:
-        return {self._names[structure]: PackedMask.of(mask) for structure, mask in flips.items()}
+    def _since_start(self) -> list[Step]:
+        """Beginning with the step that copied a contour, or that came back to it."""
+        done = self._steps[: self._done]
+        return done[max((place for place, step in enumerate(done) if step.grid or not step.edited), default=0) :]
 
-    def _add(self, step: Step) -> None:
+    def _change(self, masks: Masks, step: Step) -> None:
+        self._add(differences(self.masks, masks), masks, step)
+
+    def _add(self, flips: Masks, structures: Iterable[int], step: Step) -> None:
+        packed = {self._names[structure]: PackedMask.of(mask) for structure, mask in flips.items()}
+        self._write(replace(step, flips=packed, structures=tuple(self._names[k] for k in sorted(structures))))
+
+    def _write(self, step: Step) -> None:
         if not self._file.is_file():
             write_text(self._file, "")
         append_line(self._file, "\n" + json.dumps(_FORMAT.document(step)))
-        self._flip(self._follow(step))
+        self._masks = self._flip(self._masks, self._follow(step))
 
     def _follow(self, step: Step) -> list[Step]:
         """Gives the step that is made or taken back."""
-        self.revision += 1
+        self.authors.append(step.by)
         if step.action == "change":
             self._steps[self._done :] = [step]
         elif not self.can(step.action):
@@ -103,34 +156,52 @@ class Draft:
         self._done += -1 if step.action == "undo" else 1
         return [self._steps[self._done if step.action == "undo" else self._done - 1]]
 
-    def _flip(self, steps: Iterable[Step]) -> None:
-        flips: dict[str, list[PackedMask]] = defaultdict(list)
+    def _flip(self, masks: Masks, steps: Iterable[Step]) -> Masks:
+        flips: dict[int, list[Crop]] = defaultdict(list)
         for step in steps:
             for name, packed in step.flips.items():
-                flips[name].append(packed)
-        for name, parts in flips.items():
-            masks = [packed.unpack(self._shape, self._file) for packed in parts]
-            if name not in self._masks or any(mask.values.size for mask in masks):
-                self._masks[name] = _flipped([*masks, *filter(None, [self._masks.get(name)])], self._shape)
+                flips[self._number(name)].append(self._unpacked(packed))
+        return masks | {k: flipped([masks[k], *parts] if k in masks else parts) for k, parts in flips.items()}
+
+    def _unpacked(self, packed: PackedMask) -> Crop:
+        return packed.unpack(self._grid.shape, self._file)
+
+    def _number(self, name: str) -> int:
+        if not (found := same_structures([name], self._names)):
+            raise RatersegError(f"{self._file}: holds edits of '{name}', which is no structure now. {_FORMAT.fix}")
+        return found[name]
 
 
 class Drafts:
     """Use them only while the store's `changing` is held."""
 
     def __init__(self, folder: Path, names: Sequence[str]) -> None:
-        self._folder, self._names = folder / "edits", names
+        self.folder, self._names = folder / "edits", names
         self.open = lru_cache(4)(self._read)
 
-    def _read(self, image: str, pixels: str, shape: Shape) -> Draft:
-        """The edits of an image that has changed are kept, but not shown."""
-        return Draft(self._folder / f"{digest([image, pixels], 24)}.jsonl", self._names, shape)
+    def _read(self, image: str, pixels: str, grid: Grid) -> Draft:
+        """The edits on other pixels or on another grid are kept, but not shown."""
+        for number in itertools.count():
+            file = self.folder / f"{digest([image, pixels, number] if number else [image, pixels], 24)}.jsonl"
+            lines = list(read_steps(file))
+            if all(step.grid.fits(grid) for step in lines if step.grid):
+                break
+        return Draft(file, lines, self._names, grid)
 
 
-def _flipped(masks: Sequence[Crop], shape: Shape) -> Crop:
+def flipped(masks: Sequence[Crop]) -> Crop:
     """The pixels that are in an odd number of them."""
-    box = box_around(masks, shape)
-    result = Crop(masks[0].within(box).copy(), box, shape)
-    for mask in masks[1:]:
-        if mask.values.size:
-            result.part(mask.box)[...] ^= mask.values
+    first, *others = [mask for mask in masks if mask.values.size] or masks[:1]
+    if not others:
+        return first
+    box = box_around([first, *others], first.shape)
+    result = Crop(first.within(box).copy(), box, first.shape)
+    for mask in others:
+        result.part(mask.box)[...] ^= mask.values
     return result
+
+
+def differences(before: Mapping[int, Crop], after: Mapping[int, Crop]) -> Masks:
+    """The pixels that differ, for each structure that has any or that is new."""
+    flips = {k: flipped([masks[k] for masks in (before, after) if k in masks]) for k in {*before, *after}}
+    return {structure: mask for structure, mask in flips.items() if mask.values.any() or structure not in before}

@@ -11,7 +11,9 @@ export function readAddress(images) {
   return { index, plane: Number.parseInt(parts.get("plane")), slice: Number.parseInt(parts.get("slice")) - 1 };
 }
 
+// Another image or view is a step in the browser's history, so that Back leads to the one before.
 export function writeAddress(image, view = null) {
   const place = view ? { plane: view.plane, slice: view.slice + 1 } : {};
-  history.replaceState(null, "", `#${new URLSearchParams({ image, ...place })}`);
+  const isStep = location.hash.includes("=") ? new URLSearchParams(location.hash.slice(1)).get("image") !== image : location.hash === "#style";
+  history[isStep ? "pushState" : "replaceState"](null, "", `#${new URLSearchParams({ image, ...place })}`);
 }

@@ -3,61 +3,84 @@
 
 import { writeAddress } from "./address.js";
 import { NoAnswer, action, request, showProblem } from "./api.js";
-import { Choice, DRAFT } from "./choice.js";
+import { Choice } from "./choice.js";
+import { Commands } from "./commands.js";
 import { Display } from "./display.js";
 import { byId, rebuild } from "./dom.js";
 import { Editor } from "./editor.js";
+import { DRAFT } from "./edits.js";
 import { Hover } from "./hover.js";
 import { Layers } from "./layers.js";
 import { ImageList } from "./list.js";
+import { Memory } from "./memory.js";
+import { Note } from "./note.js";
 import { coalesced } from "./pacing.js";
 import { Pens } from "./pens.js";
 import { Planes } from "./planes.js";
 import { Scene } from "./scene.js";
 import { Structures } from "./structures.js";
+import { Turns } from "./turns.js";
 import { Verdict } from "./verdict.js";
 import { Viewer } from "./viewer.js";
-
-export const ZOOM_STEP = 1.4;
 
 export class Browse {
   constructor(review, sync) {
     Object.assign(this, { review, sync, details: null, failed: null, asked: {}, followsContours: false, isOutdated: true });
-    const [pens, show] = [new Pens(review), () => this.show()];
+    const [pens, show, memory] = [new Pens(review), () => this.show(), new Memory(sessionStorage, review.id)];
+    // A click is about the image that it was made on, and is not carried over to the next.
+    const inTurn = (work) => {
+      const index = this.details?.index;
+      this.turns.add("edits", () => index === this.list.current && work());
+    };
     this.refresh = coalesced(() => this.update());
+    this.turns = new Turns((need) => this.untilReady(need));
+    this.note = new Note();
     this.choice = new Choice(review);
-    this.list = new ImageList(review, action((index) => this.go(index)));
-    this.display = new Display(show);
+    for (const id of ["filter", "sort", "search", "fill", "others"]) memory.follow(byId(id));
+    this.list = new ImageList(review, (index) => this.turns.add("nothing", () => void this.go(index)));
+    this.display = new Display(show, memory);
     this.viewer = new Viewer(byId("viewer"), {
       onLook: () => this.onLook(),
       onWheel: (event) => this.planes.scroll(event),
-      onTap: action((event) => this.onTap(event)),
+      onTap: (event) => inTurn(() => void this.onTap(event)),
       onRightDrag: action((across, down) => this.display.drag(across, down)),
     });
     this.scene = new Scene(this.viewer, this.choice, pens);
     this.planes = new Planes(this.scene, show);
-    this.layers = new Layers(review, this.choice, pens, { onChange: show, onExclude: (...given) => this.verdict.exclude(...given) });
-    this.structures = new Structures(review.structures, this.choice, { onChange: show, onLookAt: (structure) => this.lookAt(structure) });
+    this.layers = new Layers(review, this.choice, pens, {
+      onChange: show,
+      inTurn,
+      onExclude: (...given) => this.verdict.exclude(...given),
+    });
+    this.structures = new Structures(review.structures, this.choice, pens, { onChange: show, onLookAt: (structure) => this.lookAt(structure) });
     this.editor = new Editor(review, this.scene, this.choice, {
       onChange: show,
-      onBusy: () => this.drawControls(),
-      onAnswer: (index, place) => index === this.list.current && place && this.planes.aimAtSlice(place),
+      onBusy: () => {
+        this.note.hide();
+        this.drawControls();
+      },
+      onAnswer: (edit, answer) => this.onAnswer(edit, answer),
+      onRefused: () => this.turns.abandon(),
       onEdited: () => sync.now().then(() => this.reload()),
-      settledView: () => this.settledView(),
+      // A stroke must not come between a decision and the image that it was meant for.
+      drawableView: () => (this.turns.isBusy ? null : this.settledView()),
     });
     this.hover = new Hover(this.scene, (source, structure) =>
       this.layers.fullLabel(source) + (review.structures.length > 1 ? ` · ${review.structures[structure]}` : ""));
     this.verdict = new Verdict(this, sync);
-    const buttons = {
-      previous: () => this.step(-1),
-      next: () => this.step(1),
-      retry: () => this.reload(),
-      "zoom-in": () => this.viewer.zoom(ZOOM_STEP),
-      "zoom-out": () => this.viewer.zoom(1 / ZOOM_STEP),
-      "zoom-fit": () => this.follow(false),
-      "zoom-focus": () => this.follow(true),
-    };
-    for (const [id, work] of Object.entries(buttons)) byId(id).onclick = action(work);
+    this.commands = new Commands(this);
+  }
+
+  // Null if it is so now. The promise is also kept if the image or the server turns out not to be there.
+  untilReady(need) {
+    const { editor } = this;
+    const isShown = need === "nothing" || (this.settledView() && (need === "image" || !(this.shown || editor.unseen.length)));
+    if (isShown && !editor.stroke) return null;
+    return (async () => {
+      await editor.lifted;
+      if (need === "edits") await editor.edits.done;
+      while (need !== "nothing" && this.shown) await this.shown;
+    })();
   }
 
   // The view on screen, unless another image is on its way.
@@ -80,7 +103,9 @@ export class Browse {
 
   go(index, asked = {}) {
     if (index === undefined) return;
-    this.editor.cancel();
+    this.editor.end();
+    this.note.hide();
+    if (!location.hash && this.scene.view) writeAddress(this.review.images[this.scene.view.index]);
     this.list.choose(index);
     this.stay();
     this.asked = { ...asked, index };
@@ -101,7 +126,8 @@ export class Browse {
     byId("name").textContent = this.review.images[this.list.current];
     byId("viewer").classList.toggle("waiting", !this.settledView());
     this.drawControls();
-    return this.refresh();
+    const shown = this.refresh().finally(() => this.shown === shown && (this.shown = null));
+    return (this.shown = shown);
   }
 
   async update() {
@@ -124,22 +150,31 @@ export class Browse {
     this.isOutdated = false;
     const [before, details] = [this.details, { ...(await request(`images/${index}/details`)), index }];
     const isNew = index !== before?.index || details.pixels !== before.pixels;
-    const isEdited = !isNew && details.draft && details.draft.revision !== before.draft?.revision;
+    const { choice } = this;
+    const isEdited = !isNew && details.draft.is_mine && details.draft.revision !== before.draft.revision;
+    const asked = this.asked.index === index ? this.asked : {};
+    if (asked.index === index) this.asked = {};
     this.details = details;
-    this.choice.sources = details.sources;
+    choice.sources = details.sources;
     this.scene.pens.open(details.sources);
-    if (isEdited) this.choice.choose(DRAFT);
-    else if (isNew || (details.chosen && details.chosen !== before.chosen) || !this.choice.source) this.choice.open(details, isNew);
-    if (isNew || Number.isInteger(this.asked.slice)) this.planes.open(details, this.asked.index === index ? this.asked : {});
-    this.asked = {};
+    // What someone else does never takes the highlight from a contour that this person has picked.
+    const isFollowed = !isNew && details.chosen && details.chosen !== before.chosen && (isEdited || !choice.isPicked);
+    if (isEdited && details.sources.some(({ key }) => key === DRAFT)) choice.choose(DRAFT);
+    else if (isNew || isFollowed || !choice.source) choice.open(details, isNew);
+    if (isNew || Number.isInteger(asked.slice)) this.planes.open(details, asked);
     this.display.open(details);
-    this.structures.drawReasons(details.reasons);
+    this.structures.open(details, isNew);
+    const { lone } = this.structures;
+    if (!isNew || lone === null) return;
+    byId("structure").value = lone;
+    if (!Number.isInteger(asked.slice)) await this.planes.aimAtWorst(index, lone);
   }
 
-  view({ index, pixels, revision }) {
+  view({ index, pixels, revision, decision, edit, draft, channels }) {
     const { planes, choice } = this;
     const what = { wanted: choice.wanted(), chosen: choice.fullKey, hidden: [...choice.hiddenStructures], uncertainty: byId("uncertainty").checked };
-    return { index, pixels, revision, plane: planes.plane, slice: planes.slice, display: this.display.parameters(), ...what };
+    const state = { pixels, revision, decision, edit, edits: draft.revision };
+    return { index, ...state, plane: planes.plane, slice: planes.slice, display: this.display.parameters(channels), ...what };
   }
 
   draw(view) {
@@ -149,7 +184,8 @@ export class Browse {
     this.scene.draw(view);
     this.viewer.whole = view.box;
     if (isNew) this.viewer.look(this.followsContours ? view.focus : view.box);
-    this.editor.suit(view.box[2]);
+    this.editor.brush.suit(this.details.planes[view.plane], this.details.millimetres);
+    this.editor.encodeSoon();
     this.editor.draw();
     this.drawControls();
     if (this.tap) this.hover.show(this.tap);
@@ -190,7 +226,9 @@ export class Browse {
     this.structures.draw();
     this.display.draw();
     this.verdict.draw();
-    this.editor.drawControls(this.details, (source) => this.layers.fullLabel(source));
+    const { can_undo, can_redo } = this.details?.draft ?? {};
+    byId("edit-undo").disabled = !can_undo && !this.editor.unseen.length && !this.note.undo;
+    byId("edit-redo").disabled = !can_redo;
   }
 
   follow(contours) {
@@ -215,12 +253,24 @@ export class Browse {
     this.scene.sharpenSoon();
   }
 
-  // A tap on a contour chooses it. In a volume, one elsewhere moves the other two planes there.
+  // An undo is shown on its slice, and what an edit did out of sight is said.
+  onAnswer({ index, route, body }, { place, changed }) {
+    if (index !== this.list.current) return;
+    if (place) this.planes.aimAtSlice(place);
+    const isUnseen = (structure) => !body.points || !this.choice.showsStructure(this.choice.source ?? {}, structure);
+    const others = changed?.filter((structure) => structure !== body.structure && isUnseen(structure)) ?? [];
+    if (others.length) this.note.show(`That also changed: ${others.map((structure) => this.review.structures[structure]).join(", ")}`);
+    else if (changed?.length === 0 && route !== "strokes") this.note.show("That changed nothing");
+    else if (route === "discard") this.note.show("Discarded the edit. Undo brings it back.");
+  }
+
+  // A tap on a contour chooses it, but never in place of an edit. In a volume, any tap moves the other two planes.
   onTap(event) {
     if (!this.settledView()) return;
-    const [line] = this.scene.linesAt(event);
-    if (line) this.choice.choose(line.source.key);
-    else if (this.planes.isVolume) this.planes.aimAt(this.viewer.pointAt(event));
+    const { choice, planes } = this;
+    const [line] = this.scene.linesAt(event, planes.isVolume && event.pointerType !== "touch");
+    if (line && !(this.details.edit && choice.key === this.details.chosen)) choice.pick(line.source.key);
+    if (planes.isVolume) planes.aimAt(this.viewer.pointAt(event));
     this.tap = event;
     return this.show();
   }

@@ -1,19 +1,22 @@
 // @ts-nocheck
 // Which contours are on show, and which one is chosen: that one is highlighted, edited and saved.
 
+import { DRAFT } from "./edits.js";
+import { Memory } from "./memory.js";
+import { person } from "./person.js";
+
 const OUTPUTS_AT_FIRST = 8;
-export const DRAFT = "draft";
 
 // The same from image to image, where a key may not be.
 const identity = ({ kind, label }) => `${kind} ${label}`;
 
 export class Choice {
   constructor(review) {
-    Object.assign(this, { review, sources: [], key: null, looseness: 0, isRevealed: false, isBare: false });
+    Object.assign(this, { review, sources: [], key: null, looseness: 0, isRevealed: false, isBare: false, isAlone: false });
     this.toggled = new Map();
     this.hiddenStructures = new Set();
     this.showsRaters = !review.method;
-    this.usual = review.method ? `output-${review.style.saved.at(-1)?.output ?? 0}` : "fusion-majority";
+    this.memory = new Memory(localStorage, review.id);
   }
 
   get source() {
@@ -29,24 +32,48 @@ export class Choice {
   open({ sources, chosen }, isNewImage) {
     const [key, looseness = 0] = (chosen ?? this.fallback(sources) ?? "").split("~");
     Object.assign(this, { sources, key, looseness: Number(looseness) });
-    if (isNewImage) this.isRevealed = Boolean(chosen);
+    Object.assign(this, { isPicked: false, origin: chosen ? null : this.source });
+    if (isNewImage) this.isRevealed = Boolean(chosen) && !this.hiddenStructures.size;
   }
 
+  // The command's `--as`, or what this person last accepted, or the style under their name, or the consensus.
   fallback(sources) {
+    const { opens_on, method, style } = this.review;
     const usable = ({ kind, masks }) => kind === "rater" && !masks.every(({ excluded }) => excluded);
-    return (sources.find(({ key }) => key === this.usual) ?? sources.find(usable))?.key;
+    const own = style?.saved.find(({ name }) => name === person().by);
+    const tests = [
+      (source) => opens_on && (method ? source.kind === "model" && source.label === opens_on : usable(source) && source.who === opens_on),
+      ({ key }) => key === this.memory.get(`usual ${person().by}`),
+      ({ output }) => own && output === own.output,
+      ({ kind }) => kind === (method ? "model" : "fusion"),
+      usable,
+    ];
+    return tests.map((test) => sources.find(test)).find(Boolean)?.key;
+  }
+
+  // Later images open on it. The first fusion is the consensus, whatever it is called on this image.
+  prefer(source) {
+    if (!["model", "fusion"].includes(source?.kind)) return;
+    const isConsensus = !this.review.method && source.key === this.sources.find(({ kind }) => kind === "fusion")?.key;
+    this.memory.set(`usual ${person().by}`, isConsensus ? null : source.key);
   }
 
   choose(key) {
     if (key !== this.key) Object.assign(this, { key, looseness: 0 });
+    if (key !== DRAFT) this.origin = this.source;
     if (this.toggled.get(identity(this.source)) === false) this.toggled.delete(identity(this.source));
-    if (["model", "fusion"].includes(this.source.kind)) this.usual = key;
     this.isBare = false;
+  }
+
+  pick(key) {
+    if (!this.sources.some((source) => source.key === key)) return;
+    this.choose(key);
+    this.isPicked = true;
   }
 
   isShown(source) {
     if (source.key === this.key) return this.isRevealed || this.toggled.get(identity(source)) !== false;
-    if (["rater", "fusion"].includes(source.kind) && !this.showsRaters) return false;
+    if (this.isAlone || (["rater", "fusion"].includes(source.kind) && !this.showsRaters)) return false;
     const isUsual = source.kind === "rater" || (source.kind === "model" && source.output < OUTPUTS_AT_FIRST);
     return this.toggled.get(identity(source)) ?? isUsual;
   }
@@ -57,6 +84,7 @@ export class Choice {
 
   toggle(source) {
     this.toggled.set(identity(source), !this.isShown(source));
+    this.isAlone &&= source.key === this.key;
     if (source.key === this.key) this.isRevealed = false;
   }
 

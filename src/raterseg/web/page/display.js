@@ -1,5 +1,5 @@
 // @ts-nocheck
-// Window, level and channel. What the person sets holds from image to image.
+// Window, level and channel. A window holds for the later images of the same modality.
 
 import { action } from "./api.js";
 import { byId, element, rebuild } from "./dom.js";
@@ -7,17 +7,22 @@ import { byId, element, rebuild } from "./dom.js";
 // Level and width in Hounsfield units.
 const CT_WINDOWS = { "Soft tissue": [40, 400], Lung: [-600, 1500], Bone: [400, 1800], Brain: [40, 80] };
 const DRAG_PIXELS = 300;
+// In any other scale, one image's numbers say nothing of another's, so a window is kept relative to the automatic one.
+const ABSOLUTE = ["CT", "8-bit"];
+const automatic = ({ window: [low, high] }) => ({ level: (low + high) / 2, width: high - low });
+const unitOf = (channel) => (ABSOLUTE.includes(channel.scale) ? { level: 0, width: 1 } : automatic(channel));
+const kindOf = ({ scale, name }) => `window ${scale} ${name}`;
 
 export class Display {
-  constructor(onChange) {
-    Object.assign(this, { onChange, window: null, channel: null, channels: [] });
+  constructor(onChange, memory) {
+    Object.assign(this, { onChange, memory, channel: memory.get("channel"), channels: [] });
     for (const name of ["level", "width"]) {
       for (const input of [byId(name), byId(`${name}-slider`)]) {
         input.oninput = action(() => Number.isFinite(input.valueAsNumber) && this.set({ [name]: input.valueAsNumber }));
       }
     }
     byId("channel").onchange = action(() => {
-      Object.assign(this, { channel: Number(byId("channel").value), window: null });
+      memory.set("channel", (this.channel = Number(byId("channel").value)));
       return onChange();
     });
     const preset = (name, window) => element("button", { onclick: action(() => this.set(window)) }, name);
@@ -30,29 +35,33 @@ export class Display {
   }
 
   get current() {
-    const [low, high] = this.chosen.window;
-    return this.window ?? { level: (low + high) / 2, width: high - low };
+    return this.windowOf(this.chosen) ?? automatic(this.chosen);
+  }
+
+  windowOf(channel) {
+    const [kept, unit] = [this.memory.get(kindOf(channel)), unitOf(channel)];
+    return kept && { level: unit.level + kept.level * unit.width, width: kept.width * unit.width };
   }
 
   // As the server takes them. The first choice of channel is the usual picture.
-  parameters(channels = this.channels) {
-    const { level, width } = this.window ?? {};
-    const limits = this.window ? { low: level - width / 2, high: level + width / 2 } : {};
-    return { channel: (channels[this.channel] ?? channels[0])?.number, ...limits };
+  parameters(channels) {
+    const channel = channels[this.channel] ?? channels[0];
+    const window = channel && this.windowOf(channel);
+    return { channel: channel?.number, ...(window && { low: window.level - window.width / 2, high: window.level + window.width / 2 }) };
   }
 
-  open({ channels, is_ct }) {
+  open({ channels }) {
     this.channels = channels;
     byId("display-part").hidden = !channels.length;
     byId("channel").parentElement.hidden = channels.length < 2;
-    byId("presets").classList.toggle("is-ct", is_ct);
     const names = channels.map(({ name }) => name);
     rebuild(byId("channel"), names, () => names.map((name, place) => element("option", { value: place }, name)));
   }
 
   set(change) {
-    if (change?.width <= 0) return;
-    this.window = change && { ...this.current, ...change };
+    if (!this.chosen || change?.width <= 0) return;
+    const [{ level, width }, unit] = [{ ...this.current, ...change }, unitOf(this.chosen)];
+    this.memory.set(kindOf(this.chosen), change && { level: (level - unit.level) / unit.width, width: width / unit.width });
     return this.onChange();
   }
 
@@ -64,6 +73,7 @@ export class Display {
 
   draw() {
     if (!this.chosen) return;
+    byId("presets").classList.toggle("is-ct", this.chosen.scale === "CT");
     const [least, most] = this.chosen.range;
     const span = most - least || 1;
     const step = 10 ** Math.floor(Math.log10(span / 200));

@@ -1,11 +1,13 @@
 // @ts-nocheck
 // The drawing tools. A stroke shows at once in ink, and the server then draws it into the mask, at full resolution.
 
-import { action } from "./api.js";
-import { DRAFT } from "./choice.js";
-import { byId, clamp, element, rebuild } from "./dom.js";
-import { Edits } from "./edits.js";
+import { action, query, request, showProblem } from "./api.js";
+import { BrushSize } from "./brush.js";
+import { ask } from "./dialog.js";
+import { byId, element } from "./dom.js";
+import { DRAFT, Edits } from "./edits.js";
 import { Ink } from "./ink.js";
+import { coalesced } from "./pacing.js";
 
 const TOOLS = {
   move: null,
@@ -13,24 +15,30 @@ const TOOLS = {
   eraser: { shape: "brush", adds: false },
   lasso: { shape: "lasso", adds: true },
   cut: { shape: "lasso", adds: false },
+  click: { shape: "click", adds: true },
 };
+const SHAPINGS = [
+  { value: "fill", label: "Fill between slices", about: "Fills the empty slices between those that are drawn in this plane." },
+  { value: "smooth", label: "Smooth", about: "Evens out bumps that are finer than the brush. The size stays." },
+  { value: "specks", label: "Remove small islands", about: "Those that are smaller than the brush." },
+  { value: "largest", label: "Keep the largest island" },
+];
 const PEN_ERASER = 32;
 const MOST_POINTS = 10_000;
-const LARGEST_BRUSH = 1000;
+const SMALLEST_BOX = 8;
 
 export class Editor {
-  // `listener` has onChange(), onBusy(), settledView(), and what Edits needs.
+  // `listener` has onChange(), onBusy(), drawableView(), and what Edits needs.
   constructor(review, scene, choice, listener) {
-    Object.assign(this, { scene, choice, listener, viewer: scene.viewer, name: "move", stroke: null, unseen: [] });
+    Object.assign(this, { review, scene, choice, listener, viewer: scene.viewer, name: "move", stroke: null, unseen: [] });
     this.ink = new Ink(this.viewer);
     this.edits = new Edits(listener);
+    this.brush = new BrushSize(() => this.showBrush(this.pointer));
+    this.encodeSoon = coalesced(() => this.encode());
     for (const name of Object.keys(TOOLS)) byId(`tool-${name}`).onclick = action(() => this.use(name));
-    for (const route of ["undo", "redo"]) byId(`edit-${route}`).onclick = action(() => this.send(route, {}));
     byId("structure").append(...review.structures.map((name, structure) => element("option", { value: structure }, name)));
-    byId("structure").hidden = review.structures.length < 2;
+    byId("structure").hidden = byId("take").hidden = review.structures.length < 2;
     byId("structure").onchange = action(() => this.use(this.name));
-    byId("take").onchange = action(() => this.take(byId("take").value));
-    byId("size").oninput = () => this.resize(1);
     this.viewer.svg.addEventListener("pointermove", (event) => this.showBrush(event));
     this.viewer.svg.addEventListener("pointerleave", () => this.showBrush(null));
   }
@@ -39,30 +47,12 @@ export class Editor {
     return Number(byId("structure").value);
   }
 
-  get diameter() {
-    return Math.round(2 ** byId("size").valueAsNumber);
-  }
-
   get isBusy() {
     return Boolean(this.stroke || this.unseen.length);
   }
 
-  // Until the person sets it, the brush suits the image.
-  suit(width) {
-    if (!this.isSized) byId("size").value = Math.log2(Math.max(width / 40, 3));
-    byId("size-name").textContent = `${this.diameter} px`;
-  }
-
-  resize(factor) {
-    this.isSized = true;
-    const wanted = factor > 1 ? Math.ceil(this.diameter * factor) : Math.floor(this.diameter * factor);
-    if (factor !== 1) byId("size").value = Math.log2(clamp(wanted, 1, LARGEST_BRUSH));
-    this.suit();
-    this.showBrush(this.pointer);
-  }
-
+  // A stroke that is under way is finished with the tool that began it.
   use(name) {
-    this.cancel();
     this.name = name;
     this.viewer.tool = TOOLS[name] && this;
     byId("stage").dataset.tool = name;
@@ -82,20 +72,39 @@ export class Editor {
     return Boolean(source) && this.choice.isShown(source) && this.choice.showsStructure(source, this.structure);
   }
 
+  get outline() {
+    return this.scene.lines.find(({ source, structure }) => source.key === this.choice.key && structure === this.structure)?.path ?? "";
+  }
+
   showBrush(event) {
     this.pointer = event;
-    this.ink.showBrush(TOOLS[this.name]?.shape === "brush" ? event : null, this.diameter / 2);
+    this.ink.showBrush(TOOLS[this.name]?.shape === "brush" ? event : null, this.brush.radius);
+  }
+
+  // So that a click on what is on show is quick, and missing weights are reported before anyone clicks.
+  async encode() {
+    if (this.name !== "click" || !this.scene.view) return;
+    const { index, plane, slice, display } = this.scene.view;
+    byId("stage").classList.add("encoding");
+    await request(`images/${index}/encoded?${query({ plane, slice, ...display })}`).catch((error) => {
+      showProblem(error);
+      if (this.name === "click") this.use("move");
+    });
+    byId("stage").classList.remove("encoding");
   }
 
   begin(event) {
-    const view = this.listener.settledView();
+    const view = this.listener.drawableView();
     if (!view) return;
     // Nothing is edited unseen: this press only brings the contour back.
     if (this.choice.source && !this.isEditedOnShow) return action(() => this.use(this.name))();
     const { shape, adds } = TOOLS[this.name];
-    const isFlipped = Boolean(event.buttons & PEN_ERASER) || event.altKey;
+    const isInside = shape === "click" && this.scene.holds(this.outline, event);
+    const isFlipped = Boolean(event.buttons & PEN_ERASER) || event.altKey || isInside;
     const [{ plane, slice }, { structure }] = [view, this];
-    this.stroke = { shape, adds: adds && !isFlipped, radius: this.diameter / 2, points: [], structure, plane, slice };
+    this.stroke = { shape, adds: adds && !isFlipped, radius: this.brush.radius, points: [], structure, plane, slice };
+    this.begunOn = { view, source: this.base() };
+    this.lifted = new Promise((resume) => (this.onLift = resume));
     this.extend(event);
   }
 
@@ -106,43 +115,71 @@ export class Editor {
     for (const { x, y } of (events.length ? events : [event]).map((moved) => this.viewer.pointAt(moved))) {
       if (points.length < MOST_POINTS) points.push([x, y].map((value) => Math.round(value * 100) / 100));
     }
-    if (shape === "lasso") this.ink.showLasso(points);
-    else this.ink.add(this.stroke, points.slice(from));
+    if (shape === "brush") return this.ink.add(this.stroke, points.slice(from));
+    if (shape === "lasso") return this.ink.showLasso(points);
+    const [[left, top], [right, bottom]] = [points[0], points.at(-1)];
+    const isBox = Math.hypot(right - left, bottom - top) * this.viewer.matrix.a >= SMALLEST_BOX;
+    this.stroke.points = isBox ? [[left, top], [right, bottom]] : [[left, top]];
+    this.ink.showLasso(isBox ? [[left, top], [right, top], [right, bottom], [left, bottom]] : []);
   }
 
   cancel() {
     this.stroke = null;
+    this.onLift?.();
     this.ink.showLasso([]);
     this.draw();
   }
 
   end() {
-    const { stroke } = this;
-    this.stroke = null;
-    if (stroke && this.scene.view && (stroke.shape === "brush" || stroke.points.length > 2)) {
-      action(() => this.send("strokes", { ...stroke, source: this.base() }, stroke))();
+    const { stroke, begunOn } = this;
+    if (stroke && (stroke.shape !== "lasso" || stroke.points.length > 2)) {
+      const { view } = begunOn;
+      const source = this.base() === DRAFT && this.hasEdited(view) ? DRAFT : begunOn.source;
+      showProblem(null);
+      this.send(stroke.shape === "click" ? "clicks" : "strokes", { ...stroke, ...view.display, source }, stroke, view);
     }
     this.cancel();
   }
 
-  // What an edit changes: the chosen contour, which becomes the person's own with the first edit.
+  // Whether an edit of the person's own has been made since that view was drawn.
+  hasEdited({ index, edits }) {
+    return this.scene.view?.edits !== edits || this.unseen.some((edit) => edit.index === index && edit.hasChanged);
+  }
+
+  // What an edit changes: the chosen contour, which becomes the draft with the first edit.
   base() {
-    const isUnderway = this.unseen.some(({ index }) => index === this.scene.view.index);
-    return isUnderway ? DRAFT : this.choice.source ? this.choice.fullKey : "blank";
+    const { view } = this.scene;
+    return view && this.hasEdited(view) ? DRAFT : this.choice.source ? this.choice.fullKey : "blank";
   }
 
-  take(other) {
-    byId("take").value = "";
-    return this.send("take", { source: this.base(), structure: this.structure, other });
+  async take(labelOf) {
+    const options = this.choice.sources.filter(({ key }) => key !== DRAFT).map((source) => ({ value: source.key, label: labelOf(source) }));
+    await this.sendChosen("take", "other", { title: `Take the ${this.review.structures[this.structure]} from`, options });
   }
 
-  send(route, body, stroke = null) {
-    if (!this.scene.view) return;
-    const { index, pixels } = this.scene.view;
-    const edit = { index, route, body: { ...body, pixels }, stroke };
+  async reshape(isVolume) {
+    const { structures } = this.review;
+    const title = structures.length > 1 ? `Shape the ${structures[this.structure]}` : "Shape the contour";
+    const text = `The brush is ${byId("size-name").textContent} wide.`;
+    await this.sendChosen("shape", "tool", { title, text, options: SHAPINGS.slice(isVolume ? 0 : 1) });
+  }
+
+  async sendChosen(route, field, question) {
+    const [{ view }, source] = [this.scene, this.base()];
+    const answer = view && (await ask(question));
+    if (!answer) return;
+    if (!this.isEditedOnShow) this.choice.reveal();
+    const { plane, slice } = view;
+    this.send(route, { source, structure: this.structure, [field]: answer, plane, slice, radius: this.brush.radius }, null, view);
+  }
+
+  send(route, body = {}, stroke = null, view = this.scene.view) {
+    if (!view) return;
+    const { index, pixels, edits } = view;
+    const edit = { index, route, body: { ...body, pixels, edits }, stroke };
     this.unseen.push(edit);
     this.listener.onBusy();
-    return this.edits.add(edit);
+    this.edits.add(edit);
   }
 
   // The edits that a reload which starts now will show.
@@ -155,21 +192,11 @@ export class Editor {
   }
 
   draw() {
-    const { view, lines } = this.scene;
-    byId("ink").hidden = !view || !TOOLS[this.name] || this.choice.isBare;
+    const { view } = this.scene;
+    byId("ink").hidden = !view || !(TOOLS[this.name] || this.stroke) || this.choice.isBare;
     if (byId("ink").hidden) return;
     const isHere = ({ plane, slice, structure }) => plane === view.plane && slice === view.slice && structure === this.structure;
     const strokes = this.unseen.filter(({ index, stroke }) => index === view.index && stroke && isHere(stroke)).map(({ stroke }) => stroke);
-    const line = lines.find(({ source, structure }) => source.key === this.choice.key && structure === this.structure);
-    this.ink.draw(line?.path ?? "", [...strokes, ...(this.stroke?.shape === "brush" ? [this.stroke] : [])]);
-  }
-
-  drawControls(details, labelOf) {
-    byId("edit-undo").disabled = !details?.draft?.can_undo && !this.unseen.length;
-    byId("edit-redo").disabled = !details?.draft?.can_redo;
-    const others = this.choice.sources.filter(({ key }) => key !== DRAFT);
-    byId("take").hidden = byId("structure").hidden;
-    const options = [["", "Take from…"], ...others.map((source) => [source.key, labelOf(source)])];
-    rebuild(byId("take"), options, () => options.map(([value, label]) => element("option", { value }, label)));
+    this.ink.draw(this.outline, [...strokes, ...(this.stroke?.shape === "brush" ? [this.stroke] : [])]);
   }
 }

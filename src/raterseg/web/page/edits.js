@@ -1,40 +1,74 @@
-// @ts-nocheck
 // Sending edits to the server in their order. While it does not answer, strokes wait here.
 
-import { NoAnswer, request, showProblem } from "./api.js";
+import { NoAnswer, change, showProblem } from "./api.js";
+
+/**
+ * @typedef {object} Edit
+ * @property {number} index
+ * @property {string} route
+ * @property {{source?: string}} body
+ * @property {object | null} stroke
+ * @property {boolean} [hasChanged] Whether the server has made it, and the contour is now the draft.
+ * @typedef {object} Listener
+ * @property {(edit: Edit, answer: any) => void} onAnswer
+ * @property {() => void} onRefused
+ * @property {() => Promise<void>} onEdited For when none is left.
+ */
+
+export const DRAFT = "draft";
 
 export class Edits {
-  // `listener` has onAnswer(index, answer) for each edit, and onEdited() for when none is left.
+  /** @param {Listener} listener */
   constructor(listener) {
-    Object.assign(this, { listener, waiting: [], isSending: false });
+    this.listener = listener;
+    /** @type {Edit[]} */
+    this.waiting = [];
+    this.isSending = false;
+    /** Kept when the edits so far are saved and shown, or the server is found to be away. */
+    this.done = Promise.resolve();
     addEventListener("beforeunload", (event) => this.waiting.length && event.preventDefault());
   }
 
-  // An edit has index, route and body.
+  /** @param {Edit} edit */
   add(edit) {
     this.waiting.push(edit);
-    return this.send();
+    this.send();
   }
 
-  async send() {
-    if (this.isSending || !this.waiting.length) return;
+  send() {
+    if (!this.isSending && this.waiting.length) this.done = this.sendAll();
+  }
+
+  async sendAll() {
     this.isSending = true;
     while (this.waiting.length) {
       const [edit] = this.waiting;
       try {
-        this.listener.onAnswer(edit.index, await request(`images/${edit.index}/${edit.route}`, edit.body));
+        this.follow(edit, await change(edit.index, edit.route, edit.body));
       } catch (error) {
         showProblem(error);
+        this.listener.onRefused();
         if (error instanceof NoAnswer) {
           // A stroke may arrive twice without harm, and an undo may not.
           if (!edit.stroke) this.waiting.shift();
           this.isSending = false;
           return;
         }
+        // The later ones were made on the understanding that this one counts. Only a click can fail by itself.
+        this.waiting = this.waiting.filter((other) => other !== edit && (other.index !== edit.index || edit.route === "clicks"));
       }
-      this.waiting.shift();
     }
     this.isSending = false;
     await this.listener.onEdited().catch(showProblem);
+  }
+
+  /** @param {Edit} edit @param {{changed?: number[]}} answer */
+  follow(edit, answer) {
+    this.waiting.shift();
+    edit.hasChanged = Boolean(answer.changed?.length) || edit.route === "take";
+    for (const { index, body } of edit.hasChanged ? this.waiting : []) {
+      if (index === edit.index && body.source === edit.body.source) body.source = DRAFT;
+    }
+    this.listener.onAnswer(edit, answer);
   }
 }

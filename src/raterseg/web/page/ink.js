@@ -5,6 +5,7 @@
 import { byId } from "./dom.js";
 
 const COLOUR = "#22F0E0";
+const CLICK_RADIUS = 5;
 
 export class Ink {
   constructor(viewer) {
@@ -24,6 +25,7 @@ export class Ink {
 
   add({ shape, adds, radius }, points) {
     const { context } = this;
+    if (shape === "click") return this.add({ shape: "brush", adds, radius: CLICK_RADIUS / this.viewer.matrix.a }, points.slice(-1));
     context.globalCompositeOperation = adds ? "source-over" : "destination-out";
     context.beginPath();
     for (const [x, y] of points) context.lineTo(x, y);

@@ -1,47 +1,60 @@
 // @ts-nocheck
 // The panel of contours: a box shows or hides, and a name chooses.
 
-import { action } from "./api.js";
 import { byId, element, rebuild } from "./dom.js";
 import { shorten } from "./names.js";
 import { swatch } from "./pens.js";
 
 const PANELS = { model: "outputs", rater: "raters", fusion: "fusions", blank: "fusions", draft: "yours", saved: "yours" };
 const OPTION_LETTERS = 22;
+const KEY_LETTERS = 14;
 
 export class Layers {
-  // `listener` has onChange() and onExclude(event, masks, excluded).
+  // `listener` has onChange(), inTurn(work) and onExclude(label, masks, excluded).
   constructor(review, choice, pens, listener) {
     Object.assign(this, { review, choice, pens, listener });
-    const change = (work) => action(() => {
-      work();
-      return listener.onChange();
-    });
-    this.change = change;
-    byId("accept-as").onchange = change(() => choice.choose(byId("accept-as").value));
-    byId("drawn").onchange = change(() => (choice.showsRaters = byId("drawn").checked));
-    byId("bare").onchange = change(() => (choice.isBare = byId("bare").checked));
-    byId("uncertainty").onchange = change(() => {});
-    byId("looseness").oninput = change(() => {
-      choice.choose(choice.key);
+    const onSwitch = (id, work) => (byId(id).onchange = () => this.apply(() => work(byId(id).checked)));
+    onSwitch("drawn", (isOn) => (choice.showsRaters = isOn));
+    onSwitch("bare", (isOn) => (choice.isBare = isOn));
+    onSwitch("alone", (isOn) => Object.assign(choice, { isAlone: isOn, isBare: false }));
+    onSwitch("uncertainty", () => {});
+    onSwitch("by-structure", (isOn) => (pens.isByStructure = isOn));
+    byId("by-structure").checked = pens.isByStructure;
+    byId("by-structure").parentElement.hidden = review.structures.length < 2;
+    byId("accept-as").onchange = () => this.pick(byId("accept-as").value);
+    byId("looseness").oninput = () => this.apply(() => {
+      choice.pick(choice.key);
       choice.looseness = byId("looseness").valueAsNumber;
     });
+    for (const id of ["fill", "others"]) {
+      byId(id).oninput = () => byId("stage").style.setProperty(`--${id}`, byId(id).value);
+      byId(id).oninput();
+    }
   }
 
-  // The sources that the number keys show and hide, from 0.
+  apply(work) {
+    work();
+    this.listener.onChange();
+  }
+
+  pick(key) {
+    this.listener.inTurn(() => this.apply(() => this.choice.pick(key)));
+  }
+
+  // The sources that the number keys stand for, from 0.
   get numbered() {
     const of = (wanted) => this.choice.sources.filter(({ kind }) => kind === wanted);
     return this.review.method ? of("model") : [of("fusion")[0], ...of("rater")];
   }
 
-  toggleNumber(number) {
+  pressNumber(number, toggles) {
     const source = this.numbered[number];
-    return source && this.change(() => this.choice.toggle(source))();
+    if (source) this.apply(() => (toggles ? this.choice.toggle(source) : this.choice.pick(source.key)));
   }
 
   chooseNext(step) {
     const { sources, source } = this.choice;
-    return source && this.change(() => this.choice.choose(sources.at((sources.indexOf(source) + step) % sources.length).key))();
+    if (source) this.apply(() => this.choice.pick(sources.at((sources.indexOf(source) + step) % sources.length).key));
   }
 
   draw() {
@@ -60,6 +73,11 @@ export class Layers {
     byId("accept-as").value = choice.key;
     byId("drawn").checked = choice.showsRaters;
     byId("bare").checked = choice.isBare;
+    byId("alone").checked = choice.isAlone;
+    const shown = choice.sources.filter((source) => choice.isShown(source));
+    const names = shorten(shown.map((source) => this.fullLabel(source)), KEY_LETTERS);
+    rebuild(byId("colour-key"), [names, shown.map((source) => this.pens.of(source))], () =>
+      shown.map((source, place) => element("span", {}, swatch(this.pens.of(source)), names[place])));
     Object.assign(byId("looseness"), { value: choice.looseness, disabled: choice.source?.kind !== "model" });
   }
 
@@ -73,11 +91,14 @@ export class Layers {
     const { key } = source;
     const now = () => this.choice.sources.find((other) => other.key === key);
     const number = this.numbered.indexOf(source);
-    const box = element("input", { type: "checkbox", ariaLabel: `Show ${this.fullLabel(source)}`, onchange: this.change(() => this.choice.toggle(now())) });
-    const name = element("button", { className: "pick", onclick: this.change(() => this.choice.choose(key)) }, swatch(this.pens.of(source)), element("span", {}, source.label));
+    const box = element("input", { type: "checkbox", ariaLabel: `Show ${this.fullLabel(source)}`, onchange: () => this.apply(() => this.choice.toggle(now())) });
+    const name = element("button", { className: "pick", onclick: () => this.pick(key) }, swatch(this.pens.of(source)), element("span", {}, source.label));
     const row = element("div", { className: "source" }, box, name);
     if (source.kind === "rater") {
-      const onclick = (event) => this.listener.onExclude(event, this.excludable(now()), !this.isExcluded(now()));
+      const onclick = ({ detail }) => {
+        const asked = [source.label, this.excludable(now()), !this.isExcluded(now())];
+        if (detail < 2) this.listener.inTurn(() => this.listener.onExclude(...asked));
+      };
       row.append(element("button", { className: "minor exclude", onclick }));
     }
     if (number >= 0 && number < 10) row.append(element("kbd", {}, number ? String(number) : "C"));

@@ -6,7 +6,7 @@ import { shorten } from "./names.js";
 
 const LETTERS = 20;
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
-const folded = (text) => text.normalize("NFC").toLowerCase();
+const folded = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "").toLowerCase();
 const FILTERS = {
   all: () => true,
   open: (mark) => !["accepted", "flagged"].includes(mark?.status),
@@ -17,7 +17,7 @@ const FILTERS = {
 
 function sign(mark, flagged) {
   if (mark?.status === "changed") return ["!", "changed", "The image has changed since it was accepted"];
-  if (mark?.status === "flagged") return ["⚑", "flagged", flagged];
+  if (mark?.status === "flagged") return mark.unaccepted ? ["⚑✎", "flagged", `${flagged}, and edited`] : ["⚑", "flagged", flagged];
   if (mark?.unaccepted) return ["✎", "unaccepted", "Edited, and not accepted yet"];
   if (mark?.status) return ["✓", "accepted", "Accepted"];
   return mark?.excluded ? ["⊘", "soft", "A mask is excluded"] : ["", "", ""];
@@ -42,6 +42,7 @@ export class ImageList {
     }
     byId("search").addEventListener("keydown", (event) => {
       if (event.key === "Enter" && this.shown().length) this.pick(this.shown()[0], event);
+      if (event.key === "Escape") event.target.blur();
     });
     new ResizeObserver(() => this.draw()).observe(byId("list"));
   }
@@ -72,7 +73,8 @@ export class ImageList {
 
   fits() {
     const [filter, words] = [FILTERS[byId("filter").value], folded(byId("search").value).split(" ").filter(Boolean)];
-    return (index) => filter(this.review.marks[index]) && words.every((word) => folded(this.review.images[index]).includes(word));
+    this.searched ??= this.review.images.map((name, index) => folded(`${name} ${name.replace(/[^/]*$/, "")}${this.review.files?.[index] ?? ""}`));
+    return (index) => filter(this.review.marks[index]) && words.every((word) => this.searched[index].includes(word));
   }
 
   shown() {

@@ -4,8 +4,8 @@
 import { readAddress, writeAddress } from "./address.js";
 import { action, request, showProblem } from "./api.js";
 import { Browse } from "./browse.js";
+import { isTaken, styleKey } from "./commands.js";
 import { byId } from "./dom.js";
-import { browseKey, isTaken, styleKey } from "./keys.js";
 import { FindStyle } from "./style.js";
 import { Sync } from "./sync.js";
 
@@ -30,19 +30,21 @@ class Page {
     for (const name of ["browse", "style"]) byId(`tab-${name}`).onclick = action(() => this.open(name));
     for (const kind of ["pointerdown", "wheel"]) document.addEventListener(kind, () => this.browse.stay());
     document.addEventListener("keydown", (event) => this.onKey(event));
-    addEventListener("hashchange", action(() => this.follow()));
+    addEventListener("hashchange", () => {
+      const address = readAddress(review.images);
+      this.browse.turns.add("nothing", () => void this.follow(address).catch(showProblem));
+    });
   }
 
   async start() {
     const asked = location.hash;
     await this.sync.now().catch(showProblem);
     history.replaceState(null, "", asked || location.pathname + location.search);
-    this.follow().catch(showProblem);
+    this.follow(readAddress(this.review.images)).catch(showProblem);
     await this.sync.keepUp();
   }
 
-  async follow() {
-    const { isStyle, index, missing, ...place } = readAddress(this.review.images);
+  async follow({ isStyle, index, missing, ...place }) {
     if (missing) showProblem(new Error(`There is no image called “${missing}” in this review.`));
     const shown = index === undefined ? this.browse.reload() : this.browse.go(index, place);
     await Promise.all([shown, this.open(isStyle && this.review.method ? "style" : "browse")]);
@@ -55,12 +57,12 @@ class Page {
     }
     const { list } = this.browse;
     if (name === "browse") return list.visited.size && writeAddress(this.review.images[list.current]);
-    history.replaceState(null, "", "#style");
+    if (location.hash !== "#style") history.pushState(null, "", "#style");
     await this.style.open();
   }
 
   useOutput(output) {
-    this.browse.choice.usual = `output-${output}`;
+    this.browse.choice.prefer({ kind: "model", key: `output-${output}` });
     this.browse.details = null;
     return this.browse.reload();
   }
@@ -68,13 +70,13 @@ class Page {
   onKey(event) {
     if (event.repeat && event.key === "Enter") return event.preventDefault(); // it would press a button again and again
     if (event.altKey || isTaken(event)) return;
-    const work = byId("style").hidden ? browseKey(this.browse, event) : styleKey(event);
+    const work = byId("style").hidden ? this.browse.commands.forKey(event) : styleKey(event);
     if (!work) return;
     event.preventDefault();
     // A shortcut ends the use of a drop-down or slider, so that ← after A goes back, and does not change the filter.
     if (event.target.matches("select, input[type=range]")) event.target.blur();
     this.browse.stay();
-    action(work)();
+    work();
   }
 
   onRanks(ranks) {

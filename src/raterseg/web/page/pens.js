@@ -1,5 +1,6 @@
 // @ts-nocheck
-// How a contour looks. Its colour says whose it is, and its dashes which structure.
+// How a contour looks. Its colour says whose it is, and its dashes which structure. With more structures than
+// dashes can tell apart, it is the other way round.
 
 import { svgElement } from "./dom.js";
 
@@ -7,10 +8,16 @@ import { svgElement } from "./dom.js";
 const COLOURS = ["#FFEB3B", "#22F0E0", "#FFA3D7", "#55E622", "#3D7BFF", "#CB3DFF", "#15151A"];
 const DASHES = ["none", "8 5", "2 5", "13 4 2 4", "15 9", "2 4 2 10"];
 const NEUTRAL = "#FFFFFF";
+// The consensus is white, and the other fusions are pale, as they are nobody's.
+const BY_KEY = {
+  draft: "#FF9F1C", saved: "#C98A5E",
+  "fusion-majority": "#FFF3B8", "fusion-staple": "#BDF5B0", "fusion-union": "#A9C8FF", "fusion-intersection": "#E3B8FF",
+};
+const GOLDEN_ANGLE = 137.5;
 
 export class Pens {
   constructor(review) {
-    Object.assign(this, { review, colours: new Map(), hollow: new Set() });
+    Object.assign(this, { review, colours: new Map(), hollow: new Set(), places: new Map(), isByStructure: review.structures.length > DASHES.length });
     this.people = new Set([...review.outputs.slice(1).map(({ name }) => name), ...review.raters]);
   }
 
@@ -27,11 +34,26 @@ export class Pens {
     // Hollow is a second line of one colour: a rater's mask beside a model, or else a second attempt.
     const raters = sources.filter(({ kind }) => kind === "rater");
     const isSecond = ({ who }, place) => raters.slice(0, place).filter((other) => this.colours.get(other.who) === this.colours.get(who)).length % 2;
-    this.hollow = new Set((this.review.method ? raters : raters.filter(isSecond)).map(({ key }) => key));
+    const fusions = sources.filter(({ kind }) => kind === "fusion");
+    this.hollow = new Set((this.review.method ? [...raters, ...fusions] : raters.filter(isSecond)).map(({ key }) => key));
+    this.consensus = fusions[0]?.key;
+    this.places = new Map(sources.filter(({ who }) => who).map(({ key }, place) => [key, place]));
   }
 
-  of({ key, who }, structure = 0) {
-    return { colour: this.colours.get(who) ?? NEUTRAL, dashes: dashesOf(structure), isHollow: this.hollow.has(key) };
+  // Without a structure, as the panel shows the source.
+  of({ key, who }, structure = null) {
+    const isHollow = this.hollow.has(key);
+    if (!this.isByStructure) {
+      const colour = this.colours.get(who) ?? (key === this.consensus ? NEUTRAL : BY_KEY[key]) ?? NEUTRAL;
+      return { colour, dashes: dashesOf(structure ?? 0), isHollow };
+    }
+    const dashes = who ? DASHES[1 + (this.places.get(key) % (DASHES.length - 1))] : "none";
+    return { colour: structure === null ? NEUTRAL : this.ofStructure(structure).colour, dashes, isHollow };
+  }
+
+  ofStructure(structure) {
+    const colour = `hsl(${(50 + GOLDEN_ANGLE * structure) % 360} 95% ${[58, 78, 45][structure % 3]}%)`;
+    return this.isByStructure ? { colour } : { dashes: dashesOf(structure) };
   }
 }
 

@@ -13,7 +13,12 @@ export class Planes {
   constructor(scene, onChange) {
     Object.assign(this, { scene, onChange, planes: [], plane: 0, position: [0, 0, 0], disputed: [], turn: 0, scrolled: 0 });
     byId("slice").oninput = action(() => this.toSlice(byId("slice").valueAsNumber));
-    byId("disputed").onclick = action(() => this.toDisputed());
+    // On the frame, as the planes in it are replaced at every step.
+    byId("sides").addEventListener("wheel", (event) => {
+      event.preventDefault();
+      const others = [...this.planes.keys()].filter((plane) => plane !== this.plane);
+      this.scroll(event, others[[...byId("sides").children].indexOf(event.target.closest("figure"))]);
+    }, { passive: false });
     byId("plane").onchange = action(() => this.toPlane(Number(byId("plane").value)));
   }
 
@@ -34,17 +39,17 @@ export class Planes {
     byId("slices").hidden = byId("sides").hidden = byId("compass").hidden = !this.isVolume;
   }
 
-  toSlice(slice) {
-    this.position[this.plane] = clamp(slice, 0, this.planes[this.plane].slices - 1);
+  toSlice(slice, plane = this.plane) {
+    this.position[plane] = clamp(slice, 0, this.planes[plane].slices - 1);
     return this.onChange();
   }
 
   // A touchpad sends many small steps, and a pinch on it comes with Ctrl.
-  scroll({ deltaY, deltaMode, ctrlKey, metaKey }) {
+  scroll({ deltaY, deltaMode, ctrlKey, metaKey }, plane = this.plane) {
     if (!this.isVolume || ctrlKey || metaKey) return false;
     this.scrolled += deltaMode ? deltaY * WHEEL_STEP : deltaY;
     if (Math.abs(this.scrolled) >= WHEEL_STEP) {
-      action(() => this.toSlice(this.slice + Math.sign(deltaY)))();
+      action(() => this.toSlice(this.position[plane] + Math.sign(deltaY), plane))();
       this.scrolled = 0;
     }
     return true;
@@ -76,7 +81,7 @@ export class Planes {
 
   toDisputed() {
     const slices = this.disputedSlices();
-    return slices.length && this.toSlice(slices.find((slice) => slice > this.slice) ?? slices[0]);
+    if (slices.length) this.toSlice(slices.find((slice) => slice > this.slice) ?? slices[0]);
   }
 
   // After the main view, which does not wait for it.
@@ -87,6 +92,7 @@ export class Planes {
     byId("slice-name").textContent = `Slice ${view.slice + 1} of ${slices}`;
     byId("plane").value = view.plane;
     rebuild(byId("compass"), letters, () => [...letters].map((letter) => element("span", {}, letter)));
+    this.scene.viewer.svg.append(this.cross(view.plane));
     const others = [...this.planes.keys()].filter((plane) => plane !== view.plane);
     const [{ disputed }, ...sides] = await Promise.all([
       request(`images/${view.index}/disputed?${query({ plane: view.plane, hidden: view.hidden })}`),
@@ -106,14 +112,19 @@ export class Planes {
     byId("disputed").disabled = !slices.size;
   }
 
-  // The axes that run down and across a plane are the other two planes', in their order.
+  // Where the other two planes cut this one. The axes that run down and across it are theirs, in their order.
+  cross(plane) {
+    const { width, height } = this.planes[plane];
+    const [down, across] = [...this.planes.keys()].filter((other) => other !== plane);
+    const at = (axis, length) => ((this.position[axis] + 0.5) / this.planes[axis].slices) * length;
+    return svgElement("path", { class: "cross", d: `M0,${at(down, height)}H${width}M${at(across, width)},0V${height}` });
+  }
+
   side(view, isClose) {
     const { name, width, height } = this.planes[view.plane];
     const [down, across] = [...this.planes.keys()].filter((plane) => plane !== view.plane);
-    const at = (axis, length) => ((this.position[axis] + 0.5) / this.planes[axis].slices) * length;
-    const cross = svgElement("path", { class: "cross", d: `M0,${at(down, height)}H${width}M${at(across, width)},0V${height}` });
     const lines = this.scene.linesOf(view).map(({ node }) => node);
-    const svg = svgElement("svg", { viewBox: (isClose ? view.focus : view.box).join(" "), role: "img", "aria-label": name }, picture(view.picture, view.box), ...lines, cross);
+    const svg = svgElement("svg", { viewBox: (isClose ? view.focus : view.box).join(" "), role: "img", "aria-label": name }, picture(view.picture, view.box), ...lines, this.cross(view.plane));
     svg.addEventListener("pointerdown", action((event) => {
       const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
       this.moveTo({ [down]: y / height, [across]: x / width });

@@ -54,7 +54,9 @@ export class SavedStyles {
     const { saved } = this.review.style;
     const current = saved.filter((style) => this.variantOf(style) === result?.variant);
     const earlier = saved.filter((style) => !current.includes(style));
+    const isNew = result && byId("save").hidden;
     byId("save").hidden = !result;
+    if (isNew) byId("style-name").focus();
     byId("earlier-part").hidden = !earlier.length;
     rebuild(byId("saved"), current, () => current.map((style) => this.entry(style, `✓ Saved “${style.name}”. To draw new images this way:`)));
     rebuild(byId("earlier"), earlier, () => earlier.map((style) => this.entry(style, `“${style.name}” draws as ${this.variantOf(style)}:`)));

@@ -73,10 +73,15 @@ export class Scene {
     (before?.isConnected ? before : overview).after(this.sharp);
   }
 
+  holds(path, event) {
+    const { x, y } = this.viewer.pointAt(event);
+    return this.probe.isPointInPath(new Path2D(path), x, y, "evenodd");
+  }
+
   // The lines nearest to the pointer: several, where they run together.
-  linesAt(event) {
+  linesAt(event, isExact = false) {
     const [{ x, y }, scale] = [this.viewer.pointAt(event), this.viewer.matrix.a];
-    for (const reach of REACHES) {
+    for (const reach of isExact ? REACHES.slice(0, 2) : REACHES) {
       Object.assign(this.probe, { lineWidth: (2 * reach) / scale, lineJoin: "round" });
       const near = this.lines.filter((line) => this.probe.isPointInStroke((line.shape ??= new Path2D(line.path)), x, y));
       if (near.length) return near.reverse();

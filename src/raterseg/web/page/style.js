@@ -8,8 +8,9 @@ import { contour, dashesOf, swatch } from "./pens.js";
 import { SavedStyles } from "./saved.js";
 import { Scene } from "./scene.js";
 
-// The same for all, so that no colour is favoured.
+// The cards have one colour, no names and a new order each time, so that only the contour is favoured.
 const COLOUR = "#56F0E0";
+const shuffled = (items) => items.map((item) => [Math.random(), item]).sort(([a], [b]) => a - b).map(([, item]) => item);
 
 export class FindStyle {
   constructor(review, sync, onSaved) {
@@ -87,18 +88,20 @@ export class FindStyle {
     cards.style.setProperty("--columns", columns);
     cards.style.setProperty("--rows", Math.min(Math.ceil(offered.length / columns), 2));
     cards.dataset.image = this.review.images[view.index];
-    cards.replaceChildren(...offered.map((output, place) => this.card(view, output, place)));
+    cards.replaceChildren(...shuffled(offered).map((output, place) => this.card(view, output, place)));
     this.shownIndex = view.index;
     this.drawGate();
   }
 
   card(view, output, place) {
     const paths = Object.entries(view.outlines[`output-${output}`]);
-    const name = this.review.outputs[output].name + (paths.length ? "" : " (nothing drawn)");
+    const name = paths.length ? "" : "Nothing drawn";
     const lines = paths.map(([structure, path]) => contour(path, { colour: COLOUR, dashes: dashesOf(Number(structure)) }));
     const svg = svgElement("svg", { viewBox: view.focus.join(" "), "aria-hidden": true }, picture(view.picture, view.box), ...lines);
     const caption = element("div", {}, element("kbd", {}, String(place + 1)), element("span", {}, name));
-    return element("button", { className: "card", onclick: this.sending("pick", { index: view.index, output }) }, svg, caption);
+    const card = element("button", { className: "card", onclick: this.sending("pick", { index: view.index, output }) }, svg, caption);
+    card.dataset.variant = this.review.outputs[output].name;
+    return card;
   }
 
   drawGate() {
@@ -107,11 +110,12 @@ export class FindStyle {
 
   drawTally() {
     const { questions, picks, preference, can_undo } = this.review.style;
+    const isBlind = questions.some(({ picked }) => picked === null);
     byId("picks").replaceChildren(...questions.map(({ picked }) =>
-      element("li", { className: picked === null ? "soft" : "" }, picked === null ? "…" : this.review.outputs[picked].name)));
+      element("li", { className: picked === null ? "soft" : "" }, picked === null ? "…" : isBlind ? "Picked" : this.review.outputs[picked].name)));
     const share = preference?.agreeing / picks;
     const verdict = picks < 3 ? "" : share >= 0.8 ? "Consistent. " : share >= 0.6 ? "Fairly consistent. " : "Mixed: more images would help. ";
-    byId("consistency").textContent = !preference ? "" :
+    byId("consistency").textContent = !preference || isBlind ? "" :
       `${verdict}${preference.agreeing} of ${picks} picks are ${preference.variant}, which matches them all with a Dice of ${preference.dice.toFixed(2)}.`;
     byId("undo").disabled = !can_undo;
     byId("restart").disabled = !picks;

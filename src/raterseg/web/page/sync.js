@@ -2,7 +2,7 @@
 // Keeping up with the server: ranks as they arrive, and what was decided here, in another tab, or changed on disk.
 
 import { query, request, showProblem } from "./api.js";
-import { byId } from "./dom.js";
+import { byId, element } from "./dom.js";
 import { coalesced } from "./pacing.js";
 
 const POLL_MILLISECONDS = 700;
@@ -37,9 +37,11 @@ export class Sync {
   showProgress() {
     const { images, method, marks } = this.review;
     const decided = Object.values(marks).filter(({ status }) => ["accepted", "flagged"].includes(status)).length;
-    const outOf = (count) => `${count.toLocaleString()} of ${images.length.toLocaleString()}`;
-    const ranking = method ? `Ranking: ${outOf(this.ranked)}` : "Auditing the masks…";
-    byId("progress").textContent = this.ranked < images.length ? ranking : `${method ? `${method} · ` : ""}${outOf(decided)} decided`;
+    const isRanked = this.ranked >= images.length;
+    const count = `${(isRanked ? decided : this.ranked).toLocaleString()} of ${images.length.toLocaleString()}`;
+    const roomy = (text) => element("span", { className: "roomy" }, text);
+    const ranking = method ? ["Ranking", roomy(`: ${count}`)] : ["Auditing", roomy(" the masks…")];
+    byId("progress").replaceChildren(...(isRanked ? [roomy(method ? `${method} · ` : ""), count, roomy(" decided")] : ranking));
   }
 
   async keepUp() {

@@ -1,21 +1,13 @@
 // @ts-nocheck
 // Deciding: accepting the highlighted contour, flagging, clearing and excluding, and saying what was decided.
 
-import { action, request } from "./api.js";
-import { byId, element } from "./dom.js";
-import { Gate } from "./pacing.js";
-import { Reviewer } from "./reviewer.js";
+import { Declined, NoAnswer, change, showProblem } from "./api.js";
+import { byId } from "./dom.js";
+import { askName, person } from "./person.js";
 
 export class Verdict {
   constructor(browse, sync) {
-    Object.assign(this, { browse, sync, review: browse.review, choice: browse.choice, reviewer: new Reviewer(browse.review) });
-    this.gate = new Gate(() => this.draw());
-    this.exclusions = new Gate();
-    const deciding = (status) => this.gate.pass(action(() => this.decide(status)));
-    byId("accept").onclick = (event) => this.canAccept && deciding("accepted")(event);
-    byId("flag").onclick = (event) => this.isSeen && deciding("flagged")(event);
-    byId("clear").onclick = action(() => this.decide(null));
-    byId("download").onclick = new Gate().pass(action(() => this.download()));
+    Object.assign(this, { browse, sync, review: browse.review, choice: browse.choice });
     byId("flag").textContent = this.review.words.flag;
   }
 
@@ -29,62 +21,84 @@ export class Verdict {
     return Boolean(choice.source) && browse.settledView()?.chosen === choice.fullKey && !browse.editor.isBusy;
   }
 
-  async decide(status) {
+  async accept() {
     const { browse, choice } = this;
-    const index = browse.list.current;
-    if (status === "accepted" && !choice.isInFullView) {
+    if (browse.editor.edits.waiting.length) throw new NoAnswer("Nothing was accepted: your strokes are still waiting for the server.");
+    if (!this.canAccept) throw new Error("Nothing was accepted, as no contour is on show.");
+    if (!choice.isInFullView) {
       choice.reveal();
-      return browse.show();
+      browse.commands.last.id = "";
+      return void browse.show();
     }
-    const view = browse.settledView();
-    const seen = status === "accepted" ? { source: view.chosen, pixels: view.pixels, revision: view.revision } : {};
-    const by = status ? await this.reviewer.known() : "";
-    if (by === null) return;
-    await request(`images/${index}/decision`, { status, by, ...seen }).catch((error) => {
+    const [{ chosen }, { source, origin }] = [browse.settledView(), choice];
+    await this.decide("decision", { status: "accepted", source: chosen }, `✓ Accepted ${browse.layers.fullLabel(source).replace(/^(Your|As) /, (word) => word.toLowerCase())}`, () => choice.prefer(origin));
+  }
+
+  flag() {
+    return this.isSeen && this.decide("decision", { status: "flagged" }, `⚑ ${this.review.words.flagged}`);
+  }
+
+  clear() {
+    return !byId("clear").hidden && this.decide("decision", { status: null }, "Cleared the decision");
+  }
+
+  exclude(label, masks, excluded) {
+    const body = { masks: masks.map(({ number }) => number), excluded };
+    return this.browse.settledView() && this.decide("exclusions", body, `${excluded ? "Excluded" : "Restored"} ${label}`);
+  }
+
+  async decide(route, body, saying, onSaved = () => {}) {
+    const { browse, review } = this;
+    const index = browse.list.current;
+    const { pixels, revision } = browse.settledView() ?? review.marks[index] ?? {};
+    if (!person().by && !(await askName())) throw new Declined();
+    const after = await change(index, route, { ...body, pixels, revision }).catch((error) => {
       browse.reload();
       throw error;
     });
+    onSaved();
     browse.list.decided.add(index);
-    const next = status ? browse.list.neighbour(1) : undefined;
-    await Promise.all([next !== undefined && index === browse.list.current && browse.go(next), this.sync.now()]);
+    const next = body.status ? browse.list.neighbour(1) : undefined;
+    if (next === undefined) browse.reload();
+    else browse.go(next);
+    browse.note.show(`${saying} on ${review.images[index]}`, () => this.undo(index, after));
+    this.sync.now().catch(showProblem);
   }
 
-  exclude(event, masks, excluded) {
-    return this.exclusions.pass(action(async () => {
-      const index = this.browse.settledView()?.index;
-      const by = index === undefined ? null : await this.reviewer.known();
-      if (by === null) return;
-      await request(`images/${index}/exclusions`, { masks: masks.map(({ number }) => number), excluded, by });
-      await this.sync.now();
-    }))(event);
-  }
-
-  async download() {
-    const href = URL.createObjectURL(await request("accepted.zip"));
-    element("a", { href, download: "accepted.zip" }).click();
+  async undo(index, revision) {
+    const { browse } = this;
+    browse.note.hide();
+    await change(index, "decision/undo", { revision });
+    browse.go(index);
+    browse.note.show(`Undid the last decision on ${this.review.images[index]}`);
+    this.sync.now().catch(showProblem);
   }
 
   draw() {
-    const marks = Object.values(this.review.marks);
-    const mark = this.review.marks[this.browse.list.current];
-    const accepted = marks.filter(({ status }) => status === "accepted").length;
-    const [className, text] = this.describe(mark);
+    const { browse, review } = this;
+    const marks = Object.values(review.marks);
+    const mark = review.marks[browse.list.current];
+    // The words go with the contours on screen. Only for an image that cannot be shown do they come from the list.
+    const { decision, edit } = browse.settledView() ?? (this.isSeen ? { decision: mark?.status && mark } : {});
+    const [className, text] = this.describe(decision, edit);
     Object.assign(byId("verdict"), { className, textContent: text, title: text });
-    byId("clear").hidden = !mark?.status && !mark?.unaccepted;
-    // Not `disabled`, which would take the keyboard's focus away at every image.
-    byId("accept").ariaDisabled = String(!this.canAccept || this.gate.isClosed);
-    byId("flag").ariaDisabled = String(!this.isSeen || this.gate.isClosed);
+    byId("clear").hidden = !decision;
+    byId("discard").hidden = !browse.settledView() || !(edit === "waiting" || mark?.unaccepted);
+    // Not `disabled`, which would take the keyboard's focus away at every image. A press waits for its turn.
+    byId("accept").ariaDisabled = String(!this.canAccept);
+    byId("flag").ariaDisabled = String(!this.isSeen);
     byId("accept").textContent = this.choice.source && !this.choice.isInFullView ? "Show, to accept" : "Accept";
     byId("download").disabled = !marks.some(({ status, excluded }) => status || excluded);
-    byId("accepted-count").textContent = accepted.toLocaleString();
-    this.reviewer.draw();
+    byId("accepted-count").textContent = marks.filter(({ status }) => status === "accepted").length.toLocaleString();
+    Object.assign(byId("reviewer"), { textContent: person().by, hidden: !person().by });
   }
 
-  describe(mark) {
-    const by = mark?.by ? ` · ${mark.by}` : "";
-    if (mark?.status === "changed") return ["changed", "! This image has changed since it was accepted. Decide again."];
-    if (mark?.status === "flagged") return ["flagged", `⚑ ${this.review.words.flagged}${by}`];
-    if (mark?.unaccepted) return ["unaccepted", mark.status ? "✎ Edited since it was accepted" : "✎ Edited, not accepted yet"];
-    return mark?.status ? ["accepted", `✓ Accepted: ${mark.source}${mark.edited ? ", edited" : ""}${by}`] : ["", ""];
+  describe(decision, edit) {
+    const [status, by, isWaiting] = [decision?.status, decision?.by ? ` · ${decision.by}` : "", edit === "waiting"];
+    const waiting = "✎ Edited, not accepted yet";
+    if (status === "changed") return ["changed", "! This image has changed since it was accepted. Decide again."];
+    if (status === "flagged") return ["flagged", `⚑ ${this.review.words.flagged}${by}${isWaiting ? ` · ${waiting}` : ""}`];
+    if (isWaiting) return ["unaccepted", status ? "✎ Edited since it was accepted" : waiting];
+    return status ? ["accepted", `✓ Accepted: ${decision.source}${decision.edited ? ", edited" : ""}${by}`] : ["", ""];
   }
 }

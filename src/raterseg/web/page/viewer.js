@@ -34,10 +34,10 @@ export class Viewer {
     if (event.pointerType === "pen") this.pointers.clear();
     this.svg.setPointerCapture(event.pointerId);
     this.pointers.set(event.pointerId, event);
-    if (this.gesture?.kind === "draw") this.tool?.cancel();
+    if (this.gesture?.kind === "draw") this.gesture.tool.cancel();
     const isPlain = this.pointers.size === 1 && event.button !== MIDDLE_BUTTON;
     const kind = !isPlain ? "move" : event.button === RIGHT_BUTTON ? "adjust" : isHand || event.shiftKey ? "move" : this.tool ? "draw" : "tap";
-    this.gesture = { kind, start: event };
+    this.gesture = { kind, start: event, tool: this.tool };
     if (kind === "draw") this.tool.begin(event);
   }
 
@@ -47,7 +47,7 @@ export class Viewer {
     const { kind, start } = this.gesture;
     if (kind === "tap" && distance(event, start) < TAP_DISTANCE) return;
     this.pointers.set(event.pointerId, event);
-    if (kind === "draw") return this.tool?.extend(event);
+    if (kind === "draw") return this.gesture.tool.extend(event);
     if (kind === "adjust") return this.listener.onRightDrag(event.clientX - before.clientX, event.clientY - before.clientY);
     this.gesture.kind = "move";
     const other = [...this.pointers.values()].find((pointer) => pointer !== event);
@@ -61,9 +61,9 @@ export class Viewer {
 
   release(event) {
     if (!this.pointers.delete(event.pointerId) || this.pointers.size) return;
-    const [{ kind }, isMeant] = [this.gesture, event.type === "pointerup"];
+    const [{ kind, tool }, isMeant] = [this.gesture, event.type === "pointerup"];
     this.gesture = null;
-    if (kind === "draw") this.tool?.[isMeant ? "end" : "cancel"]();
+    if (kind === "draw") tool[isMeant ? "end" : "cancel"]();
     if (kind === "tap" && isMeant) this.listener.onTap(event);
   }
 

@@ -10,10 +10,13 @@ import numpy as np
 from raterseg.core.arrays import Mask
 from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError
+from raterseg.data.cases import rater_indices
+from raterseg.data.decisions.identity import same_structures
 from raterseg.data.decisions.verdicts import Origin, Verdict, find_excluded
 from raterseg.data.masks.settled import SettledMasks, masks_file
 from raterseg.fusion.merging import fused_masks
-from raterseg.web.editor.drafts import Draft, Drafts
+from raterseg.fusion.rules import DEFAULT_METHOD
+from raterseg.web.editor.drafts import Draft, Drafts, Masks
 from raterseg.web.guard import NotFoundError
 from raterseg.web.review.choices import Store
 from raterseg.web.review.images import Images
@@ -22,11 +25,9 @@ from raterseg.web.viewer.outlines import SvgOutline, outline
 from raterseg.web.viewer.planes import Plane, reduced
 
 DRAFT, SAVED, BLANK = "draft", "saved", "blank"
-FUSIONS = ("majority", "staple", "union", "intersection")
+FUSIONS = (DEFAULT_METHOD, "majority", "staple", "union", "intersection")
 _OUTPUT = re.compile(r"output-(\d{1,6})(?:~(-?\d(?:\.\d{1,2})?))?")
 """With the looseness, if there is any."""
-Masks = dict[int, Crop]
-"""By structure. One that is left out was not drawn, which is not the same as drawn empty."""
 
 
 class Candidate:
@@ -54,21 +55,25 @@ class Candidate:
 
 class Candidates:
     def __init__(self, images: Images, index: int, store: Store, drafts: Drafts) -> None:
-        self.images, self.index, self.opened, self._folder = images, index, images.open(index), store.folder
-        self.name, self._drafts, self._changing = images.names[index], drafts, store.changing
-        verdict, exclusions = store.choices.verdicts.get(self.name), store.choices.exclusions.get(self.name, ())
+        self.images, self.index, self.opened, self._store = images, index, images.open(index), store
+        self.name, self._drafts, self._changing, choices = images.names[index], drafts, store.changing, store.choices
         self.names, self.shape = images.structures.names, self.opened.image.grid.shape
-        is_current = verdict and verdict.status == "accepted" and verdict.pixels == self.opened.pixels
-        self.accepted = verdict if is_current else None
+        self.verdict, exclusions = choices.verdicts.get(self.name), choices.exclusions.get(self.name, ())
+        self.accepted = self.verdict if self.verdict and images.is_current(self.verdict, self.opened) else None
+        self.is_waiting = self.name in choices.unaccepted
         case = images.case(index) if images.data and images.pairs else None
         self.case = case if case and case.shape == self.shape else None
         self.opinions = opinions(self.case) if self.case else []
         self.excluded = find_excluded(images.data, self.case, exclusions) if images.data and self.case else {}
 
+    def refreshed(self) -> "Candidates":
+        """After a decision."""
+        return Candidates(self.images, self.index, self._store, self._drafts)
+
     @property
     def draft(self) -> Draft:
         with self._changing:
-            return self._drafts.open(self.name, self.opened.pixels, self.shape)
+            return self._drafts.open(self.name, self.opened.pixels, self.opened.image.grid)
 
     @property
     def counted(self) -> list[int]:
@@ -77,15 +82,19 @@ class Candidates:
 
     @property
     def fusions(self) -> tuple[str, ...]:
-        return FUSIONS if len(self.counted) > 1 else ()
+        """Those on offer, the usual one first. Where no vote can be tied, the default one is the majority."""
+        if not self.case or len(self.counted) < 2:
+            return ()
+        masks = [mask for index, mask in enumerate(self.case.annotations) if index not in self.excluded]
+        voters = (rater_indices([mask for mask in masks if mask.covers(theirs)]) for theirs in self.images.pairs)
+        can_tie = any(len(votes) % 2 == 0 or len(set(votes)) < len(votes) for votes in voters if votes)
+        return FUSIONS if can_tie else FUSIONS[1:]
 
     def get(self, key: str) -> Candidate:
         kind, _, name = key.partition("-")
         if key == DRAFT:
             return self._draft()
-        state = (
-            tuple(self.excluded) if kind == "fusion" else self.accepted.masks if self.accepted and key == SAVED else ""
-        )
+        state = tuple(sorted(self.excluded)) if kind == "fusion" else self.accepted if key == SAVED else None
         return self.opened.remember((key, state), lambda: self._make(key, kind, name))
 
     def _make(self, key: str, kind: str, name: str) -> Candidate:
@@ -94,7 +103,7 @@ class Candidates:
         if kind == "rater" and name in map(str, range(len(self.opinions))):
             opinion = self.opinions[int(name)]
             return Candidate(lambda: self._drawn(opinion), Origin("rater", opinion.label))
-        if kind == "fusion" and name in self.fusions:
+        if kind == "fusion" and name in FUSIONS and self.fusions:
             return Candidate(lambda: self._fused(name, self.excluded), Origin("fusion", name))
         if key == SAVED and (verdict := self.accepted) and verdict.masks:
             return Candidate(
@@ -146,11 +155,12 @@ class Candidates:
         return {ours: fused[theirs].tight() for theirs, ours in self.images.pairs.items() if theirs in fused}
 
     def _saved(self, verdict: Verdict) -> Masks:
-        return read_accepted(self._folder, verdict, self.names, self.shape)
+        return read_accepted(self._store.folder, verdict, self.names, self.shape)
 
 
 def read_accepted(folder: Path, verdict: Verdict, names: tuple[str, ...], shape: tuple[int, ...]) -> Masks:
     file, stored = masks_file(folder, verdict.masks), SettledMasks.read(folder, verdict.masks).structures
-    if strange := set(stored) - set(names):
+    pairs = same_structures(stored, names)
+    if strange := set(stored) - set(pairs):
         raise RatersegError(f"{file}: has a mask of '{min(strange)}', which is no structure now. Accept it again.")
-    return {names.index(name): packed.unpack(shape, file) for name, packed in stored.items()}
+    return {structure: stored[name].unpack(shape, file) for name, structure in pairs.items()}

@@ -1,4 +1,4 @@
-"""`review.json`: what the person has decided so far, and the folder that holds it."""
+"""`review.json`: what has been decided so far, and the folder that holds it."""
 
 import re
 import threading
@@ -27,10 +27,16 @@ class Pick:
 
 @dataclass(frozen=True)
 class Answers:
-    """Where "Find my style" stood before a step."""
+    questions: tuple[str, ...] = ()
+    """The images of "Find my style", in the order in which they are asked about."""
+    picks: tuple[Pick, ...] = ()
 
-    questions: tuple[str, ...]
-    picks: tuple[Pick, ...]
+
+@dataclass(frozen=True)
+class Answering(Answers):
+    """One person's way through "Find my style"."""
+
+    earlier: tuple[Answers, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +45,8 @@ class Choices(Decisions):
     """None where raters' masks are reviewed without one."""
     spread: float
     images: str
-    reviewer: str = ""
-    questions: tuple[str, ...] = ()
-    """The images of "Find my style", in the order in which they are asked about."""
-    picks: tuple[Pick, ...] = ()
-    earlier: tuple[Answers, ...] = ()
+    answers: dict[str, Answering] = field(default_factory=dict)
+    """By the person's name, or by their browser until they have given one."""
     saved: dict[str, str] = field(default_factory=dict)
     """From each saved style's name to its variant."""
     folders: dict[str, str] = field(default_factory=dict)
@@ -61,7 +64,13 @@ def _with_folders(document: Document) -> Document:
     return document | {"folders": {name: safe_names([text])[text] for name, text in cleaned.items()}}
 
 
-_FORMAT = StoredFormat(Choices, migrations=(_with_folders,))
+def _by_person(document: Document) -> Document:
+    """Format 2 had one person's answers."""
+    answers = {key: document.get(key, ()) for key in ("questions", "picks", "earlier")}
+    return document | {"answers": {document.get("reviewer", ""): answers} if any(answers.values()) else {}}
+
+
+_FORMAT = StoredFormat(Choices, migrations=(_with_folders, _by_person))
 
 
 class Store:

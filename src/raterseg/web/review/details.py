@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from raterseg.audit.figures import RankedMask
-from raterseg.data.masks.settled import SettledMasks
-from raterseg.web.guard import NotFoundError
-from raterseg.web.review.candidates import BLANK, DRAFT, SAVED, Candidates
-from raterseg.web.review.disputes import worst_position
+from raterseg.web.editor.people import Person
+from raterseg.web.review.candidates import BLANK, DRAFT, FUSIONS, SAVED, Candidates
+from raterseg.web.review.disputes import mean_dice, worst_position
 from raterseg.web.review.pictures import channels, doubt
 from raterseg.web.review.ranking import furthest
+from raterseg.web.review.state import State, revision
 from raterseg.web.viewer.outlines import focus
 from raterseg.web.viewer.planes import NAMES, SIDES, Plane, planes_of, reduced
 
-_AIR = -500
-"""Only Hounsfield units go this far below zero."""
 _UNFAMILIAR = "⚠ This image is unlike those that the model was trained on, so its contours may be far off."
 _FUSED = {
+    "midway": "The consensus: what most raters marked, and midway between them where they are tied",
     "majority": "What more than half of the raters marked",
     "staple": "The raters' masks, each weighted by how well it agrees with the rest",
     "union": "What any rater marked",
@@ -24,35 +23,41 @@ _FUSED = {
 }
 
 
-def details(candidates: Candidates, audited: Sequence[RankedMask], is_unaccepted: bool) -> dict[str, Any]:
-    opened, draft, model = candidates.opened, candidates.draft, candidates.images.model
-    planes, ways = planes_of(opened.image.grid), channels(opened)
+def details(candidates: Candidates, audited: Sequence[RankedMask], person: Person) -> dict[str, Any]:
+    opened, draft, model, state = candidates.opened, candidates.draft, candidates.images.model, State.of(candidates)
+    planes, ways, verdict = planes_of(opened.image.grid), channels(opened), candidates.verdict
     plane = planes[model.plane if model else opened.image.grid.plane]
-    accepted = _accepted_key(candidates)
+    dice = mean_dice(candidates)
     suspected = candidates.names.index(audited[0].structure) if audited else None
+    if audited and not audited[0].kind and (worst := furthest(audited)):
+        suspected = candidates.names.index(worst.structure)
     return {
-        "pixels": opened.pixels,
+        "pixels": opened.version,
         "revision": revision(candidates),
+        "decision": verdict
+        and {"status": state.decision, "by": verdict.by, "source": verdict.source(), "edited": verdict.edited},
+        "edit": state.edit,
+        "worst": min(dice, key=dice.__getitem__, default=0) if suspected is None else suspected,
         "planes": [
             {"name": name, "sides": sides, "slices": other.slices, "width": other.size[0], "height": other.size[1]}
+            | {"pixel": opened.image.grid.slice_spacing(other.number)[2]}
             for name, sides, other in zip(NAMES, SIDES, planes, strict=False)
         ],
         "plane": plane.number,
         "position": worst_position(candidates, plane, suspected),
         "channels": ways,
-        "is_ct": any(way["range"][0] < _AIR for way in ways),
-        "sources": list(_sources(candidates, audited, accepted == SAVED)),
-        "chosen": DRAFT if is_unaccepted and draft.last else accepted,
-        "draft": draft.last
-        and {"revision": draft.revision, "can_undo": draft.can("undo"), "can_redo": draft.can("redo")},
+        "dice": dice,
+        "millimetres": opened.image.grid.unit == "mm",
+        "sources": list(_sources(candidates, audited, state, person)),
+        "chosen": state.chosen,
+        "draft": {
+            "revision": draft.revision,
+            "is_mine": person.is_same(state.author),
+            "can_undo": draft.can("undo"),
+            "can_redo": draft.can("redo"),
+        },
         "reasons": list(_reasons(candidates, audited)),
     }
-
-
-def revision(candidates: Candidates) -> str:
-    """Changes whenever a key may come to stand for other masks."""
-    saved = candidates.accepted.masks if candidates.accepted else ""
-    return f"{candidates.draft.revision} {sorted(candidates.excluded)} {saved}"
 
 
 def outlines(
@@ -74,30 +79,19 @@ def _uncertainty(candidates: Candidates, plane: Plane, index: int) -> str:
     return doubt(plane.of(predicted.uncertainty, index))
 
 
-def _accepted_key(candidates: Candidates) -> str | None:
-    """The contour that was accepted, unless it has changed since: a fusion does with each exclusion."""
-    if not (verdict := candidates.accepted):
-        return None
-    if not verdict.masks and (model := candidates.images.model):
-        return f"output-{model.variants.index(verdict.variant)}"
-    try:
-        masks = candidates.get(verdict.key).masks
-    except NotFoundError:
-        return SAVED
-    return verdict.key if SettledMasks.of(masks, candidates.names).checksum == verdict.masks else SAVED
-
-
-def _sources(candidates: Candidates, audited: Sequence[RankedMask], with_saved: bool) -> Iterator[dict[str, Any]]:
+def _sources(
+    candidates: Candidates, audited: Sequence[RankedMask], state: State, person: Person
+) -> Iterator[dict[str, Any]]:
     if last := candidates.draft.last:
         about = f"Started from {'; '.join(map(str, last.origins))}"
-        yield {"key": DRAFT, "kind": DRAFT, "label": "Your edit", "about": about}
-    if with_saved and candidates.accepted:
-        yield {"key": SAVED, "kind": SAVED, "label": "As accepted", "about": candidates.accepted.source}
+        yield {"key": DRAFT, "kind": DRAFT, "label": f"{person.whose(state.author)} edit", "about": about}
+    if (verdict := candidates.accepted) and verdict.masks and (state.edit == "waiting" or state.chosen == SAVED):
+        yield {"key": SAVED, "kind": SAVED, "label": "As accepted", "about": verdict.source()}
     for number, name in enumerate(candidates.images.model.names if candidates.images.model else ()):
         about, who = (f"The model's version of {name}", name) if number else ("The model's consensus", None)
         yield {"key": f"output-{number}", "kind": "model", "label": name, "about": about, "who": who, "output": number}
     yield from _raters(candidates, {mask.annotation for mask in audited if mask.kind})
-    for method in candidates.fusions:
+    for method in (name for name in FUSIONS if name in candidates.fusions or state.chosen == f"fusion-{name}"):
         yield {"key": f"fusion-{method}", "kind": "fusion", "label": method, "about": _FUSED[method]}
     yield {"key": BLANK, "kind": BLANK, "label": "nothing", "about": "An empty mask, to accept or to draw on"}
 

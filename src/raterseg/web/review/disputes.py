@@ -1,11 +1,16 @@
-"""Where in a volume the contours differ."""
+"""Where the contours differ, and by how much."""
+
+from collections import defaultdict
+from itertools import combinations
+from statistics import fmean
 
 import numpy as np
 
 from raterseg.core.arrays import Array
 from raterseg.core.crops import Crop, box_around
+from raterseg.metrics.overlap import dice
 from raterseg.web.review.candidates import Candidates
-from raterseg.web.viewer.planes import Plane, planes_of
+from raterseg.web.viewer.planes import Plane, planes_of, reduced
 
 
 def disputed_areas(candidates: Candidates, plane: Plane, hidden: list[int]) -> Array:
@@ -35,19 +40,49 @@ def worst_position(candidates: Candidates, plane: Plane, structure: int | None) 
     return position
 
 
+def mean_dice(candidates: Candidates) -> dict[int, float]:
+    """Between the pairs of contours of each structure that has several. None are given for a lone structure."""
+
+    def work() -> dict[int, float]:
+        found = {}
+        for structure, crops in _opinions(candidates).items():
+            box = box_around(crops, candidates.shape)
+            if scores := [dice(*pair) for pair in combinations([crop.within(box) for crop in crops], 2)]:
+                found[structure] = round(fmean(scores), 3)
+        return found
+
+    is_quick = (
+        len(candidates.shape) == 3 or not candidates.images.model or reduced(candidates.shape) == candidates.shape
+    )
+    key = "dice", tuple(sorted(candidates.excluded))
+    return candidates.opened.remember(key, work) if is_quick and len(candidates.names) > 1 else {}
+
+
+def _opinions(candidates: Candidates) -> dict[int, list[Crop]]:
+    """By structure: a model's styles, or else the raters' masks that are not excluded."""
+    model, found = candidates.images.model, defaultdict(list)
+    for name in (None, *model.offered) if model else ():
+        assert model
+        for structure, mask in candidates.get(f"output-{model.variants.index(name)}").masks.items():
+            found[structure].append(mask)
+    for number, opinion in enumerate(() if model else candidates.opinions):
+        assert candidates.case
+        kept = [candidates.case.annotations[index] for index in opinion.masks if index not in candidates.excluded]
+        for structure, mask in candidates.get(f"rater-{number}").masks.items() if kept else ():
+            found[structure] += [mask] * any(drawn.covers(structure) for drawn in kept)
+    return {structure: crops for structure, crops in found.items() if crops}
+
+
 def _disputes(candidates: Candidates) -> dict[int, tuple[Crop, Crop]]:
-    """For each structure, what is disputed and what is drawn at all: among a model's styles, or else the raters."""
+    """For each structure, what is disputed and what is drawn at all."""
 
     def work() -> dict[int, tuple[Crop, Crop]]:
-        model, shape, found = candidates.images.model, candidates.shape, {}
-        outputs = [f"output-{model.variants.index(name)}" for name in (None, *model.offered)] if model else []
-        opinions = [candidates.get(key).masks for key in outputs or [f"rater-{n}" for n in candidates.counted]]
-        for structure in {structure for masks in opinions for structure in masks}:
-            crops = [masks[structure] for masks in opinions if structure in masks]
+        shape, found = candidates.shape, {}
+        for structure, crops in _opinions(candidates).items():
             box = box_around(crops, shape)
             votes = sum((crop.within(box) for crop in crops), np.zeros((), np.uint16))
             disputed, drawn = (votes > 0) & (votes < len(crops)), votes > 0
             found[structure] = Crop(disputed, box, shape).tight(), Crop(drawn, box, shape).tight()
         return found
 
-    return candidates.opened.remember(("disputes", tuple(candidates.counted)), work)
+    return candidates.opened.remember(("disputes", tuple(sorted(candidates.excluded))), work)

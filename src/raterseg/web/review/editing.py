@@ -1,69 +1,79 @@
-"""Editing: a stroke, a structure taken from another contour, undo and redo."""
+"""Editing a contour: changing one structure, taking one from another contour, and discarding the edit."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable
 
 import numpy as np
 
-from raterseg.core.arrays import Floats
-from raterseg.core.crops import Crop, box_around
+from raterseg.core.crops import Crop, box_around, box_shape
 from raterseg.core.errors import RatersegError
-from raterseg.data.masks.settled import SettledMasks
-from raterseg.web.editor.brush import brush, changes, lasso
-from raterseg.web.editor.drafts import Draft
-from raterseg.web.review.candidates import DRAFT, Candidates
+from raterseg.data.decisions.verdicts import origin_of
+from raterseg.web.editor.brush import changes
+from raterseg.web.editor.drafts import Draft, differences, flipped
+from raterseg.web.editor.people import Action, Person
+from raterseg.web.review.candidates import BLANK, DRAFT, SAVED, Candidates
 from raterseg.web.review.choices import Store
-from raterseg.web.viewer.planes import Plane
+from raterseg.web.review.state import State, keep
+
+Tool = Callable[[Crop], tuple[Crop, Crop]]
+"""From a structure's mask to what it should be, and where."""
 
 
-@dataclass(frozen=True)
-class Stroke:
-    shape: Literal["brush", "lasso"]
-    adds: bool
-    points: Floats
-    """`[n, 2]` of x and y on the page."""
-    radius: float
-
-    def pixels(self, plane: Plane, index: int) -> Crop:
-        points = self.points / (1, plane.stretch)
-        if self.shape == "lasso":
-            return plane.place(lasso(points, plane.shape), index)
-        return plane.place(brush(points, (self.radius, self.radius / plane.stretch), plane.shape), index)
-
-
-def draw(candidates: Candidates, key: str, structure: int, stroke: Stroke, plane: Plane, index: int) -> None:
-    where, draft = stroke.pixels(plane, index), _started(candidates, key)
-    if where.values.size:
-        wanted = Crop(where.values & stroke.adds, where.box, where.shape)
-        draft.edit(
-            changes(draft.masks, candidates.images.structures, structure, wanted, where), at=(plane.number, index)
-        )
+def change(
+    candidates: Candidates, key: str, structure: int, tool: Tool, action: Action, at: tuple[int, int] | None = None
+) -> list[int]:
+    """Gives the structures that have changed."""
+    _confirm(candidates, key, action)
+    masks = candidates.get(key).masks
+    wanted, where = tool(masks.get(structure) or candidates.get(BLANK).masks[structure])
+    flips = changes(masks, candidates.images.structures, structure, wanted, where) if where.values.size else {}
+    changed = [number for number, mask in flips.items() if mask.values.any() or number not in masks]
+    if changed:
+        _started(candidates, key, action.by).edit(flips, action.by, at)
+    return changed
 
 
-def take(candidates: Candidates, key: str, structure: int, other: str) -> None:
-    """Replace one structure with another contour's."""
-    giver, name = candidates.get(other), candidates.names[structure]
+def take(candidates: Candidates, key: str, structure: int, other: str, action: Action) -> list[int]:
+    """The other structures give way only where one picture has to hold them all, and get that back afterwards."""
+    giver, name, structures = candidates.get(other), candidates.names[structure], candidates.images.structures
     if structure not in giver.masks:
         raise RatersegError(f"The {name} was not drawn there. Take it from another contour.")
-    draft, wanted = _started(candidates, key), giver.masks[structure]
-    box = box_around([wanted, draft.masks.get(structure, wanted)], wanted.shape)
-    where = Crop(np.ones([span.stop - span.start for span in box], bool), box, wanted.shape)
-    origins = tuple(replace(origin, structure=name) for origin in giver.origins if origin.structure in (None, name))
-    draft.edit(changes(draft.masks, candidates.images.structures, structure, wanted, where), origins)
+    _confirm(candidates, key, action)
+    draft, wanted = _started(candidates, key, action.by), giver.masks[structure]
+    before, masks = draft.masks, draft.before_taking(structure)
+    if structures.labels:
+        box = box_around([wanted, masks.get(structure, wanted)], wanted.shape)
+        flips = changes(masks, structures, structure, wanted, Crop(np.ones(box_shape(box), bool), box, wanted.shape))
+        masks |= {number: flipped([masks[number], mask]) for number, mask in flips.items() if number != structure}
+    draft.take(masks | {structure: wanted}, structure, origin_of(giver.origins, name), action.by)
+    return list(differences(before, draft.masks))
 
 
-def note_edits(store: Store, candidates: Candidates) -> None:
-    """Keep track of whether the image has edits that are not accepted."""
-    draft, verdict = candidates.draft, candidates.accepted
-    is_accepted = verdict and SettledMasks.of(draft.masks, candidates.names).checksum == verdict.masks
-    others = [name for name in store.choices.unaccepted if name != candidates.name]
-    is_waiting = bool(draft.last and draft.last.edited and not is_accepted)
-    store.keep(unaccepted=tuple(sorted(others + [candidates.name] * is_waiting)))
+def discard(store: Store, candidates: Candidates, by: Person) -> None:
+    """Back to the accepted edit, if there is one."""
+    if candidates.accepted and candidates.accepted.edited:
+        _started(candidates, SAVED, by)
+    elif candidates.draft.last:
+        candidates.draft.start_from({}, (), False, by)
+    keep(store, candidates.name, candidates.verdict, candidates)
 
 
-def _started(candidates: Candidates, key: str) -> Draft:
-    """Starting from another contour is a step too, so undo leads back to the earlier edits."""
-    base = candidates.get(key)
+def confirm_touching(candidates: Candidates, action: Action) -> None:
+    """Before a change of the draft, which may be another person's."""
+    if candidates.draft.authors and not action.by.is_same(candidates.draft.authors[-1]):
+        whose = action.by.whose(candidates.draft.authors[-1])
+        action.confirm("Change this edit?", [f"This is {whose.replace('Someone', 'someone')} edit."], "Change it")
+
+
+def _confirm(candidates: Candidates, key: str, action: Action) -> None:
+    if key == DRAFT:
+        confirm_touching(candidates, action)
+    elif (state := State.of(candidates)).edit and key != state.chosen:
+        cost = f"{action.by.whose(state.author)} edit of another contour will be replaced. Undo leads back to it."
+        action.confirm("Start again from this contour?", [cost], "Start again")
+
+
+def _started(candidates: Candidates, key: str, by: Person) -> Draft:
     if key != DRAFT:
-        candidates.draft.start_from(base.masks, base.origins, base.edited)
+        base = candidates.get(key)
+        candidates.draft.start_from(base.masks, base.origins, base.edited, by)
     return candidates.draft

@@ -15,6 +15,8 @@ from raterseg.web.viewer.planes import Plane, reduced
 
 _DOUBT_COLOUR = (255, 80, 200)
 _COLOURS = ("Red", "Green", "Blue")
+_AIR = -500
+"""Only Hounsfield units go this far below zero."""
 _FINE_JPEG = {"quality": 95, "subsampling": 0}
 _LOSSLESS_PIXELS = 300 * 300
 """Smaller pictures are shown much enlarged, where JPEG's blocks would look like anatomy."""
@@ -29,7 +31,9 @@ def channels(opened: Opened) -> list[dict[str, Any]]:
         low, high = (0, 255) if is_bytes else np.percentile(values, [0.5, 99.5]).tolist()
         window = (opened.model and opened.model.window(opened.image, number or 0)) or (low, high)
         span = (0, 255) if is_bytes else (values.min().item(), values.max().item())
-        return {"number": number, "name": name, "window": window if window[0] < window[1] else span, "range": span}
+        scale = "8-bit" if is_bytes else "CT" if opened.modality == "CT" or span[0] < _AIR else opened.modality
+        usual = window if window[0] < window[1] else span
+        return {"number": number, "name": name, "window": usual, "range": span, "scale": scale}
 
     count = len(opened.image.values)
     is_colour = count == len(_COLOURS) and opened.image.grid.dimensions == 2
@@ -38,19 +42,34 @@ def channels(opened: Opened) -> list[dict[str, Any]]:
     return opened.remember("channels", lambda: [describe(*named) for named in names if opened.has_image])
 
 
+def window_of(low: float | None, high: float | None) -> tuple[float, float] | None:
+    return None if low is None or high is None else (low, high)
+
+
+def displayed(
+    opened: Opened,
+    plane: Plane,
+    index: int,
+    channel: int | None,
+    window: tuple[float, float] | None,
+    part: tuple[slice, slice] = (slice(None), slice(None)),
+) -> Array:
+    """A slice as `[H, W, 3]` bytes."""
+    ways = channels(opened) or [{"number": 0, "window": (0, 255)}]
+    way = next((way for way in ways if way["number"] == channel), ways[0])
+    values = plane.of(opened.image.values, index)[:, part[0], part[1]]
+    values = np.moveaxis(values if way["number"] is None else values[way["number"], None], 0, -1)
+    limits = tuple(window or way["window"])
+    return displayable(values, None if values.dtype == np.uint8 and limits == (0, 255) else limits)
+
+
 def picture(
     opened: Opened, plane: Plane, index: int, channel: int | None, window: tuple[float, float] | None, box: list[int]
 ) -> dict[str, Any]:
     """`box` is the left, top, width and height of a part, on the page. A large picture is reduced."""
-    ways = channels(opened) or [{"number": 0, "window": (0, 255)}]
-    way = next((way for way in ways if way["number"] == channel), ways[0])
     rows, columns = _part(plane, box)
-    values = plane.of(opened.image.values, index)[:, rows, columns]
-    values = np.moveaxis(values if way["number"] is None else values[way["number"], None], 0, -1)
-    limits = tuple(window or way["window"])
-    shown = PIL.Image.fromarray(
-        displayable(values, None if values.dtype == np.uint8 and limits == (0, 255) else limits)
-    )
+    values = displayed(opened, plane, index, channel, window, (rows, columns))
+    shown = PIL.Image.fromarray(values)
     shape = reduced(values.shape[:2])
     shown = shown.resize((shape[1], shape[0]), PIL.Image.Resampling.BILINEAR, reducing_gap=2)
     is_small = math.prod(shape) <= _LOSSLESS_PIXELS

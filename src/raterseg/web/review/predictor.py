@@ -8,6 +8,7 @@ import numpy as np
 
 from raterseg.core.arrays import Floats, Mask, Shape, some_values
 from raterseg.core.image import Image
+from raterseg.data.dataset import Dataset
 from raterseg.io.channel_files import ImageFiles
 
 if TYPE_CHECKING:
@@ -28,17 +29,21 @@ class ReviewedModel:
         self.fingerprint, self.is_volumetric = model.fingerprint, model.is_volumetric
         self.apply_exif, self.plane = card.preprocessing.apply_exif, card.preprocessing.plane
         self._declared_channels: tuple[str, ...] = ()
+        self.spacing = None if self.is_volumetric else card.picture_spacing
+        """Of the pictures under review, as `predict` takes it: what their data set declares, or else the model's."""
         self.offered = self._offered()
 
     def find_images(self, location: Path) -> dict[ImageFiles, str]:
         from raterseg.inference.folders.inputs import declared, find_images
 
-        self._declared_channels = declared(location).channels
+        config = declared(location)
+        self._declared_channels = config.channels
+        self.spacing = None if self.is_volumetric else config.spacing or self.spacing
         return find_images(location, self._model)
 
     def read(self, files: ImageFiles) -> Image:
         """With the model's names for channels that have none."""
-        image = self._model.read(files, channels=self._declared_channels)
+        image = self._model.read(files, self.spacing, self._declared_channels)
         is_unnamed = not image.channel_names and len(image.values) == len(self._model.channels)
         return replace(image, channel_names=self._model.channels) if is_unnamed else image
 
@@ -51,6 +56,10 @@ class ReviewedModel:
         if isinstance(window, str):
             return tuple(np.percentile(some_values(image.values[channel]), [0.5, 99.5]).tolist())
         return window
+
+    def splits(self, data: Dataset) -> dict[str, str]:
+        """By `Case.unit`, the split in which it had those images or patients."""
+        return self._model.card.known.splits(data)
 
     def predict(self, image: Image) -> "Predicted":
         return Predicted(next(self._model.predictor.predict_all([image])), self.variants)

@@ -1,9 +1,15 @@
 """A case's masks, gathered into one opinion for each rater and attempt."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
-from raterseg.data.cases import Case
+from raterseg.core.sources import UnreadableError
+from raterseg.data.cases import Annotation, Case
+from raterseg.io.on_grid import OnGrid
+from raterseg.io.segmentations.reading import read_contents
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,22 @@ def opinions(case: Case) -> list[Opinion]:
     ]
 
 
+def segment_name(mask: Annotation) -> str | None:
+    """What its file calls a mask whose structure has no name in the data set."""
+    source = mask.source
+    if mask.structure is not None or not (isinstance(source, OnGrid) and source.segment):
+        return None
+    return _segment_names(source.path).get(source.segment.numbers)
+
+
+@lru_cache(1024)
+def _segment_names(file: Path) -> dict[tuple[int, ...], str]:
+    with suppress(UnreadableError):
+        if contents := read_contents(file):
+            return {(segment.number,): segment.name for segment in contents.segments}
+    return {}
+
+
 def _labels(case: Case, firsts: list[int]) -> list[str]:
     """A rater's attempts are told apart by the columns in which they differ, such as a tool, or else by number."""
     masks, labels = [case.annotations[index] for index in firsts], []
@@ -39,7 +61,7 @@ def _labels(case: Case, firsts: list[int]) -> list[str]:
         attempts = [other.attributes for other in masks if other.rater == mask.rater]
         telling = [value for name, value in mask.attributes.items() if any(a[name] != value for a in attempts)]
         about = ", ".join(filter(None, telling))
-        labels.append(f"{mask.rater} ({about})" if mask.rater and about else mask.rater or "mask")
+        labels.append(f"{mask.rater} ({about})" if mask.rater and about else mask.rater or segment_name(mask) or "mask")
     uses, seen = Counter(labels), Counter[str]()
     for index, label in enumerate(labels):
         seen[label] += 1

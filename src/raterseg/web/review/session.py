@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from raterseg.core.digest import digest
-from raterseg.core.errors import RatersegError
+from raterseg.core.errors import RatersegError, some, unknown
+from raterseg.core.names import respelt
 from raterseg.data.dataset import Dataset
-from raterseg.web.editor.drafts import Drafts
+from raterseg.data.decisions.identity import StoredGrid, same_structures
+from raterseg.data.decisions.verdicts import has_moved
+from raterseg.data.masks.settled import SettledMasks
+from raterseg.web.editor.drafts import Drafts, read_steps
+from raterseg.web.editor.people import Person
 from raterseg.web.guard import NotFoundError
 from raterseg.web.review.candidates import Candidates
 from raterseg.web.review.choices import Choices, Store
-from raterseg.web.review.deciding import accepted
+from raterseg.web.review.deciding import Earlier, accepted
 from raterseg.web.review.images import Images, ModelImages
 from raterseg.web.review.predictor import ReviewedModel
 from raterseg.web.review.ranking import Ranking
@@ -25,26 +30,39 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, subject: "Model | Dataset", location: Path, folder: Path) -> None:
-        """Of a model on the images at `location`, or of the data set that was read from there."""
+    def __init__(self, subject: "Model | Dataset", location: Path, folder: Path, opens_on: str | None = None) -> None:
+        """Of a model on the images at `location`, or of the data set that was read from there.
+
+        `opens_on` names the model's output, or else the rater, whose contour is chosen at first.
+        """
         self.location = location.resolve()
         self.images = Images(subject) if isinstance(subject, Dataset) else ModelImages(ReviewedModel(subject), location)
         self.model = model = self.images.model
         fingerprint, spread, outputs = (model.fingerprint, model.spread, model.names) if model else (None, 1.0, [])
+        offered = subject.raters if isinstance(subject, Dataset) else outputs
+        self.opens_on = opens_on and respelt([opens_on], offered)[0]
+        if self.opens_on is not None and self.opens_on not in offered:
+            raise unknown("variant" if model else "rater", self.opens_on, offered)
         empty = Choices(model=fingerprint, spread=spread, images=str(self.location), verdicts={})
         self.store = Store(folder, empty, [*self.images.names, *outputs])
         self.ranking, self._drafts = Ranking(self.images), Drafts(folder, self.images.structures.names)
-        self.styles = Styles(model, self.images, self.store) if model else None
+        self._check_structures()
         self.id = digest([str(folder.resolve()), fingerprint, self.images.names, self.images.structures.names])
         """A page that is left open goes on only with a server that has the same."""
         self.run = uuid.uuid4().hex
         self.edited: dict[int, int] = {}
         """The revision of each draft that has changed in this run, for other tabs to notice."""
+        self.earlier: dict[int, tuple[Earlier, str]] = {}
+        """Each image before its last decision, and its revision after that."""
+        if data := self.images.data:
+            cases = ((case, self.store.choices.verdicts.get(case.name)) for case in data.cases)
+            self.images.moved = {found for case, found in cases if found and has_moved(data, case, found, folder)}
         work = (self._predict_all, self.images.find_masks) if model else (self.ranking.by_audit,)
         self.workers = [threading.Thread(target=target, daemon=True) for target in (*work, self._restamp)]
 
     def __enter__(self) -> "Session":
         self.store.lock()
+        self.store.keep(structures=self.images.structures.names)
         for worker in self.workers:
             worker.start()
         return self
@@ -55,6 +73,11 @@ class Session:
             self.workers[0].join()
         self.store.unlock()
 
+    def wait_for_masks(self) -> None:
+        """A model's images get their masks, splits and groups in the background."""
+        if self.model:
+            self.workers[1].join()
+
     def name(self, index: int) -> str:
         if index not in range(len(self.images.names)):
             raise NotFoundError("There is no such image.")
@@ -64,27 +87,55 @@ class Session:
         self.name(index)
         return Candidates(self.images, index, self.store, self._drafts)
 
+    def styles(self, person: Person) -> Styles:
+        if not self.model:
+            raise NotFoundError("There are no styles without a model.")
+        return Styles(self.model, self.images, self.store, person)
+
     def complete(self, name: str) -> None:
         """Add the masks to a verdict of format 1, which only named the model's output."""
         with self.store.changing:
             verdict, index = self.store.choices.verdicts.get(name), self.images.indices[name]
             if not (self.model and verdict and verdict.status == "accepted" and not verdict.masks):
                 return
-            if self.images.checksum(index) != verdict.pixels:
+            if not ((facts := self.images.facts(index)) and verdict.is_about(*facts)):
                 verdict = replace(verdict, stamp="unknown")
             else:
                 key = f"output-{self.model.variants.index(verdict.variant)}"
                 verdict = accepted(self.store, self.candidates(index), key)
             self.store.keep(verdicts=self.store.choices.verdicts | {name: verdict})
 
+    def _check_structures(self) -> None:
+        """A new decision would replace those about a structure that is no longer on show."""
+        choices, folder, names = self.store.choices, self.store.folder, self.images.structures.names
+        edits = list(self._drafts.folder.glob("*.jsonl"))
+        stored = set(choices.structures if choices.verdicts or edits else ())
+        if not stored:
+            for verdict in choices.verdicts.values():
+                with suppress(RatersegError):  # said when that image is opened
+                    stored |= set(SettledMasks.read(folder, verdict.masks).structures)
+            for file in edits:
+                with suppress(RatersegError):
+                    stored |= {name for step in read_steps(file) for name in step.structures}
+        if gone := sorted(stored - set(same_structures(stored, names))):
+            raise RatersegError(
+                f"{folder}: holds a review of {some(gone, 6)}, and this one is of {some(names, 6)}. Give another "
+                "folder with -o, or give the structures their earlier names in dataset.toml."
+            )
+
     def _restamp(self) -> None:
-        """Note the accepted images that were only copied or touched, or every start would read them all again."""
+        """Note the accepted images that were only copied or touched, or every start would read them all again.
+
+        A verdict that was stored without its grid gets today's.
+        """
         images, touched = self.images, {}
         for name, verdict in self.store.choices.verdicts.items():
-            if (index := images.indices.get(name)) is not None and verdict.masks:
-                stamp = images.stamp(index)
-                if stamp != verdict.stamp and images.checksum(index) == verdict.pixels:
-                    touched[name, verdict] = replace(verdict, stamp=stamp)
+            if (index := images.indices.get(name)) is None or not verdict.masks or verdict in images.moved:
+                continue
+            stamp = images.stamp(index)
+            facts = images.facts(index) if stamp != verdict.stamp or not verdict.grid else None
+            if facts and verdict.is_about(*facts):
+                touched[name, verdict] = replace(verdict, stamp=stamp, grid=verdict.grid or StoredGrid.of(facts[1]))
         with self.store.changing, suppress(RatersegError):  # it only saves time
             verdicts = self.store.choices.verdicts
             self.store.keep(

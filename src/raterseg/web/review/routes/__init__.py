@@ -3,10 +3,12 @@
 from importlib.resources import files
 from pathlib import Path
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 
+from raterseg.web.editor.people import Question
 from raterseg.web.guard import NotFoundError, guarded_app
-from raterseg.web.review.routes import changing, showing, style
+from raterseg.web.review.routes import decisions, edits, showing, style
 from raterseg.web.review.session import Session
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -14,7 +16,12 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 def make_app(session: Session, secret: str) -> FastAPI:
     app = guarded_app(secret)
-    for part in (showing, changing, style):
+
+    @app.exception_handler(Question)
+    def ask(request: Request, question: Question) -> Response:
+        return JSONResponse({"question": question.content}, 428)
+
+    for part in (showing, decisions, edits, style):
         part.add_routes(app, session)
     _add_page(app)
     return app

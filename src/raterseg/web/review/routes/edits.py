@@ -1,0 +1,130 @@
+"""The routes by which the page edits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import FastAPI
+from pydantic import Field, FiniteFloat
+
+from raterseg.web.editor import clicks, shaping
+from raterseg.web.editor.brush import Stroke
+from raterseg.web.guard import NotFoundError
+from raterseg.web.review import editing
+from raterseg.web.review.candidates import Candidates
+from raterseg.web.review.pictures import displayed, window_of
+from raterseg.web.review.routes.requests import Change, Key, as_seen, find_plane, look_again
+from raterseg.web.review.session import Session
+from raterseg.web.review.state import keep
+
+Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
+Answer = dict[str, Any]
+"""The structures that have `changed`, or the `place` of a stroke that was undone or redone."""
+
+
+class Step(Change):
+    edits: Annotated[int, Field(ge=0)] | None = None
+    """The draft's revision as the page saw it. The person's own later steps may still have been on their way."""
+
+
+class Edit(Step):
+    source: Key
+    """The contour that is edited."""
+    structure: int
+
+
+class OnSlice(Edit):
+    plane: int = 0
+    slice: int = 0
+
+
+class Drawing(OnSlice):
+    shape: Literal["brush", "lasso"]
+    adds: bool
+    points: Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=10_000)]
+    radius: Annotated[float, Field(gt=0, le=1000)] = 1
+
+
+class Take(Edit):
+    other: Key
+
+
+class Click(OnSlice):
+    adds: bool
+    points: Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=2)]
+    """One, or two corners of a box."""
+    channel: int | None = None
+    low: FiniteFloat | None = None
+    high: FiniteFloat | None = None
+
+
+class Shaping(OnSlice):
+    tool: Literal["fill", "smooth", "specks", "largest"]
+    radius: Annotated[float, Field(gt=0, le=1000)]
+    """The brush's, which sets how fine the details are that go."""
+
+
+def add_routes(app: FastAPI, session: Session) -> None:
+    @contextmanager
+    def edited(index: int, asked: Step) -> Iterator[Candidates]:
+        with as_seen(session, index, asked) as candidates:
+            if isinstance(asked, Edit) and asked.structure not in range(len(candidates.names)):
+                raise NotFoundError("There is no such structure.")
+            unseen = candidates.draft.authors[asked.edits :] if asked.edits is not None else []
+            if not all(map(asked.action.by.is_same, unseen)):
+                raise look_again("Someone else has just edited this image.")
+            yield candidates
+            session.edited[index] = candidates.draft.revision
+            keep(session.store, candidates.name, candidates.verdict, candidates)
+
+    @app.post("/api/images/{index}/strokes")
+    def draw(index: int, asked: Drawing) -> Answer:
+        with edited(index, asked) as found:
+            plane, at = find_plane(found.opened, asked.plane, asked.slice), (asked.plane, asked.slice)
+            stroke = Stroke(asked.shape, asked.adds, np.array(asked.points), asked.radius, plane, asked.slice)
+            return {"changed": editing.change(found, asked.source, asked.structure, stroke, asked.action, at)}
+
+    @app.post("/api/images/{index}/clicks")
+    def click(index: int, asked: Click) -> Answer:
+        opened = session.candidates(index).opened
+        plane, window = find_plane(opened, asked.plane, asked.slice), window_of(asked.low, asked.high)
+        clicks.require(opened.has_image)  # before the lock, as loading the model takes seconds
+        with edited(index, asked) as found:
+            picture = displayed(found.opened, plane, asked.slice, asked.channel, window)
+            tool = clicks.Click(asked.adds, np.array(asked.points), picture, plane, asked.slice)
+            at = asked.plane, asked.slice
+            return {"changed": editing.change(found, asked.source, asked.structure, tool, asked.action, at)}
+
+    @app.post("/api/images/{index}/shape")
+    def reshape(index: int, asked: Shaping) -> Answer:
+        with edited(index, asked) as found:
+            plane = find_plane(found.opened, asked.plane, asked.slice)
+            tool = partial(shaping.reshaped, asked.tool, plane, asked.radius)
+            return {"changed": editing.change(found, asked.source, asked.structure, tool, asked.action)}
+
+    @app.post("/api/images/{index}/take")
+    def take(index: int, asked: Take) -> Answer:
+        with edited(index, asked) as found:
+            return {"changed": editing.take(found, asked.source, asked.structure, asked.other, asked.action)}
+
+    @app.post("/api/images/{index}/discard")
+    def discard(index: int, asked: Step) -> Answer:
+        with edited(index, asked) as found:
+            editing.confirm_touching(found, asked.action)
+            editing.discard(session.store, found, asked.action.by)
+            return {}
+
+    @app.post("/api/images/{index}/undo")
+    def undo(index: int, asked: Step) -> Answer:
+        return move(index, asked, "undo")
+
+    @app.post("/api/images/{index}/redo")
+    def redo(index: int, asked: Step) -> Answer:
+        return move(index, asked, "redo")
+
+    def move(index: int, asked: Step, way: Literal["undo", "redo"]) -> Answer:
+        with edited(index, asked) as found:
+            editing.confirm_touching(found, asked.action)
+            return {"place": found.draft.move(way, asked.action.by)}
