@@ -34,6 +34,7 @@ Resume = Annotated[bool, Option("--resume", help="Go on with the interrupted run
 Spread = Annotated[float, Option(help="Scale how far the variants depart from the consensus: 0 is not at all.")]
 ScoredSamples = Annotated[int, Option(min=0, help="Also score this many of the model's samples, by GED.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Also print the tables.")]
 _TYPED_AS = {"styles": str | None, "options": list[str] | None, "exclude_raters": list[str] | None}
 
 

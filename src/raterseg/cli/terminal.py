@@ -1,5 +1,6 @@
 """Printing. Results go to standard output, all else to standard error, and no text is read as markup."""
 
+import shlex
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,18 @@ if TYPE_CHECKING:
 
 def say(text: str = "", style: str = "") -> None:
     Console(soft_wrap=True).print(Text(printable(text), style))
+
+
+def conclude(answer: Iterable[str], files: str = "", next_step: Sequence[object] = ()) -> None:
+    """How every command ends: its answer, where its files are, and the arguments of a command to run next."""
+    for line in answer:
+        say(line)
+    if files or next_step:
+        say()
+    if files:
+        say(files)
+    if next_step:
+        say(f"Next: {shlex.join(['raterseg', *map(str, next_step)])}", "bold")
 
 
 def complain(level: str, text: str) -> None:
