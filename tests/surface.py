@@ -57,18 +57,11 @@ def reference():
         "success, 1 for a problem that the message explains, 2 for a wrong flag, and 128 + N after signal N.",
     ]
     for name, command in COMMANDS.items():
-        lines += ["", f"## {name}", "", command.help, "", "| | |", "|---|---|"]
-        for parameter in command.params:
-            is_argument = parameter.param_type_name == "argument"
-            spelt = parameter.metavar if is_argument else ", ".join(parameter.opts + parameter.secondary_opts)
-            value = "" if is_argument or parameter.is_flag else f" {parameter.metavar or parameter.name.upper()}"
-            default = (
-                ""
-                if parameter.default in (None, ()) or getattr(parameter, "is_flag", True)
-                else f" Default: {parameter.default}."
-            )
-            cell = f"{spelt}{value}".replace("|", "\\|")
-            lines.append(f"| `{cell}` | {parameter.help}{default} |")
+        lines += ["", f"## {name}", "", f"`raterseg {name} {command.usage}`", "", command.description]
+        lines += ["", "```text", *command.examples, "```"]
+        for heading, rows in command.sections().items():
+            lines += ["", f"| {heading} | |", "|---|---|"]
+            lines += ["| `{}` | {} |".format(*(cell.replace("|", "\\|") for cell in row)) for row in rows]
     return "\n".join(lines) + "\n"
 
 

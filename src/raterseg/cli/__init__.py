@@ -13,6 +13,7 @@ import typer
 
 import raterseg
 from raterseg.cli import audit, compare, demo, evaluate, export, fuse, predict, review, scan, serve, terminal, train
+from raterseg.cli.help import Command
 from raterseg.core.errors import RatersegError, StoppedError, flags_in_messages, memory_explained
 
 app = typer.Typer(
@@ -20,7 +21,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Start with `raterseg demo`, or with `raterseg audit DATA -o audit` on your own folder.",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command in (
     demo.demo,
@@ -38,7 +40,7 @@ for command in (
     serve.serve,
     export.export,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from raterseg.cli import terminal
+from raterseg.cli.help import NETWORK, RARE, READING
 from raterseg.core.errors import RatersegError, flag
 from raterseg.model.settings import PATHS
 
@@ -16,25 +17,30 @@ if TYPE_CHECKING:
     from raterseg.data.loading.assemble import BadFiles
     from raterseg.discovery.layout import Layout
 
+# Declare a flag with one of these, in place of `Option`, to list it apart in `--help`.
+Rare = partial(Option, rich_help_panel=RARE)
+Reading = partial(Option, rich_help_panel=READING)
+
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder of images and masks, a manifest, or a tool's export.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new or empty folder for the results.")]
 By = Annotated[list[str] | None, Option(metavar="COLUMN", help="Group masks by this column. Repeat it, or use commas.")]
 Exclude = Annotated[
     Path | None, Option(metavar="FILE", help="Leave out the masks listed here, such as an audit's redo.csv.")
 ]
-SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out files that cannot be used, instead of stopping.")]
-InvertMasks = Annotated[bool, Option("--invert-masks", help="Read masks as dark objects on white.")]
-ResizeMasks = Annotated[bool, Option("--resize-masks", help="Resample masks that are not on their image's grid.")]
+SkipBad = Annotated[bool, Reading("--skip-bad", help="Leave out files that cannot be used, instead of stopping.")]
+InvertMasks = Annotated[bool, Reading("--invert-masks", help="Read masks as dark objects on white.")]
+ResizeMasks = Annotated[bool, Reading("--resize-masks", help="Resample masks that are not on their image's grid.")]
 Coco = Annotated[bool, Option("--coco", help="Also write coco.json, to correct the masks in an annotation tool.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed of everything random.")]
+Device = Annotated[str, Rare(help="auto, cpu, cuda, cuda:N or mps.")]
+Seed = Annotated[int, Rare(min=0, max=2**32 - 1, help="The seed of everything random.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote, or a .raterseg file.")]
 Images = Annotated[Path, Argument(metavar="IMAGES", help="An image, a folder of them, or a manifest.")]
 Resume = Annotated[bool, Option("--resume", help="Go on with the interrupted run in the output folder.")]
-Spread = Annotated[float, Option(help="Scale how far the variants depart from the consensus: 0 is not at all.")]
-ScoredSamples = Annotated[int, Option(min=0, help="Also score this many of the model's samples, by GED.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Spread = Annotated[float, Rare(help="Scale how far the raters' outputs depart from the consensus: 0 is not at all.")]
+ScoredSamples = Annotated[int, Rare(min=0, help="Also score this many of the model's samples, by GED.")]
+Quiet = Annotated[bool, Rare("--quiet", "-q", help="Show no progress.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Also print the tables.")]
+_COMMON_SETTINGS = ("method", "minutes", "steps", "styles", "exclude_raters", "exclude", "decisions", "from_model")
 _TYPED_AS = {"styles": str | None, "options": list[str] | None, "exclude_raters": list[str] | None}
 
 
@@ -44,7 +50,9 @@ def as_option(setting: Field[Any]) -> object:
     can_be_off = kind in (bool, bool | None) and setting.default is not False
     spelt = flag(name) + (f"/{flag(f'no_{name}')}" if can_be_off else "")
     limits: dict[str, Any] = {"min": 0, "max": 2**32 - 1} if name == "seed" else {}
-    return Annotated[kind, Option(spelt, metavar=setting.metadata["metavar"], help=setting.metadata["help"], **limits)]
+    panel = None if name in _COMMON_SETTINGS else NETWORK
+    metavar, text = setting.metadata["metavar"], setting.metadata["help"]
+    return Annotated[kind, Option(spelt, metavar=metavar, help=text, rich_help_panel=panel, **limits)]
 
 
 def open_data(

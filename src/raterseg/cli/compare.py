@@ -10,7 +10,6 @@ from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
 from raterseg.cli.evaluate import label_values
 from raterseg.core.errors import RatersegError, listed
-from raterseg.fusion.rules import DEFAULT_METHOD
 from raterseg.inference.allocator import keep_freed_memory
 from raterseg.model.settings import SHARED, takes
 
@@ -58,7 +57,11 @@ def compare(
     quiet: arg.Quiet = False,
     **asked: Any,
 ) -> None:
-    """Train several methods alike, and tabulate their scores. Run it again to go on, or to add methods."""
+    """Train several methods alike, and tabulate their scores. Run it again to go on, or to add methods.
+
+    raterseg compare study -o comparison --methods prism,tab,mv-unet --seeds 3
+    raterseg compare study -o comparison --methods prism --predictions nnunet=nnunet-masks
+    """
     from raterseg.report import comparison_tables as tables
 
     folders = _by_row(predictions, "=", "--predictions", "nnunet=masks/")
@@ -104,14 +107,22 @@ def splits(
         bool, Option("--nnunet", help="Also write the images and labels as an nnU-Net data set.")
     ] = False,
     fusion: Annotated[
-        str, Option(metavar="RULE", help="The rule of fuse that makes nnU-Net's labels.")
-    ] = DEFAULT_METHOD,
+        str | None,
+        arg.Rare(metavar="RULE", help="The rule of fuse that makes nnU-Net's labels. By default fuse's own."),
+    ] = None,
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,
     quiet: arg.Quiet = False,
 ) -> None:
-    """Write the splits or folds that compare uses, to train another tool on the same images."""
+    """Write the splits or folds that compare uses, to train another tool on the same images.
+
+    raterseg splits study -o splits
+    raterseg splits study -o nnUNet_raw/Dataset501_Study --nnunet --folds 5
+    """
+    from raterseg.fusion.rules import DEFAULT_METHOD
+
+    fusion = fusion or DEFAULT_METHOD
     dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet)
     path = raterseg.export_splits(
         dataset, output, folds=folds, cross_validate=cross_validate, nnunet=nnunet, fusion=fusion, verbose=not quiet

@@ -30,7 +30,11 @@ def demo(
     quiet: Quiet = False,
     volumes: Annotated[bool, Option("--volumes", help="Generate volumes, and train a 3D network.")] = False,
 ) -> None:
-    """Generate images with four synthetic raters, then audit, train, predict and evaluate."""
+    """Generate images with four synthetic raters, then audit, train, predict and evaluate.
+
+    raterseg demo
+    raterseg demo --volumes -o demo-3d
+    """
     from raterseg.data.synthetic import HABITS, write_synthetic_dataset
     from raterseg.report.contours import write_contours
     from raterseg.report.pages import write_demo_page

@@ -44,7 +44,11 @@ def evaluate(
     resize_masks: arg.ResizeMasks = False,
     quiet: arg.Quiet = False,
 ) -> None:
-    """Score a model, or another tool's masks, against every rater."""
+    """Score a model, or another tool's masks, against every rater.
+
+    raterseg evaluate model study -o evaluation
+    raterseg evaluate study --predictions nnunet-masks -o evaluation
+    """
     if len(paths) != (1 if predictions else 2):
         raise RatersegError("Give MODEL and DATA, or DATA alone with --predictions DIR.")
     if predictions and (samples or spread != 1):

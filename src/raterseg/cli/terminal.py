@@ -26,8 +26,16 @@ def say(text: str = "", style: str = "") -> None:
     Console(soft_wrap=True).print(Text(printable(text), style))
 
 
-def conclude(answer: Iterable[str], files: str = "", next_step: Sequence[object] = ()) -> None:
-    """How every command ends: its answer, where its files are, and the arguments of a command to run next."""
+def conclude(
+    answer: Iterable[str], files: str = "", next_step: Sequence[object] = (), tables: Iterable["Table"] = ()
+) -> None:
+    """How every command ends: its answer, where its files are, and the arguments of a command to run next.
+
+    The `tables`, which `--verbose` asks for, come before, so that the answer is what stays on the screen.
+    """
+    for table in tables:
+        _show_table(table)
+        say()
     for line in answer:
         say(line)
     if files or next_step:
@@ -97,6 +105,7 @@ def show_evaluation(result: "Evaluation") -> None:
 def show_results(headline: str, findings: Iterable[str], tables: Iterable["Table"]) -> None:
     say(headline, "bold")
     for table in tables:
+        say()
         _show_table(table)
     say()
     for finding in findings:
@@ -109,7 +118,7 @@ def _show_table(table: "Table") -> None:
         grid.add_column(Text(printable(heading)), justify="right" if index else "left")
     for row in table.rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
-    say(f"\n{table.title}", "bold")
+    say(table.title, "bold")
     # Wide enough for any table: a figure cut short to fit would be misread.
     Console(width=1000).print(grid)
     Console().print(Text(printable(table.note), "dim"))
