@@ -113,12 +113,15 @@ def show_results(headline: str, findings: Iterable[str], tables: Iterable["Table
 
 
 def _show_table(table: "Table") -> None:
+    from raterseg.report.table import Best
+
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for index, heading in enumerate(table.header):
         grid.add_column(Text(printable(heading)), justify="right" if index else "left")
     for row in table.rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
+        grid.add_row(*(Text(printable(cell), "bold" * isinstance(cell, Best)) for cell in row))
     say(table.title, "bold")
     # Wide enough for any table: a figure cut short to fit would be misread.
     Console(width=1000).print(grid)
-    Console().print(Text(printable(table.note), "dim"))
+    if table.note:
+        Console().print(Text(printable(table.note), "dim"))

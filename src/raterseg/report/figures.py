@@ -13,6 +13,7 @@ from PIL import Image
 
 from raterseg.audit.figures import StructureAudit
 from raterseg.core.arrays import Floats
+from raterseg.core.digest import digest
 from raterseg.metrics.intervals import Estimate
 from raterseg.report.palette import STANDOUT, Palette, Pen
 from raterseg.views import Outline, View
@@ -32,6 +33,11 @@ class Overlay:
     """Each outline's SVG path, its pen, and whether it stands out."""
     legend: dict[str, Pen]
     caption: str
+
+    @property
+    def key(self) -> str:
+        """An ID for its lines, which only the same lines share."""
+        return f"lines-{digest([[path, pen.colour, str(pen.dashes)] for path, pen, _ in self.lines])}"
 
 
 def overlay(view: View, palette: Palette, highlight_last: bool = False) -> Overlay:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from raterseg.report.table import UNDEFINED, Table
+from raterseg.report.table import UNDEFINED, Best, Table
 
 LATEX_NAME = "tables.tex"
 _SPELT = str.maketrans(
@@ -50,7 +50,8 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _figure(cell: str) -> str:
-    return "--" if cell == UNDEFINED else _MINUS.sub("$-$", _text(cell))
+    text = "--" if cell == UNDEFINED else _MINUS.sub("$-$", _text(cell))
+    return rf"\textbf{{{text}}}" if isinstance(cell, Best) else text
 
 
 def _text(text: str) -> str:

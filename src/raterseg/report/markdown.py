@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from raterseg.report.table import Table
+from raterseg.report.table import Best, Table
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$!]|(?<!\w)_|_(?!\w)")
 
@@ -17,7 +17,8 @@ def markdown(title: str, headline: str, findings: Iterable[str], tables: Iterabl
 
 
 def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(_text, cells))} |"
+    texts = (f"**{_text(cell)}**" if isinstance(cell, Best) else _text(cell) for cell in cells)
+    return f"| {' | '.join(texts)} |"
 
 
 def _text(text: str) -> str:

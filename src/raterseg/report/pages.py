@@ -21,6 +21,7 @@ from raterseg.report.audit.study_tables import MOST_IN_FULL
 from raterseg.report.latex import LATEX_NAME, latex
 from raterseg.report.markdown import markdown
 from raterseg.report.palette import Palette
+from raterseg.report.table import Best
 from raterseg.storage.output import check_output_folder, sole_writer, write_text
 
 REPORT_NAME = "report.html"
@@ -132,6 +133,7 @@ def _templates() -> jinja2.Environment:
         loader=jinja2.PackageLoader("raterseg.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.tests["known"] = lambda value: not math.isnan(value)
+    templates.tests["best"] = lambda cell: isinstance(cell, Best)
     return templates
 
 

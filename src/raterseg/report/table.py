@@ -12,6 +12,10 @@ _FIRST_COLUMN = 14
 UNDEFINED = "-"
 
 
+class Best(str):
+    """The best value of a column, which is set in bold."""
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
