@@ -103,7 +103,7 @@ def test_values_that_are_swapped_on_one_image(tmp_path, raters, kept):
 
 def test_values_that_only_number_the_objects(tmp_path):
     write_study(tmp_path, [{"ann": drawn(1, 2, 3), "bob": drawn(*order)} for order in ((2, 3, 1), (3, 1, 2))])
-    assert (answered(tmp_path, "swapped", "number the objects")[1].masks == LEFT | RIGHT | TOP).all()
+    assert (raterseg.load_dataset(tmp_path)[1].masks == LEFT | RIGHT | TOP).all()
 
 
 def test_small_organs_whose_sides_are_swapped(tmp_path):

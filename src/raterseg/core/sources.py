@@ -36,6 +36,11 @@ class Derived(ABC):
     known_as: str | None = None
 
     @property
+    def shapes(self) -> int:
+        """How many were drawn side by side, where it is made of shapes."""
+        return 0
+
+    @property
     def files(self) -> tuple[Path, ...]:
         return (self.path,) if self.path else ()
 
@@ -46,6 +51,10 @@ class Derived(ABC):
 
     @abstractmethod
     def render(self) -> Array: ...
+
+    def numbers(self) -> Array:
+        """As `render`, with a number for each of its `shapes`."""
+        return self.render()
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +104,10 @@ def files_of(source: Source) -> tuple[Path, ...]:
 
 def named_after(source: Source) -> Path | None:
     return source.named_after if isinstance(source, Derived) else file_of(source)
+
+
+def shapes_in(source: Source) -> int:
+    return source.shapes if isinstance(source, Derived) else 0
 
 
 def is_stored(source: Source) -> bool:

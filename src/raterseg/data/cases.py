@@ -9,7 +9,7 @@ import numpy as np
 from raterseg.core.arrays import Mask, Shape
 from raterseg.core.digest import digest
 from raterseg.core.grids import Grid
-from raterseg.core.sources import Source, bare_case, file_of
+from raterseg.core.sources import Source, bare_case, file_of, shapes_in
 from raterseg.data.masks.reading import Reading
 from raterseg.data.masks.settled import SettledSource
 
@@ -42,6 +42,16 @@ class Annotation:
     @property
     def files(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys(filter(None, (file_of(part.source) for part in (*self.pieces, *self.ignored)))))
+
+    @property
+    def has_object_files(self) -> bool:
+        """Whether each of its pieces is a file of its own. Those within one file are spellings of one structure."""
+        return self.piece is not None and len({file_of(piece.source) for piece in self.pieces}) == len(self.pieces)
+
+    @property
+    def shapes(self) -> int:
+        """How many objects it lists, as shapes or as files."""
+        return sum(shapes_in(piece.source) for piece in self.pieces) or len(self.pieces) * self.has_object_files
 
     @property
     def digest(self) -> str:

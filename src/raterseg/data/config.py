@@ -74,6 +74,8 @@ class DatasetConfig:
     """Every rater looked at every image for every structure that is not under their `not_drawn`."""
     allow_conflicts: bool = False
     """Raters who give the same pixels different values or names mean different things."""
+    instances: bool | None = None
+    """A mask's values number its objects, and its shapes and pieces stay apart. None: by the evidence."""
 
     @property
     def declared_labels(self) -> tuple[int, ...]:
@@ -133,7 +135,7 @@ def write_config(path: Path, config: DatasetConfig) -> None:
     masks |= said(ignore_geometry=config.ignore_geometry or None, soft=config.soft, only=config.only or None)
     masks |= said(ignore=list(map(label_text, config.ignore)) or None, unmarked=config.unmarked)
     masks |= said(fill=config.fill, pieces=config.pieces, complete=config.complete or None)
-    masks |= said(allow_conflicts=config.allow_conflicts or None)
+    masks |= said(allow_conflicts=config.allow_conflicts or None, instances=config.instances)
     images = said(apply_exif=config.apply_exif, modality=config.modality, channels=config.channels or None)
     document = said(
         format_version=FORMAT_VERSION,

@@ -42,6 +42,7 @@ class _Masks(_Section):
     invert: Switch = Field(default=None)  # type: ignore[assignment]
     fill: Switch = Field(default=None)  # type: ignore[assignment]
     pieces: Switch = Field(default=None)  # type: ignore[assignment]
+    instances: Switch = Field(default=None)  # type: ignore[assignment]
     complete: Switch = False
     allow_conflicts: Switch = False
     resize: Switch = False

@@ -88,12 +88,17 @@ class Dataset:
         return (
             f"{images}, {counted(len(self.annotations), 'mask')}"
             f"{f' ({unnamed:,} unnamed)' if unnamed and self.raters else ''}, {raters}, "
-            f"structures: {some(self.structures.names, 6)}"
+            f"structures: {some(self.structures.names, 6)}{', as separate objects' * self.instances}"
         )
 
     @property
     def structures(self) -> Structures:
         return self.reader.structures
+
+    @property
+    def instances(self) -> bool:
+        """Whether the masks number or list their objects, so that touching ones are apart."""
+        return bool(self.reader.instances)
 
     @property
     def origin(self) -> str:

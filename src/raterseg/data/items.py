@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raterseg.core.arrays import Mask
+from raterseg.core.arrays import Array, Mask
 from raterseg.core.errors import counted, some
 from raterseg.core.image import Image
 from raterseg.data.cases import Case
@@ -66,6 +66,15 @@ class AnnotatedImage:
     def masks(self) -> Mask:
         """`[N, K, *spatial]` booleans. They are an opinion only where `annotated` says so."""
         return self._reader.read_all(self._case)
+
+    @cached_property
+    def objects(self) -> Array:
+        """`[N, K, *spatial]` integers: as `masks`, with the objects of each numbered from 1."""
+        numbers = np.zeros((len(self.raters), len(self.structures), *self._case.shape), np.int32)
+        for index, structure in np.argwhere(self.annotated).tolist():
+            crop = self._reader.objects(self._case.annotations[index], structure, self._case.shape)
+            numbers[index, structure][crop.box] = crop.values
+        return numbers
 
     @cached_property
     def ignored(self) -> Mask:

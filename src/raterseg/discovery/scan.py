@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from raterseg.data.outputs import derived_folder
 from raterseg.data.splits import check_splits
 from raterseg.discovery.detect import find_layout
 from raterseg.discovery.layout import Layout
-from raterseg.io.pictures.files import read_image, write_image
+from raterseg.io.held import save_source
 from raterseg.storage.output import check_output_folder
 from raterseg.storage.results import mark_as_results
 
@@ -135,7 +135,7 @@ def accept(layout: Layout, output: PathLike | None, skip_bad: bool, invert: bool
 
 def save_manifest(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
     settings = manifest.parent / CONFIG_NAME
-    if settings.exists() and read_config(settings) != config:
+    if settings.exists() and read_config(settings) not in (config, replace(config, instances=data.instances)):
         raise RatersegError(
             f"{settings}: would apply to the new manifest, and differs from the settings of this scan. "
             "Put the manifest in another folder, or give these settings in that file instead of as flags."
@@ -147,6 +147,7 @@ def save_manifest(manifest: Path, data: Dataset, config: DatasetConfig) -> None:
         mark_as_results(derived)
     folders = safe_names([*data.raters, *data.structures.names, IGNORED])
     rows = [row for case in data.cases for row in _case_rows(manifest, data, case, folders)]
+    config = replace(config, instances=True) if data.instances else config
     if config != DatasetConfig() and not settings.exists():
         write_config(settings, config)
     write_manifest(manifest, rows)
@@ -162,7 +163,7 @@ def _parts(data: Dataset, mask: Annotation) -> list[tuple[Annotation, str | None
 def _case_rows(manifest: Path, data: Dataset, case: Case, folders: dict[str, str]) -> list[dict[str, str | None]]:
     def stored(source: Source, name: str) -> Source:
         """What is worked out from a file, such as a filled polygon, gets a file of its own."""
-        return source if is_stored(source) else write_image(derived_folder(manifest) / name, read_image(source))
+        return source if is_stored(source) else save_source(derived_folder(manifest) / name, source, data.instances)
 
     spelt, bare = partial(path_text, folder=manifest.parent), bare_case(case.source)
     image = image_columns(stored(case.source, f"images/{case.name}"), spelt)

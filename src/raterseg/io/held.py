@@ -1,5 +1,6 @@
 """Images and volume masks that are in no file: arrays, and outlines on a stack."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,11 @@ import numpy as np
 from raterseg.core.arrays import Array
 from raterseg.core.grids import Grid
 from raterseg.core.image import Image, ImageSource
-from raterseg.core.sources import Source, UnreadableError
+from raterseg.core.objects import renumbered
+from raterseg.core.sources import Derived, Source, UnreadableError
 from raterseg.io.on_grid import OnGrid
 from raterseg.io.pictures.files import read_image, write_image
-from raterseg.io.regions import OnSlice, Region
+from raterseg.io.regions import OnSlice, Painted, Region
 from raterseg.io.volumes.nifti import write_volume
 
 
@@ -39,8 +41,12 @@ def save_image(stem: Path, image: Image) -> Path:
     return path
 
 
-def save_source(stem: Path, source: Source) -> Path:
-    """Give a file to pixels that are worked out, such as a filled polygon."""
+def save_source(stem: Path, source: Source, numbered: bool = False) -> Path:
+    """Give a file to pixels that are worked out, such as filled polygons, which are `numbered` if asked."""
+    if numbered and isinstance(source, Derived) and source.shapes:
+        numbers = renumbered(source.numbers()).astype(np.uint16)
+        grid = source.grid if isinstance(source, OnGrid) else Grid.of_picture(numbers.shape)
+        return save_image(stem, Image(numbers[None], grid))
     if isinstance(source, OnGrid):
         return save_image(stem, Image(source.render()[None], source.grid))
     return write_image(stem, read_image(source))
@@ -66,6 +72,25 @@ class PaintedStack(OnGrid):
                 raise UnreadableError(self, cause)
             box, inside = region.fill(voxels.shape[1:])
             voxels[region.index][box][inside] = 1
+        return voxels
+
+    @property
+    def shapes(self) -> int:
+        slices = Counter(region.index for region in self.regions if isinstance(region, OnSlice))
+        return max(slices.values(), default=0)
+
+    def numbers(self) -> Array:
+        """An outline goes on the object of the slice before that it shares most with, unless another shares more."""
+        voxels, taken = np.zeros(self.grid.shape, np.int32), 0
+        for index, plane in enumerate(voxels):
+            outlines = [(each, True) for each in self.regions if isinstance(each, OnSlice) and each.index == index]
+            own = Painted(self.path, plane.shape, tuple(outlines)).numbers()
+            numbers, before = np.arange(len(outlines) + 1) + taken, voxels[index - 1] * (index > 0)
+            pairs, shared = np.unique(np.stack([own, before])[:, (own > 0) & (before > 0)], axis=1, return_counts=True)
+            for outline, number in pairs.T[np.argsort(-shared, kind="stable")].tolist():
+                if numbers[outline] > taken and number not in numbers[1:]:
+                    numbers[outline] = number
+            plane[...], taken = numbers[own] * (own > 0), taken + len(outlines)
         return voxels
 
 

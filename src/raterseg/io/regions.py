@@ -14,6 +14,7 @@ import numpy as np
 import PIL.Image
 
 from raterseg.core.arrays import Array, Floats, Mask, Shape
+from raterseg.core.crops import Crop, box_around
 from raterseg.core.limits import check_pixels
 from raterseg.core.sources import Derived, UnreadableError
 
@@ -70,6 +71,18 @@ def _crossings(starts: Floats, ends: Floats, rows: int, columns: int) -> Mask:
         x = (x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]).round(6)
         np.logical_xor.at(crossings, (row, np.ceil(x).clip(0, columns).astype(int)), True)
     return crossings
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """One object in several parts."""
+
+    parts: tuple[Region, ...]
+
+    def fill(self, shape: Shape) -> Patch:
+        crops = [Crop(inside, box, shape) for box, inside in (part.fill(shape) for part in self.parts)]
+        box = box_around(crops, shape)
+        return box, np.any([crop.within(box) for crop in crops], axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,11 +171,35 @@ class Painted(Derived):
         check_pixels(self.path, self.shape)
         mask = np.zeros(self.shape, bool)
         for region, is_inside in self.regions:
-            try:
-                if isinstance(region, Runs | Bitmap):
-                    check_pixels(self.path, region.shape)
-                box, filled = region.fill(self.shape)
-            except (ValueError, OSError, SyntaxError) as error:  # the last two are Pillow's
-                raise UnreadableError(self.path, f"a region cannot be filled: {error}. Export it again") from error
+            box, filled = self._fill(region)
             mask[box][filled] = is_inside
         return mask
+
+    @property
+    def shapes(self) -> int:
+        return sum(is_inside for _, is_inside in self.regions)
+
+    def numbers(self) -> Array:
+        """A small shape lies on top of a large one, so that none is hidden."""
+        numbers = np.zeros(self.shape, np.int32)
+        inside = [self._fill(region) for region, is_inside in self.regions if is_inside]
+        for number, (box, filled) in sorted(enumerate(inside, start=1), key=lambda item: -item[1][1].sum()):
+            numbers[box][filled] = number
+        return numbers if len(inside) == len(self.regions) else numbers * self.render()
+
+    def _fill(self, region: Region) -> Patch:
+        try:
+            for part in parts_of(region):
+                if isinstance(part, Runs | Bitmap):
+                    check_pixels(self.path, part.shape)
+            box, filled = region.fill(self.shape)
+        except (ValueError, OSError, SyntaxError) as error:  # the last two are Pillow's
+            raise UnreadableError(self.path, f"a region cannot be filled: {error}. Export it again") from error
+        if isinstance(region, Runs):  # COCO's span the whole image, for each of thousands of objects
+            crop = Crop(filled, box, self.shape).tight()
+            return crop.box, crop.values
+        return box, filled
+
+
+def parts_of(region: Region) -> tuple[Region, ...]:
+    return region.parts if isinstance(region, Group) else (region.polygon if isinstance(region, OnSlice) else region,)

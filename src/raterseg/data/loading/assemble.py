@@ -23,6 +23,7 @@ from raterseg.data.loading.relations import with_observed_relations
 from raterseg.data.loading.segments import raters_in_names, with_segments
 from raterseg.data.manifest import Row
 from raterseg.data.meaning.ignored import ignoring_rows
+from raterseg.data.meaning.instances import with_instances
 from raterseg.data.meaning.opinions import check_settings, is_asked_for
 from raterseg.data.meaning.outlines import OutlineCheck
 from raterseg.data.meaning.settle import Evidence, Meaning, settle_meaning
@@ -90,7 +91,7 @@ def assemble(
     check_ratios(config.ratios, meaning.reader.structures.names, check.dimensions == 3)
     data = Dataset(
         with_patients(list(cases.values())),
-        meaning.reader,
+        with_instances(meaning.reader, list(cases.values()), config),
         None if check.dimensions == 3 else config.spacing,
         location,
         config.modality,

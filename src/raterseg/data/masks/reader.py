@@ -8,10 +8,11 @@ import scipy  # loads ndimage, which is slow to import, only for the masks that 
 from PIL import Image
 
 from raterseg.core.arrays import Array, Mask, Shape
-from raterseg.core.crops import Box, Crop, box_around
+from raterseg.core.crops import Box, Crop, box_around, box_shape, common_box, whole_box
 from raterseg.core.digest import Plain, named
 from raterseg.core.errors import some
-from raterseg.core.sources import Source, UnreadableError
+from raterseg.core.objects import connected_parts, renumbered
+from raterseg.core.sources import Derived, Source, UnreadableError
 from raterseg.data.cases import Annotation, Case
 from raterseg.data.masks.survey import survey_mask
 from raterseg.data.structures import Structures
@@ -33,31 +34,41 @@ class MaskReader:
     soft: bool = False
     fill: bool = False
     """Pictures hold outlines, and stand for the area within."""
+    instances: bool | None = None
+    """Whether the masks number or list their objects. None: few do, and those keep theirs apart."""
 
     @classmethod
-    def for_outputs(cls, structures: Structures, apply_exif: bool = True) -> "MaskReader":
+    def for_outputs(cls, structures: Structures, apply_exif: bool = True, instances: bool = False) -> "MaskReader":
         """A reader for masks from outside the data set, written as raterseg writes them."""
         declared = tuple(structures.all_labels) if structures.labels else ()
-        return cls(structures, declared, len(structures) == 1, binary_layers=True, apply_exif=apply_exif)
+        return cls(structures, declared, len(structures) == 1, True, apply_exif=apply_exif, instances=instances)
 
     @property
     def content(self) -> Plain:
         """For stored checksums. A new rule may appear here only where it is in use, or unfinished runs start afresh."""
         rules = ("declared", "binary_maps", "binary_layers", "invert", "apply_exif", "soft", *["fill"] * self.fill)
+        rules += ("instances",) * bool(self.instances)
         return named("MaskReader", structures=self.structures.content, **{rule: getattr(self, rule) for rule in rules})
 
     def read_checked(self, source: Source, structure: int | None, shape: Shape) -> Mask:
         """`[K, *spatial]` from a file that has not been surveyed with its data set."""
+        reader, mask = self.checked(source, structure, shape)
+        return reader.read(mask, shape)
+
+    def checked(self, source: Source, structure: int | None, shape: Shape) -> tuple["MaskReader", Annotation]:
+        """Such a file as a mask, with the reader for it. Among `instances`, a file of one structure may be numbered."""
         facts = survey_mask(source, self.apply_exif, self.declared)[0]
         if facts.shape != shape:
             raise UnreadableError(source, f"is {size_text(facts.shape)} but its image is {size_text(shape)}")
         mask = Annotation("", source, None, structure, {}, facts.reading)
         if self._is_binary(mask) and facts.on_off:
-            return self.read(mask, shape)
+            return self, mask
+        if self._is_binary(mask) and self.instances and not facts.lossy:
+            return self, replace(mask, reading=facts.as_objects(255).reading)
         if strays := sorted(set(facts.classes) - set(self.declared)):
             expected = some(map(label_text, self.declared), 9) or "just on and off"
             raise UnreadableError(source, f"has the value {label_text(strays[-1])}; the masks should be {expected}")
-        return replace(self, binary_maps=False, binary_layers=False).read(mask, shape)
+        return replace(self, binary_maps=False, binary_layers=False), mask
 
     def read(self, mask: Annotation, shape: Shape) -> Mask:
         """`[K, *spatial]`, on the image's grid."""
@@ -87,6 +98,36 @@ class MaskReader:
         ignored = self.ignored(mask, shape)
         for pieces in zip(*(self._piece_crops(piece, structures, shape) for piece in mask.pieces), strict=True):
             yield without(union(pieces) or pieces[0], ignored)
+
+    def objects(self, mask: Annotation, structure: int, shape: Shape) -> Crop:
+        """Its objects of a structure, numbered from 1. Those of a plain mask are its connected parts."""
+        crop = next(self.crops(mask, [structure], shape)).tight()
+        return replace(crop, values=self.numbered(mask, structure, crop))
+
+    def numbered(self, mask: Annotation, structure: int, inside: Crop) -> Array:
+        """As `objects`, for what is `inside` the mask, or a part of that. A small object lies on top of a large one."""
+        is_listed = mask.shapes and self.instances is not False
+        if not (is_listed or any(piece.reading.numbered for piece in mask.pieces)) or self.fill:
+            return connected_parts(inside.values) if inside.values.size else inside.values.astype(np.int32)
+        pieces = [self._piece_numbers(piece, structure, inside.shape, bool(is_listed)) for piece in mask.pieces]
+        numbers, taken = np.zeros(box_shape(inside.box), np.int32), 0
+        for piece in sorted(pieces, key=lambda piece: -np.count_nonzero(piece.values)):
+            if box := common_box(piece.box, inside.box):
+                values = piece.part(box)
+                Crop(numbers, inside.box, inside.shape).part(box)[values > 0] = values[values > 0] + taken
+                taken += int(values.max())
+        return renumbered(numbers * inside.values)
+
+    def _piece_numbers(self, piece: Annotation, structure: int, shape: Shape, is_object: bool) -> Crop:
+        if isinstance(piece.source, Derived) and piece.source.shapes:
+            crop = _on_image(piece.source.numbers(), whole_box(shape), shape).tight()
+        elif piece.reading.numbered:
+            image, box = piece.reading.own_labels(piece.source, self.apply_exif, may_crop=len(shape) > 2)
+            crop = _on_image(image.labels, box, shape).tight()
+        else:
+            crop = next(self._piece_crops(piece, [structure], shape)).tight()
+            crop = crop if is_object or not crop.values.size else replace(crop, values=connected_parts(crop.values))
+        return replace(crop, values=renumbered(crop.values))
 
     def ignored(self, mask: Annotation, shape: Shape) -> Crop | None:
         """The pixels on which it gives no opinion, if there are any."""

@@ -22,6 +22,10 @@ class Reading:
     channel: int | None = None
     values: Mapping[int, int] = field(default_factory=dict)
     """From each of the file's classes to the data set's label. Empty where they are the same."""
+    numbered: int = 0
+    """Where the file's labels number objects: the one class that they are all read as."""
+    unnumbered: tuple[int, ...] = (0,)
+    """The labels that are no objects."""
 
     @property
     def digest(self) -> str:
@@ -30,6 +34,13 @@ class Reading:
 
     def read(self, source: Source, apply_exif: bool, may_crop: bool = False) -> tuple[LabelImage, Box]:
         """The data set's labels, and the box of the file that they fill. Outside it the label is 0."""
+        image, box = self.own_labels(source, apply_exif, may_crop)
+        if self.numbered:
+            labels = np.where(np.isin(image.labels, self.unnumbered), image.labels, np.int32(self.numbered))
+            image = replace(image, labels=labels, white=255)
+        return _translated(image, self.values) if self.values else image, box
+
+    def own_labels(self, source: Source, apply_exif: bool, may_crop: bool = False) -> tuple[LabelImage, Box]:
         if isinstance(self.content, str):
             image = read_labels(source, apply_exif, self.known, self.channel)
             box = whole_box(image.labels.shape)
@@ -37,7 +48,7 @@ class Reading:
             crop = self.content.unpack()
             box = box_around([crop], crop.shape) if may_crop and not self.values.get(0) else whole_box(crop.shape)
             image = LabelImage(crop.within(box), self.content.white, lossy=False, rotated=False)
-        return _translated(image, self.values) if self.values else image, box
+        return image, box
 
 
 def _translated(image: LabelImage, values: Mapping[int, int]) -> LabelImage:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from raterseg.core.arrays import Floats, Mask, Shape
+from raterseg.core.arrays import Array, Floats, Mask, Shape
 from raterseg.core.crops import Box, Crop, box_around
+from raterseg.core.objects import connected_parts
 from raterseg.data.cases import Annotation, Case
 from raterseg.data.masks.reader import MaskReader, union, without
 
@@ -36,14 +38,23 @@ class StructureMasks:
     ignored: Crop | None = None
     _opinions: Sequence[_Opinion] = ()
     """Kept only where something is ignored."""
+    _reader: MaskReader | None = None
 
     @classmethod
-    def _of(cls, structure: int, opinions: Sequence[_Opinion], box: Box) -> "StructureMasks":
+    def _of(cls, reader: MaskReader | None, structure: int, opinions: Sequence[_Opinion], box: Box) -> "StructureMasks":
         ignored = union([opinion.ignored for opinion in opinions if opinion.ignored])
         masks = np.stack([without(opinion.mask, ignored).within(box) for opinion in opinions])
         indices, annotations = zip(*((opinion.index, opinion.annotation) for opinion in opinions), strict=True)
         shape = opinions[0].mask.shape
-        return cls(structure, indices, annotations, masks, box, shape, ignored, opinions if ignored else ())
+        return cls(structure, indices, annotations, masks, box, shape, ignored, opinions if ignored else (), reader)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """`[n, *box]`: as `masks`, with the objects of each numbered from 1."""
+        if not self._reader:
+            return np.stack([connected_parts(mask) for mask in self.masks])
+        pairs = zip(self.annotations, self.crops(), strict=True)
+        return np.stack([self._reader.numbered(mask, self.structure, crop) for mask, crop in pairs])
 
     @property
     def pixels(self) -> int:
@@ -82,7 +93,7 @@ class StructureMasks:
                 halves = [(part & abstains, voters, asked + 1), (part & ~abstains, [*voters, opinion], asked + 1)]
                 parts += [half for half in halves if half[0].any()]
             elif voters:
-                scores[part] = score(self._of(self.structure, voters, self.box))[part]
+                scores[part] = score(self._of(self._reader, self.structure, voters, self.box))[part]
         return scores
 
 
@@ -101,4 +112,4 @@ def read_structures(reader: MaskReader, case: Case, structures: Iterable[int], m
                 opinions.append(_Opinion(index, mask, crop, ignored[index]))
         if opinions:
             box = box_around([opinion.mask for opinion in opinions], case.shape, margin)
-            yield StructureMasks._of(structure, opinions, box)
+            yield StructureMasks._of(reader, structure, opinions, box)

@@ -55,6 +55,13 @@ class MaskFacts:
         expected = (0, *(self.reading.known or [255])) if self.lossy else set(self.blends) & set(self.reading.known)
         return tuple(self.reading.values.values()) or (*self.classes, *expected)
 
+    def as_objects(self, label: int, unnumbered: Collection[int] = (0,)) -> "MaskFacts":
+        """With all values but the `unnumbered` ones as objects of one class."""
+        classes = {value if value in unnumbered else label for value in (*self.classes, *self.blends)}
+        reading = replace(self.reading, numbered=label, unnumbered=tuple(unnumbered))
+        on_off = classes <= {0, 1} or classes <= {0, 255}
+        return MaskFacts(self.shape, tuple(sorted(classes)), on_off, (), False, self.rotated, None, reading)
+
     def translated(self, values: Mapping[int, int]) -> "MaskFacts":
         """With each of these labels standing for another."""
         if not values:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from raterseg.core.errors import counted, some
 from raterseg.data.meaning.crossings import Crossing, Crossings, Rule
+from raterseg.data.meaning.instances import AS_OBJECTS
 from raterseg.data.meaning.matches import SAME_DICE
 from raterseg.data.questions import ALLOW_CONFLICTS, Answers, Question, Settings, first_few
 from raterseg.io.pictures.labels import label_text
@@ -84,6 +85,7 @@ def _values(crossings: Crossings) -> Question | None:
         f"{first_few([each.text for each in found])}, on the same pixels.",
         {
             f"If the same things are meant, and the values of {some(mapped)} are off": {"raters": mapped},
+            **(AS_OBJECTS if max(len(each.values) for each in found) > 2 and _is_free(crossings) else {}),
             **_REALLY_DIFFER,
         },
     )
@@ -107,8 +109,8 @@ def _swaps(crossings: Crossings) -> Question | None:
     }
     images = counted(len({row.case_key for row in doubtful}), "image")
     places = first_few([f"{row.mask_name} {why}" for row, why in doubtful.items()])
-    are_numbers = max(map(len, swaps)) > 2
-    as_one = _as_one(crossings, "If the values only number the objects of one structure") if are_numbers else {}
+    is_free = isinstance(swaps[0][0].mine, int) and _is_free(crossings)
+    as_one = AS_OBJECTS if is_free else {}
     return Question(
         f"On {images}, raters drew the same shapes with their values or names swapped: {places}.",
         {"If that is a slip": "correct those files", **as_one, **_REALLY_DIFFER},
@@ -146,9 +148,14 @@ def _strangers(crossings: Crossings) -> Question | None:
     )
 
 
+def _is_free(crossings: Crossings) -> bool:
+    """Whether nothing says what the values mean."""
+    return not (crossings.config.structures or crossings.names)
+
+
 def _as_one(crossings: Crossings, condition: str) -> Answers:
     labels = sorted(set[int]().union(*map(crossings.labels, crossings.drawn)))
-    is_free = labels and not (crossings.config.structures or crossings.names)
+    is_free = labels and _is_free(crossings)
     return {condition: {"structures": {"object": list(map(label_text, labels))}}} if is_free else {}
 
 

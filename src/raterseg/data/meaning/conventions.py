@@ -11,12 +11,14 @@ from raterseg.data.config import CONFIG_NAME, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.reader import MaskReader
 from raterseg.data.masks.survey import Surveyed
+from raterseg.data.meaning.instances import OBJECTS_OR_CLASSES
+from raterseg.data.meaning.matches import MOST_CLASSES
+from raterseg.data.questions import Question, ask
 from raterseg.data.structures import Structures
 from raterseg.io.pictures import antialiasing
 from raterseg.io.pictures.labels import is_colour, label_text, to_rgb
 
 _ON_LABELS = {1, 255, 65535}
-_MOST_DISCOVERED = 32
 
 
 class UnusableMasksError(RatersegError):
@@ -51,7 +53,7 @@ def choose_reader(origin: str, masks: Surveyed, config: DatasetConfig, names: Ma
     elif binary_maps:
         structures = Structures((next(iter(named), "foreground"),), ((255,),))
     else:
-        structures = _discovered(origin, maps, config.background, names)
+        structures = _discovered(origin, maps, config, names)
     if strays := {row: f"is for '{row.structure}'" for row, _ in layers if row.structure not in structures.names}:
         choice = unknown("structure", str(next(iter(strays)).structure), structures.names)
         fix = f"Add it under [structures] or [spellings] in {CONFIG_NAME}, or choose with `only` under [masks]."
@@ -111,21 +113,22 @@ def _from_column(origin: str, maps: Surveyed, layers: Surveyed, not_binary: list
     if not_binary:
         problems = {row: f"is for the structure '{row.structure}' but is not just on and off" for row in not_binary}
         heading = f"{origin}: {counted(len(problems), 'mask')} cannot be used."
-        raise UnusableMasksError(heading, problems, f"Make it so, or {declare}")
+        fix = f"If its values number objects, put `instances = true` under [masks]. If not, make it so, or {declare}"
+        raise UnusableMasksError(heading, problems, fix)
     return Structures(tuple(dict.fromkeys(str(row.structure) for row, _ in layers)))
 
 
-def _discovered(origin: str, masks: Surveyed, background: tuple[int, ...], names: Mapping[int, str]) -> Structures:
+def _discovered(origin: str, masks: Surveyed, config: DatasetConfig, names: Mapping[int, str]) -> Structures:
+    background = config.background
     labels = sorted({label for _, facts in masks for label in facts.classes} - set(background))
-    if not labels or len(set(labels) - set(names)) > _MOST_DISCOVERED:
-        heading = f"{origin}: the masks hold {counted(len(labels), 'value')} besides the background."
-        fix = f"Say which belong to which structure under [structures] in {CONFIG_NAME}."
-        crowded = {row: f"has {len(facts.classes):,}" for row, facts in masks if len(facts.classes) > _MOST_DISCOVERED}
-        raise (
-            UnusableMasksError(heading, crowded, fix)
-            if 0 < len(crowded) < len(masks)
-            else RatersegError(f"{heading} {fix}")
-        )
+    if not labels or (len(set(labels) - set(names)) > MOST_CLASSES and config.instances is None):
+        crowded = {row: f"has {len(facts.classes):,}" for row, facts in masks if len(facts.classes) > MOST_CLASSES}
+        crowded = crowded if len(crowded) < len(masks) else {}
+        examples = f" ({some(f'{row.mask_name} {why}' for row, why in crowded.items())})" * bool(crowded)
+        answers = OBJECTS_OR_CLASSES if labels else {}
+        answers = answers | {"To name the structures": f"give their values under [structures] in {CONFIG_NAME}"}
+        found = f"The masks hold {counted(len(labels), 'value')} besides the background{examples}."
+        ask(origin, [Question(found, answers, crowded)])
     return Structures(
         tuple(names.get(label) or default_name(label) for label in labels),
         tuple((label,) for label in labels),

@@ -67,7 +67,7 @@ class Crossings:
         return None if self._is_binary or label in self.config.background else self._same.get(label, label)
 
     def _class(self, region: Region) -> Class | None:
-        if not (facts := self._masks.get(region.row)):
+        if not (facts := self._masks.get(region.row)) or (facts.reading.numbered and region.label):
             return None
         if region.label is None:
             return region.row.structure

@@ -13,6 +13,8 @@ from raterseg.data.manifest import Row
 from raterseg.data.masks.survey import MaskFacts
 
 SAME_DICE = 0.5
+MOST_CLASSES = 32
+"""More values than this, which nothing names, are usually numbered objects or grey levels."""
 _LEAST_DICE = 0.1
 _PIXELS_SEARCHED = {2: 16_384, 3: 250_000}
 _MOST_POINTS, _FEWEST_POINTS = 64, 4
@@ -41,6 +43,7 @@ class Match(NamedTuple):
 def find_matches(masks: Sequence[tuple[Row, MaskFacts, Crop]], are_named: bool) -> list[Match]:
     """The regions that overlap. Masks of one and the same thing need none, unless lists may name it differently."""
     masks = [mask for mask in masks if mask[1].shape == masks[0][1].shape and mask[0].structure != IGNORED]
+    masks = [mask for mask in masks if mask[0].structure or _may_be_classes(mask[1])]
     regions = {
         Region(row, label): (crop, facts.border or 0)
         for row, facts, crop in masks
@@ -66,6 +69,10 @@ def find_matches(masks: Sequence[tuple[Row, MaskFacts, Crop]], are_named: bool) 
         for first, second in np.argwhere(dice >= _LEAST_DICE).tolist()
         if kept[first].owner in peers or kept[second].owner in peers
     ]
+
+
+def _may_be_classes(facts: MaskFacts) -> bool:
+    return len(set(facts.classes) - {0, *facts.reading.known}) <= MOST_CLASSES
 
 
 def _points(region: Region, crop: Crop, outside: int) -> Array:

@@ -11,6 +11,7 @@ from raterseg.core.errors import some
 from raterseg.data.config import IGNORED, DatasetConfig
 from raterseg.data.manifest import Row
 from raterseg.data.masks.survey import MaskFacts
+from raterseg.data.meaning.matches import MOST_CLASSES
 from raterseg.data.questions import Question
 from raterseg.io.pictures.labels import is_flat
 
@@ -38,7 +39,8 @@ class OutlineCheck:
         if not (is_wanted or self.config.fill) or row.structure == IGNORED or self.config.soft:
             return None
         classes = set(facts.classes) - {facts.border or 0, *self.config.ignore}
-        lines = [labels == label for label in classes] if len(classes) > 1 else [labels != (facts.border or 0)]
+        is_classes = 1 < len(classes) <= MOST_CLASSES
+        lines = [labels == label for label in classes] if is_classes else [labels != (facts.border or 0)]
         if not lines[0].any():
             return None
         if not self.config.fill:

@@ -19,6 +19,7 @@ from raterseg.data.meaning.conventions import (
 )
 from raterseg.data.meaning.crossings import Crossings
 from raterseg.data.meaning.ignored import split_ignored
+from raterseg.data.meaning.instances import settle_instances
 from raterseg.data.meaning.matches import Match
 from raterseg.data.meaning.named_values import settle_names
 from raterseg.data.meaning.opinions import absent_structures, check_settings, empty_or_absent
@@ -71,6 +72,8 @@ def settle_meaning(
 
 def _meaning(masks: Surveyed, evidence: Evidence, config: DatasetConfig) -> Meaning:
     origin = evidence.origin
+    named = {row for row, _ in masks if evidence.legend_of(row)}
+    masks = settle_instances(origin, masks, evidence.matches, named, config)
     masks = settle_palettes(origin, masks, config)
     masks, ignored = split_ignored(masks, evidence.legend_of, config)
     masks, value_names, notes = settle_names(origin, masks, evidence.legend_of, config)

@@ -21,7 +21,7 @@ from raterseg.discovery.layout import Layout
 from raterseg.io.held import PaintedStack
 from raterseg.io.listing import Listing
 from raterseg.io.pictures.files import read_picture
-from raterseg.io.regions import OnSlice, Painted, Polygon
+from raterseg.io.regions import Painted, Polygon, parts_of
 from raterseg.io.tools.exports import Export
 from raterseg.io.tools.labelme import EmbeddedImage
 from raterseg.io.volumes.files import read_grid
@@ -118,7 +118,7 @@ def _lies_beyond(layout: Layout, item: Placed, shape: Shape | None) -> bool:
     """Where a file gives no size, only the outlines can show that they were drawn on a larger image."""
     if item.drawing.shape or not (shape and item.export.is_per_image):
         return False
-    regions = (region.polygon if isinstance(region, OnSlice) else region for _, region in item.drawing.regions)
+    regions = (part for _, region in item.drawing.regions for part in parts_of(region))
     outlines, shape = (region.points for region in regions if isinstance(region, Polygon)), shape[-2:]
     if is_beyond := any(
         (points.min(axis=0) + points.max(axis=0) > 2 * np.array(shape[::-1])).any() for points in outlines

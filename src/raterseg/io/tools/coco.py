@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from raterseg.core.arrays import Mask
+from raterseg.core.arrays import Array, Mask
 from raterseg.core.contours import polygon
+from raterseg.core.objects import renumbered
 from raterseg.io.regions import Runs
 from raterseg.io.tools.cvat import note_renamed
 from raterseg.io.tools.drawing import Drawing, Skipped, name_of
@@ -50,7 +51,8 @@ def read_coco(document: dict[str, Any], file_stem: str = "") -> list[Drawing]:
                     raise ValueError("another image has the same id, so their annotations cannot be told apart")
                 drawing.shape = (int(image["height"]), int(image["width"])) if image.get("height") else None
                 for annotation in annotations:
-                    _add(drawing, _label(annotation, labels), annotation.get("segmentation"))
+                    with drawing.one_object():
+                        _add(drawing, _label(annotation, labels), annotation.get("segmentation"))
     for number in on_image:
         drawings.append(Drawing("", None))
         drawings[-1].reject(f"an annotation is for the image {number}, which is not under 'images'")
@@ -59,17 +61,18 @@ def read_coco(document: dict[str, Any], file_stem: str = "") -> list[Drawing]:
     return drawings
 
 
-def coco_objects(masks: Mask) -> dict[str, Any]:
-    """An image's size and objects, each as one polygon that fills back to the same pixels."""
+def coco_objects(masks: Array) -> dict[str, Any]:
+    """The size and objects of `[K, H, W]` masks or numbered maps. Each part is a polygon that fills back exactly."""
     (height, width), annotations = masks.shape[1:], []
     for category, mask in enumerate(masks, start=1):
-        objects = scipy.ndimage.label(mask, np.ones((3, 3)))[0]
+        objects = _parts(mask) if mask.dtype == bool else renumbered(mask)
         for number, (rows, columns) in enumerate(scipy.ndimage.find_objects(objects), start=1):
             inside = objects[rows, columns] == number
+            parts, corner = _parts(inside), np.array([columns.start, rows.start])
             annotations.append(
                 {
                     "category_id": category,
-                    "segmentation": [(polygon(inside) + np.array([columns.start, rows.start])).ravel().tolist()],
+                    "segmentation": [(polygon(parts == n + 1) + corner).ravel().tolist() for n in range(parts.max())],
                     "area": int(inside.sum()),
                     "bbox": [columns.start, rows.start, inside.shape[1], inside.shape[0]],
                     "iscrowd": 0,
@@ -93,6 +96,10 @@ def write_coco(path: Path, structures: tuple[str, ...], images: Mapping[str, dic
         "annotations": [{"id": number, **item} for number, item in enumerate(annotations, start=1)],
     }
     write_json(path, document, indent=None)
+
+
+def _parts(mask: Mask) -> Array:
+    return scipy.ndimage.label(mask, np.ones((3, 3)))[0]
 
 
 def _attributes(item: dict[str, Any]) -> dict[str, Any]:

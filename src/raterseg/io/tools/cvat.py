@@ -43,7 +43,8 @@ def read_cvat(root: Element) -> list[Drawing]:
         with drawing.rejected_if_damaged():
             drawing.shape = int(image.attrib["height"]), int(image.attrib["width"])
             for mark in sorted(image, key=lambda mark: int(mark.get("z_order", 0))):
-                _add(drawing, mark)
+                with drawing.one_object(None if mark.get("group_id") == "0" else mark.get("group_id")):
+                    _add(drawing, mark)
         drawings.append(drawing)
     if len({(drawing.task, drawing.rater) for drawing in drawings}) > 1:
         note_renamed(drawings)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from raterseg.core.arrays import Floats, Shape
-from raterseg.io.regions import Polygon, Region
+from raterseg.io.regions import Group, Polygon, Region, parts_of
 
 DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError, SyntaxError)
 """What reading raises where a document is not as its tool writes it."""
@@ -59,6 +59,7 @@ class Drawing:
     is_opinion: bool = True
     """False for an entry that nobody finished or that is damaged. It still keeps others' marks off its image."""
     damage: str | None = None
+    _objects: dict[object, int] = field(default_factory=dict)
 
     @property
     def is_blank(self) -> bool:
@@ -74,6 +75,19 @@ class Drawing:
             yield
         except DAMAGE as error:
             self.reject(cause_of(error))
+
+    @contextmanager
+    def one_object(self, group: object = None) -> Iterator[None]:
+        """What is added within is one object, together with the earlier regions of its label and `group`."""
+        start = len(self.regions)
+        yield
+        added, self.regions[start:] = self.regions[start:], []
+        for label, region in added:
+            place = self._objects.setdefault((label, (start,) if group is None else str(group)), len(self.regions))
+            if label is None or place == len(self.regions):
+                self.regions.append((label, region))
+            else:
+                self.regions[place] = label, Group((*parts_of(self.regions[place][1]), region))
 
     def add_polygon(self, label: str | None, points: Floats, holes: tuple[Floats, ...] = ()) -> None:
         """The points are x and y in turn, in any shape."""

@@ -35,7 +35,8 @@ def read_labelme(document: dict[str, Any]) -> list[Drawing]:
     if document.get("imageData"):
         drawing.checksum = hashlib.sha256(base64.b64decode(document["imageData"])).hexdigest()
     for shape in document["shapes"]:
-        _add(drawing, shape)
+        with drawing.one_object(shape.get("group_id")):
+            _add(drawing, shape)
     return [drawing]
 
 

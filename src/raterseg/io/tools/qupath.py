@@ -43,7 +43,8 @@ def _add_all(drawing: Drawing, items: list[Json]) -> None:
         elif any(part.endswith("*") for part in (_class_name(properties.get("classification")) or "").split(": ")):
             drawing.skipped.append(Skipped(f"{_label(properties)}, a class that QuPath ignores", _label(properties)))
         elif geometry:  # the root of a hierarchy has none
-            _add(drawing, _label(properties), geometry)
+            with drawing.one_object():
+                _add(drawing, _label(properties), geometry)
         _add_all(drawing, properties.get("childObjects") or properties.get("children") or [])
 
 
