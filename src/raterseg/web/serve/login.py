@@ -1,5 +1,6 @@
 """The protocol's login. The password is the server's secret, and the token also carries the user's name."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote
@@ -36,7 +37,8 @@ def add_login(app: FastAPI, secret: str, has_ticket: Callable[[Request], bool]) 
         form = {key: values[0] for key, values in parse_qs(body.decode(errors="replace")).items()}
         if not is_secret(form.get("password", ""), secret):
             raise HTTPException(401, "Wrong password. Give the one that raterseg serve printed, or RATERSEG_TOKEN.")
-        return {"access_token": f"user={quote(form.get('username', ''), safe='')}:{secret}", "token_type": "Bearer"}
+        login = f"{quote(form.get('username', ''), safe='')};{secrets.token_hex(4)}"  # people may share a name
+        return {"access_token": f"user={login}:{secret}", "token_type": "Bearer"}
 
     @app.get("/auth/token/valid")
     def check(request: Request) -> dict[str, str]:
@@ -65,11 +67,11 @@ class _Tokens:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            headers, name = MutableHeaders(scope=scope), ""
+            headers, login = MutableHeaders(scope=scope), ""
             if (given := headers.get("authorization", "")).startswith(_NAMED):
-                name, _, secret = given.removeprefix(_NAMED).partition(":")
+                login, _, secret = given.removeprefix(_NAMED).partition(":")
                 headers["authorization"] = f"Bearer {secret}"
             if self._has_ticket(Request(scope)):
                 headers["authorization"] = f"Bearer {self._secret}"
-            scope["state"] = {**scope.get("state", {}), "user": unquote(name)}
+            scope["state"] = {**scope.get("state", {}), "login": login, "user": unquote(login.partition(";")[0])}
         await self._app(scope, receive, send)

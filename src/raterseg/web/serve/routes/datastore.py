@@ -90,7 +90,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
             masks = read_masks(path, asked.numbers or numbered(models.structures), models.structures, held.grid)
             shown = [models.predict(output, held) for output in service.shown.get((by, name), ())]
             store.add_label(name, by, masks, shown)
-        user_ids[user(request, None)] = by
+        user_ids[request.state.login] = by
         return {"image": name, "label": name, "author": by, "saved_in": str(store.saved.folder)}
 
     @app.get("/datastore/label")
@@ -100,7 +100,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         name = store.find(label)
         grid = store.open(name).grid
         if tag != _FINAL or not (
-            saved := store.saved.masks(name, author(request, user_ids.get(user(request, None))), grid)
+            saved := store.saved.masks(name, author(request, user_ids.get(request.state.login)), grid)
         ):
             raise NotFoundError(f"You have saved no {tag} label of {name}.")
         masks = {structure: saved.get(structure, np.zeros(grid.shape, bool)) for structure in structures.names}
