@@ -186,3 +186,11 @@ def test_a_models_volume_is_shown_in_every_plane(tmp_path):
         for plane in range(3):
             shown = client.get(f"/api/images/0/outlines?plane={plane}&source=output-1&uncertainty=true").json()
             assert shown["uncertainty"].startswith("data:image/png")
+
+
+def test_the_command_reviews_a_model_in_one_file(cli, trained, synthetic, tmp_path, monkeypatch):
+    monkeypatch.setattr("uvicorn.Server.run", lambda self, sockets: None)
+    assert cli("export", trained("prism")[0], "-o", tmp_path / "eye.raterseg").code == 0
+    assert "is a model" in cli("review", tmp_path / "eye.raterseg").err
+    assert cli("review", tmp_path / "eye.raterseg", synthetic / "images/000.png", "--port", 0).code == 0
+    assert (tmp_path / "eye-review/review.json").is_file()

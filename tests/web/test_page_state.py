@@ -60,15 +60,13 @@ def test_random_keys_and_strokes_save_what_was_on_screen_and_none_is_dropped(bro
         ready(page)
         page.keyboard.press("l")
         image = 0
-        for _ in range(14):
-            if rng.random() < 0.5:
+        moves = ["n", "2", "s", "ArrowLeft", "ArrowLeft", "ArrowRight"]
+        rounds = [[*rng.choices(moves, k=rng.randrange(1, 3)), rng.choice("aaaf")] for _ in range(9)]
+        for keys in [*rounds, ["ArrowLeft"] * 3, ["a"], ["a"]]:
+            if keys == ["a"] or rng.random() < 0.5:
                 ready(page)
                 left, top = rng.randrange(36), rng.randrange(36)
                 drag(page, square(left, top, left + 10, top + 10))
-            keys = [
-                *rng.choices(["n", "2", "s", "ArrowLeft", "ArrowLeft", "ArrowRight"], k=rng.randrange(1, 3)),
-                rng.choice("aaaf"),
-            ]
             for key in keys:
                 page.keyboard.press(key)
                 pressed += [(str(image), key)] * (key in "af")

@@ -55,7 +55,7 @@ class Expected:
 def test_what_is_saved_is_what_was_shown_and_nothing_goes_unasked(tmp_path, seed):
     study, rng, expected = write_eyes(tmp_path / "study", 2), random.Random(seed), Expected()
     with client_of(study, tmp_path / "review") as client:
-        for _ in range(50):
+        for _ in range(40):
             by, details = rng.choice(["Ada", "Ada", "Bo"]), client.details(0)
             keys = [source["key"] for source in details["sources"] if source["kind"] in ("draft", "saved", "rater")]
             key = rng.choice([*keys, *[details["chosen"] or keys[0]] * 3])

@@ -24,16 +24,18 @@ def after(tool, mask, plane=PICTURE, radius=3):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_filling_makes_a_cone_of_its_ends_in_any_plane_and_joins_nothing_apart(seed):
+def test_filling_makes_a_ball_of_three_slices_in_any_plane_and_joins_nothing_apart(seed):
     rng, affine = np.random.default_rng(seed), np.eye(4)
     affine[:3, :3] = rng.permutation(np.diag(rng.choice([-1.0, 1], 3)))
     plane, mask = planes_of(Grid((48, 48, 48), tuple(affine.ravel())))[seed], np.zeros((48, 48, 48), bool)
     slices = plane.grid.slices(mask, plane.number)
-    slices[10], slices[20] = disc(5) | disc(2, (4, 4)), disc(15) | disc(2, (43, 43))
+    ball = np.linalg.norm(np.indices(mask.shape) - 24, axis=0) < 11
+    slices[[14, 24, 34]] = ball[[14, 24, 34]]
+    slices[14, 4, 4] = slices[24, 43, 43] = True
     filled = plane.grid.slices(after("fill", mask, plane), plane.number)
-    assert all(dice(filled[index], disc(index - 5)) > 0.96 for index in range(11, 20))
-    assert not (filled[11:20] & ~disc(15)).any()
-    assert np.array_equal(np.delete(filled, range(11, 20), axis=0), np.delete(slices, range(11, 20), axis=0))
+    assert dice(filled, ball) > 0.97
+    assert (filled & ~disc(12)).sum() == 2
+    assert np.array_equal(filled[[*range(15), 24, *range(34, 48)]], slices[[*range(15), 24, *range(34, 48)]])
 
 
 def test_smoothing_evens_an_outline_and_keeps_its_size():

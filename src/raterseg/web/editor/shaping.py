@@ -31,18 +31,24 @@ def reshaped(tool: str, plane: Plane, radius: float, mask: Crop) -> tuple[Crop, 
 def fill_between(slices: Mask, spacing: tuple[float, ...]) -> None:
     """Fill, in place, the empty slices of `[D, H, W]` that lie between drawn ones.
 
-    Outlines are blended by their signed distances (Raya and Udupa 1990). Only pieces that face each other are joined.
+    Outlines are blended by their signed distances (Raya and Udupa 1990). That alone makes a ball into two cones, so
+    their area follows a smooth curve through the drawn ones. Only pieces that face each other are joined.
     """
-    for first, last in pairwise(np.flatnonzero(slices.any(axis=(1, 2)))):
-        if last - first == 1:
+    areas = np.count_nonzero(slices, axis=(1, 2))
+    drawn = np.flatnonzero(areas)
+    for first, last in pairwise(drawn):
+        if not len(between := np.arange(first + 1, last)):
             continue
+        curved = scipy.interpolate.PchipInterpolator(drawn, areas[drawn])(between)
+        bulges, shares = curved / np.interp(between, drawn, areas[drawn]), (between - first) / (last - first)
         objects, _ = scipy.ndimage.label(slices[first] | slices[last], np.ones((3, 3)))
         for number, part in enumerate(scipy.ndimage.find_objects(objects), start=1):
-            ends = [slices[index][part] & (objects[part] == number) for index in (first, last)]
-            if all(end.any() for end in ends):
-                start, end = (_depth(end, spacing) for end in ends)
-                for index in range(first + 1, last):
-                    slices[index][part] |= (last - index) * start + (index - first) * end > 0
+            start, end = (slices[index][part] & (objects[part] == number) for index in (first, last))
+            if start.any() and end.any():
+                near, far = _depth(start, spacing), _depth(end, spacing)
+                for index, share, bulge in zip(between, shares, bulges, strict=True):
+                    area = round(bulge * ((1 - share) * start.sum() + share * end.sum()))
+                    slices[index][part] |= _highest((1 - share) * near + share * far, area)
 
 
 def smoothed(mask: Mask, sigmas: Floats) -> Mask:
@@ -53,8 +59,7 @@ def smoothed(mask: Mask, sigmas: Floats) -> Mask:
         box = box_around([Crop(mask[tight], tight, mask.shape)], mask.shape, int(4 * sigmas.max()) + 1)
         piece = pieces[box] == number
         blurred = scipy.ndimage.gaussian_filter(piece.astype(np.float32), sigmas, mode="nearest")
-        size = np.count_nonzero(piece)
-        result[box] |= blurred >= np.partition(blurred, -size, axis=None)[-size]
+        result[box] |= _highest(blurred, int(np.count_nonzero(piece)))
     return result
 
 
@@ -66,6 +71,11 @@ def without_islands(mask: Mask, radii: Floats | None) -> Mask:
     if radii is None:
         return pieces == sizes.argmax()
     return (sizes >= (np.pi if mask.ndim == 2 else 4 / 3 * np.pi) * np.maximum(radii, 0.5).prod())[pieces]
+
+
+def _highest(values: Floats, count: int) -> Mask:
+    count = min(max(count, 1), values.size)
+    return values >= np.partition(values, -count, axis=None)[-count]
 
 
 def _depth(mask: Mask, spacing: tuple[float, ...]) -> Floats:
