@@ -1,22 +1,19 @@
-"""Compare the CPU time of finding a folder's layout with another checkout's.
+"""Compare the CPU time of reading folders without a manifest with another checkout's, as `reading.py` does.
 
     python benchmarks/layouts.py OLD_CHECKOUT/src [--images 2000]
 
-It generates a folder of each usual kind, with three raters. Each run is a new process, the two checkouts take turns,
-and the quickest run of each counts. The target is a ratio of at most 1.1.
+It generates a folder of each usual kind, with three raters.
 """
 
 import argparse
 import io
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from reading import compare
 
 RATERS = ("ann", "bob", "cy")
 SIDE = 64
@@ -25,16 +22,6 @@ MASK_LAYOUTS = {
     "folder per case": ("{case}/image.png", "{case}/{rater}.png"),
     "rater suffix": ("{case}.png", "{case}_{rater}.png"),
 }
-TIMED = """
-import sys, time, warnings
-from pathlib import Path
-from raterseg.data.layouts.detect import find_layout
-warnings.simplefilter("ignore")
-start = time.process_time()
-layout = find_layout([Path(sys.argv[1])])
-layout.unplaced
-print(time.process_time() - start, len(layout.rows))
-"""
 
 
 def write(path: Path, content: bytes) -> None:
@@ -89,26 +76,15 @@ def write_folders(root: Path, count: int) -> list[Path]:
     return sorted(root.iterdir())
 
 
-def run(source: Path, folder: Path) -> tuple[float, int]:
-    environment = os.environ | {"PYTHONPATH": str(source), "OMP_NUM_THREADS": "1"}
-    result = subprocess.run([sys.executable, "-c", TIMED, folder], env=environment, check=True, stdout=subprocess.PIPE)
-    seconds, masks = result.stdout.split()
-    return float(seconds), int(masks)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("other", type=Path, help="The src folder of the checkout to compare with.")
     parser.add_argument("--images", type=int, default=2000)
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
-    sources = arguments.other, Path(__file__).parents[1] / "src"
     with tempfile.TemporaryDirectory() as root:
         for folder in write_folders(Path(root), arguments.images):
-            turns = ([run(source, folder) for source in sources] for _ in range(arguments.runs))
-            (before, theirs), (now, ours) = map(min, zip(*turns, strict=True))
-            masks = f"{ours:,} masks" if ours == theirs else f"{ours:,} masks INSTEAD OF {theirs:,}"
-            print(f"{folder.name}: {before:.2f} s -> {now:.2f} s (x{now / before:.2f}), {masks}", flush=True)
+            compare(arguments.other, str(folder), arguments.runs)
 
 
 if __name__ == "__main__":

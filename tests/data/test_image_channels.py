@@ -9,6 +9,7 @@ import tifffile
 
 import raterseg
 from raterseg.core.errors import RatersegError
+from tests.data.answering import answered
 from tests.helpers import TINY, write_csv
 from tests.volumes import ball, itk_array, oblique, save_nifti
 
@@ -147,3 +148,12 @@ def test_a_tiff_s_channels_are_matched_by_their_names(tmp_path):
     np.testing.assert_array_equal(first, shuffled)
     with pytest.raises(RatersegError, match="lacks the channel GFP"):
         model.predict(save("c.tif", [0, 2, 3, 4]))
+
+
+def test_channels_under_other_names_are_matched_by_order_only_on_request(tmp_path):
+    for case, names in (("a", ["DAPI", "GFP"]), ("b", ["FITC", "Hoechst"])):
+        metadata = {"axes": "CYX", "Channel": {"Name": names}}
+        tifffile.imwrite(tmp_path / f"{case}.ome.tif", channels(case)[:, 0], metadata=metadata)
+    tifffile.imwrite(tmp_path / "m.tif", LABELS[4])
+    write_csv(tmp_path / "manifest.csv", [["image", "mask"], ["a.ome.tif", "m.tif"], ["b.ome.tif", "m.tif"]])
+    assert len(answered(tmp_path, "name their channels differently", "same order")) == 2

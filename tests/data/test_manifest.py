@@ -8,6 +8,7 @@ import pytest
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
+from raterseg.data.manifest import read_manifest
 from raterseg.storage.tables import read_table, write_table
 from tests.helpers import disc, grey, noise, read_csv, save, write_study
 
@@ -88,7 +89,7 @@ def test_similar_names_stay_apart(load):
         (CLEAN.replace("NA", "Doe, J"), "line 3: 5 cells"),
         (CLEAN.replace("Zoë", '"Zoë'), "line 2: a quotation mark"),
         (CLEAN.replace("split", "Rater"), "both stand for 'rater'"),
-        (b"PK\x03\x04", "workbook"),
+        (b"PK\x03\x04\x14\x00\xff", "workbook"),
         ("image,mask,group,split\ni/a.png,m/1.png,p,train\ni/é.png,m/2.png,p,test\n", "'p' is in more than one split"),
     ],
 )
@@ -145,3 +146,11 @@ def test_arrays_make_the_same_data_set_as_files(tmp_path):
 
 def test_a_data_set_can_be_sent_to_another_process(load):
     assert meaning(pickle.loads(pickle.dumps(load(CLEAN)))) == MEANING
+
+
+def test_masks_with_absolute_paths_are_named_without_the_folders_above(tmp_path):
+    files = [tmp_path / name for name in ("study/m/1.png", "elsewhere/ann/1.png", "elsewhere/bob/1.png")]
+    (manifest := tmp_path / "study/manifest.csv").parent.mkdir()
+    manifest.write_text("case,mask\n" + "".join(f"a,{file}\n" for file in files))
+    names = ["m/1.png", "elsewhere/ann/1.png", "elsewhere/bob/1.png"]
+    assert [(row.mask, row.mask_name) for row in read_manifest(manifest)] == list(zip(files, names, strict=True))

@@ -177,7 +177,7 @@ def test_skip_bad_leaves_out_the_odd_mask_and_keeps_the_many(tmp_path, name, con
     manifest = study(tmp_path, [], [(LEFT,)] * 3, config)
     save(tmp_path / "photograph.jpg", noise(0, (48, 48, 3)))
     save(tmp_path / "classes.png", BOTH)
-    save(tmp_path / "listed/mask.png", BOTH).with_name("label_names.txt").write_bytes(b"PK\x03\x04")
+    save(tmp_path / "listed/mask.png", BOTH).with_name("label_names.txt").write_bytes(b"PK\x03\x04\x14\x00\xff")
     tifffile.imwrite(tmp_path / "channels.tif", grey(np.stack([LEFT, RIGHT])))
     manifest.write_text(f"{manifest.read_text()}image.png,{name}\n")
     with pytest.raises(RatersegError, match=f"(?s)line 5.*{cause}.*skip_bad"):

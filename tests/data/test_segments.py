@@ -305,7 +305,7 @@ def test_an_outline_never_lands_on_another_patient(tmp_path):
     with pytest.warns(RatersegWarning, match="are not the image's"):
         raterseg.load_dataset(tmp_path)
     save_dicom(tmp_path / "rs.dcm", squares(save_series(tmp_path / "other", CT, PatientID="p2"), GTV=5))
-    with pytest.raises(RatersegError, match=r"rs\.dcm: was drawn on another series, of the patient 'p2'"):
+    with pytest.raises(RatersegError, match=r"rs\.dcm: was drawn on another series, of another patient ID"):
         raterseg.load_dataset(tmp_path)
 
 

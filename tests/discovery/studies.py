@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from scipy import ndimage
 
 from raterseg.core.sources import bare_case, files_of
 from raterseg.discovery.detect import find_layout
@@ -106,6 +107,7 @@ _OTHERS = {
     "union": lambda scene, drawn: np.any(drawn, axis=0),
     "mean": lambda scene, drawn: (255 * np.mean(drawn, axis=0)).astype(np.uint8),
     "joined": lambda scene, drawn: np.max([mask * np.uint8(at) for at, mask in enumerate(drawn, 1)], axis=0),
+    "margin": lambda scene, drawn: ndimage.binary_dilation(drawn[-1]),
     "again": lambda scene, drawn: drawn[-1],
     "another": lambda scene, drawn: scene.drawn(),
     "elsewhere": lambda scene, drawn: scene.drawn("c"),

@@ -9,9 +9,11 @@ import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.cli import terminal
 from raterseg.discovery.detect import find_layout
-from raterseg.discovery.images import every
+from raterseg.discovery.images import every, images_alone
+from raterseg.io.listing import list_folder
+from tests.data.test_instances import cells
 from tests.discovery.studies import Study
-from tests.exports import areas
+from tests.exports import areas, square, write_coco, write_images
 from tests.helpers import disc, grey, noise, pixels, read_csv, save
 
 NESTED = {"x/{n}.png": "image", "aa/{n}.png": "/aa/a", "bb/{n}.png": "/bb/inner"}
@@ -122,3 +124,52 @@ def test_predict_finds_the_images_as_scan_does_and_names_the_rest(trained, tmp_p
 def test_many_files_are_named_by_their_folders():
     names = [f"{rater}/{case}.png" for rater in ("ann", "bob") for case in range(20)]
     assert every([*names, "odd.tif"]) == "20 of ann/*.png, 20 of bob/*.png, odd.tif"
+
+
+def test_outlines_without_labels_are_checked_on_their_pixels_as_masks_are(tmp_path):
+    def write(folder, corner, side):
+        for n in range(3):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            (tmp_path / f"{folder}/{n}.txt").write_text("\n".join(f"{x} {y}" for x, y in square(side + n, corner)))
+
+    write_images(tmp_path / "x", "0.png", "1.png", "2.png")
+    write("aa", 2, 12)
+    write("bb", 3, 12)
+    assert raterseg.scan(tmp_path).data.raters == ["aa", "bb"]
+    write("bb", 22, 12)
+    assert raterseg.scan(tmp_path).data.structures.names == ("aa", "bb")
+    write("bb", 5, 5)
+    with pytest.raises(RatersegError, match="one inside the other"):
+        raterseg.scan(tmp_path)
+
+
+def test_numbered_cells_that_fill_the_image_are_masks_under_any_name(tmp_path):
+    rng = np.random.default_rng(0)
+    for n in range(2):
+        save(tmp_path / f"w{n}/dapi.png", noise(n, (96, 96)))
+        save(tmp_path / f"w{n}/kim.png", cells(rng, 40 + n, radius=99))
+    assert [item.objects.max() for item in raterseg.scan(tmp_path).data] == [40, 41]
+
+
+def test_an_empty_file_among_exports_is_not_passed_over(tmp_path):
+    write_images(tmp_path, "a.png")
+    write_coco(tmp_path / "ann.json", {"a.png": {"lesion": 9}})
+    (tmp_path / "bob.json").touch()
+    with pytest.raises(RatersegError, match=r"bob\.json: the file is empty"):
+        raterseg.scan(tmp_path)
+    with pytest.warns(RatersegWarning, match="Skipped"):
+        [skipped] = raterseg.scan(tmp_path, skip_bad=True).data.skipped
+    assert skipped.startswith(f"{tmp_path.name}/bob.json")
+
+
+def test_a_blank_picture_among_images_is_an_image(tmp_path):
+    files = [*write_images(tmp_path, "000.png", "001.png"), save(tmp_path / "black.png", grey(disc(0)))]
+    assert images_alone(list_folder(tmp_path)) == (files, {})
+
+
+def test_scan_fits_on_a_screen_and_shows_a_manifest_too(cli, tmp_path):
+    build(tmp_path / "in", RATERS | {"dee/{n}.png": "view"}, count=30)
+    short, long = (cli("scan", tmp_path / "in", *flags).out for flags in (["-o", tmp_path / "a.csv"], ["-v"]))
+    assert (short.count("\n"), short.count("a field of view"), long.count("a field of view")) == (10, 1, 30)
+    assert short.endswith(f"Next: raterseg audit {tmp_path / 'a.csv'} -o audit\n")
+    assert "Masks by rater: ann 30, bob 30, cy 30" in cli("scan", tmp_path / "a.csv").out

@@ -104,6 +104,7 @@ READ = {
     "previews among the masks": {"images/{n}.png": "image", "labels/{n}.png": "//a", "labels/{n}_vis.png": "preview"},
     "a rater without copies of the images": {"ann/{n}.png": "image", **each("#/{n}_mask.png", "#//a", ["ann", "bob"])},
     "a soft mean": {"x/{n}.png": "image", **each("#/{n}.png", "#//a", ["ann", "bob", "cy"]), "dee/{n}.png": "mean"},
+    "a backup": {"x/{n}.png": "image", **each("#/{n}.png", "#//a", ["ann", "bob"]), "bob_backup/{n}.png": "again"},
     "thumbnails": {"x/{n}.png": "image", "y/{n}.png": "thumbnail", "z/{n}.png": "//a"},
     "raters in each split": {
         "{split}_images/{n}.png": "image",
@@ -144,6 +145,7 @@ ASKED = {
         **each("masks/#/{n}.png", "#//a", ["ann", "bob"]),
         "masks/consensus/{n}.png": "another",
     },
+    "a margin": {"p{n}/mr.png": "image", "p{n}/roi.png": "//a", "p{n}/roi_3mm.png": "margin"},
     "a model's masks": {"images/{n}.png": "image", "masks/{n}.png": "//a", "predictions/{n}.png": "another"},
     "BUSI": {"benign ({n}).png": "image", "benign ({n})_mask.png": "//a+", "benign ({n})_mask_1.png": "//b+"},
     "Drishti-GS": {

@@ -79,7 +79,7 @@ def test_masks_without_images(tmp_path, path, raters, structures, cases):
 @pytest.mark.parametrize(("raters", "cases"), [("12", "12"), (("ann", "bob"), ("left", "right")), ("a", "12")])
 def test_masks_without_images_whose_case_is_unclear_ask_for_a_pattern(tmp_path, raters, cases):
     expected = build(tmp_path, "{rater}/{case}.png", raters, ("foreground",), cases, with_images=False)
-    with pytest.raises(RatersegError, match=r"masks and no images.*pattern"):
+    with pytest.raises(RatersegError, match=r"(?s)masks and no images.*pattern"):
         raterseg.scan(tmp_path)
     write_images(tmp_path, "overview.png")
     assert areas(tmp_path, patterns="{rater}/{case}.png", images="none") == expected
@@ -90,6 +90,7 @@ def test_a_piece_in_a_pattern_joins_files_and_anything_else_repeats_them(tmp_pat
     for piece in range(2):
         save(tmp_path / f"ann/a-optic-disc-{piece}.png", block(3 + piece, 10 * piece))
     assert areas(tmp_path, patterns="{rater}/{case}-{structure}-{piece}.png") == {("a.png", "ann", "optic-disc"): 70}
+    (tmp_path / "dataset.toml").write_text("[masks]\npieces = false\n")
     assert list(areas(tmp_path, patterns="{rater}/{case}-optic-disc-*.png").values()) == [[30, 40]]
 
 

@@ -10,7 +10,7 @@ import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.io.on_grid import OnGrid, read_volume
 from raterseg.io.volumes.nifti import write_volume
-from tests.helpers import disc, noise
+from tests.helpers import disc, noise, write_csv
 from tests.volumes import (
     POSES,
     SHAPE,
@@ -182,3 +182,14 @@ def test_dcmqis_segmentations_equal_their_label_maps(real_data):
     expected = [labels == value for labels in maps for value in np.unique(labels[labels > 0])]
     assert len(masks) == 6
     assert {mask.tobytes() for mask in masks.values()} == {mask.tobytes() for mask in expected}
+
+
+@pytest.mark.parametrize("shift", [-4, 4])
+def test_without_an_image_a_mask_at_the_origin_keeps_its_place_beside_a_shifted_one(tmp_path, shift):
+    cube, moved = np.pad(np.ones((6, 6, 6), np.uint8), 3), np.eye(4)
+    moved[0, 3] = shift
+    for rater, affine in (("ann", np.eye(4)), ("bob", moved)):
+        save_nifti(tmp_path / f"{rater}.nii.gz", cube, affine)
+    rows = [["case", "mask"], ["k", "ann.nii.gz"], ["k", "bob.nii.gz"]]
+    masks = raterseg.load_dataset(write_csv(tmp_path / "manifest.csv", rows))[0].masks
+    assert (masks.sum(), masks.all(axis=0).sum()) == (2 * 6**3, 2 * 6**2)

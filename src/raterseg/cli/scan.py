@@ -5,37 +5,46 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.cli.arguments import InvertMasks, Quiet, ResizeMasks, SkipBad, answered, offer_to_save
 from raterseg.core.errors import RatersegError
 
 
 def scan(
     paths: Annotated[
         list[Path],
-        Argument(metavar="FOLDER", help="A folder, or the exports of annotation tools, such as one per rater."),
+        Argument(metavar="DATA", help="A folder, a manifest, or annotation tools' exports, such as one per rater."),
     ],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write the manifest to this new .csv file.")
+    ] = None,
+    preview: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw a few images with their masks into this new .png file.")
     ] = None,
     pattern: Annotated[
         list[str] | None, Option(help="The masks' paths, such as 'labels/{rater}/{case}.png'. Repeatable.")
     ] = None,
     images: Annotated[
-        str | None, Option(help="With --pattern, the images' pattern. With exports, the folder of the images.")
+        str | None, Option(help="With --pattern, the images' pattern. With exports, their folder. Or 'none'.")
     ] = None,
-    preview: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw a few images with their masks into this new .png file.")
-    ] = None,
-    skip_unmarked: Annotated[
-        bool, Option("--skip-unmarked", help="In an export, take an image without marks as not annotated.")
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="List every name, and every file that is not used.")
     ] = False,
-    skip_bad: SkipBad = False,
-    invert_masks: InvertMasks = False,
-    resize_masks: ResizeMasks = False,
-    quiet: Quiet = False,
+    skip_unmarked: Annotated[
+        bool, arg.Reading("--skip-unmarked", help="In an export, take an image without marks as not annotated.")
+    ] = False,
+    skip_bad: arg.SkipBad = False,
+    invert_masks: arg.InvertMasks = False,
+    resize_masks: arg.ResizeMasks = False,
+    quiet: arg.Quiet = False,
 ) -> None:
-    """Show how a folder is understood, and write that as a manifest which you can edit."""
+    """Show which images, raters and structures a folder holds, and save that as a manifest.
+
+    raterseg scan study --preview study.png
+    raterseg scan study --pattern 'labels/{rater}/{case}.png' -o study/manifest.csv
+    raterseg scan ann.json bob.xml --images photos -o manifest.csv
+    """
+    from raterseg.data.manifest import find_manifest
     from raterseg.discovery.scan import accept, describe, read_layout
 
     if preview and (preview.exists() or preview.suffix.lower() != ".png"):
@@ -45,17 +54,27 @@ def scan(
     try:
         layout, was_asked = read_layout(paths, output, pattern or (), images, skip_unmarked), False
     except RatersegError as error:
-        layout, was_asked = answered(error, quiet, skip_unmarked), True
-    for line in describe(layout):
-        terminal.say(line)
-    result = accept(layout, output, skip_bad, invert_masks, resize_masks, not quiet)
-    terminal.say(f"Checked: {result.data!r}")
+        layout, was_asked = arg.answered(error, quiet, skip_unmarked), True
+    lines = describe(layout, verbose)
+    rival = paths[0].is_dir() and find_manifest(layout.root)
+    if rival and rival not in layout.tables:
+        lines.append(f"The other commands read {rival.name} instead. To check that reading, scan that file.")
+    try:
+        result = accept(layout, output, skip_bad, invert_masks, resize_masks, not quiet)
+    except RatersegError:
+        terminal.conclude(lines)
+        raise
     if preview:
         from raterseg.report.contact_sheet import write_contact_sheet
 
         write_contact_sheet(preview, result.data, result.unplaced)
-        terminal.say(f"Preview: {preview}")
+    files = [f"{name}: {path}" for name, path in (("Manifest", output), ("Preview", preview)) if path]
+    needs_saving = any((was_asked, paths[1:], pattern, images, skip_unmarked, invert_masks, resize_masks, skip_bad))
+    if not output and needs_saving:
+        files.append("For the other commands to read it so, save it with -o manifest.csv.")
+    data = output or (None if needs_saving else paths[0])
+    command = ["audit", data, "-o", "audit"] if result.data.most_masks > 1 else ["train", data, "-o", "model"]
+    can_go_on = data and (result.data.most_masks > 1 or result.data.has_images)
+    terminal.conclude([*lines, f"Checked: {result.data!r}"], "\n".join(files), command if can_go_on else ())
     if was_asked and not output:
-        offer_to_save(layout, result.data, invert_masks, resize_masks)
-    else:
-        terminal.say(f"Manifest: {output}" if output else "To save this as a manifest, add -o manifest.csv.")
+        arg.offer_to_save(layout, result.data, invert_masks, resize_masks)

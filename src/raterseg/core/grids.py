@@ -44,6 +44,8 @@ class Grid:
     frame_of_reference: str = field(default="", compare=False, repr=False)
     has_position: bool = field(default=True, compare=False, repr=False)
     """False for a TIFF stack, which says at most how large its voxels are."""
+    is_around_crops: bool = field(default=False, compare=False, repr=False)
+    """Whether it was made to hold masks at several positions, so that none need be of its size."""
 
     @classmethod
     def of_picture(cls, shape: Shape, spacing: tuple[float, float] | None = None) -> "Grid":

@@ -77,7 +77,7 @@ def enclosing(path: Path, grids: Sequence[Grid]) -> Grid:
     check_voxels(path, shape)
     affine = best.affine
     affine[:3, 3] += affine[:3, :3] @ start
-    return Grid.of(path, shape, affine)
+    return replace(Grid.of(path, shape, affine), is_around_crops=len({location.start for location in found}) > 1)
 
 
 def _corners(grid: Grid) -> Array:

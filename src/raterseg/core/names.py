@@ -10,6 +10,7 @@ from pathlib import Path
 
 from raterseg.core.sources import split_suffix
 
+_ROOT = re.compile(r"""(?<![^\s'"(\[,;=])(?:/|\\\\|[A-Za-z]:[/\\])""")
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx"}
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _LONGEST_NAME = 60
@@ -120,6 +121,16 @@ def _first_free(base: str, taken: set[str]) -> str:
 def natural_order(names: Iterable[str]) -> list[str]:
     """`rater2` before `rater10`."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(12), name.casefold()), name))
+
+
+def without_folders(text: str) -> str:
+    """For a text that gets shared: with each absolute path cut to its last folder and its name."""
+    for start in reversed([match.start() for match in _ROOT.finditer(text)]):
+        # A folder's name can have spaces, so only the disk knows where the path ends.
+        ends = [start + match.start() for match in re.finditer(r"[/\\]", text[start:])]
+        if folders := [end for end in ends[1:] if os.path.isdir(text[start:end])]:  # noqa: PTH112  (never raises)
+            text = text[:start] + Path(text[start : folders[-1]]).name + text[folders[-1] :]
+    return text
 
 
 def shown_path(path: str | os.PathLike[str]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from raterseg.core.channels import checked_names
 from raterseg.core.errors import RatersegError, counted, listed, some, warn
-from raterseg.core.names import PathFinder, folded
+from raterseg.core.names import PathFinder, folded, without_folders
 from raterseg.core.sources import SUFFIXES, NoImage, Source, bare_case, files_of
 from raterseg.io.channel_files import ChannelFiles
 from raterseg.io.segmentations.segment import Selection
@@ -130,6 +130,7 @@ def open_manifest(path: Path) -> Manifest:
         if channels
         else _images(path, finder, [values for _, values in lines])
     )
+    shown = _shown_names([values["mask"] for _, values in lines], path.absolute().parent)
     rows: dict[tuple[object, ...], Row] = {}
     problems, absent, repeated = list(table.overlong), {}, []
     for (line, values), image in zip(lines, images, strict=True):
@@ -154,9 +155,9 @@ def open_manifest(path: Path) -> Manifest:
         elif split and not split_name(split):
             problems.append(f"line {line}: unknown split '{split}'. Use train, val or test")
         elif not mask:
-            absent[line] = (image, bare_case(image) or name)
+            absent[line] = (image, bare_case(image) or without_folders(name))
         else:
-            found = finder.find(mask)
+            found, mask = finder.find(mask), shown.get(mask, mask)
             row = Row(
                 f"line {line}", image, found, mask, rater, split_name(split), group, structure, values, piece=piece
             )
@@ -175,6 +176,17 @@ def open_manifest(path: Path) -> Manifest:
     _point_out_lookalikes(path, list(rows.values()))
     masked = {key[0] for key in rows}
     return Manifest(list(rows.values()), problems, [name for image, name in absent.values() if image not in masked])
+
+
+def _shown_names(masks: Iterable[str], folder: Path) -> dict[str, str]:
+    """Reports name masks, and get shared. So absolute paths start at the manifest, or at the last folder they share."""
+    paths = {text: Path(text) for text in masks if os.path.isabs(text)}  # noqa: PTH117  (quicker than a Path each)
+    outside = [path.parts[:-1] for path in paths.values() if not path.is_relative_to(folder)]
+    start = max(len(os.path.commonprefix(outside)) - 1, 1)  # noqa: RUF071  (of parts, and across drives)
+    return {
+        text: "/".join(path.parts[len(folder.parts) if path.is_relative_to(folder) else start :])
+        for text, path in paths.items()
+    }
 
 
 def _is_header(cells: Sequence[str]) -> bool:

@@ -21,6 +21,7 @@ _WORK_WORDS = frozenset({"job", "task", "round", "session", "repeat", "pass", "a
 _DERIVED = """
     consensus staple majority mv vote votes fused fusion merged combined union intersection mean average avg median
     pred preds predicted prediction predictions ignore ignored fov color colour colored coloured vis viz preview overlay
+    automatic nnunet backup copy flip flipped rotated augmented bbox boxes dilated eroded
 """
 DERIVED_WORDS = frozenset(_DERIVED.split())
 """For a mask that a program made from others, or that marks where to look."""
@@ -32,16 +33,16 @@ _PEOPLE = """
 """
 _STRUCTURES = """
     adrenal aorta artery atrium bladder body bone bowel brain brainstem breast bronchus canal cartilage cavity cervix
-    chiasm cochlea colon cord cup cyst cytoplasm disc duodenum edema epithelium esophagus eye fat femur fovea
-    gallbladder gland heart hippocampus kidney lacrimal larynx lens liver lumen lung macula mandible muscle myocardium
-    necrosis nerve node nodule nuclei nucleus oar oedema oesophagus orbit pancreas parotid pituitary plaque prostate
-    rectum retina rib sigmoid skin skull spinal spine spleen stomach stroma submandibular thyroid tibia trachea tumor
-    tumour urethra uterus vein ventricle vertebra vertebrae vesicle vessel
+    chiasm cochlea colon cord cup cyst cytoplasm disc duodenum edema endo endocardium epi epicardium epithelium
+    esophagus eye fat femur fovea gallbladder gland heart hippocampus kidney lacrimal larynx lens liver lumen lung
+    macula mandible muscle myocardium necrosis nerve node nodule nuclei nucleus oar oedema oesophagus orbit pancreas
+    parotid pituitary plaque prostate rectum retina rib sigmoid skin skull spinal spine spleen stomach stroma
+    submandibular thyroid tibia trachea tumor tumour urethra uterus vein ventricle vertebra vertebrae vesicle vessel
 """
 _PERSON_WORDS, _STRUCTURE_WORDS = RATER_WORDS | frozenset(_PEOPLE.split()), frozenset(_STRUCTURES.split())
 _SIDES = frozenset({"l", "r", "lt", "rt", "left", "right"})
 _TARGET_VOLUME = re.compile(r"[gcpi]tv[a-z]{0,2}")
-_NUMBERED_PERSON = re.compile(r"r\d+|(obs|rater|reader)[a-z]")
+_NUMBERED_PERSON = re.compile(r"(r|exp)\d+|(obs|rater|reader)[a-z]")
 _NAMES_REMEMBERED = 4096
 _GLUED = re.compile(rf"({'|'.join(PLAIN_WORDS)})(\d+)", re.IGNORECASE)
 _PATIENT = re.compile(r"(patient|pat|pt|p|subject|subj|sub|case)[\W_]*\d+", re.IGNORECASE)

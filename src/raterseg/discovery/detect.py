@@ -48,6 +48,8 @@ def find_layout(
     for path in paths:
         if not path.exists():
             raise RatersegError(f"{path}: no such file or folder. Give a folder, or an annotation tool's exports.")
+    if len(paths) == 1 and not patterns and paths[0].suffix.lower() in (".csv", ".tsv"):
+        return _manifest_layout(Listing(paths[0].parent), paths[0], "the manifest says")
     are_exports = bool(paths) and not patterns and all(path.is_file() for path in paths)
     if not (are_exports or (len(paths) == 1 and paths[0].is_dir())):
         raise RatersegError(
@@ -95,7 +97,7 @@ def _folder(root: Path, patterns: Sequence[str], images: str | None, skip_unmark
     if patterns:
         return pattern_layout(listing, patterns, images)
     if (root / MANIFEST_NAME).is_file() and is_results_folder(root):
-        return _results_layout(listing)
+        return _manifest_layout(listing, root / MANIFEST_NAME, f"raterseg's own results, by their {MANIFEST_NAME}")
     if (root / CONSENSUS).is_dir() and is_results_folder(root):
         return predicted_layout(listing)
     return (
@@ -118,11 +120,9 @@ def _mask_files(listing: Listing) -> Layout:
     return voc_folders(listing) or usual_layout(listing)
 
 
-def _results_layout(listing: Listing) -> Layout:
-    """Its manifest says where the images are, which nothing else in the folder does."""
-    manifest = listing.root / MANIFEST_NAME
-    table = open_manifest(manifest)
-    layout = Layout(listing, f"raterseg's own results, by their {MANIFEST_NAME}", table.rows, broken=table.broken)
+def _manifest_layout(listing: Listing, manifest: Path, reading: str) -> Layout:
+    table, config = open_manifest(manifest), read_config(PathFinder(listing.root).find(CONFIG_NAME))
+    layout = Layout(listing, reading, table.rows, config, broken=table.broken)
     layout.tables.add(manifest)
     layout.leave_out([*listing.pictures, *listing.others], "part of the results, and not in the manifest")
     return layout

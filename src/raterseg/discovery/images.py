@@ -67,7 +67,9 @@ def images_alone(listing: Listing) -> tuple[list[Path], dict[str, list[Path]]]:
     likely = find_masks(listing, [path for path in listing.pictures if path not in drawn])
     others = [path for path in listing.pictures if path not in likely and path not in drawn]
     ways = link_masks(listing, ImageIndex(listing, others), others, sorted(likely)) if others and likely else []
-    masks = drawn.union(sure_masks(listing), *ways)
+    # A file that is no nearer to one image than to all others belongs to none.
+    linked = (mask for way in ways for mask, link in way.items() if link.case or len(link.images) < max(len(others), 2))
+    masks = drawn.union(sure_masks(listing), linked)
     # One that cannot be read is reported as such, unless it is the source or the notes of one that can.
     names = {split_suffix(path.name)[0] for path in listing.pictures}
     unread = {path for path in listing.others if why_unread(path) and path.stem not in names}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from raterseg.core.errors import argument, counted, some, warn
-from raterseg.core.names import PathFinder
+from raterseg.core.names import PathFinder, without_folders
 from raterseg.core.sources import SUFFIXES
 from raterseg.data.config import CONFIG_NAME, read_config
 from raterseg.data.dataset import Dataset
@@ -70,7 +70,7 @@ def open_dataset(
         location = location if location.resolve() == layout.root.resolve() else layout.root
         rows, config = layout.rows, layout.config
         unplaced, broken = layout.unplaced, layout.broken
-        unused = {name: why for name, why in unplaced.items() if name.lower().endswith(SUFFIXES)}
+        unused = {name: without_folders(why) for name, why in unplaced.items() if name.lower().endswith(SUFFIXES)}
         left = f" Not used: {counted(len(unplaced), 'file')} ({some(unplaced)})." if unplaced else ""
         warn(f"{location} has no manifest, and was read as {layout.reading}.{left} `raterseg scan` shows the details.")
     data = assemble(rows, config.with_flags(invert_masks, resize_masks), location, bad_files, verbose, broken)

@@ -11,6 +11,7 @@ from pathlib import Path
 from raterseg.core.errors import RatersegError, argument, counted, some
 from raterseg.core.names import folded, natural_order
 from raterseg.core.sources import bare_case, files_of
+from raterseg.data.manifest import MANIFEST_NAME
 from raterseg.data.words import split_in, without_numbers
 from raterseg.discovery.doubt import Doubt, Reading
 from raterseg.discovery.folders.matching import RUN, path_parts
@@ -42,12 +43,12 @@ class Question(RatersegError):
         self.root, self.doubt, self.options = root, doubt, options
         lines = [f"  {number}. {each.gives}\n     {each.arguments}" for number, each in enumerate(options, start=1)]
         advice = (
-            "Give `raterseg scan` this folder and the patterns of the reading that you mean. Save that there as "
-            f"manifest.csv with {argument('output')}, and all commands read it."
+            "To choose one, give `raterseg scan` this folder and the line under that reading, with "
+            f"{argument('output', str(root / MANIFEST_NAME))}. All commands then read that manifest."
             if options
             else f"Say what the paths mean with `raterseg scan` and {argument('patterns')}, or write a manifest."
         )
-        super().__init__("\n".join([f"{doubt} {advice}", *lines]))
+        super().__init__("\n".join([doubt, *lines, advice]))
 
 
 def ask(doubt: Doubt) -> Question:

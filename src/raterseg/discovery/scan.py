@@ -1,14 +1,15 @@
 """`scan`: how a folder is understood, and that reading as a manifest."""
 
 import os
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from raterseg.core.errors import RatersegError, counted
-from raterseg.core.names import natural_order, safe_names
+from raterseg.core.errors import RatersegError, counted, some
+from raterseg.core.names import natural_order, safe_names, shown_path
 from raterseg.core.sources import Source, bare_case, files_of, is_stored
 from raterseg.data.cases import UNKNOWN, Annotation, Case
 from raterseg.data.config import CONFIG_NAME, IGNORED, DatasetConfig, read_config, write_config
@@ -26,6 +27,7 @@ from raterseg.storage.output import check_output_folder
 from raterseg.storage.results import mark_as_results
 
 PathLike = str | os.PathLike[str]
+_MOST_NAMED, _MOST_REASONS = 12, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ def scan(
     """Find the images, masks and raters in a folder or in annotation tools' exports, and check every file.
 
     Args:
-        paths: A folder, or the exports of annotation tools, such as one per rater.
+        paths: A folder, a manifest, or the exports of annotation tools, such as one per rater.
         output: A new `.csv` file to write the manifest to.
         patterns: The masks' paths, such as `labels/{rater}/{case}.png`.
         images: With `patterns`, the images' pattern. With exports, the folder of the images.
@@ -100,8 +102,9 @@ def read_layout(
     )
 
 
-def describe(layout: Layout) -> list[str]:
-    unplaced = layout.unplaced
+def describe(layout: Layout, in_full: bool) -> list[str]:
+    """In a few lines, unless all names and files are asked for."""
+    unplaced, most = layout.unplaced, sys.maxsize if in_full else _MOST_NAMED
     cases: dict[object, list[Row]] = defaultdict(list)
     parts, _ = with_segments(layout.rows, layout.config)
     for row in parts:
@@ -111,16 +114,24 @@ def describe(layout: Layout) -> list[str]:
     size = f"{counted(len(cases), 'case' if bare else 'image')} with {counted(len(rows), 'mask')}"
     size += f" in {len(parts):,} pieces" * (len(rows) < len(parts))
     size += f", and no image for {'any' if bare == len(cases) else bare}" * (bare > 0)
-    lines = [f"{layout.root} is read as {layout.reading}.", f"Found {size}."]
+    lines = [f"Found {size}.", f"{shown_path(layout.root)} is read as {layout.reading}."]
     for column in ("rater", "structure", "split", *rows[0].attributes):
         counts = Counter(row.attributes[column] if column in row.attributes else getattr(row, column) for row in rows)
         if any(counts) or column == "rater":
             named = {name or UNKNOWN: count for name, count in counts.items()}
-            lines.append(f"Masks by {column}: " + ", ".join(f"{name} {named[name]:,}" for name in natural_order(named)))
+            lines.append(
+                f"Masks by {column}: " + some((f"{name} {named[name]:,}" for name in natural_order(named)), most)
+            )
     if groups := {row.group for row in rows} - {None}:
         lines.append(f"The images are in {counted(len(groups), 'group')}.")
-    lines.append(f"Not placed: {counted(len(unplaced), 'file')}" if unplaced else "Every file is placed.")
-    return lines + [f"  - {name}: {reason}" for name, reason in unplaced.items()]
+    lines.append(f"Not used: {counted(len(unplaced), 'file')}" if unplaced else "Every file is used.")
+    if len(unplaced) <= most:
+        return lines + [f"  - {name}: {reason}" for name, reason in unplaced.items()]
+    by_reason = defaultdict(list)
+    for name, reason in unplaced.items():
+        by_reason[reason].append(name)
+    commonest = sorted(by_reason.items(), key=lambda item: -len(item[1]))[:_MOST_REASONS]
+    return [*lines, *(f"  - {some(names, 1)}: {reason}" for reason, names in commonest), "  --verbose lists each."]
 
 
 def accept(layout: Layout, output: PathLike | None, skip_bad: bool, invert: bool, resize: bool, verbose: bool) -> Scan:

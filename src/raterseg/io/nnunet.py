@@ -43,7 +43,7 @@ def read_description(folder: Path) -> Description | None:
         return _description(channels, document["labels"]) if isinstance(channels, dict) else None
     except json.JSONDecodeError as error:
         raise RatersegError(f"{path}: not valid JSON at line {error.lineno} ({error.msg}). Mend it.") from error
-    except (AttributeError, KeyError, TypeError, ValueError, RatersegError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RatersegError) as error:
         example = '{"channel_names": {"0": "CT"}, "labels": {"background": 0, "liver": 1}}'
         raise RatersegError(f"{path}: its channels or labels cannot be read. Write them as in {example}.") from error
 
@@ -56,7 +56,7 @@ def predicted_labels(folder: Path) -> dict[str, tuple[int, ...]]:
         return {}
     try:
         return {name: values for name, values in _values(labels).items() if name not in (BACKGROUND, IGNORE)}
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise RatersegError(f"{path}: its labels are not whole numbers. Restore it from nnU-Net's data set.") from error
 
 

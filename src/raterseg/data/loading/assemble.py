@@ -8,7 +8,7 @@ from typing import Literal
 
 from raterseg.core.errors import RatersegError, warn
 from raterseg.core.grids import Grid
-from raterseg.core.names import result_names, safe_names
+from raterseg.core.names import result_names, safe_names, without_folders
 from raterseg.core.progress import tracked
 from raterseg.core.sources import bare_case, files_of, named_after
 from raterseg.data.cases import Annotation, Case, UnusedMask
@@ -69,6 +69,7 @@ def assemble(
     if not masks:
         check_settings(origin, rows, config.structures, config)
     questions = [*unequal_channels(check.channel_counts, config), *raters_in_names(check.matches, config)]
+    questions += problems.channel_names_question()
     ask(origin, [*questions, *check.outlines.questions(), *pieces_or_repeats(check.repeats)])
     evidence = Evidence(origin, rows, check.matches, check.legend)
     meaning, skipped = settle_meaning(masks, evidence, config, bad_files == "skip")
@@ -101,17 +102,17 @@ def assemble(
         spellings=config.spellings,
         on_label=meaning.on_label,
         unused=tuple(
-            UnusedMask(name, row.mask_name, files_of(row.mask), row.rater, row.structure, dropped[row])
+            UnusedMask(name, row.mask_name, files_of(row.mask), row.rater, row.structure, without_folders(dropped[row]))
             for name in images
             for row in dict.fromkeys([*images[name], *opened[name].rows])
             if row in dropped
         ),
-        skipped=tuple(broken),
+        skipped=tuple(map(without_folders, broken)),
     )
     notes = [*meaning.notes, *notes, *segment_notes, *check.placing_notes()]
     for note in notes:
         warn(note)
-    return with_observed_relations(replace(data, notes=tuple(notes)))
+    return with_observed_relations(replace(data, notes=tuple(map(without_folders, notes))))
 
 
 def _by_image(rows: list[Row]) -> dict[str, list[Row]]:

@@ -13,6 +13,7 @@ from raterseg.data.manifest import Row
 from raterseg.data.masks.reader import size_text
 from raterseg.data.masks.survey import ImageFacts, MaskFacts, Surveyed
 from raterseg.data.meaning.polarity import check_polarity
+from raterseg.data.questions import Answers, Question
 from raterseg.io.volumes.placing import GridError
 
 _MISMATCHES_SHOWN = 8
@@ -88,17 +89,27 @@ class Problems:
             most = "grey or RGB" if (usual, dimensions) == (3, 2) else counted(usual, "channel")
             self.add_unreadable_image(row, f"has other channels than most images, which have {most}. Save all alike")
         if len(set(map(frozenset, self._names))) > 1 and not odd:
-            found = some(f"{some(names, 6)} in {_image_name(row)}" for names, row in self._names.items())
             places = {(name, place) for names in self._names for place, name in enumerate(names)}
             if len(places) > len(dict(places)):
                 raise RatersegError(
-                    f"The images' channels differ in their names and in their order ({found}), so they cannot be "
-                    "matched. Give all images the same names, or the same order."
+                    f"The images' channels differ in their names and in their order ({self._namings()}), so they "
+                    "cannot be matched. Give all images the same names, or the same order."
                 )
-            warn(f"The images name their channels differently ({found}), so the channels are matched by their order.")
         if usual != 3 and dimensions == 2 and not self._names:
             warn(f"The images have {usual} channels. Their files call none of them alpha, so all are used.")
         return {row.case_key for row in odd}
+
+    def channel_names_question(self) -> list[Question]:
+        if len(set(map(frozenset, self._names))) < 2 or len(set(map(len, self._names))) > 1 or self.config.channels:
+            return []
+        answers: Answers = {
+            "If they are the same channels in the same order": {"images": {"channels": list(next(iter(self._names)))}},
+            "If not": "save all images with the same channels",
+        }
+        return [Question(f"The images name their channels differently ({self._namings()}).", answers)]
+
+    def _namings(self) -> str:
+        return some(f"{some(names, 6)} in {_image_name(row)}" for names, row in self._names.items())
 
     def report(self, origin: str, skip: bool) -> None:
         # A file with many structures has a row, and so a line, for each.

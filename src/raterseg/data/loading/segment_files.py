@@ -55,8 +55,6 @@ def _is_stray(path: Path, mask: Header, image: Header) -> bool:
     is_elsewhere = image.frame_of_reference not in named.frames_of_reference
     if mask.patient and image.patient and mask.patient != image.patient and (is_elsewhere or named.series):
         raise UnreadableError(
-            path,
-            f"was drawn on another series, of the patient '{mask.patient}', and its image is of '{image.patient}'. "
-            "Give it the series that it was drawn on",
+            path, "was drawn on another series, of another patient ID. Give it the series that it was drawn on"
         )
     return is_elsewhere and bool(named.series or named.frames_of_reference)

@@ -124,7 +124,7 @@ def _with_broken(
     listing: Listing, exports: list[Export], broken: Broken, skip_unmarked: bool, imageless: bool
 ) -> Layout:
     if not exports:
-        problems = list(broken.values())
+        problems = list(dict.fromkeys(broken.values()))
         heading = f"{listing.root}: {counted(len(problems), 'export')} cannot be read."
         raise listed(heading, problems) if len(problems) > 1 else RatersegError(problems[0])
     layout = tools_layout(listing, exports, skip_unmarked, imageless, unread=list(broken))

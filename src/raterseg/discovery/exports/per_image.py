@@ -3,20 +3,26 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from raterseg.core.arrays import Mask
 from raterseg.core.errors import RatersegError
 from raterseg.core.names import PathFinder
+from raterseg.core.sources import UnreadableError
 from raterseg.data.words import is_filler, tokens, without_numbers
 from raterseg.discovery.exports.finder import ImageFinder
 from raterseg.discovery.exports.placing import Placed, join_copies
 from raterseg.discovery.files import folders_and_name, is_file
+from raterseg.discovery.folders.evidence import Samples
 from raterseg.discovery.folders.matching import ImageIndex, Match, path_parts
 from raterseg.discovery.folders.pairing import beside_name, beyond, by_folder, by_name, strays
-from raterseg.discovery.folders.raters import rater_columns, telling_parts
+from raterseg.discovery.folders.raters import beyond_doubt, interpret, telling_parts
+from raterseg.discovery.folders.roles import shape_of
 from raterseg.discovery.layout import Layout
 from raterseg.io.listing import Listing
-from raterseg.io.tools.exports import Export
+from raterseg.io.tools.drawing import UNCLASSIFIED, UNNAMED
+from raterseg.io.tools.exports import Export, painted
 
 _KIND = re.compile(r"[\W_]*roiset$|^roiset[\W_]*", re.IGNORECASE)
 
@@ -40,9 +46,7 @@ def place_per_image(layout: Layout, finder: ImageFinder, exports: Sequence[Expor
     index = ImageIndex(listing, list(dict.fromkeys(item.image for item in placed)))
     rests = {item.export.path: _without_kind(_rest(listing, index, item)) for item in placed}
     copies = join_copies(layout, finder, placed)
-    if placed:
-        _name_raters(listing, placed, rests, copies)
-    return placed
+    return _with_raters(layout, placed, rests, copies) if placed else []
 
 
 def index_for(listing: Listing, images: list[Path], exports: Sequence[Path]) -> ImageIndex:
@@ -99,10 +103,11 @@ def _without_kind(rest: list[str]) -> list[str]:
     return [shorter for part in rest if (shorter := _KIND.sub("", part))]
 
 
-def _name_raters(
-    listing: Listing, placed: list[Placed], rests: dict[Path, list[str]], copies: list[list[Path]]
-) -> None:
+def _with_raters(
+    layout: Layout, placed: list[Placed], rests: dict[Path, list[str]], copies: list[list[Path]]
+) -> list[Placed]:
     """A folder that holds a copy of another's image is a rater's, and no part of the image's name."""
+    listing, items = layout.listing, {item.export.path: item for item in placed}
     of_raters = telling_parts((item.image, path_parts(listing, item.export.path)[:-1]) for item in placed)
     of_raters |= telling_parts((paths[0], path_parts(listing, path)[:-1]) for paths in copies for path in paths)
     # Where all files of an image have one name, that is the image's, whatever its own file is called.
@@ -112,6 +117,19 @@ def _name_raters(
         rest[:0] = [part for part in folders_above if part in of_raters and part not in rest and not is_filler(part)]
         if names_images and rest[1:] and rest[-1] == name:
             rest.pop()
-    columns = rater_columns(listing, rests, {item.export.path: item.image for item in placed})
-    for item in placed:
-        item.columns = dict(columns[item.export.path])
+    # Without labels, the paths may name structures too, and the pixels have to tell.
+    are_unnamed = {label for item in placed for label, _ in item.drawing.regions} in ({UNNAMED}, {UNCLASSIFIED})
+    samples = Samples(lambda path: _pixels(items[path])) if are_unnamed else None
+    pairs = {path: item.image for path, item in items.items()}
+    outcome = beyond_doubt(listing, interpret(rests, pairs, samples, trusted=bool(copies)), pairs)
+    layout.reasons |= outcome.left_out
+    layout.tables -= outcome.left_out.keys()
+    columns = outcome.readings[0]
+    return [replace(item, columns=dict(columns[path])) for path, item in items.items() if path in columns]
+
+
+def _pixels(item: Placed) -> Mask | None:
+    with suppress(UnreadableError):  # reported when it is read
+        if shape := item.drawing.shape or shape_of(item.image):
+            return painted(item.export.path, item.drawing, shape[-2:])
+    return None

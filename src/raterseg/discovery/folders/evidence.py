@@ -1,7 +1,7 @@
 """What the masks of a few images show: which are of one thing, which are apart, and which are nobody's drawing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -87,10 +87,14 @@ def relation(overlaps: Sequence[Overlap]) -> Relation:
 class Samples:
     """Opens each mask file at most once."""
 
-    def __init__(self) -> None:
-        self._read = cache(_read)
+    def __init__(self, paint: Callable[[Path], Array | None] | None = None) -> None:
+        """`paint` gives the pixels of files that hold outlines."""
+        self._read, self._paint = cache(_read), paint and cache(paint)
 
     def of_image(self, files: Sequence[Path]) -> dict[Path, Drawn]:
+        if self._paint:
+            painted = {path: mask for path in files[:_MOST_FILES] if (mask := self._paint(path)) is not None}
+            return {path: Drawn.of(Crop.of(mask.view(np.uint8)).tight()) for path, mask in painted.items()}
         plain = [path for path in files if path.name.lower().endswith(PICTURE_SUFFIXES + VOLUME_SUFFIXES)]
         plain = [path for path in plain if not is_slicer(path)][:_MOST_FILES]
         try:

@@ -20,7 +20,7 @@ from raterseg.data.words import (
 )
 from raterseg.discovery.doubt import Doubt, Reading
 from raterseg.discovery.folders.candidates import SHOWN, Candidate, Checked, check, propose
-from raterseg.discovery.folders.evidence import Evidence, Name, Relation, Samples, is_fixed_area
+from raterseg.discovery.folders.evidence import Evidence, Name, Overlap, Relation, Samples, is_fixed_area
 from raterseg.discovery.layout import Columns
 from raterseg.io.listing import Listing
 
@@ -51,10 +51,13 @@ class Outcome:
 
 def rater_columns(listing: Listing, rests: Rests, pairs: Mapping[Path, Path]) -> dict[Path, Columns]:
     """For files that name their own structures, and have no pixels to compare."""
-    outcome = interpret(rests, pairs, None)
+    return beyond_doubt(listing, interpret(rests, pairs, None), pairs).readings[0]
+
+
+def beyond_doubt(listing: Listing, outcome: Outcome, pairs: Mapping[Path, Path]) -> Outcome:
     if outcome.doubt:
         raise Doubt(listing, outcome.doubt, outcome.with_images(pairs, {}))
-    return outcome.readings[0]
+    return outcome
 
 
 def telling_parts(paths: Iterable[tuple[object, Sequence[str]]]) -> set[str]:
@@ -179,8 +182,14 @@ class _Masks:
         recoded = [name for name in origins if origins[name] == "copy" and not any(map(_is_known, name))]
         for name in [*fused, *(name for name in origins if origins[name] == "majority" and not _is_known(_text(name)))]:
             suspects.setdefault(name, f"'{_text(name)}' follows from the other masks, pixel for pixel")
-        for name in said if any(evidence.values(name) < max(map(evidence.values, said)) for name in recoded) else ():
+        is_reduced = any(evidence.values(name) < max(map(evidence.values, said)) for name in recoded)
+        for name in [*recoded, *said] if is_reduced else ():
             suspects.setdefault(name, f"'{_text(recoded[0])}' is another mask again, with fewer values")
+        raters = {name: columns.get("rater", "") for name, columns in self.candidates[0].columns.items()}
+        for pair in (pair for pair, found in evidence.relations.items() if found is Relation.ALIKE):
+            for name, base in (pair, pair[::-1]):
+                if raters[base] and _extends(raters[name], raters[base]) and _is_within(evidence.overlaps[pair]):
+                    suspects.setdefault(name, f"'{_text(name)}' may be made from '{_text(base)}', and not drawn")
         return {}, suspects
 
     def _origin(self, evidence: Evidence, name: Name, hinted: set[Name]) -> str | None:
@@ -246,6 +255,16 @@ class _Masks:
 
 def _text(name: Sequence[str]) -> str:
     return "/".join(name)
+
+
+def _is_within(overlaps: Sequence[Overlap]) -> bool:
+    return all(each.held == 1 for each in overlaps)
+
+
+def _extends(name: str, other: str) -> bool:
+    """As `roi_3mm` does `roi`. A number tells two people apart."""
+    added = tokens(name)[len(tokens(other)) :]
+    return tokens(name)[: len(tokens(other))] == tokens(other) and not "".join(["0", *added]).isdecimal()
 
 
 def _is_known(part: str) -> bool:

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import skimage
 
-from raterseg.core.arrays import Shape, some_values
+from raterseg.core.arrays import Array, Shape, some_values
 from raterseg.core.sources import PICTURE_SUFFIXES, SLICER_SUFFIX, VOLUME_SUFFIXES, UnreadableError, split_suffix
 from raterseg.data.words import IMAGE_WORDS, MASK_WORDS, RATER_WORDS, tokens, without_numbers, words
 from raterseg.discovery.folders.matching import path_parts
@@ -149,6 +150,13 @@ def _look(listing: Listing, path: Path) -> str:
     return listing.looks[path]
 
 
+def _is_mosaic(plane: Array) -> bool:
+    """Whether each value is one patch, as where cells fill the image. A ramp's patches follow in order."""
+    values = np.unique(plane, return_inverse=True)[1].reshape(plane.shape)
+    steps = np.abs(np.concatenate([np.diff(values, axis=axis).ravel() for axis in (0, 1)]))
+    return bool(skimage.measure.label(values).max() < 2 * values.max() and 2 * (steps > 1).sum() > (steps == 1).sum())
+
+
 def _look_at(path: Path) -> str:
     is_stack = is_volume(path, is_image=True)
     pixels = read_channels(path).values if is_stack else read_picture(path, pages_are_channels=True).pixels
@@ -164,7 +172,7 @@ def _look_at(path: Path) -> str:
     inner = plane[1:, 1:]
     flat = (inner == plane[:-1, 1:]) & (inner == plane[1:, :-1])
     edges, rims = np.count_nonzero(inner != plane[1:, :-1]), np.count_nonzero((inner == 0) != (plane[1:, :-1] == 0))
-    if 4 * rims > edges > 0 and flat[inner != 0].mean() > 0.6:
+    if edges and flat[inner != 0].sum() > 0.6 * np.count_nonzero(inner) and (4 * rims > edges or _is_mosaic(plane)):
         return MASK  # numbered objects
     is_dark = np.mean(values < low + (high - low) / 10) > 0.5
     return EITHER if is_dark or 2 * np.count_nonzero(flat) > flat.size else PHOTO

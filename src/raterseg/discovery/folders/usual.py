@@ -84,18 +84,20 @@ def link_masks(
         return {mask: Link(near, pairing.beyond(listing, mask, near[0])) for mask, near in found.items()}
 
     ways = list(map(linked, pairing.name_matches(listing, index, masks)))
+    on_grids = {}
     if not any(map(is_slicer, ways[0])):
         on_grids = pairing.by_grid(listing, images, [mask for mask in masks if is_slicer(mask)])
-        ways = [way | beside({mask: [image] for mask, image in on_grids.items()}) for way in ways]
+    placed = beside({mask: [image] for mask, image in on_grids.items()})
     if by_name_only or ways[1:]:
-        return ways
+        return [way | placed for way in ways]
+    masks = [mask for mask in masks if mask not in placed]
     if left := _unlike(listing, masks, ways[0]):
         by_stem = pairing.name_matches(listing, ImageIndex(listing, images, by_stem=True), left)
         if len({match.images for match in by_stem[0].values()}) > 1:
             ways = [ways[0] | linked(matches) for matches in by_stem]
     near = pairing.nearest_images(listing, images, _unlike(listing, masks, ways[0]))
     most = min(_MOST_CHANNELS, len(images) - bool(ways[0]))
-    return [way | beside({mask: found for mask, found in near.items() if len(found) <= most}) for way in ways]
+    return [way | placed | beside({mask: found for mask, found in near.items() if len(found) <= most}) for way in ways]
 
 
 def _unlike(listing: Listing, masks: Sequence[Path], links: Links) -> list[Path]:

@@ -10,7 +10,7 @@ from raterseg.io.regions import Group, Polygon, Region, parts_of
 
 DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError, SyntaxError)
 """What reading raises where a document is not as its tool writes it."""
-UNNAMED = "foreground"
+UNNAMED, UNCLASSIFIED = "foreground", "unclassified"
 
 
 def cause_of(error: Exception) -> str:

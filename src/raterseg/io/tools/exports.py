@@ -84,6 +84,9 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], dict[Path, str]]:
         is_unread = path.suffix.lower() == ".txt" and path not in tables and path not in broken
         if is_unread and path.parent in folders and _starts_with(path, rb"\d"):
             broken[path] = f"{path}: its rows are no outline, as those of the files beside it are. {_FIX}."
+    kinds = {(file.parent, file.suffix) for export in exports if not export.is_bare_numbers for file in export.files}
+    for path in (path for path in paths if (path.parent, path.suffix) in kinds and _is_empty(path)):
+        broken[path] = f"{path}: the file is empty (0 bytes), so this export cannot be read. {_FIX}."
     # An empty text file is YOLO's only among others.
     homes = {export.path.parent.parent for export in exports if export.tool == YOLO and not export.drawings[0].is_blank}
     return [export for export in exports if export.tool != YOLO or export.path.parent.parent in homes], broken
@@ -139,6 +142,10 @@ def _read_export(path: Path, find_classes: Callable[[Path], Classes | None]) -> 
     except DAMAGE as error:
         raise RatersegError(f"{path}: this {tool} export cannot be read: {cause_of(error)}. {_FIX}.") from error
     return None
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_file() and not path.stat().st_size
 
 
 def _starts_with(path: Path, sign: bytes) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.io.tools.drawing import Drawing, Skipped, name_of
+from raterseg.io.tools.drawing import UNCLASSIFIED, Drawing, Skipped, name_of
 
 Json = dict[str, Any]
 _AREAS = ("Polygon", "MultiPolygon")
@@ -50,7 +50,7 @@ def _add_all(drawing: Drawing, items: list[Json]) -> None:
 
 def _label(properties: Json) -> str:
     """The class, as QuPath shows it. An annotation without one goes by its name."""
-    return name_of(_class_name(properties.get("classification")) or properties.get("name") or "unclassified")
+    return name_of(_class_name(properties.get("classification")) or properties.get("name") or UNCLASSIFIED)
 
 
 def _class_name(classification: Any) -> str | None:

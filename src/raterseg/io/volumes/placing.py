@@ -104,7 +104,8 @@ class Placement:
         """An array that was saved with its image's header, or with none, is on the lattice whatever its shape."""
         shape, wanted = grid.shape, self.grid.shape
         is_copied = np.allclose(grid.affine, self.grid.affine, atol=1e-3 * min(*grid.spacing, 1))
-        if shape == wanted or not (is_copied or grid.is_unplaced or not grid.has_position):
+        may_be_bare = not grid.has_position or ((is_copied or grid.is_unplaced) and not self.grid.is_around_crops)
+        if shape == wanted or not may_be_bare:
             return False
         if sorted(shape) == sorted(wanted):
             raise UnreadableError(
