@@ -95,3 +95,31 @@ def load_masks(folder: Path, names, config="", shape=(48, 48)):
         (folder / "dataset.toml").write_text(config)
     data = raterseg.load_dataset(folder)
     return data, data.read_masks(data.cases[0])
+
+
+def cells(count, seed=0, shape=(64, 64)):
+    """A numbered map of touching cells, whose numbers are in no order."""
+    rng = np.random.default_rng(seed)
+    seeds = np.zeros(shape, np.uint16)
+    seeds.flat[rng.choice(seeds.size, count, replace=False)] = np.arange(1, count + 1)
+    distances, nearest = ndimage.distance_transform_edt(seeds == 0, return_indices=True)
+    return seeds[tuple(nearest)] * (distances < 0.6 * (seeds.size / count) ** (1 / len(shape)))
+
+
+def tiles(rows=5, columns=8, side=8):
+    """A numbered map of touching squares, with a margin."""
+    numbers = np.arange(1, rows * columns + 1, dtype=np.uint16).reshape(rows, columns)
+    return np.pad(numbers.repeat(side, 0).repeat(side, 1), 4)
+
+
+def shuffled(numbers, seed):
+    """The same objects under other numbers."""
+    present = np.unique(numbers[numbers > 0])
+    table = np.zeros(numbers.max() + 1, numbers.dtype)
+    table[present] = np.random.default_rng(seed).permutation(len(present)) + 1
+    return table[numbers]
+
+
+def merged(numbers, pairs):
+    """With objects 1 and 2 as one, 3 and 4 as one, and so on."""
+    return np.where((numbers > 0) & (numbers <= 2 * pairs), numbers + numbers % 2, numbers)

@@ -81,7 +81,7 @@ def stack_lidc(source, folder):
 def test_lidc_as_volumes_goes_through_every_command(real_data, cli, tmp_path):
     data, model = tmp_path / "data", tmp_path / "model"
     stack_lidc(real_data / "as-published/lidc", data)
-    assert "Distance, mm" in cli("audit", data, "-o", tmp_path / "audit").out
+    assert "Distance, mm" in cli("audit", data, "-o", tmp_path / "audit", "--verbose").out
     assert cli("fuse", data, "-o", tmp_path / "fused", "--method", "staple").code == 0
     assert cli("train", data, "-o", model, "--ignore-raters", "--steps", 5, *TINY_FLAGS).code == 0
     assert cli("predict", model, data, "-o", tmp_path / "masks").code == 0

@@ -7,18 +7,18 @@ or hold only 0 and 1. The results are NumPy arrays. The union is `masks.any(0)`,
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from raterseg.core.arrays import Floats, Mask
-from raterseg.core.checked_arrays import as_masks, rater_numbers
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.core.checked_arrays import as_masks, as_objects, as_spacing, rater_numbers
 from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError, counted, some
 from raterseg.fusion import staple as estimation
 from raterseg.fusion.midway import split_ties
+from raterseg.fusion.objects import consensus_objects
 from raterseg.metrics import agreement
 
-__all__ = ["PooledStaple", "majority_vote", "midway", "pooled_staple", "staple", "vote_share"]
+__all__ = ["PooledStaple", "fuse_objects", "majority_vote", "midway", "pooled_staple", "staple", "vote_share"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,10 +76,30 @@ def midway(
         array([[ True,  True, False, False]])
     """
     share = vote_share(masks, raters=raters)
-    steps = np.ones(share.ndim) if spacing is None else np.asarray(spacing, float)
-    if steps.shape != (share.ndim,) or not (np.isfinite(steps) & (steps > 0)).all():
-        raise RatersegError(f"spacing is {spacing}. Give a size above 0 for each of the masks' {share.ndim} axes.")
-    return split_ties(Crop.of(share), steps.tolist()) > 0.5
+    return split_ties(Crop.of(share), as_spacing(spacing, share.ndim)) > 0.5
+
+
+def fuse_objects(
+    maps: ArrayLike, *, raters: Sequence[Hashable] | None = None, spacing: Sequence[float] | None = None
+) -> Array:
+    """Find the consensus of numbered maps: the objects that most raters marked, each outlined midway between theirs.
+
+    Of the objects that exactly half marked, the larger half is kept. Touching objects stay apart.
+
+    Args:
+        maps: Maps with a number for each object, or masks, whose objects are their parts that share edges.
+        raters: As in `vote_share`.
+        spacing: As in `midway`.
+
+    Returns:
+        A map whose objects are numbered from 1.
+
+    Example:
+        >>> raterseg.consensus.fuse_objects([[[1, 1, 2, 2]], [[9, 9, 4, 4]], [[1, 1, 1, 1]]]).tolist()
+        [[1, 1, 2, 2]]
+    """
+    numbers = as_objects(maps, "maps", stacked=True)
+    return consensus_objects(numbers, rater_numbers(raters, len(numbers)), as_spacing(spacing, numbers.ndim - 1))
 
 
 def majority_vote(masks: ArrayLike, *, raters: Sequence[Hashable] | None = None) -> Mask:

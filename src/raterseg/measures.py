@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raterseg.core.arrays import Floats, Mask
-from raterseg.core.checked_arrays import as_mask, as_masks, as_shares, check_same_size
+from raterseg.core.checked_arrays import as_mask, as_masks, as_objects, as_shares, as_spacing, check_same_size
 from raterseg.core.errors import RatersegError
 from raterseg.metrics import calibration, distribution, overlap
 from raterseg.metrics.agreement import Overlaps, mean_over_pairs
+from raterseg.metrics.objects import Objects
 from raterseg.metrics.surface import Surface, compare_surfaces
 
 __all__ = [
     "Agreement",
+    "ObjectMatches",
     "SurfaceDistances",
     "agreement",
     "brier_score",
@@ -28,6 +30,7 @@ __all__ = [
     "dice_match",
     "generalised_energy_distance",
     "iou",
+    "match_objects",
     "soft_dice",
     "surface_distances",
 ]
@@ -59,6 +62,22 @@ class Agreement:
     """`[N, N]`: the Dice of each pair."""
     cohen_kappa: Floats
     """`[N, N]`: Cohen's kappa of each pair."""
+
+
+@dataclass(frozen=True)
+class ObjectMatches:
+    """How well the objects of two masks agree. Two objects match if their IoU is above 0.5."""
+
+    object_f1: float
+    """2 × matches / (objects in both masks); 1 if both are empty."""
+    panoptic_quality: float
+    """As `object_f1`, with each match counting its IoU (Kirillov et al. 2019)."""
+    counts: tuple[int, int]
+    """The objects in the first mask and in the second."""
+    splits: int
+    """How many objects of the first mask hold the larger part of two or more of the second's."""
+    merges: int
+    """The same, of the second mask's objects."""
 
 
 def dice(first: ArrayLike, second: ArrayLike) -> float:
@@ -137,15 +156,36 @@ def surface_distances(
         3.0
     """
     masks = _two_masks(first, second)
-    steps = np.ones(masks[0].ndim) if spacing is None else np.asarray(spacing, float)
-    if steps.shape != (masks[0].ndim,) or not (np.isfinite(steps) & (steps > 0)).all():
-        raise RatersegError(f"spacing is {spacing}. Give a size above 0 for each of the masks' {masks[0].ndim} axes.")
+    steps = as_spacing(spacing, masks[0].ndim)
     if tolerance is None:
-        tolerance = 2 * float(np.sort(steps)[1])
+        tolerance = 2 * sorted(steps)[1]
     if not 0 <= tolerance < math.inf:
         raise RatersegError(f"tolerance is {tolerance}. Give a distance of 0 or more.")
-    scores = compare_surfaces(Surface(masks[0], steps.tolist()), Surface(masks[1], steps.tolist()), tolerance)
+    scores = compare_surfaces(Surface(masks[0], steps), Surface(masks[1], steps), tolerance)
     return SurfaceDistances(scores.hd95, scores.mean_distance, scores.dice)
+
+
+def match_objects(first: ArrayLike, second: ArrayLike) -> ObjectMatches:
+    """Match the objects of two masks by where they are, whatever their numbers.
+
+    Args:
+        first: A map with a number for each object, or a mask, whose objects are its parts that share edges.
+        second: Another of the same size.
+
+    Returns:
+        Object F1, panoptic quality, the counts, and the splits and merges.
+
+    Example:
+        >>> found = raterseg.measures.match_objects([[1, 1, 2, 2, 0, 3]], [[7, 7, 7, 7, 0, 4]])
+        >>> found.object_f1, found.merges
+        (0.4, 1)
+    """
+    one, other = as_objects(first, "first"), as_objects(second, "second")
+    check_same_size(first=one.shape[1:], second=other.shape[1:])
+    found = Objects(np.concatenate([one, other]))
+    f1, quality, splits = float(found.f1()[0, 1]), float(found.panoptic_quality()[0, 1]), found.splits()
+    counts = int(found.counts[0]), int(found.counts[1])
+    return ObjectMatches(f1, quality, counts, int(splits[0, 1]), int(splits[1, 0]))
 
 
 def agreement(masks: ArrayLike) -> Agreement:

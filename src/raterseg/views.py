@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 import PIL.Image
+from scipy import ndimage
 
 from raterseg.core.arrays import Array, Floats, Mask, square_around
 from raterseg.core.contours import smooth_rings
@@ -20,7 +21,7 @@ SIDE = 320
 MOST_OUTLINES = 12
 _MARGIN = 0.25
 _SMALLEST_CROP = 40
-_MOST_POINTS = 16_000
+MOST_POINTS = 16_000
 """Per view, which bounds the size of a page whatever the masks hold."""
 _PLANES = ("Axial", "Coronal", "Sagittal")
 _BLANK = 48
@@ -58,68 +59,111 @@ def mask_label(mask: Annotation) -> str:
 
 def make_view(
     image: Image,
-    masks: Sequence[tuple[str, Mask]],
+    masks: Sequence[tuple[str, Array]],
     pictures: int = 1,
     box: Box | None = None,
     must_show_last: bool = False,
+    widest: int | None = None,
+    points: int = MOST_POINTS,
 ) -> View:
-    """Crop the most disputed slice around the labelled masks, and trace them for this many `pictures`.
+    """Crop the most disputed slice around the labelled masks or numbered maps, and trace them for so many `pictures`.
 
-    The masks may be cut to a `box` of the image.
+    The masks may be cut to a `box` of the image. Of more than `widest` pixels across, the most disputed part is shown.
     """
     grid, box = image.grid, box or whole_box(image.grid.shape)
-    shown, caption = list(whole_box(grid.shape)), ""
-    spans: list[tuple[int, ...]] = [(1, 1) if mask.any() else () for _, mask in masks]
+    crops = [Crop(mask if mask.dtype == bool else _with_seams(mask), box, grid.shape) for _, mask in masks]
+    shown, plane, caption = list(whole_box(grid.shape)), grid.plane, ""
+    spans: list[tuple[int, ...]] = [(1, 1) if crop.values.any() else () for crop in crops]
     if grid.dimensions == 3:
-        axis = grid.canonical(grid.plane).order[0]
-        stacks, start = [np.moveaxis(mask, axis, 0) for _, mask in masks], box[axis].start
-        drawn = [np.flatnonzero(stack.any(axis=(1, 2))) + start + 1 for stack in stacks]
-        spans = [(int(numbers[0]), int(numbers[-1])) if len(numbers) else () for numbers in drawn]
-        index = start + _most_disputed(stacks, must_show_last)
-        shown[axis], caption = slice(index, index + 1), _slice_name(grid, axis, index)
-    flat = [grid.slices(Crop(mask, box, grid.shape).within(tuple(shown)), grid.plane)[0] for _, mask in masks]
-    window = crop_window(np.any(flat, axis=0))
+        plane, index = _most_disputed(grid, [crop.values for crop in crops], must_show_last)
+        axis = grid.canonical(plane).order[0]
+        tight, index = [crop.tight().box[axis] for crop in crops], box[axis].start + index
+        spans = [(span.start + 1, span.stop) if span.stop > span.start else () for span in tight]
+        shown[axis], caption = slice(index, index + 1), _slice_name(grid, plane, index)
+    flat = np.stack([grid.slices(crop.within(tuple(shown)), plane)[0] for crop in crops])
+    window = crop_window(flat.any(axis=0))
+    if widest and max(flat[0][window].shape) > max(widest, _SMALLEST_CROP):
+        window, caption = (
+            _disputed_window(flat, max(widest, _SMALLEST_CROP)),
+            f"{caption} (a part)" if caption else "A part",
+        )
     channels = image.values[: 1 if grid.dimensions == 3 else None, *shown]
-    crop = displayable(np.moveaxis(grid.slices(channels, grid.plane)[:, 0], 0, -1))[window]
-    _, down, across = grid.slice_spacing(grid.plane)
-    width, height = crop.shape[1], crop.shape[0] * down / across
+    pixels = displayable(np.moveaxis(grid.slices(channels, plane)[:, 0], 0, -1))[window]
+    _, down, across = grid.slice_spacing(plane)
+    width, height = pixels.shape[1], pixels.shape[0] * down / across
     size = max(round(SIDE * width / max(width, height)), 1), max(round(SIDE * height / max(width, height)), 1)
-    picture = np.asarray(PIL.Image.fromarray(crop).resize(size, PIL.Image.Resampling.BICUBIC))
-    points = _MOST_POINTS * math.isqrt(pictures) // len(masks)
+    picture = np.asarray(PIL.Image.fromarray(pixels).resize(size, PIL.Image.Resampling.BICUBIC))
+    each = points * math.isqrt(pictures) // len(masks)
     outlines = (
-        Outline(label, _closed(smooth_rings(mask[window], size, points)), span, bool(mask.any()))
+        Outline(label, _closed(smooth_rings(mask[window], size, each)), span, bool(mask.any()))
         for (label, _), mask, span in zip(masks, flat, spans, strict=True)
     )
     return View(picture, tuple(outlines), caption)
 
 
 def view_of_crops(
-    image: Image, masks: Sequence[tuple[str, Crop]], pictures: int = 1, must_show_last: bool = False
+    image: Image,
+    masks: Sequence[tuple[str, Crop]],
+    pictures: int = 1,
+    must_show_last: bool = False,
+    widest: int | None = None,
+    points: int = MOST_POINTS,
 ) -> View:
     box = box_around((crop for _, crop in masks), image.grid.shape)
-    return make_view(image, [(label, crop.within(box)) for label, crop in masks], pictures, box, must_show_last)
+    arrays = [(label, crop.within(box)) for label, crop in masks]
+    return make_view(image, arrays, pictures, box, must_show_last, widest, points)
+
+
+def _with_seams(numbers: Array) -> Mask:
+    """Without the pixels of an object that have another right after them, so that each gets a contour of its own."""
+    mask = numbers > 0
+    for axis in range(numbers.ndim):
+        this, following = (np.moveaxis(numbers, axis, 0)[part] for part in (slice(None, -1), slice(1, None)))
+        np.moveaxis(mask, axis, 0)[:-1] &= (this == following) | (following == 0)
+    return mask
 
 
 def _closed(rings: Iterable[Floats]) -> tuple[Floats, ...]:
     return tuple(np.concatenate([ring, ring[:1]]) for ring in rings)
 
 
-def _most_disputed(stacks: list[Mask], must_show_last: bool) -> int:
-    """The slice on which the last of the masks `[D, H, W]` differs most from the others."""
+def _most_disputed(grid: Grid, masks: list[Mask], must_show_last: bool) -> tuple[int, int]:
+    """The plane and slice on which the last mask differs most from the others.
 
-    def interest(index: int) -> tuple[bool, int, int]:
-        drawn = np.stack([stack[index] for stack in stacks])
-        is_shown = must_show_last and bool(drawn[-1].any())
-        return is_shown, int(np.count_nonzero(drawn != drawn[-1])), int(np.count_nonzero(drawn))
+    If it is alone on that slice, as where it runs on past the others, a view from the side shows them together.
+    """
 
-    return max(range(len(stacks[0])), key=interest)
+    def best(plane: int, needs_company: bool) -> tuple[bool, int]:
+        stacks = [np.moveaxis(mask, grid.canonical(plane).order[0], 0) for mask in masks]
+        areas = np.array([np.count_nonzero(stack, axis=(1, 2)) for stack in stacks])
+        changes = sum(np.count_nonzero(stack != stacks[-1], axis=(1, 2)) for stack in stacks)
+        has_company = (areas[-1] > 0) & areas[:-1].any(axis=0)
+        is_fit = has_company if needs_company else must_show_last & (areas[-1] > 0)
+        index = np.lexsort([-areas.sum(axis=0), -changes, ~is_fit])[0]
+        return bool(has_company[index]), int(index)
+
+    has_company, index = best(grid.plane, False)
+    for plane in range(3) if must_show_last and not has_company else ():
+        if plane != grid.plane and (other := best(plane, True))[0]:
+            return plane, other[1]
+    return grid.plane, index
 
 
-def _slice_name(grid: Grid, axis: int, index: int) -> str:
+def _disputed_window(masks: Mask, side: int) -> tuple[slice, ...]:
+    interest = np.count_nonzero(masks != masks[-1], axis=0) + masks.any(axis=0) / len(masks)
+    centre = np.unravel_index(ndimage.uniform_filter(interest, side, mode="constant").argmax(), interest.shape)
+    starts = (
+        max(min(int(at) - side // 2, length - side), 0) for at, length in zip(centre, interest.shape, strict=True)
+    )
+    return tuple(slice(start, start + side) for start in starts)
+
+
+def _slice_name(grid: Grid, plane: int, index: int) -> str:
     """Viewers count slices from either end, so an axial one has its height too."""
+    axis = grid.canonical(plane).order[0]
     middle = [index if other == axis else (side - 1) / 2 for other, side in enumerate(grid.shape)]
-    height = f", at z = {grid.affine[2] @ [*middle, 1]:.1f} mm" if grid.plane == 0 else ""
-    return f"{_PLANES[grid.plane]} slice {index + 1} of {grid.shape[axis]}{height}"
+    height = f", at z = {grid.affine[2] @ [*middle, 1]:.1f} mm" if plane == 0 else ""
+    return f"{_PLANES[plane]} slice {index + 1} of {grid.shape[axis]}{height}"
 
 
 def crop_window(drawn: Mask) -> tuple[slice, ...]:

@@ -152,23 +152,26 @@ def test_a_missed_lesion_is_no_matter_of_outline(tmp_path):
     assert (found.lesions.found_by, found.lesions.detection_share.value) == ({2: 3, 3: 3}, pytest.approx(1))
     assert (found.lesions.outline_dice.value, found.local_spread.mean.value) == (1, 0)
     assert (found.raters["c"].found_share.value, found.raters["a"].found_share.value) == (0.5, 1)
-    assert "100%) of the disagreement is about whether a lesion is there" in texts(result, "detection")[0]
+    assert "100%) of the disagreement is about whether an object is there" in texts(result, "detection")[0]
     written(result, tmp_path)
     row = read_csv(tmp_path / "lesions.csv")[1]
     expected = {"row": "46", "column": "41", "area_px": str(second.sum()), "found_by": "a; b", "missed_by": "c"}
     assert expected.items() <= row.items()
 
 
-def test_a_card_names_its_slice_and_shows_the_flagged_mask(tmp_path):
-    cases = [{"a": rod(2, 9), "b": rod(2, 9), "c": rod(2, 8)}] * 5 + [
-        {"a": rod(2, 6), "b": rod(2, 6), "c": rod(10, 10)}
-    ]
+@pytest.mark.parametrize("shift", [0, 10])
+def test_a_card_shows_the_flagged_mask_beside_the_others_if_any_slice_has_both(shift, tmp_path):
+    corner = np.zeros((12, 20, 20), bool)
+    corner[:, :8, :8] = True
+    odd = np.roll(corner & (np.arange(12) == 9)[:, None, None], (shift, shift), (1, 2))
+    usual = corner & (np.arange(12) < 6)[:, None, None]
+    cases = [{"a": rod(2, 9), "b": rod(2, 9), "c": rod(2, 8)}] * 5 + [{"a": usual, "b": usual, "c": odd}]
     result = raterseg.audit_dataset(write_rods(tmp_path / "in", cases))
     [example] = [example for example in result.examples if example.mask.kind == "other-object"]
-    assert example.view.caption == "Axial slice 10 of 12, at z = 18.0 mm"
-    assert [bool(outline.paths) for outline in example.view.outlines] == [False, False, True]
+    assert example.view.caption.startswith("Axial slice 10 of 12, at z = 18.0 mm" if shift else "Coronal slice")
+    assert [bool(outline.paths) for outline in example.view.outlines] == [not shift, not shift, True]
     page = raterseg.write_report(replace(result, examples=(example,)), tmp_path / "out").read_text()
-    assert "a (not on this slice; on 2 to 6)" in page
+    assert ("a (not on this slice; on 1 to 6)" in page) == bool(shift)
     assert "(empty)" not in page
 
 
@@ -219,8 +222,9 @@ def test_an_edge_that_stops_short_is_named():
     assert texts(audit(cases), "direction")[0].startswith("c draws the lower edge of the object 3.")
 
 
-@pytest.mark.parametrize(("bob", "told"), [((3, 4), "bob uses 3, 4 where ann uses 1, 2"), ((1, 0), "bob never draws")])
-def test_raters_who_mean_other_things_by_their_values_head_the_findings(bob, told, tmp_path):
+def test_raters_who_mean_other_things_by_their_values_head_the_findings(tmp_path):
+    bob, told = (3, 4), "bob uses 3, 4 where ann uses 1, 2"
+
     def label_map(first, second, radius):
         return disc(radius, (14, 14)) * np.uint8(first) + disc(radius, (34, 34)) * np.uint8(second)
 

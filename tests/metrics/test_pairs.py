@@ -7,7 +7,6 @@ from scipy import ndimage
 from sklearn.metrics import jaccard_score
 
 from raterseg.metrics.agreement import Overlaps
-from raterseg.metrics.lesions import Lesions
 from raterseg.metrics.pairs import pair_distances
 from raterseg.metrics.spread import DIRECTIONS, LocalOffsets
 from raterseg.metrics.surface import Surface, compare_surfaces
@@ -87,17 +86,6 @@ def test_a_narrow_mask_that_runs_on_counts_at_that_end_only():
     short[8:16] = long[2:16] = disc(5, shape=(16, 16))
     found = offsets(short, long, [[0, 0, -1], [0, -1, 0], [-3, 0, 0]])
     assert found == pytest.approx({**dict.fromkeys(DIRECTIONS[3], 0), "superior": 18})
-
-
-def test_finding_a_lesion_is_told_from_outlining_it():
-    large, smaller, other = disc(8, (12, 12)), disc(6, (12, 12)), disc(4, (36, 36))
-    masks = np.stack([large | other, smaller, np.zeros_like(large)])
-    lesions = Lesions.of(masks)
-    assert lesions.found.tolist() == [[True, True], [True, False], [False, False]]
-    assert lesions.centres.tolist() == [[12, 12], [36, 36]]
-    assert lesions.dice == pytest.approx([2 * smaller.sum() / (large.sum() + smaller.sum()), np.nan], nan_ok=True)
-    assert lesions.unmatched()[0].tolist() == [0, other.sum(), masks[0].sum()]
-    assert np.array_equal(lesions.common_part(), masks & ~other)
 
 
 @pytest.mark.parametrize("shape", [(20, 24), (90, 90), (8, 12, 10), (1, 12, 12)])

@@ -9,8 +9,10 @@ from raterseg.audit.examples import examples
 from raterseg.audit.figures import Finding
 from raterseg.audit.habits import habit_findings
 from raterseg.audit.measuring.maps import spread_maps
-from raterseg.audit.measuring.measurements import measure
+from raterseg.audit.measuring.measurements import Choice, every_mask, measure
 from raterseg.audit.measuring.records import Measurements
+from raterseg.audit.pictures import disputed_objects, typical_picture
+from raterseg.audit.proposals import by_hand, can_spare_proposals, proposal_findings
 from raterseg.audit.reference import Reference
 from raterseg.audit.results import Audit
 from raterseg.audit.summary import Summariser, corrected
@@ -23,6 +25,7 @@ from raterseg.core.arrays import Array, Mask
 from raterseg.core.errors import warn
 from raterseg.data.dataset import Dataset
 from raterseg.discovery.load import DataLike, as_dataset
+from raterseg.fusion.provenance import without_folders
 from raterseg.metrics.surface import surface_tolerance
 
 MakeJudge = Callable[[Mask], Judge]
@@ -43,12 +46,16 @@ def audit_dataset(
     columns, tolerance = dataset.columns(by), surface_tolerance(dataset, tolerance)
     against = Reference.of(dataset, reference)
     measurements, values = measure(dataset, against, columns, tolerance, verbose)
+    choose: Choice = by_hand if can_spare_proposals(dataset) else every_mask
+    counted = measure(dataset, against, columns, tolerance, verbose, choose) if choose is by_hand else None
+    summarised, values = counted or (measurements, values)
     summariser = Summariser(dataset, values, against)
-    tables = zip(dataset.structures.names, measurements, strict=True)
+    tables = zip(dataset.structures.names, summarised, strict=True)
     drawn = {name: measured for name, measured in tables if len(measured.masks)}
     ratings = {name: summariser.ratings(measured) for name, measured in drawn.items()}
     structures = corrected({name: summariser.structure(measured, ratings[name]) for name, measured in drawn.items()})
-    maps = tuple(spread_maps(dataset, measurements))
+    maps, typical = tuple(spread_maps(dataset, summarised, choose)), typical_picture(dataset, summarised, choose)
+    disputed = tuple(disputed_objects(dataset, summarised, choose))
     judge, evidence, objection = _consult(dataset, measurements, make_judge, verbose) if make_judge else (None, {}, "")
     if objection:
         warn(objection)
@@ -57,17 +64,18 @@ def audit_dataset(
     redo, unchecked = redo_counts(dataset, ranking, against), barely_checked(ranking, against)
     found = (
         *([Finding("no-model", objection)] if objection else ()),
-        *(Finding("reading", note) for note in dataset.notes),
+        *(Finding("reading", without_folders(note)) for note in dataset.notes),
         *findings.agreement_findings(structures),
         *findings.detection_findings(structures),
         *findings.outlier_findings(dataset, structures, against),
+        *habit_findings(dataset, structures, against),
         *repeated_images(dataset),
+        *duplicate_raters(dataset, measurements),
+        *proposal_findings(dataset, measurements, choose is by_hand),
         *findings.suspect_findings(ranking, redo),
         *findings.unchecked_findings(dataset, unchecked, make_judge is not None),
         *(model_findings(dataset, check, structures) if check else ()),
         *copy_findings(dataset, measurements, structures),
-        *duplicate_raters(dataset, measurements),
-        *habit_findings(dataset, structures, against),
         *findings.measurement_findings(dataset, structures),
         *findings.comparison_findings(dataset, structures, against, check is not None),
     )
@@ -79,6 +87,8 @@ def audit_dataset(
         structures,
         tuple(ranking),
         tuple(examples(dataset, ranking, measurements, against, judge)),
+        typical,
+        disputed,
         tuple(measurements),
         tolerance,
         redo,

@@ -1,6 +1,7 @@
 """The masks that a report shows: the suspicious ones, and the largest disagreements, whoever is at fault."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -11,17 +12,18 @@ import numpy as np
 
 from raterseg.audit.figures import Example, RankedMask
 from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped
+from raterseg.audit.pictures import shown_masks, widest_view
 from raterseg.audit.reference import Reference
 from raterseg.audit.suspects.evidence import Judge
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.crops import Crop
-from raterseg.core.image import Image
 from raterseg.data.dataset import Dataset
-from raterseg.views import MOST_OUTLINES, View, background, mask_label, view_of_crops
+from raterseg.views import MOST_OUTLINES, MOST_POINTS, View, background, mask_label, view_of_crops
 
 MODEL = "the model"
-_EXAMPLES, _DISAGREEMENTS = 24, 8
-_EXAMPLES_WITH_MODEL = 200
+_SUSPECTS, _DISAGREEMENTS = 200, 8
+_IN_FULL_DETAIL = 24
+"""More pictures than this share the points of so many, which bounds the size of the page."""
 _LARGEST_DICE = 0.95
 _FEWEST_FOR_HABIT = 5
 _WITHIN_HABIT = 0.1
@@ -50,10 +52,8 @@ def examples(
     reference: Reference,
     judge: Judge | None,
 ) -> Iterator[Example]:
-    """What a model holds against a mask cannot be seen in the user's own viewer, so then many more are shown."""
-    most = _EXAMPLES if judge is None else _EXAMPLES_WITH_MODEL
-    suspicious = _one_of_two(ranking, data, most)
-    shown = {(mask.case, mask.structure) for mask in suspicious[: most - _DISAGREEMENTS]}
+    suspicious = _pictured(ranking, data)
+    shown = {(mask.case, mask.structure) for mask in suspicious}
     candidates = (
         found
         for structure, measured in enumerate(measurements)
@@ -61,32 +61,44 @@ def examples(
         if (data.cases[found.case], data.structures.names[structure]) not in shown
     )
     largest, annotations = _of_each_kind(sorted(candidates)), data.annotations
-    suspicious = suspicious[: most - len(largest)]
     image_of = lru_cache(1)(partial(background, data))  # one scan may hold all the examples
+    points = MOST_POINTS * _IN_FULL_DETAIL // max(len(suspicious) + len(largest), _IN_FULL_DETAIL)
+
+    def view(ranked: RankedMask, predicted: Mask | None = None) -> View:
+        structure = data.structures.names.index(ranked.structure)
+        [drawn] = data.structure_masks(ranked.case, [structure])
+        masks = dict(zip(drawn.annotations, shown_masks(data, drawn), strict=True))
+        flagged, model = (
+            masks.pop(ranked.annotation),
+            [] if predicted is None else [(MODEL, Crop.of(predicted).tight())],
+        )
+        contours = [*[*model, *masks.values()][: MOST_OUTLINES - 1], flagged]
+        widest = widest_view(data, measurements[structure])
+        # A missed part may lie on slices where the mask has nothing.
+        return view_of_crops(image_of(ranked.case), contours, 1, ranked.kind != "missed", widest, points)
+
     predictions = judge.predict([ranked.case for ranked in suspicious]) if judge else repeat({})
     for ranked, probabilities in zip(suspicious, predictions, strict=False):
         is_judged = not math.isnan(ranked.model_dice)
         predicted = probabilities[data.structures.names.index(ranked.structure)] > 0.5 if is_judged else None
-        yield Example(ranked, _view(data, ranked, image_of(ranked.case), predicted))
+        yield Example(ranked, view(ranked, predicted))
     by_mask = {ranked.annotation: ranked for ranked in ranking}
     for found in largest:
         structure = data.structures.names[found.structure]
         ranked = replace(by_mask[annotations[found.mask]], structure=structure, dice=found.dice_with_all)
-        yield Example(
-            ranked,
-            _view(data, ranked, image_of(ranked.case)),
-            _described(found, data, measurements[found.structure].masks),
-        )
+        yield Example(ranked, view(ranked), _described(found, data, measurements[found.structure].masks))
 
 
-def _one_of_two(ranking: Sequence[RankedMask], data: Dataset, most: int) -> list[RankedMask]:
-    """The suspicious masks. Where an image has just two, one picture shows both."""
+def _pictured(ranking: Sequence[RankedMask], data: Dataset) -> list[RankedMask]:
+    """The suspects; of very many, the worst of each kind. Where an image has just two masks, one picture has both."""
     kept: dict[object, RankedMask] = {}
-    for ranked in ranking:
-        if ranked.kind and len(kept) < most:
-            masks = data.annotated(ranked.case)[:, data.structures.names.index(ranked.structure)].sum()
-            kept.setdefault((ranked.case, ranked.structure) if masks == 2 else ranked, ranked)
-    return list(kept.values())
+    kinds = defaultdict(list)
+    for ranked in (ranked for ranked in ranking if ranked.kind):
+        masks = data.annotated(ranked.case)[:, data.structures.names.index(ranked.structure)].sum()
+        if kept.setdefault((ranked.case, ranked.structure) if masks == 2 else ranked, ranked) is ranked:
+            kinds[ranked.kind].append(ranked)
+    chosen = set([ranked for ranked in chain(*zip_longest(*kinds.values())) if ranked][:_SUSPECTS])
+    return [ranked for ranked in kept.values() if ranked in chosen]
 
 
 def _disagreements(measured: Measurements, structure: int, reference: Reference) -> Iterator[_Disagreement]:
@@ -140,12 +152,3 @@ def _described(found: _Disagreement, data: Dataset, masks: Array) -> str:
         return f"{only}{drawn} of the {len(areas)} masks mark{'s' * (drawn == 1)} something here"
     usual = "" if np.isnan(found.usual) else f", where these two raters usually have {found.usual:.2f}"
     return f"Dice {found.dice:.2f} with {mask_label(data.annotations[found.other])}{usual}"
-
-
-def _view(data: Dataset, ranked: RankedMask, image: Image, predicted: Mask | None = None) -> View:
-    [drawn] = data.structure_masks(ranked.case, [data.structures.names.index(ranked.structure)])
-    masks = {mask: (mask_label(mask), crop) for mask, crop in zip(drawn.annotations, drawn.crops(), strict=True)}
-    flagged, model = masks.pop(ranked.annotation), [] if predicted is None else [(MODEL, Crop.of(predicted).tight())]
-    shown = [*[*model, *masks.values()][: MOST_OUTLINES - 1], flagged]
-    # A missed part may lie on slices where the mask has nothing.
-    return view_of_crops(image, shown, must_show_last=ranked.kind != "missed")

@@ -36,6 +36,10 @@ class MeanAgreement:
     """Those with two masks that are not empty, on which the distances between drawn masks and their centres rest."""
     images_where_marked: int
     """Those on which `dice_where_marked` rests."""
+    object_f1: Estimate
+    """2 × matches / (objects in both masks), where two objects match if their IoU is above 0.5."""
+    panoptic_quality: Estimate
+    """As `object_f1`, with each match counting its IoU."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class PairAgreement:
     surface_dice: float
     centre_distance: float
     added_path_length: float
+    object_f1: float
+    panoptic_quality: float
 
 
 @dataclass(frozen=True)
@@ -74,12 +80,24 @@ class Habits:
     repeat_dice: Estimate
     offset_by_direction: dict[str, Estimate]
     lesions: int
+    """The objects in all of their masks."""
     lone_lesions: int
     """Those that no other rater found."""
     found_share: Estimate
-    """Of the lesions that another rater found."""
+    """Of the objects that another rater found."""
+    object_f1: Estimate
+    count_ratio: Estimate
+    """Their number of objects over the others'."""
+    size_ratio: Estimate
+    """As `area_ratio`, on the objects that both found."""
+    splits: float
+    """How many of another's objects they divide, on an image."""
+    merges: float
+    """How many of their objects another divides."""
+    split_gap: Estimate
+    """Splits less merges, as a share of the objects."""
     p_holm: dict[str, float]
-    """Of there being no such habit, after Holm's correction for all of the audit's tests of habits.
+    """Of there being no such bias, after Holm's correction for all of the audit's tests of bias.
 
     The keys are the names of the fields above, and the directions. That of `dice` is against the other raters' Dice.
     """
@@ -96,25 +114,30 @@ class LocalSpread:
     mean: Estimate
     by_direction: dict[str, Estimate]
     images_left_out: int
-    """Those on which something is marked, but no lesion by all who marked any, or by two raters."""
+    """Those on which something is marked, but no object by all who marked any, or by two raters."""
     images_in_part: int
-    """Those among `images` on which an empty mask or a missed lesion was left out."""
+    """Those among `images` on which an empty mask or a missed object was left out."""
 
 
 @dataclass(frozen=True)
 class LesionAgreement:
-    """On the images with two raters or more."""
+    """Who found which object, such as a lesion or a cell, on the images with two raters or more."""
 
     lesions: int
+    """The number of objects."""
     found_by: dict[int, int]
-    """From a number of raters to the lesions that so many found."""
+    """From a number of raters to the objects that so many found."""
     share_found_by_all: Estimate
     detection_dice: Estimate
-    """Dice on two masks' lists of lesions."""
+    """Dice on two masks' lists of objects."""
     outline_dice: Estimate
-    """Dice on the lesions that both masks found."""
+    """Dice on the objects that both masks found."""
+    outline_images: int
+    """Those on which that rests."""
     detection_share: Estimate
-    """The part of 1 - Dice that comes from lesions which only one of two masks found."""
+    """The part of 1 - Dice that comes from objects which only one of two masks found."""
+    mismatches: dict[str, Estimate]
+    """The shares of 1 - object F1 from objects that were `missed`, `split` or merged, or `outlined` otherwise."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +163,8 @@ class StructureAudit:
     lesions: LesionAgreement | None
     empty_pairs: int
     """Those of two empty masks, which agree fully."""
+    is_countable: bool
+    """Whether the structure comes as many objects, as cells do. Then `measurements` has their count too."""
 
     @property
     def mean_pairwise_dice(self) -> float:
@@ -152,6 +177,10 @@ class StructureAudit:
     @property
     def conformity_index(self) -> float:
         return self.agreement.conformity_index.value
+
+    @property
+    def object_f1(self) -> float:
+        return self.agreement.object_f1.value
 
 
 @dataclass(frozen=True)
@@ -231,3 +260,13 @@ class Example:
     """With this mask as its last outline."""
     disagreement: str = ""
     """Blank for a mask that is shown because it is suspicious."""
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """All raters' contours, with no mask in question."""
+
+    case: Case
+    structure: str
+    caption: str
+    view: View

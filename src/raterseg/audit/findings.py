@@ -6,19 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from raterseg.audit.figures import Finding, RankedMask, StructureAudit
+from raterseg.audit.figures import Finding, LesionAgreement, RankedMask, StructureAudit
 from raterseg.audit.reference import Reference
 from raterseg.core.errors import argument, counted, some
 from raterseg.data.dataset import Dataset
 from raterseg.metrics.intervals import FEWEST_GROUPS
-from raterseg.metrics.sizes import in_words
+from raterseg.metrics.sizes import COUNT, in_words
 
 FEWEST_IMAGES = 3
 FEW_GROUPS = 10
 _MOST_ALIKE = 3
 _NOTABLE_DICE = 0.02
 _NOTABLE_DETECTION = 0.2
-_KINDS = {
+KINDS = {
     "empty": "empty",
     "full": "full",
     "inverted": "inverted",
@@ -26,12 +26,18 @@ _KINDS = {
     "far": "far from the others",
     "conflict": "in conflict with the only other mask",
     "size": "of unusual size",
+    "split": "with objects split or merged",
     "copy": "copied",
     "missed": "with a part missed",
     "shifted": "shifted",
     "too-large": "too large",
     "too-small": "too small",
     "other-shape": "of another shape",
+}
+_CAUSES = {
+    "missed": ("which objects they find", "missed by the other"),
+    "split": ("where they divide objects", "split or merged"),
+    "outlined": ("how they outline objects", "outlined too differently"),
 }
 Structures = Mapping[str, StructureAudit]
 
@@ -41,17 +47,21 @@ def importance(finding: Finding) -> tuple[bool, bool]:
     return finding.minor, finding.minor and finding.kind in ("agreement", "empty", "measurement")
 
 
+def worst_first(structures: Structures) -> dict[str, StructureAudit]:
+    """By their Dice, and last those that have none."""
+    return dict(sorted(structures.items(), key=lambda item: (not item[1].agreement.images, item[1].mean_pairwise_dice)))
+
+
 def agreement_findings(structures: Structures) -> Iterator[Finding]:
     is_minor = len(structures) > _MOST_ALIKE
     if is_minor:
         yield from _overview(structures)
-    for name, audit in structures.items():
+    for name, audit in worst_first(structures).items():
         agreement, where = audit.agreement, _where(name, structures)
         if agreement.images:
-            text = (
-                f"Two masks of the same image agree{where} with a Dice of {agreement.mean_pairwise_dice.told('.3f')}; "
-                f"Fleiss' kappa is {agreement.fleiss_kappa.told('z.3f')}, over {counted(agreement.images, 'image')}."
-            )
+            text = f"Two masks of the same image agree{where} with a Dice of {agreement.mean_pairwise_dice.told('.3f')}"
+            text += f" and an object F1 of {agreement.object_f1.told('.3f')}" * audit.is_countable
+            text += f", over {counted(agreement.images, 'image')}."
             if audit.empty_pairs and agreement.images_where_marked:
                 text += (
                     f" That counts {counted(audit.empty_pairs, 'pair')} of empty masks as full agreement. Without "
@@ -79,19 +89,32 @@ def _overview(structures: Structures) -> Iterator[Finding]:
 
 
 def detection_findings(structures: Structures) -> Iterator[Finding]:
-    shares = {name: audit.lesions for name, audit in structures.items() if audit.lesions}
-    notable = {name: lesions for name, lesions in shares.items() if lesions.detection_share.value >= _NOTABLE_DETECTION}
-    for rank, name in enumerate(sorted(notable, key=lambda name: structures[name].mean_pairwise_dice)):
-        lesions, share = notable[name], notable[name].detection_share
-        text = (
-            f"{share.told('.0%')} of the disagreement{_where(name, structures)} is about whether a lesion is there at "
-            f"all: the raters are unanimous on {lesions.share_found_by_all.value:.0%} of the "
-            f"{counted(lesions.lesions, 'lesion')}."
-        )
-        if not math.isnan(lesions.outline_dice.value):
-            text += f" Where two raters found the same one, their Dice is {lesions.outline_dice.told('.3f')}."
-        is_slight = structures[name].mean_pairwise_dice > 1 - _NOTABLE_DICE / share.value
-        yield Finding("detection", text, None, name, rank > 0 or is_slight or share.low < _NOTABLE_DETECTION / 2)
+    """Whether the raters differ in finding or in outlining."""
+    told = 0
+    for name, audit in worst_first(structures).items():
+        if not (objects := audit.lesions):
+            continue
+        where, share = _where(name, structures), objects.detection_share
+        if audit.is_countable and audit.object_f1 < 1:
+            text, is_slight = _mismatches(objects, where), audit.object_f1 > 1 - _NOTABLE_DICE
+        elif share.value >= _NOTABLE_DETECTION:
+            text = (
+                f"{share.told('.0%')} of the disagreement{where} is about whether an object is there at all: all "
+                f"raters found {objects.share_found_by_all.value:.0%} of the {counted(objects.lesions, 'object')}."
+            )
+            is_slight = audit.mean_pairwise_dice > 1 - _NOTABLE_DICE / share.value or share.low < _NOTABLE_DETECTION / 2
+        else:
+            continue
+        if not math.isnan(objects.outline_dice.value):
+            text += f" On the objects that two raters both found, their Dice is {objects.outline_dice.told('.3f')}."
+        yield Finding("detection", text, None, name, told > 0 or is_slight)
+        told += not is_slight
+
+
+def _mismatches(objects: LesionAgreement, where: str) -> str:
+    shares = sorted(((share.value, cause) for cause, share in objects.mismatches.items()), reverse=True)
+    parts = ", ".join(f"{share:.0%} {_CAUSES[cause][1]}" for share, cause in shares if share >= 0.005)
+    return f"The raters differ{where} mostly in {_CAUSES[shares[0][1]][0]} (of those without a match: {parts})."
 
 
 def outlier_findings(data: Dataset, structures: Structures, reference: Reference) -> Iterator[Finding]:
@@ -132,9 +155,10 @@ def suspect_findings(ranking: Sequence[RankedMask], redo: Mapping[str, int]) -> 
         none = ", so nobody has any to redo" if redo else ""
         yield Finding("suspicious", f"No mask stands out as suspicious{caveat or none}.")
         return
-    listing = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in kinds.most_common())
-    text = f"Worth a second look: {kinds.total():,} of {counted(len(ranking), 'mask')} ({listing})."
-    yield Finding("suspicious", f"{text} Start with {ranking[0].annotation.name}.")
+    listing = ", ".join(f"{count:,} {KINDS[kind]}" for kind, count in kinds.most_common())
+    yield Finding(
+        "suspicious", f"Worth a second look: {kinds.total():,} of {counted(len(ranking), 'mask')} ({listing})."
+    )
     drawn = Counter(mask.annotation.rater for mask in ranking)
     if counts := [f"{rater} ({count:,} of {drawn[rater]:,})" for rater, count in Counter(redo).most_common() if count]:
         spared = [rater for rater, count in redo.items() if not count]
@@ -145,7 +169,7 @@ def suspect_findings(ranking: Sequence[RankedMask], redo: Mapping[str, int]) -> 
 def unchecked_findings(data: Dataset, count: int, tried_model: bool) -> Iterator[Finding]:
     if count:
         hint = (
-            f" {argument('learn', True)} judges such masks by a model." if data.has_images and not tried_model else ""
+            f" {argument('learn', True)} checks such masks with a model." if data.has_images and not tried_model else ""
         )
         text = (
             f"{count:,} of {counted(len(data.annotations), 'mask')} could barely be checked, as there is no other "
@@ -155,18 +179,19 @@ def unchecked_findings(data: Dataset, count: int, tried_model: bool) -> Iterator
 
 
 def measurement_findings(data: Dataset, structures: Structures) -> Iterator[Finding]:
-    """On each structure's area or volume, and on the declared ratios."""
+    """On each structure's area or volume, its number of objects, and the declared ratios."""
     ratios = [ratio.name for ratio in data.ratios]
     for name, audit in structures.items():
         for rank, (column, found) in enumerate(audit.measurements.items()):
             is_ratio, cv = column in ratios, found.coefficient_of_variation
-            if (rank and not is_ratio) or math.isnan(found.icc.value):
+            if (rank and not is_ratio and column != COUNT) or math.isnan(found.icc.value):
                 continue
-            what = column if is_ratio else f"the {in_words(column)[0]}" + f" of the {name}" * (len(structures) > 1)
+            what = column if is_ratio else f"the {in_words(column)[0]}" + f" ({name})" * (len(structures) > 1)
             text = (
                 f"Between raters, {what} varies by {cv.told('.0%' if cv.value >= 0.01 else '.1%')} of its value, and "
-                f"has an {found.icc_form} of {found.icc.told('z.2f')}, over {counted(found.images, 'image')}."
+                f"its intraclass correlation is {found.icc.told('z.2f')}, over {counted(found.images, 'image')}."
             )
+            text += " The raters differ more than these images do." * (found.icc.value <= 0)
             biases = {rater: limits.bias for rater, limits in found.raters.items() if limits.bias.excludes(0)}
             if is_ratio and biases and len(found.raters) > 2:
                 rater = max(biases, key=lambda rater: abs(biases[rater].value))
@@ -179,7 +204,7 @@ def comparison_findings(
 ) -> Iterator[Finding]:
     """Who cannot be compared with whom."""
     if not data.raters:
-        text = "No mask has a rater's name, so habits cannot be told. A `rater` column would show them."
+        text = "No mask has a rater's name, so their biases cannot be measured. A `rater` column would show them."
         yield Finding("unnamed", text)
     shared = {name: _shared_images(structures, name) for name in data.raters if name not in reference.raters}
     others = reference or "any other rater"
@@ -187,7 +212,9 @@ def comparison_findings(
         verdict = "can be compared only through the model" if has_model else "cannot be compared"
         yield Finding("not-comparable", f"{some(alone, 10)} {verdict}: no image is shared with {others}.")
     if few := [name for name, count in shared.items() if 0 < count < FEWEST_IMAGES]:
-        text = f"{some(few, 10)}: fewer than {FEWEST_IMAGES} images are shared with {others}, too few to tell a habit."
+        text = (
+            f"{some(few, 10)}: fewer than {FEWEST_IMAGES} images are shared with {others}, too few to measure a bias."
+        )
         yield Finding("not-comparable", text)
     met = {pair.raters for audit in structures.values() for pair in audit.pairs}
     linked = [name for name, count in shared.items() if count]

@@ -1,4 +1,4 @@
-"""The raters' habits in plain sentences: those that are large enough to matter and clear, the largest first."""
+"""The raters' biases in plain sentences: those that are large enough to matter and clear, the largest first."""
 
 import math
 from collections import Counter, defaultdict
@@ -17,7 +17,9 @@ from raterseg.metrics.intervals import Estimate
 from raterseg.metrics.spread import DIRECTIONS
 from raterseg.metrics.surface import distance_digits, typical_step
 
-_NOTABLE = NOTABLE | {"presence": 0.05, "dice": 0.05}
+_NOTABLE = NOTABLE | {"presence": 0.05, "dice": 0.05, "count": NOTABLE["area"], "splitting": 0.05}
+BIASES = ("count", "splitting", "area", "jaggedness", "presence", "direction")
+"""The kinds of finding that say how a rater differs."""
 _MOST_MAJOR, _MOST_OF_A_KIND = 5, 2
 _MOST_POSSIBLE = 2
 _ABOUT_AS_MUCH = 0.8
@@ -46,15 +48,14 @@ def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], refe
     for name, audit in structures.items():
         thing = f"the {name}" if len(structures) > 1 or name != "foreground" else "the object"
         compared = [habits for habits in audit.raters.values() if habits.shared_images >= FEWEST_IMAGES]
-        panel = _Panel(compared, thing, reference, two, data.distance_unit, step, data.dimensions)
+        panel = _Panel(compared, thing, reference, two, data.distance_unit, step, data.dimensions, audit.is_countable)
         found += [(habit, habits.name, name, panel) for habits in compared for habit in panel.habits(habits)]
     found.sort(key=lambda item: (-round(item[0].size, 9), item[0].manner.startswith("-")))
     is_small = len({case.unit for case in data.cases}) < FEW_GROUPS
-    possible = [
-        f"{rater} {habit.text}" for habit, rater, _, panel in found if not (habit.is_clear or panel.mirrors(habit))
-    ]
+    found = [item for item in found if not item[3].mirrors(item[0])]
+    possible = [f"{rater} {habit.text}" for habit, rater, _, _ in found if not habit.is_clear]
     found = [item for item in found if item[0].is_clear]
-    keys = [(name, habit.kind, habit.manner[panel.is_pair :]) for habit, _, name, panel in found]
+    keys = [(name, habit.kind, habit.manner) for habit, _, name, _ in found]
     alike = defaultdict(list)
     for key, (habit, rater, _, _) in zip(keys, found, strict=True):
         alike[key].append((rater, habit.amount))
@@ -71,7 +72,7 @@ def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], refe
         findings.append(Finding(habit.kind, text, rater, name, not is_major))
         major[habit.kind] += is_major
     for text in possible[:_MOST_POSSIBLE] if is_small else ():
-        findings.append(Finding("possible-habit", f"On these images, {text}. They are too few to show a habit."))
+        findings.append(Finding("possible-habit", f"On these images, {text}. They are too few to show a bias."))
     return findings
 
 
@@ -86,6 +87,7 @@ class _Panel:
     unit: str
     step: float
     dimensions: int
+    is_countable: bool
 
     @property
     def is_pair(self) -> bool:
@@ -98,7 +100,9 @@ class _Panel:
     def habits(self, habits: Habits) -> Iterator[_Habit]:
         partner = next((name for name in self.only_two if name != habits.name), "the others")
         thing, others, clear = self.thing, str(self.reference or partner), habits.is_clear
-        if size := self._notable("area", habits, [math.log(rater.area_ratio.value) for rater in self.raters]):
+        if self.is_countable:
+            yield from self._counting(habits, others)
+        elif size := self._notable("area", habits, [math.log(rater.area_ratio.value) for rater in self.raters]):
             offset, manner = habits.boundary_offset.value, "larger" if size > 0 else "smaller"
             edge = f"the edge lies {self._distance(abs(offset))} further {'out' if offset > 0 else 'in'}"
             text = f"draws {thing} {manner} than {others}, by {_change(habits.area_ratio, 1)}; {edge}"
@@ -122,6 +126,23 @@ class _Panel:
             text = f"repeats their own mask of {thing} with a Dice of {habits.repeat_dice.told('.2f')}"
             text += f", and matches {others} with {dice.value:.2f}"
             yield _Habit((1 - habits.repeat_dice.value) / 100, "repeats", "", text, True)
+
+    def _counting(self, habits: Habits, others: str) -> Iterator[_Habit]:
+        """A rater who finds fewer objects marks less area, without drawing any of them smaller."""
+        objects, clear = "objects" if self.thing == "the object" else f"objects of {self.thing}", habits.is_clear
+        if size := self._notable("count", habits, [math.log(rater.count_ratio.value) for rater in self.raters]):
+            text = (
+                f"marks {'more' if size > 0 else 'fewer'} {objects} than {others}, by {_change(habits.count_ratio, 1)}"
+            )
+            yield _Habit(abs(size), "count", _sign(size), text, clear("count_ratio"), f"{abs(math.expm1(size)):.0%}")
+        if size := self._notable("area", habits, [math.log(rater.size_ratio.value) for rater in self.raters]):
+            text = f"draws the same {objects} {'larger' if size > 0 else 'smaller'} than {others}"
+            text += f", by {_change(habits.size_ratio, 1)}"
+            yield _Habit(abs(size), "area", _sign(size), text, clear("size_ratio"), f"{abs(math.expm1(size)):.0%}")
+        if size := self._notable("splitting", habits, [rater.split_gap.value for rater in self.raters]):
+            text = f"{'splits' if size > 0 else 'merges'} touching {objects} more often than {others}: "
+            text += f"{habits.splits:.1f} splits and {habits.merges:.1f} merges on an image"
+            yield _Habit(abs(size), "splitting", _sign(size), text, clear("split_gap"), f"{abs(size):.0%}")
 
     def _notable(self, kind: str, habits: Habits, everyone: list[float]) -> float:
         """The habit's size with its sign, or 0."""

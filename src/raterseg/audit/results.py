@@ -1,21 +1,21 @@
 """The result of an audit, and its JSON and CSV files."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from raterseg.audit.figures import Example, Finding, ModelCheck, RankedMask, SecondOpinion, StructureAudit
+from raterseg.audit.figures import Example, Finding, ModelCheck, Picture, RankedMask, SecondOpinion, StructureAudit
 from raterseg.audit.measuring.maps import SpreadMap
 from raterseg.audit.measuring.ratings import Ratings
-from raterseg.audit.measuring.records import Measurements
+from raterseg.audit.measuring.records import Measurements, grouped
 from raterseg.audit.reference import Reference
 from raterseg.core.errors import counted, some
 from raterseg.core.names import safe_names
-from raterseg.data.cases import Annotation
 from raterseg.data.dataset import Dataset
+from raterseg.fusion.object_table import who_marked
 from raterseg.metrics.sizes import size_columns
 from raterseg.storage.frames import data_frame
 from raterseg.storage.output import sole_writer, write_json
@@ -35,6 +35,8 @@ _IMAGE_COLUMNS = {
     "conformity_index": "conformity_index",
     "surface_dice": "surface_dice",
     "local_spread": "spread",
+    "object_f1": "object_f1",
+    "panoptic_quality": "panoptic_quality",
 }
 _PAIR_COLUMNS = {
     "dice": "dice",
@@ -43,7 +45,16 @@ _PAIR_COLUMNS = {
     "hd95": "hd95",
     "mean_surface_distance": "distance",
     "centre_distance": "centre_distance",
+    "object_f1": "object_f1",
+    "panoptic_quality": "panoptic_quality",
 }
+_BOTH_WAYS = {
+    "added_path_length": "added_to_first",
+    "added_path_length_b_to_a": "added_to_second",
+    "splits": "splits_of_first",
+    "merges": "splits_of_second",
+}
+"""From a to b and then from b to a, for two measures."""
 Rows = Iterator[list[object]]
 
 
@@ -67,14 +78,16 @@ class Audit:
     structures: dict[str, StructureAudit]
     ranking: tuple[RankedMask, ...]
     """Every mask, the most suspicious first."""
-    examples: tuple[Example, ...]
-    measurements: tuple[Measurements, ...]
+    examples: tuple[Example, ...] = field(repr=False)
+    typical: Picture | None = field(repr=False)
+    disputed: tuple[Picture, ...] = field(repr=False)
+    measurements: tuple[Measurements, ...] = field(repr=False)
     tolerance: float
     redo: dict[str, int]
     """How many of each rater's masks are suspicious."""
-    ratings: dict[str, dict[str, Ratings]]
+    ratings: dict[str, dict[str, Ratings]] = field(repr=False)
     """By structure and measurement."""
-    maps: tuple[SpreadMap, ...]
+    maps: tuple[SpreadMap, ...] = field(repr=False)
     second_opinions: tuple[SecondOpinion, ...]
     """Every image, the one that one more mask would help most first."""
     barely_checked: int
@@ -137,8 +150,8 @@ def _csv_tables(result: Audit) -> dict[str, CsvTable]:
     grid = result.data.cases[0].grid
     sizes = [*size_columns(grid), *(ratio.name for ratio in result.data.ratios)]
     centre = ["slice", "row", "column"][-grid.dimensions :]
-    pair = ["rater_a", "rater_b", "mask_a", "mask_b", *_PAIR_COLUMNS, "added_path_length", "added_path_length_b_to_a"]
-    lesion = ["lesion", *centre, sizes[0], "raters", "found", "dice", "found_by", "missed_by"]
+    pair = ["rater_a", "rater_b", "mask_a", "mask_b", *_PAIR_COLUMNS, *_BOTH_WAYS]
+    found = ["lesion", *centre, sizes[0], "raters", "found", "dice", "found_by", "missed_by", "merged_by"]
     return {
         "masks": _mask_table(result, result.ranking),
         "redo": _mask_table(result, result.suspicious),
@@ -154,12 +167,12 @@ def _csv_tables(result: Audit) -> dict[str, CsvTable]:
         "measurements": CsvTable(
             ["mask", "image", "rater", "structure", *sizes, "lesions"], _measurement_rows(result, sizes)
         ),
-        "lesions": CsvTable(["image", "structure", *lesion], _lesion_rows(result, centre)),
+        "lesions": CsvTable(["image", "structure", *found], _object_rows(result, centre)),
     }
 
 
 def _document(result: Audit) -> dict[str, object]:
-    plain = ("mean_pairwise_dice", "fleiss_kappa", "conformity_index")
+    plain = ("mean_pairwise_dice", "fleiss_kappa", "conformity_index", "object_f1")
     return {
         "format_version": FORMAT_VERSION,
         "data": result.data.title,
@@ -198,48 +211,39 @@ def _pair_rows(result: Audit) -> Rows:
     annotations = result.data.annotations
     order: dict[str | None, int] = {name: rank for rank, name in enumerate(result.data.raters)}
     order |= {name: len(order) + order[name] for name in Reference.of(result.data, result.reference).raters}
-    columns = ["case", "first", "second", "added_to_first", "added_to_second", *_PAIR_COLUMNS.values()]
+    columns = ["case", "first", "second", *_BOTH_WAYS.values(), *_PAIR_COLUMNS.values()]
     for structure, measured in _measured(result):
         for pair in measured.pairs[columns]:
-            case, first, second, there, back, *scores = pair.item()
+            case, first, second, there, back, splits, merges, *scores = pair.item()
             a, b = annotations[first], annotations[second]
             if order.get(a.rater, -1) > order.get(b.rater, -1):
-                a, b, there, back = b, a, back, there
+                a, b, there, back, splits, merges = b, a, back, there, merges, splits
             who = a.rater or "", b.rater or "", a.name, b.name
-            yield [result.data.cases[case].name, structure, *who, *scores, there, back]
+            yield [result.data.cases[case].name, structure, *who, *scores, there, back, splits, merges]
 
 
 def _measurement_rows(result: Audit, columns: list[str]) -> Rows:
     annotations = result.data.annotations
     for structure, measured in _measured(result):
         sizes = np.stack([measured.sizes.get(name, np.full(len(measured.masks), np.nan)) for name in columns], axis=1)
-        for (case, number, lesions), row in zip(measured.masks[["case", "mask", "lesions"]], sizes, strict=True):
+        for (case, number, count), row in zip(measured.masks[["case", "mask", "objects"]], sizes, strict=True):
             mask = annotations[number]
-            yield [mask.name, result.data.cases[case].name, mask.rater or "", structure, *row.tolist(), lesions]
+            yield [mask.name, result.data.cases[case].name, mask.rater or "", structure, *row.tolist(), count]
 
 
-def _lesion_rows(result: Audit, centre: list[str]) -> Rows:
+def _object_rows(result: Audit, centre: list[str]) -> Rows:
     annotations = result.data.annotations
     for structure, measured in _measured(result):
-        for lesion in measured.lesions:
-            case = int(lesion["case"])
-            found = measured.finders[case][:, lesion["lesion"] - 1]
+        for (case,), rows in grouped(measured.objects, "case"):
+            found, marked = measured.finders[case]
             first = measured.masks["case"].searchsorted(case)
-            names = [_who(annotations[number]) for number in measured.masks["mask"][first : first + len(found)]]
-            finders = dict.fromkeys(name for name, has_found in zip(names, found, strict=True) if has_found)
-            yield [
-                result.data.cases[case].name,
-                structure,
-                lesion["lesion"],
-                *(round(lesion[axis]) + 1 for axis in centre),
-                *(lesion[column] for column in ("size", "raters", "found_by", "dice")),
-                "; ".join(finders),
-                "; ".join(name for name in dict.fromkeys(names) if name not in finders),
-            ]
-
-
-def _who(mask: Annotation) -> str:
-    return mask.rater or mask.name
+            masks = [annotations[number] for number in measured.masks["mask"][first : first + len(found)]]
+            figures = rows[["object", *centre, "size", "raters", "found_by", "dice"]].tolist()
+            for (number, *place, size, raters, count, dice), who in zip(
+                figures, who_marked(masks, found, marked), strict=True
+            ):
+                position = (round(index) + 1 for index in place)
+                yield [result.data.cases[case].name, structure, number, *position, size, raters, count, dice, *who]
 
 
 def _mask_table(result: Audit, masks: Iterable[RankedMask]) -> CsvTable:

@@ -22,12 +22,14 @@ from raterseg.core.arrays import Array
 from raterseg.core.names import natural_order
 from raterseg.data.dataset import Dataset
 from raterseg.metrics.intervals import ANY, SHARE, SIZE, Estimate, Jackknife, estimate_mean, holm, stratum_means
+from raterseg.metrics.objects import MISMATCHES
 from raterseg.metrics.overlap import ratio
+from raterseg.metrics.sizes import COUNT, in_words
 from raterseg.metrics.spread import DIRECTIONS
 
 _AGREEMENT = {
     **{name: name for name in ("fleiss_kappa", "cohen_kappa", "hd95", "conformity_index", "jaccard", "surface_dice")},
-    **{name: name for name in ("centre_distance", "added_path_length")},
+    **{name: name for name in ("centre_distance", "added_path_length", "object_f1", "panoptic_quality")},
     "mean_pairwise_dice": "dice",
     "surface_distance": "distance",
     "surface_distance_where_drawn": "drawn_distance",
@@ -35,15 +37,20 @@ _AGREEMENT = {
     "dice_where_marked": "marked_dice",
     "dice_without_copies": "independent_dice",
 }
-_PAIR = ("cohen_kappa", "distance", "hd95", "jaccard", "surface_dice", "centre_distance", "added_path_length")
+_PAIR = (
+    *("cohen_kappa", "distance", "hd95", "jaccard", "surface_dice", "centre_distance", "added_path_length"),
+    *("object_f1", "panoptic_quality"),
+)
 _TESTED = {
     "area_ratio": "log_area",
     "boundary_offset": "offset",
     "jaggedness": "log_jaggedness",
     "empty_gap": "empty_gap",
 }
+_COUNTING = {"count_ratio": "log_count", "size_ratio": "log_size", "split_gap": "split_gap"}
+"""Tested only where a structure comes as many objects."""
 _BOUNDS = {
-    **dict.fromkeys(("dice", "kappa", "index", "jaccard", "sensitivity", "share"), SHARE),
+    **dict.fromkeys(("dice", "kappa", "index", "jaccard", "sensitivity", "share", "f1", "quality"), SHARE),
     **dict.fromkeys(("distance", "hd95", "length", "spread"), SIZE),
     "specificity": (-math.inf, 1.0),
 }
@@ -70,10 +77,14 @@ class Summariser:
         self._directions = DIRECTIONS[data.dimensions]
 
     def ratings(self, measured: Measurements) -> dict[str, Ratings]:
-        found = {
-            name: Ratings.of(measured.masks, sizes, measured.consensus_sizes[name], self._reference)
-            for name, sizes in measured.sizes.items()
-        }
+        """An empty mask has a count, but no size. The extent of many scattered objects means nothing."""
+        masks, found = measured.masks, {}
+        for rank, (name, sizes) in enumerate(measured.sizes.items()):
+            if not (rank and measured.is_countable and in_words(name)[1]):
+                fused = np.where(measured.consensus_sizes[name] > 0, measured.consensus_sizes[name], np.nan)
+                found[name] = Ratings.of(masks, np.where(masks["area"] > 0, sizes, np.nan), fused, self._reference)
+        if measured.is_countable:
+            found[COUNT] = Ratings.of(masks, masks["objects"].astype(float), masks["their_objects"], self._reference)
         return {name: ratings for name, ratings in found.items() if len(ratings.values)}
 
     def structure(self, measured: Measurements, ratings: dict[str, Ratings]) -> StructureAudit:
@@ -83,7 +94,7 @@ class Summariser:
         within = dict(grouped(measured.values, "value"))
         by = {
             self._values[value]: ValueAudit(
-                self._agreement(within[value,]), self._habits(self._values[value], masks, None, None)
+                self._agreement(within[value,]), self._habits(self._values[value], masks, None, None, False)
             )
             for (value,), masks in grouped(measured.masks, "value")
             if (value,) in within
@@ -95,7 +106,11 @@ class Summariser:
             pairs=tuple(self._pair(first, second, rows) for (first, second), rows in pairs.items() if first != second),
             raters={
                 self._raters[rater]: self._habits(
-                    self._raters[rater], masks, pairs.get((rater, rater)), dice_tests.get(rater, math.nan)
+                    self._raters[rater],
+                    masks,
+                    pairs.get((rater, rater)),
+                    dice_tests.get(rater, math.nan),
+                    measured.is_countable,
                 )
                 for (rater,), masks in grouped(measured.masks, "rater")
                 if rater != UNNAMED
@@ -106,8 +121,9 @@ class Summariser:
                 for name, rated in ratings.items()
             },
             local_spread=self._spread(measured),
-            lesions=self._lesions(measured) if len(measured.lesions) else None,
+            lesions=self._objects(measured) if len(measured.objects) else None,
             empty_pairs=int(np.isnan(measured.pairs["marked_dice"]).sum()),
+            is_countable=measured.is_countable,
         )
 
     def _agreement(self, rows: Array) -> MeanAgreement:
@@ -120,14 +136,14 @@ class Summariser:
         )
 
     def _spread(self, measured: Measurements) -> LocalSpread:
-        images, lesions = measured.images, measured.lesions
+        images, objects = measured.images, measured.objects
         cases = per_image(images, "spread")[0]
-        disputed = lesions["case"][lesions["found_by"] < lesions["raters"]] if len(lesions) else []
+        disputed = objects["case"][objects["found_by"] < objects["raters"]] if len(objects) else []
         return LocalSpread(
             len(cases),
             self._mean(images, "spread"),
             {way: self._mean(images, f"spread_{way}") for way in self._directions},
-            images_left_out=len(np.setdiff1d(lesions["case"], cases)),
+            images_left_out=len(np.setdiff1d(objects["case"], cases)),
             images_in_part=len(np.intersect1d(disputed, cases)),
         )
 
@@ -137,11 +153,12 @@ class Summariser:
         raters = self._raters[first], self._raters[second]
         return PairAgreement(raters, _images_with(rows, "dice"), self._mean(rows, "dice"), *means)
 
-    def _habits(self, name: str, masks: Array, repeats: Array | None, dice_test: float | None) -> Habits:
+    def _habits(self, name: str, masks: Array, repeats: Array | None, dice_test: float | None, counts: bool) -> Habits:
         """A `--by` value has no `dice_test`, and is not tested at all."""
         columns = _TESTED | {way: f"offset_{way}" for way in self._directions}
-        found = {key: self._jackknife(masks, column) for key, column in columns.items()}
-        tests = {} if dice_test is None else {"dice": dice_test} | {key: found[key].p_value() for key in found}
+        found = {key: self._jackknife(masks, column) for key, column in (columns | _COUNTING).items()}
+        tested = [*columns, *(_COUNTING if counts else ())]
+        tests = {} if dice_test is None else {"dice": dice_test} | {key: found[key].p_value() for key in tested}
         relative = masks["relative_area"][~np.isnan(masks["relative_area"])]
         return Habits(
             name,
@@ -157,9 +174,15 @@ class Summariser:
             relative_area=float(relative.mean()) if len(relative) else math.nan,
             repeat_dice=Estimate(math.nan) if repeats is None else self._mean(repeats, "dice"),
             offset_by_direction={way: found[way].estimate() for way in self._directions},
-            lesions=int(masks["lesions"].sum()),
-            lone_lesions=int(masks["lone_lesions"].sum()),
+            lesions=int(masks["objects"].sum()),
+            lone_lesions=int(masks["lone_objects"].sum()),
             found_share=self._mean(masks, "found_share"),
+            object_f1=self._mean(masks, "object_f1"),
+            count_ratio=found["count_ratio"].estimate().mapped(math.exp),
+            size_ratio=found["size_ratio"].estimate().mapped(math.exp),
+            splits=self._jackknife(masks, "splits").value,
+            merges=self._jackknife(masks, "merges").value,
+            split_gap=found["split_gap"].estimate(),
             p_holm=tests,
         )
 
@@ -178,17 +201,24 @@ class Summariser:
             for rater, gap, size in zip(rows, gaps.T, sizes.T, strict=True)
         }
 
-    def _lesions(self, measured: Measurements) -> LesionAgreement:
-        lesions, images = measured.lesions, measured.images
-        by_all, shortfall = lesions["found_by"] == lesions["raters"], 1 - images["dice"]
-        shares = ratio(images["detection_loss"], shortfall, np.nan)
+    def _objects(self, measured: Measurements) -> LesionAgreement:
+        objects, images = measured.objects, measured.images
+
+        def share(loss: str, score: str) -> Estimate:
+            shortfall = 1 - images[score]
+            shares = ratio(images[loss], shortfall, np.nan)
+            return estimate_mean(shares, self._units[images["case"]], weights=shortfall, bounds=SHARE)
+
+        by_all = objects["found_by"] == objects["raters"]
         return LesionAgreement(
-            len(lesions),
-            {count: len(rows) for (count,), rows in grouped(lesions, "found_by")},
-            share_found_by_all=estimate_mean(by_all, self._units[lesions["case"]], bounds=SHARE),
+            len(objects),
+            {count: len(rows) for (count,), rows in grouped(objects, "found_by")},
+            share_found_by_all=estimate_mean(by_all, self._units[objects["case"]], bounds=SHARE),
             detection_dice=self._mean(images, "detection_dice"),
             outline_dice=self._mean(images, "outline_dice"),
-            detection_share=estimate_mean(shares, self._units[images["case"]], weights=shortfall, bounds=SHARE),
+            outline_images=_images_with(images, "outline_dice"),
+            detection_share=share("detection_loss", "dice"),
+            mismatches={cause: share(f"{cause}_loss", "object_f1") for cause in MISMATCHES},
         )
 
     def _mean(self, rows: Array, column: str) -> Estimate:

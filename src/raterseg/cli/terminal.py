@@ -93,7 +93,7 @@ def hide_warnings() -> None:
 def show_audit(result: "Audit") -> None:
     from raterseg.report.audit import tables as audit_tables
 
-    show_results(audit_tables.headline(result), audit_tables.main_findings(result), audit_tables.tables(result))
+    show_results(audit_tables.headline(result), audit_tables.verdict(result), ())
 
 
 def show_evaluation(result: "Evaluation") -> None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.errors import RatersegError
+from raterseg.core.objects import connected_parts, renumbered
 
 
 def as_mask(value: ArrayLike, name: str) -> Mask:
@@ -20,6 +21,15 @@ def as_masks(value: ArrayLike, name: str) -> Mask:
     return _binary(_array(value, name, stacked=True), name)
 
 
+def as_objects(value: ArrayLike, name: str, stacked: bool = False) -> Array:
+    """`[N, *spatial]` numbered maps, from one or `stacked` ones. A map of one value gives its connected parts."""
+    array = _array(value, name, stacked)
+    if (other := array[(array < 0) | (array % 1 != 0)]).size:
+        raise RatersegError(f"{name} holds the value {other[0]:g}. Give a mask, or whole numbers with 0 as background.")
+    maps = map(renumbered, array if stacked else array[None])
+    return np.stack([connected_parts(numbers > 0) if numbers.max() == 1 else numbers for numbers in maps])
+
+
 def as_shares(value: ArrayLike, name: str) -> Floats:
     """`[*spatial]`, from 0 to 1."""
     array = _array(value, name, stacked=False)
@@ -28,6 +38,13 @@ def as_shares(value: ArrayLike, name: str) -> Floats:
             f"{name} runs from {array.min():g} to {array.max():g}. Give values from 0 to 1; logits need a sigmoid."
         )
     return array if array.dtype.kind == "f" else array.astype(np.float32)
+
+
+def as_spacing(spacing: Sequence[float] | None, axes: int) -> list[float]:
+    steps = np.ones(axes) if spacing is None else np.asarray(spacing, float)
+    if steps.shape != (axes,) or not (np.isfinite(steps) & (steps > 0)).all():
+        raise RatersegError(f"spacing is {spacing}. Give a size above 0 for each of the masks' {axes} axes.")
+    return steps.tolist()
 
 
 def check_same_size(**shapes: tuple[int, ...]) -> None:

@@ -11,7 +11,7 @@ from raterseg.core.errors import counted, some
 from raterseg.data.dataset import Dataset
 from raterseg.storage.output import write_text
 
-_RULES = {
+RULES_IN_WORDS = {
     "midway": "what more than half of the raters marked; where exactly half did, the contour runs midway",
     "majority": "what more than half of the raters marked",
     "mean": "the share of the raters who marked each pixel, times 255",
@@ -20,9 +20,10 @@ _RULES = {
     "staple": "STAPLE's estimate from the masks of that image",
     "staple-pooled": "STAPLE's estimate, with each rater's reliability taken from all images",
 }
+_OBJECTS = " Each object was voted on first, and has a number of its own. `objects.csv` says who marked it."
 
 
-def write_card(folder: Path, data: Dataset, method: str, entries: Mapping[str, Any]) -> None:
+def write_card(folder: Path, data: Dataset, method: str, entries: Mapping[str, Any], has_objects: bool) -> None:
     """`entries` are the journal's."""
     cases, noun = data.cases, "volume" if data.dimensions == 3 else "picture"
     splits = Counter(case.split or "no split" for case in cases)
@@ -46,7 +47,7 @@ def write_card(folder: Path, data: Dataset, method: str, entries: Mapping[str, A
     lines = [
         "# Data card\n",
         f"These labels were fused from raters' masks by raterseg {version('raterseg')}, with the method `{method}`.",
-        f"Each label is {_RULES[method]}.\n",
+        f"Each label is {RULES_IN_WORDS[method]}.{_OBJECTS * has_objects}\n",
         *(f"- {name}: {_as_text(str(value))}" for name, value in facts.items()),
         "\n`manifest.csv` pairs each image with its label, and `dataset.toml` says what the labels' values mean.",
         "`provenance.json` lists the masks that went into each label, with their raters and checksums.\n",

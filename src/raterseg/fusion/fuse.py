@@ -8,8 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from raterseg.core.crops import stacked, whole_box
 from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError, argument, counted, listed
 from raterseg.core.names import original_name
@@ -23,6 +22,7 @@ from raterseg.data.splits import check_splits
 from raterseg.discovery.load import DataLike, open_dataset
 from raterseg.fusion.card import write_card
 from raterseg.fusion.merging import Merged, merge
+from raterseg.fusion.object_table import object_rows, write_objects
 from raterseg.fusion.provenance import without_folders, write_provenance
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import DEFAULT_METHOD, Rule, check_method, make_rule
@@ -84,6 +84,7 @@ def run_fusion(
     check_format(format, images, dataset.structures.names, volumetric=dataset.dimensions == 3, soft=rule.soft)
     with sole_writer(folder):
         files = FusedFolder(folder, dataset, rule.soft, format, with_images)
+        coco = coco or (files.has_objects and dataset.dimensions == 2 and dataset.has_images)
         _Run(files, method, rule, coco, refinement(dataset) if refinement else None).finish(resume, verbose)
     if dataset.unreadable:
         raise listed(
@@ -146,11 +147,15 @@ class _Run:
             "shrunk": {} if files.soft else shrunk_structures(merged, files.layout),
             "model_labelled": by_model,
         }
+        if files.has_objects:
+            entry["objects"] = [
+                row for k, fused in merged.objects.items() for row in object_rows(case, names[k], fused)
+            ]
         if self.coco:
-            masks = np.zeros((len(names), *case.shape), bool)
-            for structure, crop in merged.masks.items():
-                masks[structure][crop.box] = crop.values
-            entry["coco"] = coco_objects(masks)
+            maps = {structure: fused.numbers for structure, fused in merged.objects.items()} or merged.masks
+            entry["coco"] = coco_objects(
+                stacked(maps, len(names), whole_box(case.shape), int if merged.objects else bool)
+            )
         return entry
 
     def _algorithm(self, case: Case, merged: Merged) -> str:
@@ -168,7 +173,7 @@ class _Run:
         model = {"fingerprint": self.refinement.fingerprint, **self.refinement.note} if self.refinement else None
         write_provenance(files, entries, {"raterseg": version("raterseg"), "method": self.method, "model": model})
         if files.with_images:
-            write_card(folder, data, self.method, entries)
+            write_card(folder, data, self.method, entries, files.has_objects)
         shrunk = {name: entry["shrunk"] for name, entry in entries.items() if entry.get("shrunk")}
         record = {"method": self.method, "images": len(data), "masks": len(data.annotations), **job}
         record |= {
@@ -176,6 +181,7 @@ class _Run:
             "left_out": without_folders(dict(data.left_out)),
             "shrunk": shrunk,
         }
+        record |= {"objects": write_objects(folder, data, entries)} if files.has_objects else {}
         write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record})
         warn_of_left_out(folder / FUSION_NAME, data)
         warn_of_shrunk(folder / FUSION_NAME, data, shrunk)

@@ -1,22 +1,34 @@
 """One image's masks, merged a structure at a time and only where someone drew."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from raterseg.core.arrays import Floats, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.crops import Box, Crop, box_around, box_shape, common_box, slabs
-from raterseg.data.cases import Case, rater_indices
+from raterseg.data.cases import Annotation, Case, rater_indices
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.structures import Structures
 from raterseg.fusion.midway import NUDGE
+from raterseg.fusion.objects import ObjectVote, vote_on_objects
 from raterseg.fusion.refinement import Refiner
 from raterseg.fusion.rules import DEFAULT_METHOD, Rule, make_rule
 from raterseg.metrics.agreement import vote_share
+from raterseg.metrics.objects import Objects
+
+
+@dataclass(frozen=True, eq=False)
+class FusedObjects:
+    numbers: Crop
+    objects: Objects
+    """Those of the `masks` that went in, within the box of `numbers`."""
+    masks: tuple[Annotation, ...]
+    kept_as: Array
+    """For each of those objects, its number, or 0."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,8 @@ class Merged:
     """The area of the smallest mask that went in."""
     refined: frozenset[int]
     """The structures whose scores a model replaced."""
+    objects: dict[int, FusedObjects]
+    """Empty unless the masks number their objects and the rule is not soft."""
 
 
 def fused_masks(data: Dataset, case: Case, method: str = DEFAULT_METHOD) -> dict[int, Crop]:
@@ -36,13 +50,24 @@ def fused_masks(data: Dataset, case: Case, method: str = DEFAULT_METHOD) -> dict
     return merge(data, case, make_rule(method, data)).masks
 
 
+def fused_objects(data: Dataset, case: Case, method: str = DEFAULT_METHOD) -> dict[int, Crop]:
+    """By structure, the numbered maps that `fuse` would write of a data set with `instances`."""
+    return {k: fused.numbers for k, fused in merge(data, case, make_rule(method, data)).objects.items()}
+
+
 def merge(data: Dataset, case: Case, rule: Rule, refine: Refiner | None = None) -> Merged:
     structures = data.structures
     settles = rule.settles_classes and structures.has_rivals and data.annotated(case).all()
     scores, smallest, settled, refined, kept = {}, {}, {}, set(), []
-    for drawn in data.structure_masks(case):
+    polls: dict[int, tuple[StructureMasks, ObjectVote]] = {}
+    room = max(case.shape) if refine and data.instances else 0  # for a model to move the objects' edges in
+    for drawn in data.structure_masks(case, margin=room):
         structure = drawn.structure
-        votes = drawn.pixelwise(lambda masks: rule.score(masks, case.grid.spacing))
+        if data.instances and not rule.soft:
+            polls[structure] = drawn, _vote_on_objects(data, case, drawn, rule)
+            votes = polls[structure][1].scores
+        else:
+            votes = drawn.pixelwise(lambda masks: rule.score(masks, case.grid.spacing))
         scores[structure] = Crop(votes.astype(np.float32, copy=False), drawn.box, case.shape)
         smallest[structure] = min(int(np.count_nonzero(mask)) for mask in drawn.masks)
         if drawn.annotations[0].settled:
@@ -57,7 +82,30 @@ def merge(data: Dataset, case: Case, rule: Rule, refine: Refiner | None = None) 
         masks = _decide_by_labels(structures, scores, settled, kept)
     else:
         masks = _decide_by_relations(structures, _yielding_to(settled, structures, scores))
-    return Merged(scores, masks | settled, smallest, frozenset(refined))
+    masks, objects = masks | settled, {}
+    for structure, (drawn, vote) in polls.items():
+        numbers, kept_as = vote.numbered(masks[structure].within(drawn.box))
+        objects[structure] = FusedObjects(
+            Crop(numbers, drawn.box, case.shape), vote.objects, drawn.annotations, kept_as
+        )
+    return Merged(scores, masks, smallest, frozenset(refined), objects)
+
+
+def _vote_on_objects(data: Dataset, case: Case, drawn: StructureMasks, rule: Rule) -> ObjectVote:
+    def outline(masks: Mask, voters: list[int], part: Box) -> Floats:
+        box = tuple(slice(at.start + s.start, at.start + s.stop) for at, s in zip(drawn.box, part, strict=True))
+        annotations = tuple(drawn.annotations[voter] for voter in voters)
+        return rule.score(
+            replace(drawn, annotations=annotations, masks=masks, box=box, ignored=None), case.grid.spacing
+        )
+
+    numbers, ignored = drawn.numbers, []
+    if drawn.ignored:  # `drawn` lacks what any mask ignores
+        maps = (data.reader.objects(mask, drawn.structure, case.shape) for mask in drawn.annotations)
+        numbers = np.stack([crop.within(drawn.box) for crop in maps])
+        regions = (data.reader.ignored(mask, case.shape) for mask in drawn.annotations)
+        ignored = [region.within(drawn.box) if region else None for region in regions]
+    return vote_on_objects(numbers, rater_indices(drawn.annotations), rule.quorum, outline, ignored)
 
 
 def _fill_between_rivals(structures: Structures, scores: Mapping[int, Crop]) -> None:

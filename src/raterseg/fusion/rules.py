@@ -12,6 +12,7 @@ from raterseg.data.cases import UNKNOWN, Annotation, rater_indices
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.fusion.midway import split_ties
+from raterseg.fusion.objects import Quorum, midway_quorum
 from raterseg.fusion.staple import Reliability, pooled_reliability, staple, staple_with
 from raterseg.metrics.agreement import vote_share
 
@@ -29,6 +30,8 @@ class Rule:
     soft: bool = False
     reliability: dict[str, dict[str, dict[str, float]]] | None = None
     """By structure and rater."""
+    quorum: Quorum = midway_quorum
+    """Which objects to keep, where the masks number theirs. `score` then outlines each."""
 
 
 def _share(drawn: StructureMasks, spacing: Sequence[float]) -> Floats:
@@ -42,6 +45,10 @@ def _midway(drawn: StructureMasks, spacing: Sequence[float]) -> Floats:
 def _union(drawn: StructureMasks, spacing: Sequence[float]) -> Floats:
     # The share only decides between structures that exclude each other.
     return drawn.masks.any(axis=0) * (1 + _share(drawn, spacing)) / 2
+
+
+def _intersection(drawn: StructureMasks, spacing: Sequence[float]) -> Floats:
+    return np.asarray(drawn.masks.all(axis=0), np.float32)
 
 
 def _pooled_staple(data: Dataset) -> Rule:
@@ -87,10 +94,10 @@ def _pooled_staple(data: Dataset) -> Rule:
 
 RULES: dict[str, Callable[[Dataset], Rule]] = {
     "midway": lambda data: Rule(_midway, settles_classes=True, splits_ties=True),
-    "majority": lambda data: Rule(_share, settles_classes=True),
+    "majority": lambda data: Rule(_share, settles_classes=True, quorum=lambda shares, _: shares > 0.5),
     "mean": lambda data: Rule(_share, soft=True),
-    "union": lambda data: Rule(_union),
-    "intersection": lambda data: Rule(lambda drawn, _: np.asarray(drawn.masks.all(axis=0), np.float32)),
+    "union": lambda data: Rule(_union, quorum=lambda shares, _: shares > 0),
+    "intersection": lambda data: Rule(_intersection, quorum=lambda shares, _: shares == 1),
     "staple": lambda data: Rule(lambda drawn, _: staple(drawn.masks, drawn.outside), settles_classes=True),
     "staple-pooled": _pooled_staple,
 }

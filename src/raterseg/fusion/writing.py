@@ -10,6 +10,7 @@ import numpy as np
 
 from raterseg.core.arrays import Array
 from raterseg.core.crops import Crop
+from raterseg.core.errors import RatersegError
 from raterseg.core.names import safe_names
 from raterseg.core.sources import files_of, is_stored, split_suffix
 from raterseg.data.cases import Case
@@ -27,6 +28,7 @@ from raterseg.io.pictures.labels import label_pixels
 from raterseg.storage.output import write_bytes
 
 _DICOM = ("rtstruct", "dicom-seg")
+_MOST_NUMBERS = 2**16 - 1
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,16 @@ class FusedFolder:
         data = self.data
         has_layers = any(mask.structure is not None for mask in data.annotations)
         has_gaps = any(frozenset.intersection(*(mask.not_drawn for mask in case.annotations)) for case in data.cases)
-        is_apart = self.soft or self.format or has_layers or has_gaps
+        is_apart = self.soft or self.format or data.instances or has_layers or has_gaps
         return replace(data.structures, labels=()) if is_apart else data.structures
 
     @property
+    def has_objects(self) -> bool:
+        return self.data.instances and not self.soft
+
+    @property
     def on_label(self) -> int:
-        return 255 if self.soft else self.data.on_label
+        return 255 if self.soft or self.has_objects else self.data.on_label
 
     @cached_property
     def _spacing(self) -> tuple[float, float] | None:
@@ -91,7 +97,7 @@ class FusedFolder:
         for structure in merged.masks:
             name = layout.names[structure] if len(layout) > 1 else None
             folder = self.folder / subfolders[name] if name else self.folder
-            files[name] = write_map(folder, case.name, self._layer(merged, structure), case.grid)
+            files[name] = write_map(folder, case.name, self._layer(case.name, merged, structure), case.grid)
         return files
 
     def write_manifest(self, entries: Mapping[str, Any]) -> None:
@@ -125,6 +131,7 @@ class FusedFolder:
             ratios=data.ratios,
             channels=data.channel_names,
             empty_rois=self.format == "rtstruct",
+            instances=(self.has_objects and not self.format) or None,
         )
         if not self.format:
             one: dict[str, tuple[int, ...]] = {layout.names[0]: (self.on_label,)}
@@ -139,10 +146,17 @@ class FusedFolder:
             return image_columns(case.source, partial(path_text, folder=self.folder))
         return {"image": written}
 
-    def _layer(self, merged: Merged, structure: int) -> Array:
+    def _layer(self, name: str, merged: Merged, structure: int) -> Array:
         if self.soft:
             scores = merged.scores[structure]
             return replace(scores, values=np.rint(255 * scores.values - 1e-3).astype(np.uint8)).whole()
+        if self.has_objects:
+            numbers = merged.objects[structure].numbers
+            if (count := int(numbers.values.max())) > _MOST_NUMBERS and len(numbers.shape) == 2:
+                raise RatersegError(
+                    f"{name}: has {count:,} objects, and a PNG holds {_MOST_NUMBERS:,}. Divide the image into tiles."
+                )
+            return replace(numbers, values=numbers.values.astype(np.min_scalar_type(max(count, _MOST_NUMBERS)))).whole()
         return _painted(merged.masks[structure], [0, self.on_label])
 
 

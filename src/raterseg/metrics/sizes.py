@@ -18,6 +18,7 @@ from raterseg.metrics.surface import bounding_box
 Sizes = dict[str, float]
 """From a column's name, such as `volume_ml`, to its value."""
 
+COUNT = "object_count"
 _VOLUME_COLUMNS = tuple(name.replace("longest", "longest_in_slice") for name in VOLUME_MEASURES)
 _ANGLES = np.radians(np.arange(180))
 _CALIPERS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -106,6 +107,8 @@ def size_columns(grid: Grid) -> list[str]:
 
 def in_words(column: str) -> tuple[str, str]:
     """A column's name and its unit, for a reader. A ratio keeps its name, and has no unit."""
+    if column == COUNT:
+        return "number of objects", ""
     measure, _, unit = column.rpartition("_")
     if measure not in (*PICTURE_MEASURES, *_VOLUME_COLUMNS) or unit not in ("px", "mm", "mm2", "ml"):
         return column, ""

@@ -4,7 +4,7 @@ import base64
 import colorsys
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -105,14 +105,18 @@ class IntervalPlot:
     axis: Axis
     rows: dict[str, Estimate]
     filled: list[str]
+    caption: str = ""
+    """For a figure that stands alone."""
 
 
-def bias_plots(audit: StructureAudit, size: str, unit: str) -> list[IntervalPlot]:
-    names = _busiest(audit)
+def bias_plots(audit: StructureAudit, size: str, unit: str, without: Container[str] = ()) -> list[IntervalPlot]:
+    """The raters who agree least come first."""
+    names = sorted((name for name in _busiest(audit) if name not in without), key=lambda x: audit.raters[x].dice.value)
+    of_regions = (f"{size} ratio", "area_ratio", 1), (f"Edge further out, {unit}", "boundary_offset", 0)
+    of_objects = ("Count ratio", "count_ratio", 1), (f"{size} ratio of the same objects", "size_ratio", 1)
     plots = []
     for title, key, neutral in (
-        (f"{size} ratio", "area_ratio", 1),
-        (f"Edge further out, {unit}", "boundary_offset", 0),
+        *(of_objects if audit.is_countable else of_regions),
         ("Jaggedness ratio", "jaggedness", 1),
     ):
         estimates: Mapping[str, Estimate] = {name: getattr(audit.raters[name], key) for name in names}
@@ -151,6 +155,7 @@ class Matrix:
     names: list[str]
     cells: dict[tuple[str, str], Cell]
     left_out: int
+    caption: str = ""
 
     @property
     def is_crowded(self) -> bool:

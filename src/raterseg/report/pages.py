@@ -15,9 +15,7 @@ from raterseg.comparison.results import Comparison
 from raterseg.core.names import safe_names
 from raterseg.evaluation.results import Evaluation
 from raterseg.report import comparison_tables, evaluation_tables, figures
-from raterseg.report.audit import tables as audit_tables
-from raterseg.report.audit.page import audit_part, figure_files
-from raterseg.report.audit.study_tables import MOST_IN_FULL
+from raterseg.report.audit.page import audit_part, figure_files, notebook_part
 from raterseg.report.latex import LATEX_NAME, latex
 from raterseg.report.markdown import markdown
 from raterseg.report.palette import Palette
@@ -68,18 +66,9 @@ def write_demo_page(folder: Path, audit: Audit, evaluation: Evaluation) -> Path:
 
 def notebook_html(result: Audit | Evaluation | Comparison) -> str:
     """The main findings, the first table and a few pictures, as a part of a page."""
-    plots: list[figures.IntervalPlot] = []
     if isinstance(result, Audit):
-        headline, findings = audit_tables.headline(result), audit_tables.main_findings(result)
-        tables, size = audit_tables.tables(result), "Volume" if result.data.dimensions == 3 else "Area"
-        for name, audit in list(result.structures.items())[:MOST_IN_FULL]:
-            title = f"{name}: " * (len(result.structures) > 1) + size
-            plots += figures.bias_plots(audit, title, result.data.distance_unit)[:1]
-        views = [
-            (f"{each.mask.annotation.name}: {each.disagreement or each.mask.reason}", each.view)
-            for each in result.examples[:_NOTEBOOK_PICTURES]
-        ]
-    elif isinstance(result, Evaluation):
+        return _templates().get_template("notebook.html").render(notebook_part(result))
+    if isinstance(result, Evaluation):
         headline, findings = evaluation_tables.headline(result), list(evaluation_tables.findings(result))
         tables = evaluation_tables.tables(result)
         views = [
@@ -92,8 +81,8 @@ def notebook_html(result: Audit | Evaluation | Comparison) -> str:
         tables = comparison_tables.tables(result, in_full=False)
         views = [(f"{each.image}: {name}", view) for each in result.examples[:1] for name, view in each.views.items()]
     palette = Palette(outline.label for _, view in views for outline in view.outlines)
-    pictures = [(caption, figures.overlay(view, palette, isinstance(result, Audit))) for caption, view in views]
-    shown = {"findings": findings[:_NOTEBOOK_FINDINGS], "tables": tables[:1], "plots": plots, "pictures": pictures}
+    pictures = [(caption, figures.overlay(view, palette)) for caption, view in views]
+    shown = {"findings": findings[:_NOTEBOOK_FINDINGS], "tables": tables[:1], "pictures": pictures}
     return _templates().get_template("notebook.html").render(headline=headline, **shown)
 
 
@@ -103,10 +92,10 @@ def _write_audit(folder: Path, result: Audit) -> Path:
     if tables := part["paper_tables"]:
         write_text(folder / "paper.md", markdown("Observer study", part["methods"], (), tables))
         write_text(folder / LATEX_NAME, latex(tables))
-    drawn = {name: getattr(macros, macro)(figure) for name, macro, figure in figure_files(part)}
-    for name, file in safe_names(drawn).items():
+    drawn = {name: getattr(macros, macro)(figure) for name, macro, figure in figure_files(result)}
+    for name, file in (files := safe_names(drawn)).items():
         write_text(folder / "figures" / f"{file}.svg", _NOT_IN_XML.sub(" ", drawn[name]))
-    return _write_page(folder, "Label audit", audit=part)
+    return _write_page(folder, "Label audit", audit=part | {"files": list(files.values())})
 
 
 def _write_comparison(folder: Path, result: Comparison) -> Path:

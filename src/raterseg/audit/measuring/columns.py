@@ -7,7 +7,8 @@ import numpy as np
 
 from raterseg.audit.measuring.records import Columns
 from raterseg.audit.measuring.stack import Stack
-from raterseg.core.arrays import Array, Floats
+from raterseg.core.arrays import Array, Floats, Mask
+from raterseg.metrics.objects import MISMATCHES, is_countable
 from raterseg.metrics.overlap import ratio
 from raterseg.metrics.pairs import PairDistances
 from raterseg.metrics.shape import jaggedness
@@ -16,14 +17,14 @@ from raterseg.metrics.spread import DIRECTIONS
 
 _SMOOTHING = 0.15
 """Of the structure's thickness, which for a disc is its radius."""
+_OBJECTS_TRACED = 24
 
 
 def pair_matrices(stack: Stack, distances: PairDistances) -> dict[str, Floats]:
     """Each is `[N, N]`, and NaN for a pair that it says nothing about."""
-    overlaps, lesions = stack.overlaps, stack.lesions
-    areas, unmatched = overlaps.areas[:, None] + overlaps.areas, lesions.unmatched()
+    overlaps = stack.overlaps
+    areas = overlaps.areas[:, None] + overlaps.areas
     both_drawn = np.where(np.outer(overlaps.areas, overlaps.areas) > 0, 1, np.nan)
-    found = lesions.found.astype(float)
     return {
         "dice": (dice := overlaps.dice()),
         "marked_dice": np.where(areas > 0, dice, np.nan),
@@ -37,9 +38,26 @@ def pair_matrices(stack: Stack, distances: PairDistances) -> dict[str, Floats]:
         "added_path_length": (distances.added_path_length + distances.added_path_length.T) / 2,
         "drawn_distance": distances.mean_distance * both_drawn,
         "drawn_hd95": distances.hd95 * both_drawn,
+        **_object_matrices(stack),
+    }
+
+
+def _object_matrices(stack: Stack) -> dict[str, Floats]:
+    """A loss is the part of 1 - Dice, or of 1 - object F1, that has one cause."""
+    objects, areas = stack.objects, stack.overlaps.areas[:, None] + stack.overlaps.areas
+    found, missed, counts = (
+        objects.found.astype(float),
+        objects.missed_areas(),
+        objects.counts[:, None] + objects.counts,
+    )
+    causes = zip(MISMATCHES, objects.mismatches(), strict=True)
+    return {
+        "object_f1": objects.f1(),
+        "panoptic_quality": objects.panoptic_quality(),
         "detection_dice": ratio(2 * found @ found.T, found.sum(axis=1)[:, None] + found.sum(axis=1), np.nan),
-        "outline_dice": ratio(2 * overlaps.shared, areas - unmatched, np.nan),
-        "detection_loss": ratio(unmatched, areas, 0.0),
+        "outline_dice": ratio(2 * objects.shared_where_found(), areas - missed - missed.T, np.nan),
+        "detection_loss": np.minimum(ratio(missed + missed.T, areas, 0.0), 1 - stack.overlaps.dice()),
+        **{f"{cause}_loss": ratio(marks + marks.T, counts, 0.0) for cause, marks in causes},
     }
 
 
@@ -104,25 +122,47 @@ def direction_columns(stack: Stack) -> Columns:
 
 
 def detection_columns(stack: Stack) -> Columns:
-    """For each mask: its lesions, those that no other rater found, and the share of the others' that it found."""
-    found = stack.lesions.found
-    by_others = stack.weights @ found
+    """For each mask: its objects, those that no other rater found, and the share of the others' that it found."""
+    objects = stack.objects
+    by_others = stack.weights @ objects.found
     return {
-        "lesions": found.sum(axis=1),
-        "lone_lesions": (found & (by_others == 0)).sum(axis=1) * stack.weights.any(axis=1),
-        "found_share": ratio((by_others * found).sum(axis=1), by_others.sum(axis=1), np.nan),
+        "objects": objects.counts,
+        "crowding": objects.crowding,
+        "lone_objects": ((objects.marks > 0) & (by_others == 0)).sum(axis=1) * stack.weights.any(axis=1),
+        "found_share": ratio((by_others * objects.found).sum(axis=1), by_others.sum(axis=1), np.nan),
     }
 
 
-def lesion_columns(stack: Stack) -> Columns:
-    lesions, members = stack.lesions, np.unique(stack.raters)[:, None] == stack.raters
-    centres = stack.in_file(lesions.centres).T
+def counting_columns(stack: Stack) -> Columns:
+    """Each mask's objects against the other raters'. Their sizes are compared on those that both found."""
+    objects, mean = stack.objects, stack.mean_of_others
+    counts, f1, splits = objects.counts, objects.f1(), objects.splits()
+    log_counts = np.log(np.where(counts > 0, counts, np.nan))
+    in_both = stack.overlaps.areas[:, None] - objects.missed_areas()
+    log_sizes = np.log(np.where(in_both > 0, in_both, np.nan))
+    nearest = (np.max(matrix * (stack.weights > 0), axis=1) for matrix in (stack.overlaps.dice(), f1))
     return {
-        "lesion": np.arange(len(lesions)) + 1,
+        "object_f1": mean(f1),
+        "their_objects": mean(counts),
+        "log_count": log_counts - mean(log_counts),
+        "log_size": mean(log_sizes - log_sizes.T),
+        "splits": mean(splits.T),
+        "merges": mean(splits),
+        "split_gap": mean(ratio(2 * (splits.T - splits), counts[:, None] + counts, np.nan)),
+        "dice_over_f1": np.where(stack.weights.any(axis=1), np.subtract(*nearest), np.nan),
+    }
+
+
+def object_columns(stack: Stack) -> Columns:
+    objects, members = stack.objects, np.unique(stack.raters)[:, None] == stack.raters
+    centres, marked = stack.in_file(objects.centres).T, objects.marks > 0
+    return {
+        "object": np.arange(len(objects)) + 1,
         "raters": len(members),
-        "found_by": (members @ lesions.found).sum(axis=0),
-        "size": lesions.areas.sum(axis=0) / lesions.found.sum(axis=0) * pixel_size(stack.grid),
-        "dice": lesions.dice,
+        "found_by": (members @ objects.found).sum(axis=0),
+        "marked_by": (members @ marked).sum(axis=0),
+        "size": objects.areas.sum(axis=0) / marked.sum(axis=0) * pixel_size(stack.grid),
+        "dice": objects.dice,
         **dict(zip(("slice", "row", "column")[-len(centres) :], centres, strict=True)),
     }
 
@@ -132,4 +172,19 @@ def _log_jaggedness(stack: Stack) -> Floats:
     if len(stack) < 2 or not areas.any() or not any(mask.rater for mask in stack.drawn.annotations):
         return np.full(len(stack), np.nan)
     thickness = median([2 * area / len(edge) for area, edge in zip(areas, stack.surfaces, strict=True) if area])
-    return np.log([jaggedness(mask, max(1.5, _SMOOTHING * thickness)) for mask in stack.masks])
+    return np.log([jaggedness(mask, max(1.5, _SMOOTHING * thickness)) for mask in _traced(stack)])
+
+
+def _traced(stack: Stack) -> Mask:
+    """The masks, or of many objects a few that all of them mark, side by side."""
+    objects = stack.objects
+    if len(objects) <= _OBJECTS_TRACED or not is_countable(objects.crowding):
+        return stack.masks
+    if not len(common := np.flatnonzero(objects.marks[objects.counts > 0].all(axis=0))):
+        return stack.masks
+    boxes, tiles = objects.boxes, []
+    for index in common[:: math.ceil(len(common) / _OBJECTS_TRACED)]:
+        near = objects.numbers[:, *boxes[index]]
+        tiles.append((objects.marks[:, index] == near.T).T & (near > 0))
+    room = np.max([tile.shape for tile in tiles], axis=0) + np.eye(stack.masks.ndim, dtype=int)[-1]
+    return np.concatenate([np.pad(tile, [(0, more) for more in room - tile.shape]) for tile in tiles], axis=-1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from raterseg.audit.measuring.measurements import Choice
 from raterseg.audit.measuring.records import Measurements
 from raterseg.audit.measuring.stack import MARGIN, Stack
 from raterseg.audit.reference import Reference
@@ -47,10 +48,10 @@ class SpreadMap:
     panels: tuple[Panel, ...]
 
 
-def spread_maps(data: Dataset, measurements: Sequence[Measurements]) -> Iterator[SpreadMap]:
+def spread_maps(data: Dataset, measurements: Sequence[Measurements], choose: Choice) -> Iterator[SpreadMap]:
     wanted: list[tuple[int, int, bool, float]] = []
     for structure, measured in enumerate(measurements[:_MOST_STRUCTURES]):
-        if not len(measured.images):
+        if not len(measured.images) or measured.is_countable:  # a hundred small outlines make no map
             continue
         images = np.sort(measured.images[measured.images["spread"] > 0][["spread", "case"]], order="spread").tolist()
         chosen = images[len(images) // 2 :][:1]
@@ -60,7 +61,7 @@ def spread_maps(data: Dataset, measurements: Sequence[Measurements]) -> Iterator
     panels = {}
     for number in {number for number, *_ in wanted}:  # a case at a time, so that its label maps are unpacked once
         case, structures = data.cases[number], sorted({row[1] for row in wanted if row[0] == number})
-        for drawn in data.structure_masks(case, structures, MARGIN):
+        for drawn in map(choose, data.structure_masks(case, structures, MARGIN)):
             panels[number, drawn.structure] = tuple(_panels(Stack(case, drawn, Reference())))
     for number, structure, is_typical, spread in wanted:
         name = data.structures.names[structure]

@@ -1,7 +1,7 @@
 """One pass over a data set's masks, which leaves a few tables of numbers per structure."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,12 +12,21 @@ from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.progress import tracked
 from raterseg.data.dataset import Dataset
+from raterseg.data.masks.structure_masks import StructureMasks
+from raterseg.metrics.objects import is_countable
 from raterseg.metrics.pairs import pair_distances
 from raterseg.metrics.sizes import DrawnSizes, add_ratios
 
+Choice = Callable[[StructureMasks], StructureMasks]
+"""From an image's masks to those that count."""
+
+
+def every_mask(drawn: StructureMasks) -> StructureMasks:
+    return drawn
+
 
 def measure(
-    data: Dataset, reference: Reference, by: Sequence[str], tolerance: float, verbose: bool
+    data: Dataset, reference: Reference, by: Sequence[str], tolerance: float, verbose: bool, choose: Choice = every_mask
 ) -> tuple[list[Measurements], list[str]]:
     """The tables of each structure, and the `--by` values that their `value` columns count."""
     raters = {name: number for number, name in enumerate(data.raters)}
@@ -26,7 +35,7 @@ def measure(
     tables = {name: _Tables(tolerance, bool(by)) for name in names}
     for number, case in enumerate(tracked(data.cases, "Measuring", len(data), verbose)):
         sizes: dict[str, DrawnSizes] = {}
-        for drawn in data.structure_masks(case, margin=MARGIN):  # one at a time, as there may be many large ones
+        for drawn in map(choose, data.structure_masks(case, margin=MARGIN)):  # one at a time, as they may be large
             if not drawn.pixels:
                 continue
             labels = {
@@ -34,7 +43,7 @@ def measure(
                 "rater": np.array([raters.get(mask.rater or "", UNNAMED) for mask in drawn.annotations]),
                 "value": np.array([values[case.describe(mask, by)] for mask in drawn.annotations]),
             }
-            stack = Stack(case, drawn, reference)
+            stack = Stack(case, drawn, reference, drawn.numbers if data.instances else None)
             judged = stack.with_consensus() if reference.is_consensus else stack
             tables[names[drawn.structure]].add(number, stack, judged, labels)
             sizes[names[drawn.structure]] = DrawnSizes.of(judged.drawn, case.grid)
@@ -43,7 +52,7 @@ def measure(
         for name, measured in sizes.items():
             tables[name].add_sizes(first_mask + np.array(measured.indices), measured.columns)
         first_mask += len(case.annotations)
-    return [structure.finished() for structure in tables.values()], list(values)
+    return [structure.finished(data.instances) for structure in tables.values()], list(values)
 
 
 class _Tables:
@@ -51,7 +60,7 @@ class _Tables:
 
     def __init__(self, tolerance: float, has_values: bool) -> None:
         self._tolerance, self._has_values = tolerance, has_values
-        self._images, self._pairs, self._masks, self._values, self._lesions = (GrowingTable() for _ in range(5))
+        self._images, self._pairs, self._masks, self._values, self._objects = (GrowingTable() for _ in range(5))
         self._finders: dict[int, Mask] = {}
         self._sizes: dict[str, GrowingTable] = defaultdict(GrowingTable)
         self._uncompared: tuple[Columns, Columns] | None = None
@@ -66,17 +75,21 @@ class _Tables:
         self._images.add(1, {"case": case, "masks": len(stack), **agreement})
         alone = {**columns.mask_columns(stack), **_first(len(stack), columns.detection_columns(judged))}
         self._masks.add(len(stack), {"case": case, **labels, **alone, **habits})
-        if stack.raters.any() and len(stack.lesions):
-            self._finders[case] = stack.lesions.found
-            self._lesions.add(len(stack.lesions), {"case": case, **columns.lesion_columns(stack)})
+        if stack.raters.any() and len(objects := stack.objects):
+            self._finders[case] = np.stack([objects.found, objects.marks > 0])
+            self._objects.add(len(objects), {"case": case, **columns.object_columns(stack)})
 
     def _compare(self, case: int, stack: Stack, judged: Stack, labels: dict[str, Array]) -> tuple[Columns, Columns]:
         """Add the rows of the pairs and the `--by` values, and give the columns of the image and of its masks."""
         distances = pair_distances(stack.masks, stack.surfaces, stack.spacing, self._tolerance)
-        matrices, added = columns.pair_matrices(stack, distances), distances.added_path_length
-        self._add_pairs(
-            case, labels, {**matrices, "added_to_first": added, "added_to_second": added.T, "copy": stack.copies}
+        matrices, added, splits = (
+            columns.pair_matrices(stack, distances),
+            distances.added_path_length,
+            stack.objects.splits(),
         )
+        directed = {"added_to_first": added, "added_to_second": added.T}
+        directed |= {"splits_of_first": splits, "splits_of_second": splits.T}
+        self._add_pairs(case, labels, {**matrices, **directed, "copy": stack.copies})
         for value in np.unique(labels["value"]) if self._has_values else ():
             within = columns.agreement_columns(stack, matrices, np.flatnonzero(labels["value"] == value))
             self._values.add(1, {"case": case, "value": value, **within})
@@ -85,7 +98,7 @@ class _Tables:
         habits = columns.habit_columns(judged, judged.overlaps.dice(), distances.offset)
         return (
             {**columns.agreement_columns(stack, matrices, np.arange(len(stack))), **columns.spread_columns(stack)},
-            _first(len(stack), {**habits, **columns.direction_columns(judged)}),
+            _first(len(stack), {**habits, **columns.direction_columns(judged), **columns.counting_columns(judged)}),
         )
 
     def add_sizes(self, masks: Array, sizes: dict[str, Floats]) -> None:
@@ -106,15 +119,16 @@ class _Tables:
         scores = {name: matrix[first, second] for name, matrix in matrices.items()}
         self._pairs.add(len(first), {"case": case, **who, **scores})
 
-    def finished(self) -> Measurements:
-        tables = (self._images, self._pairs, self._masks, self._values, self._lesions)
-        images, pairs, masks, values, lesions = (table.records() for table in tables)
+    def finished(self, is_numbered: bool) -> Measurements:
+        tables = (self._images, self._pairs, self._masks, self._values, self._objects)
+        images, pairs, masks, values, objects = (table.records() for table in tables)
         sizes, fused = ({column: np.full(len(masks), np.nan) for column in self._sizes} for _ in range(2))
         for column, table in self._sizes.items():  # a ratio is missing where its denominator was not drawn
             rows = table.records()
             places = masks["mask"].searchsorted(rows["mask"])
             sizes[column][places], fused[column][places] = rows["size"], rows["consensus"]
-        return Measurements(images, pairs, masks, values, lesions, self._finders, sizes, fused)
+        countable = bool(len(masks)) and (is_numbered or is_countable(masks["crowding"]))
+        return Measurements(images, pairs, masks, values, objects, self._finders, sizes, fused, countable)
 
 
 def _first(count: int, rows: Columns) -> Columns:

@@ -29,8 +29,8 @@ class Ratings:
 
     @classmethod
     def of(cls, masks: Array, sizes: Floats, consensus: Floats, reference: Reference) -> "Ratings":
-        """A rater's repeats are averaged. An empty mask says that nothing is there, and so measures nothing."""
-        kept = (masks["area"] > 0) & ~np.isnan(sizes)
+        """A rater's repeats are averaged. A size that is NaN is no rating."""
+        kept = ~np.isnan(sizes)
         who = np.where(masks["rater"] == UNNAMED, UNNAMED - masks["mask"], masks["rater"])
         (cases, raters), rating = np.unique(np.stack([masks["case"], who])[:, kept], axis=1, return_inverse=True)
         values = np.bincount(rating.ravel(), sizes[kept]) / np.bincount(rating.ravel())
@@ -39,7 +39,7 @@ class Ratings:
         counts, totals = np.bincount(cases)[cases], np.bincount(cases, values)[cases]
         others = (totals - values) / (counts - 1)
         if reference.is_consensus:
-            others = np.where(consensus > 0, consensus, np.nan)[masks["case"].searchsorted(cases)]
+            others = consensus[masks["case"].searchsorted(cases)]
         elif reference:
             trusted = np.isin(raters, reference.numbers)
             means = ratio(np.bincount(cases, values * trusted), np.bincount(cases, trusted), np.nan)

@@ -17,8 +17,18 @@ Columns = Mapping[str, ArrayLike]
 """Some rows of a table, column by column. One number stands for all of the rows."""
 
 _WHOLE_NUMBERS = {
-    *("case", "mask", "masks", "rater", "raters", "value", "fingerprint", "lesion", "lesions", "lone_lesions"),
-    *("first", "second", "first_rater", "second_rater", "found_by", "opinion"),
+    *("case", "mask", "masks", "rater", "raters", "value", "fingerprint", "object", "objects", "lone_objects"),
+    *(
+        "first",
+        "second",
+        "first_rater",
+        "second_rater",
+        "found_by",
+        "marked_by",
+        "opinion",
+        "splits_of_first",
+        "splits_of_second",
+    ),
 }
 
 
@@ -31,13 +41,15 @@ class Measurements:
     masks: Array
     values: Array
     """Agreement among the masks of one image that share a `--by` value."""
-    lesions: Array
+    objects: Array
     finders: dict[int, Mask]
-    """By case, `[masks, lesions]`: which mask found which."""
+    """By case, `[2, masks, objects]`: which mask found which, and which has it as an object of its own."""
     sizes: dict[str, Floats]
     """By column, such as `volume_ml` or a ratio's name: a value for each row of `masks`."""
     consensus_sizes: dict[str, Floats]
     """The same of that image's consensus, if it is the reference, and else NaN."""
+    is_countable: bool
+    """Whether the structure comes as many objects."""
 
 
 class GrowingTable:

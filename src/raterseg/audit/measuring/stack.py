@@ -11,12 +11,14 @@ from scipy.sparse.csgraph import connected_components
 from raterseg.audit.reference import Reference
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.crops import Crop
+from raterseg.core.objects import connected_parts
 from raterseg.data.cases import Case, rater_indices
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.data.outputs import CONSENSUS
 from raterseg.fusion.midway import consensus_mask
+from raterseg.fusion.objects import consensus_objects
 from raterseg.metrics.agreement import Overlaps
-from raterseg.metrics.lesions import Lesions
+from raterseg.metrics.objects import Objects
 from raterseg.metrics.overlap import ratio
 from raterseg.metrics.spread import LocalOffsets
 from raterseg.metrics.surface import Surface, bounding_box
@@ -37,8 +39,9 @@ def is_telling(edge: Array, area: Array, pixels: Array | int) -> Mask:
 class Stack:
     """`masks` is `[N, *box]` in the canonical orientation, so that its last two axes are those drawn in."""
 
-    def __init__(self, case: Case, drawn: StructureMasks, reference: Reference) -> None:
-        self._case, self.grid, self.drawn = case, case.grid, drawn
+    def __init__(self, case: Case, drawn: StructureMasks, reference: Reference, numbers: Array | None = None) -> None:
+        """`numbers` are those of the masks' objects, if the files have them."""
+        self._case, self.grid, self.drawn, self._numbers = case, case.grid, drawn, numbers
         self.orientation = self.grid.canonical(self.grid.plane)
         order, flips = self.orientation.order, self.orientation.flips
         self.masks = np.ascontiguousarray(self.orientation.apply(drawn.masks))
@@ -61,11 +64,15 @@ class Stack:
 
     def with_consensus(self) -> "Stack":
         """With one more mask, which is the reference of the rest, unless they are all by one rater."""
-        drawn = self.drawn
-        fused = consensus_mask(drawn.crops(), self._votes(np.arange(len(self))), self.grid.spacing).within(drawn.box)
+        drawn, votes, numbers = self.drawn, self._votes(np.arange(len(self))), self._numbers
+        if numbers is None:
+            fused = consensus_mask(drawn.crops(), votes, self.grid.spacing).within(drawn.box)
+        else:
+            numbers = np.concatenate([numbers, consensus_objects(numbers, votes, self.grid.spacing)[None]])
+            fused = numbers[-1] > 0
         annotations = (*drawn.annotations, replace(drawn.annotations[0], rater=CONSENSUS))
         more = replace(drawn, annotations=annotations, masks=np.concatenate([drawn.masks, fused[None]]))
-        stack = Stack(self._case, more, Reference((CONSENSUS,)))
+        stack = Stack(self._case, more, Reference((CONSENSUS,)), numbers)
         stack.weights *= self.raters.any()
         return stack
 
@@ -80,20 +87,23 @@ class Stack:
         )
 
     @cached_property
-    def lesions(self) -> Lesions:
-        return Lesions.of(self.masks)
+    def objects(self) -> Objects:
+        if self._numbers is None:
+            return Objects(np.stack([connected_parts(mask) for mask in self.masks]))
+        return Objects(self.orientation.apply(self._numbers))
 
     @cached_property
     def local(self) -> tuple[Array, LocalOffsets] | None:
-        """Which masks are not empty, and their offsets from their consensus, on the lesions that all of them found."""
+        """Which masks are not empty, and their offsets from their consensus, on the objects that all of them found."""
         drawn = np.flatnonzero(self.overlaps.areas)
         if len(set(raters := self.raters[drawn].tolist())) < 2:
             return None
-        common = self.lesions.common_part()
-        consensus = consensus_mask([Crop.of(mask) for mask in common[drawn]], raters, self.spacing).whole()
+        common = self.objects.common_part()
+        masks = (self.masks if common is None else common)[drawn]
+        consensus = consensus_mask([Crop.of(mask) for mask in masks], raters, self.spacing).whole()
         if not consensus.any():
             return None
-        surfaces = [self.surfaces[index] if common is self.masks else self._surface(common[index]) for index in drawn]
+        surfaces = [self.surfaces[index] for index in drawn] if common is None else list(map(self._surface, masks))
         return drawn, LocalOffsets.of(consensus, surfaces, self.steps)
 
     def local_spread(self) -> Floats | None:
@@ -128,19 +138,20 @@ class Stack:
         box = bounding_box(mask)
         corner = [int(outer.start + inner.start) for outer, inner in zip(self.drawn.box, box, strict=True)]
         where = repr((self.grid.shape, corner, mask[box].shape)).encode()
-        return int.from_bytes(hashlib.sha256(where + np.packbits(mask[box]).tobytes()).digest()[:7]) >> 4
+        numbers = b"" if self._numbers is None else self._numbers[index][mask].tobytes()
+        return int.from_bytes(hashlib.sha256(where + np.packbits(mask[box]).tobytes() + numbers).digest()[:7]) >> 4
 
     def _surface(self, mask: Mask) -> Surface:
         return Surface(mask, self.spacing, self.shape, ignored=self._ignored)
 
     def _near_copies(self) -> Mask:
         areas, edges = self.overlaps.areas, np.array([len(surface) for surface in self.surfaces])
-        changes, telling = (
-            areas[:, None] + areas - 2 * self.overlaps.shared,
-            is_telling(edges, areas, self.drawn.pixels),
-        )
-        alike = (self.overlaps.dice() >= _COPY_DICE) & (changes <= _COPY_CHANGES * np.minimum.outer(edges, edges))
-        return alike & np.outer(telling, telling) & ~np.eye(len(self), dtype=bool)
+        telling = is_telling(edges, areas, self.drawn.pixels)
+        alike = (self.overlaps.dice() >= _COPY_DICE) & np.outer(telling, telling) & ~np.eye(len(self), dtype=bool)
+        changes = areas[:, None] + areas - 2 * self.overlaps.shared
+        if self._numbers is not None:  # a copy has its original's numbers too
+            changes[alike] = [np.count_nonzero(self._numbers[a] != self._numbers[b]) for a, b in np.argwhere(alike)]
+        return alike & (changes <= _COPY_CHANGES * np.minimum.outer(edges, edges))
 
     def _votes(self, rows: Array) -> list[int]:
         """The opinions of these masks. If that is just one, their raters, who then have no spread."""

@@ -20,8 +20,8 @@ _RARE = 0.1
 _NEARLY_ALL = 0.99
 _AREA_NOISE = 0.08
 _FAR_BEYOND_HABIT = np.log(1.7)
-_SMALLEST_SPREAD = {"overlap": 0.15, "area": 0.5, "size": 0.25}
-_FEWEST_FOR_SIZE = 20
+_SMALLEST_SPREAD = {"overlap": 0.15, "area": 0.5, "size": 0.25, "objects": 0.07}
+_FEWEST_FOR_SIZE, _FEWEST_OBJECTS = 20, 5
 _CONFLICT_DICE, _ORDINARY_DICE, _BELOW_USUAL = 0.5, 0.8, 0.2
 _FEWEST_FOR_LOW_DICE = 3
 """Fewer conflicts than this are no habit."""
@@ -53,6 +53,7 @@ def rate_masks(data: Dataset, masks: Array, peers: Peers, reference: Reference) 
         _overlap(masks, peers, reference),
         _area(peers, reference, "volume" if data.dimensions == 3 else "area"),
         _size(masks),
+        _division(masks, reference),
         _conflict(masks, peers, reference),
         _Check("", NEXT_IN_LINE * (1 - masks["dice"]) ** 2, str),
     ]
@@ -134,6 +135,20 @@ def _area(peers: Peers, reference: Reference, noun: str) -> _Check:
     # Peers who differ widely keep a mask from being suspicious, but twice the usual area is still worth a look.
     regardless = NEXT_IN_LINE * np.tanh((beyond / _FAR_BEYOND_HABIT) ** 2)
     return _Check("far", np.maximum(_in_deviations(beyond / leeway, gaps / leeway, "area"), regardless), reason)
+
+
+def _division(masks: Array, reference: Reference) -> _Check:
+    """The right pixels in the wrong objects, as where touching cells are left as one. Dice cannot see that."""
+    gaps = np.where(masks["their_objects"] >= _FEWEST_OBJECTS, masks["dice_over_f1"], np.nan)
+    gaps -= median(gaps) if reference else usual_values(gaps, masks["rater"], median(gaps))
+    is_divided = masks["splits"] + masks["merges"] > 0
+
+    def reason(row: int) -> str:
+        counts = f"{masks['objects'][row]:,} objects against {masks['their_objects'][row]:,.0f}"
+        counts += f", object F1 {masks['object_f1'][row]:.2f}"
+        return f"splits or merges objects unlike {reference or 'the others'}: {counts}"
+
+    return _Check("split", is_divided * _in_deviations(gaps, gaps, "objects"), reason)
 
 
 def _size(masks: Array) -> _Check:

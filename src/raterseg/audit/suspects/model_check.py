@@ -81,13 +81,13 @@ def _raters(data: Dataset, masks: Array, evidence: Array) -> dict[str, AgainstMo
 
 def model_findings(data: Dataset, check: ModelCheck, structures: Mapping[str, StructureAudit]) -> Iterator[Finding]:
     fit = some((f"{dice:.2f}" + f" on the {name}" * (len(structures) > 1) for name, dice in check.dice.items()), 4)
-    who = "Each mask was judged by a model that never saw its image" if check.learned else "The model judged each mask"
+    who = "Each mask was scored by a model that never saw its image" if check.learned else "The model scored each mask"
     yield Finding("model", f"{who}. Its median Dice with them is {fit}.")
     if check.seen_masks:
         text = (
             f"The model trained on the images of {check.seen_masks:,} of {counted(len(data.annotations), 'mask')}, and "
-            "may have learned their faults by heart. It can accuse those masks but never clears one. "
-            f"{argument('learn', True)} judges every mask unseen."
+            "may have learned their faults by heart. It can flag those masks but never clears one. "
+            f"{argument('learn', True)} scores every mask with a model that has not seen it."
         )
         yield Finding("model-trained-on", text)
     yield from _habit_findings(data, check, structures)
@@ -95,11 +95,15 @@ def model_findings(data: Dataset, check: ModelCheck, structures: Mapping[str, St
 
 def _habit_findings(data: Dataset, check: ModelCheck, structures: Mapping[str, StructureAudit]) -> Iterator[Finding]:
     """Only of raters whom shared images say too little about."""
+
+    def shared(name: str, rater: str) -> int:
+        return habits.shared_images if (habits := structures[name].raters.get(rater)) else 0
+
     found = [
         (abs(math.log(against.area_ratio.value)), name, rater, against)
         for name, raters in check.raters.items()
         for rater, against in raters.items()
-        if structures[name].raters[rater].shared_images < _FEWEST_FOR_HABIT <= against.images and against.p_holm < LEVEL
+        if shared(name, rater) < _FEWEST_FOR_HABIT <= against.images and against.p_holm < LEVEL
     ]
     size = "volume" if data.dimensions == 3 else "area"
     for rank, (gap, name, rater, against) in enumerate(sorted(found, key=lambda item: -item[0])):

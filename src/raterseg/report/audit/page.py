@@ -1,10 +1,16 @@
 """What an audit's page shows, and the same figures for files of their own."""
 
-from collections.abc import Iterator
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from raterseg.audit.examples import MODEL
+from raterseg.audit.findings import KINDS, worst_first
+from raterseg.audit.habits import only_two
 from raterseg.audit.results import Audit
+from raterseg.core.errors import counted
 from raterseg.report import figures
 from raterseg.report.audit import paper, study_figures, study_tables
 from raterseg.report.audit import tables as audit_tables
@@ -12,62 +18,128 @@ from raterseg.report.audit.study_tables import MOST_IN_FULL, main_measurements, 
 from raterseg.report.palette import Palette
 
 _MOST_STRUCTURES_DRAWN = 32
+_NOTEBOOK_PICTURES = 3
+_BARS = "Bars are 95% confidence intervals."
 
 
 def audit_part(result: Audit) -> dict[str, Any]:
+    """Of many structures, the page has the figures of the worst few."""
     palette = Palette([MODEL] * bool(result.model) + result.data.raters)
     unit, several = result.data.distance_unit, len(result.structures) > 1
-    drawn = list(result.structures.items())[:_MOST_STRUCTURES_DRAWN]
+    shown = dict(list(worst_first(result.structures).items())[:MOST_IN_FULL])
     is_brief = len(result.structures) > MOST_IN_FULL
-    size = "Volume" if result.data.dimensions == 3 else "Area"
-    cards = [(example, figures.overlay(example.view, palette, True)) for example in result.examples]
-    plots = {(name, column): plot for name, _ in drawn for column, plot in _bland_altman_plots(result, name)}
+    suspects, disagreements = defaultdict(list), []
+    for example in result.examples:
+        card = example, figures.overlay(example.view, palette, True)
+        (disagreements if example.disagreement else suspects[example.mask.kind]).append(card)
+    counts = {kind: sum(mask.kind == kind for mask in result.suspicious) for kind in suspects}
+    matrices = {name: figures.agreement_matrix(audit) for name, audit in shown.items()}
     return {
         "headline": audit_tables.headline(result),
-        "findings": [finding.text for finding in result.findings if not finding.minor],
+        "verdict": audit_tables.verdict(result),
+        "key": audit_tables.key(result),
+        "typical": result.typical and (result.typical, figures.overlay(result.typical.view, palette)),
+        "findings": audit_tables.further_findings(result),
         "minor_findings": [finding.text for finding in result.findings if finding.minor],
         "others": study_tables.against(result),
         "several": several,
         "is_brief": is_brief,
         "overview": figures.structure_plot(result.structures) if is_brief else None,
-        "matrices": {
-            name: matrix
-            for name, audit in drawn
-            if (matrix := figures.agreement_matrix(audit)) and not (is_brief and len(matrix.cells) == 2)
-        },
-        "biases": {name: found for name, audit in drawn if (found := figures.bias_plots(audit, size, unit))},
-        "suspects": [card for card in cards if not card[0].disagreement],
-        "disagreements": [card for card in cards if card[0].disagreement],
+        "matrices": {name: matrix for name, matrix in matrices.items() if matrix and len(matrix.cells) > 2},
+        "biases": {name: plots for name in shown if (plots := _bias_plots(result, name))},
+        "suspects": {f"{counted(counts[kind], 'mask')} {KINDS[kind]}": cards for kind, cards in suspects.items()},
+        "disagreements": disagreements,
+        "disputed": [(picture, figures.overlay(picture.view, palette)) for picture in result.disputed],
         "suspicious": len(result.suspicious),
+        "pictured": sum(map(len, suspects.values())),
+        "data": shlex.quote(result.data.title) if result.data.location else "DATA",
         "tables": audit_tables.tables(result),
-        "maps": [(spread, study_figures.map_figure(spread, unit, several)) for spread in result.maps],
+        "maps": [
+            study_figures.map_figure(x, unit, several) for name in shown for x in result.maps if x.structure == name
+        ],
         "direction_tables": study_tables.direction_tables(result),
-        "lesion_tables": study_tables.lesion_tables(result),
+        "object_tables": [] if audit_tables.has_objects(result) else study_tables.object_tables(result),
         "measurement_tables": study_tables.measurement_tables(result),
-        "all_bland_altman": plots,
-        "bland_altman": [plot for (name, column), plot in plots.items() if column in main_measurements(result, name)],
+        "bland_altman": [
+            plot for name in shown for _, plot in _bland_altman_plots(result, name, main_measurements(result, name))
+        ],
         "paper_tables": paper.paper_tables(result),
         "methods": paper.methods_paragraph(result),
     }
 
 
-def figure_files(part: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
-    """Each figure's name, the macro that draws it, and what that takes."""
-    if part["overview"]:
-        yield "dice-by-structure", "intervals", part["overview"]
-    for structure, matrix in part["matrices"].items():
-        yield f"agreement-{structure}", "matrix", matrix
-    for structure, plots in part["biases"].items():
-        yield from ((f"{plot.name}-{structure}", "intervals", plot) for plot in plots)
-    for spread, figure in part["maps"]:
+def notebook_part(result: Audit) -> dict[str, Any]:
+    palette, examples = Palette([MODEL] * bool(result.model) + result.data.raters), result.examples[:_NOTEBOOK_PICTURES]
+    pictures = [(each.caption, figures.overlay(each.view, palette)) for each in [result.typical] if each]
+    pictures += [
+        (
+            f"{each.mask.annotation.name}: {each.disagreement or each.mask.reason}",
+            figures.overlay(each.view, palette, True),
+        )
+        for each in examples
+    ]
+    names = list(worst_first(result.structures))[:MOST_IN_FULL]
+    return {
+        "headline": audit_tables.headline(result),
+        "findings": audit_tables.verdict(result),
+        "tables": audit_tables.tables(result)[:1],
+        "plots": [
+            replace(plot, title=f"{name}: " * (len(result.structures) > 1) + plot.title)
+            for name in names
+            for plot in _bias_plots(result, name)[:1]
+        ],
+        "pictures": pictures,
+    }
+
+
+def figure_files(result: Audit) -> Iterator[tuple[str, str, object]]:
+    """Each figure's name, the macro that draws it, and what that takes, with a caption that lets it stand alone."""
+    structures, unit = worst_first(result.structures), result.data.distance_unit
+    if len(structures) > MOST_IN_FULL and (overview := figures.structure_plot(structures)):
+        images = _images(structures[name].agreement.images for name in overview.rows)
+        yield "dice-by-structure", "intervals", replace(overview, caption=f"{images} {_BARS}")
+    for name, audit in list(structures.items())[:_MOST_STRUCTURES_DRAWN]:
+        what = f"{name}. " * (name != "foreground")
+        if matrix := figures.agreement_matrix(audit):
+            caption = f"{what}Mean Dice of each pair of raters. {_images(pair.images for pair in audit.pairs)}"
+            yield f"agreement-{name}", "matrix", replace(matrix, caption=caption)
+        for plot in _bias_plots(result, name):
+            caption = (
+                f"{what}Each rater against {study_tables.against(result)}. "
+                f"{_images(audit.raters[rater].shared_images for rater in plot.rows)} {_BARS} "
+                "A filled dot has p < 0.05 after Holm's correction."
+            )
+            yield f"{plot.name}-{name}", "intervals", replace(plot, caption=caption)
+        for column, points in _bland_altman_plots(result, name, audit.measurements):
+            caption = f"{what}{_images([audit.measurements[column].bland_altman.images])} "
+            caption += "The solid line is the mean difference, and the dashed lines are the 95% limits of agreement."
+            yield f"bland-altman-{name}-{column}", "bland_altman", replace(points, caption=caption)
+    for spread in result.maps:
+        caption = f"The standard deviation of the raters' edges, on their consensus. {spread.structure}: one image of "
+        caption += f"{structures[spread.structure].local_spread.images:,}."
+        figure = replace(study_figures.map_figure(spread, unit, len(structures) > 1), caption=caption)
         yield f"spread-{spread.structure}-{'median' if spread.is_typical else 'largest'}", "spread_map", figure
-    for (structure, column), plot in part["all_bland_altman"].items():
-        yield f"bland-altman-{structure}-{column}", "bland_altman", plot
 
 
-def _bland_altman_plots(result: Audit, structure: str) -> Iterator[tuple[str, study_figures.BlandAltmanPlot]]:
-    raters = result.data.raters
-    for column, agreement in result.structures[structure].measurements.items():
+def _images(counts: Iterable[int]) -> str:
+    least, *_, most = sorted([*counts] * 2)
+    return f"n = {f'{least:,} to ' * (least < most)}{counted(most, 'image')}."
+
+
+def _bias_plots(result: Audit, structure: str) -> list[figures.IntervalPlot]:
+    """The second of two raters would only mirror the first."""
+    mirrored = () if result.reference else only_two(result.data)[1:]
+    size = "Volume" if result.data.dimensions == 3 else "Area"
+    return figures.bias_plots(result.structures[structure], size, result.data.distance_unit, mirrored)
+
+
+def _bland_altman_plots(
+    result: Audit, structure: str, columns: Iterable[str]
+) -> Iterator[tuple[str, study_figures.BlandAltmanPlot]]:
+    raters, agreements = result.data.raters, result.structures[structure].measurements
+    for column in columns:
         title = f"{structure}: " * (len(result.structures) > 1) + measurement_label(column)
-        if plot := study_figures.bland_altman_plot(title, result.ratings[structure][column], agreement, raters):
+        if plot := study_figures.bland_altman_plot(
+            title, result.ratings[structure][column], agreements[column], raters
+        ):
             yield column, plot

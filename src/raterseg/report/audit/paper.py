@@ -1,101 +1,144 @@
 """A table and a methods paragraph to paste into a paper."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from importlib.metadata import version
+from itertools import chain
+from typing import NamedTuple
 
+from raterseg.audit.findings import worst_first
 from raterseg.audit.results import Audit
 from raterseg.core.errors import counted, some
 from raterseg.metrics.intervals import FEWEST_GROUPS, MANY_GROUPS, Estimate
 from raterseg.metrics.reliability import ICC_FORMS
 from raterseg.metrics.sizes import in_words
 from raterseg.metrics.surface import typical_step
-from raterseg.report.audit.study_tables import LEFT_OUT, MOST_IN_FULL, left_out, main_measurements, measurement_label
+from raterseg.report.audit.study_tables import (
+    LEFT_OUT,
+    MOST_IN_FULL,
+    NEGATIVE_ICC,
+    left_out,
+    main_measurements,
+    measurement_label,
+)
 from raterseg.report.table import UNDEFINED, Table, decimals, with_interval, worth_showing
 
-Cells = dict[str, str]
+
+class _Block(NamedTuple):
+    """Figures of one structure that rest on the same images."""
+
+    counted: str
+    count: int
+    cells: dict[str, str]
 
 
 def paper_tables(result: Audit) -> list[Table]:
-    """One table with a column for each structure. Many structures are rows, and then need a table for each topic."""
-    names = [name for name, audit in result.structures.items() if audit.agreement.images]
-    note = "Means over images, with 95% confidence intervals."
-    of_drawn = " Distances and measurements are of the masks that are not empty." * _has_empty_masks(result)
-    hd95 = " HD95: 95th percentile Hausdorff distance."
-    hd95 += f" {LEFT_OUT}" * _has_left_out(result)
-    icc = " ICC: intraclass correlation coefficient. CV: coefficient of variation."
-    if len(names) <= MOST_IN_FULL:
-        cells = {name: _overlap(result, name) | _distances(result, name) | _sizes(result, name) for name in names}
-        header, *rows = zip(*_grid("Measure", cells), strict=True)
-        header = ("Measure", "Value") if names == ["foreground"] else header
-        return worth_showing([Table("Agreement between raters", header, rows, note + hd95 + icc + of_drawn)])
+    """One table with a column for each structure. Many structures are rows, in tables that are narrow enough for A4."""
+    topics = {name: _topics(result, name) for name, x in worst_first(result.structures).items() if x.agreement.images}
+    if len(topics) <= MOST_IN_FULL:
+        topics = {name: topics[name] for name in result.structures if name in topics}
+        columns = [_column(chain(*blocks.values())) for blocks in topics.values()]
+        labels = dict.fromkeys(label for column in columns for label in column)
+        rows = [[label, *(column.get(label, UNDEFINED) for column in columns)] for label in labels]
+        header = ["Measure", "Value"] if list(topics) == ["foreground"] else ["Measure", *topics]
+        return [_noted(result, table) for table in worth_showing([Table("Agreement between raters", header, rows)])]
     tables = []
-    for title, topic, remark in (
-        ("Overlap between raters", _overlap, ""),
-        ("Distances between raters", _distances, hd95 + of_drawn),
-        ("Agreement on measurements", _sizes, icc + of_drawn),
-    ):
-        header, *rows = _grid("Structure", {name: topic(result, name) for name in names})
-        tables.append(Table(title, header, rows, note + remark))
-    return worth_showing(tables)
+    for title in dict.fromkeys(title for blocks in topics.values() for title in blocks):
+        cells = {name: _row(blocks[title]) for name, blocks in topics.items() if title in blocks}
+        keys = dict.fromkeys(key for row in cells.values() for key in row)
+        rows = [[name, *(row.get(key, UNDEFINED) for key in keys)] for name, row in cells.items()]
+        tables.append(Table(title, ["Structure", *(label for _, label in keys)], rows))
+    return [_noted(result, table) for table in worth_showing(tables)]
 
 
-def _grid(corner: str, cells: dict[str, Cells]) -> list[tuple[str, ...]]:
-    labels = dict.fromkeys(label for row in cells.values() for label in row)
-    return [(corner, *labels), *((name, *(row.get(key, UNDEFINED) for key in labels)) for name, row in cells.items())]
-
-
-def _overlap(result: Audit, name: str) -> Cells:
-    agreement, lesions = result.structures[name].agreement, result.structures[name].lesions
-    cells = {
-        "Images": f"{agreement.images:,}",
-        "Dice": with_interval(agreement.mean_pairwise_dice),
-        "Jaccard": with_interval(agreement.jaccard),
-        "Conformity index": with_interval(agreement.conformity_index),
-        f"Surface Dice at {result.tolerance:g} {result.data.distance_unit}": with_interval(agreement.surface_dice),
+def _column(blocks: Iterable[_Block]) -> dict[str, str]:
+    return {
+        label: cell for block in blocks for label, cell in {block.counted: f"{block.count:,}", **block.cells}.items()
     }
-    if any(audit.empty_pairs for audit in result.structures.values()):
-        marked = f"{agreement.images_where_marked:,}"
-        cells["Images with a mark"] = marked if agreement.images_where_marked < agreement.images else UNDEFINED
-        cells["Dice without pairs of empty masks"] = with_interval(agreement.dice_where_marked)
-    if lesions and lesions.share_found_by_all.value < 1 and len(result.structures) <= MOST_IN_FULL:
-        cells["Lesions found by all raters"] = with_interval(lesions.share_found_by_all, ".0%")
-        cells["Dice on lesions that both found"] = with_interval(lesions.outline_dice)
-    return cells
 
 
-def _distances(result: Audit, name: str) -> Cells:
-    """A count of images is given before the figures that rest on fewer than all."""
-    agreement, spread = result.structures[name].agreement, result.structures[name].local_spread
+def _row(blocks: Sequence[_Block]) -> dict[tuple[int, str], str]:
+    cells = ({"n": f"{block.count:,}", **block.cells} for block in blocks)
+    return {(place, label): cell for place, part in enumerate(cells) for label, cell in part.items()}
+
+
+def _noted(result: Audit, table: Table) -> Table:
+    """With a note on each measure that it has."""
+    text = " ".join([*table.header, *(row[0] for row in table.rows if table.header[0] == "Measure")])
+    iccs = (found.icc.value for name in result.structures for found in main_measurements(result, name).values())
+    remarks = {
+        "HD95": "HD95: 95th percentile Hausdorff distance." + " Empty masks are left out." * _has_empty_masks(result),
+        "Left out": LEFT_OUT,
+        "Object F1": "Objects match at an intersection over union above 0.5.",
+        "ICC": "ICC: intraclass correlation coefficient. CV: coefficient of variation."
+        + f" {NEGATIVE_ICC}" * any(icc < 0 for icc in iccs),
+    }
+    intervals = ", with 95% confidence intervals" * any(" (" in cell for row in table.rows for cell in row[1:])
+    means = f"Means over {'n ' * ('n' in table.header)}images{intervals}."
+    return replace(table, note=" ".join([means, *(remark for word, remark in remarks.items() if word in text)]))
+
+
+def _topics(result: Audit, name: str) -> dict[str, list[_Block]]:
+    """By the title of its own table. In the one table, a count is repeated only where it can be another."""
+    audit, audits = result.structures[name], result.structures.values()
+    agreement, objects, spread = audit.agreement, audit.lesions, audit.local_spread
     unit, step = result.data.distance_unit, min(typical_step(result.data), 1)
 
-    def lengths(figures: dict[str, Estimate]) -> Cells:
+    def lengths(figures: dict[str, Estimate]) -> dict[str, str]:
         return {f"{label}, {unit}": with_interval(x, decimals(max(x.value, step))) for label, x in figures.items()}
 
+    def block(counted: str, count: int, cells: dict[str, str], can_differ: bool) -> _Block:
+        return _Block(counted if can_differ else "Images", count, cells)
+
+    overlap = {
+        "Dice": with_interval(agreement.mean_pairwise_dice),
+        "Conformity index": with_interval(agreement.conformity_index),
+        f"Surface Dice at {result.tolerance:g} {unit}": with_interval(agreement.surface_dice),
+    }
+    topics = {"Overlap between raters": [_Block("Images", agreement.images, overlap)]}
+    if audit.is_countable:
+        cells = {"Object F1": agreement.object_f1, "Panoptic quality": agreement.panoptic_quality}
+        topics["Agreement on objects"] = [
+            _Block("Images", agreement.images, {k: with_interval(x) for k, x in cells.items()})
+        ]
+    topics["Added path length"] = [
+        _Block("Images", agreement.images, lengths({"Added path length": agreement.added_path_length}))
+    ]
+    if any(each.empty_pairs for each in audits):
+        marked = {"Dice without pairs of empty masks": with_interval(agreement.dice_where_marked)}
+        topics["Overlap where something is marked"] = [
+            _Block("Images with a mark", agreement.images_where_marked, marked)
+        ]
     drawn = {
         "HD95": agreement.hd95_where_drawn,
         "Mean surface distance": agreement.surface_distance_where_drawn,
         "Distance between centres": agreement.centre_distance,
     }
-    return {
-        **lengths({"Added path length": agreement.added_path_length}),
-        **({"Images with two drawn masks": f"{agreement.images_where_drawn:,}"} if _has_empty_masks(result) else {}),
-        **lengths(drawn),
-        **({"Images with a local spread": f"{spread.images:,}"} if _has_left_out(result) else {}),
-        **lengths({"Local spread": spread.mean}),
-        "Left out of local spread": left_out(spread),
-    }
-
-
-def _sizes(result: Audit, name: str) -> Cells:
-    cells, audits = {}, result.structures.values()
-    are_fewer = any(x.images < audit.agreement.images for audit in audits for x in audit.measurements.values())
+    topics["Distances between raters"] = [
+        block("Images with two drawn masks", agreement.images_where_drawn, lengths(drawn), _has_empty_masks(result))
+    ]
+    local = lengths({"Local spread": spread.mean}) | {"Left out of local spread": left_out(spread)}
+    can_differ = any(each.local_spread.images != each.agreement.images for each in audits)
+    topics["Local spread"] = [block("Images with a local spread", spread.images, local, can_differ)]
+    if objects and objects.share_found_by_all.value < 1 and len(audits) <= MOST_IN_FULL:
+        outlines = {"Dice on objects that both found": with_interval(objects.outline_dice)}
+        topics["Finding and outlining"] = [
+            _Block(
+                "Objects", objects.lesions, {"Found by all raters": with_interval(objects.share_found_by_all, ".0%")}
+            ),
+            _Block("Images with an object found twice", objects.outline_images, outlines),
+        ]
+    can_differ = any(x.images != each.agreement.images for each in audits for x in each.measurements.values())
     for column, found in main_measurements(result, name).items():
-        cells[f"Images for {in_words(column)[0]}"] = f"{found.images:,}" if are_fewer else UNDEFINED
-        cells[measurement_label(column)] = with_interval(found.mean, decimals(found.mean.value))
-        cells[f"{found.icc_form} of {in_words(column)[0]}"] = with_interval(found.icc, "z.2f")
-        cells[f"CV of {in_words(column)[0]}"] = with_interval(found.coefficient_of_variation, ".1%")
-    return cells
+        words = in_words(column)[0]
+        sizes = {
+            measurement_label(column): with_interval(found.mean, decimals(found.mean.value)),
+            f"{found.icc_form} of {words}": with_interval(found.icc, "z.2f"),
+            f"CV of {words}": with_interval(found.coefficient_of_variation, ".1%"),
+        }
+        topics[f"Agreement on {words}"] = [block(f"Images for {words}", found.images, sizes, can_differ)]
+    return topics
 
 
 def methods_paragraph(result: Audit) -> str:
@@ -113,7 +156,7 @@ def _sentences(result: Audit) -> Iterator[str]:
     images = counted(len(data), "volume" if is_volume else "image")
     yield f"On {images}, {who} outlined {what}, with {each} masks per image and structure."
     yield (
-        "Every pair of masks of an image was compared by the Dice and Jaccard coefficients, surface Dice (Nikolov et "
+        "Every pair of masks of an image was compared by the Dice coefficient, surface Dice (Nikolov et "
         "al. 2018) at a "
         f"tolerance of {result.tolerance:g} {unit}, the 95th percentile Hausdorff distance (the larger of the two "
         "directions), the mean surface distance, the distance between the centres of mass, and the added path length "
@@ -135,7 +178,16 @@ def _sentences(result: Audit) -> Iterator[str]:
         "consensus (the majority, with ties split by distance), as its root mean square over that surface."
     )
     if any(audit.lesions and audit.lesions.share_found_by_all.value < 1 for audit in result.structures.values()):
-        yield "A lesion was a connected part of the union of the masks, and was found by a mask that marked any of it."
+        yield (
+            "Two raters had found the same object if their marks shared a quarter of the smaller, or overlapped and "
+            "were each most of their mask."
+        )
+    if is_counted := any(audit.is_countable for audit in result.structures.values()):
+        yield (
+            f"A mask's objects were {'those that its rater drew apart' if data.instances else 'its connected parts'}. "
+            "For object F1 and panoptic quality (Kirillov et al. 2019), they matched at an intersection over union "
+            "above 0.5."
+        )
     forms = {found.icc_form for audit in result.structures.values() for found in audit.measurements.values()}
     if forms:
         named = " or ".join(f"{form}, {text}" for form, text in ICC_FORMS.items() if form in forms)
@@ -145,8 +197,8 @@ def _sentences(result: Audit) -> Iterator[str]:
             for ratio in data.ratios
         )
         yield (
-            f"Agreement on {'volume' if is_volume else 'area'}{ratios} was measured by the intraclass correlation "
-            f"coefficient ({named}), the root mean square "
+            f"Agreement on {'volume' if is_volume else 'area'}{' and count' * is_counted}{ratios} was measured by the "
+            f"intraclass correlation coefficient ({named}), the root mean square "
             "of the coefficients of variation within images, and Bland-Altman limits of agreement."
         )
     units = "groups of images" if any(case.group for case in data.cases) else "images"
@@ -163,7 +215,3 @@ def _sentences(result: Audit) -> Iterator[str]:
 
 def _has_empty_masks(result: Audit) -> bool:
     return any(audit.empty_masks for audit in result.structures.values())
-
-
-def _has_left_out(result: Audit) -> bool:
-    return any(left_out(audit.local_spread) != UNDEFINED for audit in result.structures.values())

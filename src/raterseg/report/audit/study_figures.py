@@ -32,6 +32,7 @@ class BlandAltmanPlot:
     points: list[tuple[float, float, str]]
     lines: dict[str, float]
     legend: dict[str, str]
+    caption: str = ""
 
 
 def bland_altman_plot(
@@ -81,6 +82,7 @@ class MapFigure:
     bottom: float
     ramp: str
     largest: str
+    caption: str = ""
 
 
 def map_figure(spread: SpreadMap, unit: str, has_several: bool) -> MapFigure:
