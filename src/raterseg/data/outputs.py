@@ -26,9 +26,10 @@ UNCERTAINTY = "uncertainty"
 PROBABILITIES = "probabilities"
 SAMPLES = "samples"
 SUMMARY_NAME = "summary.csv"
+OBJECTS_NAME = "objects.csv"
 INDEX_NAME = "predictions.json"
 FUSION_NAME = "fusion.json"
-RESERVED = (CONSENSUS, UNCERTAINTY, PROBABILITIES, SAMPLES, SUMMARY_NAME, INDEX_NAME)
+RESERVED = (CONSENSUS, UNCERTAINTY, PROBABILITIES, SAMPLES, SUMMARY_NAME, OBJECTS_NAME, INDEX_NAME)
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class PredictionIndex:
     """By subfolder."""
     cuts: tuple[float, ...] = ()
     """Of the consensus's probabilities, where they are not 0.5."""
+    instances: bool = False
+    """Whether each mask is a numbered map of one structure's objects."""
 
 
 INDEX_FORMAT = StoredFormat(PredictionIndex, fix="Restore or delete it.")

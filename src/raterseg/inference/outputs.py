@@ -11,6 +11,7 @@ from scipy.special import logit
 from raterseg.core.arrays import Array, Box, Floats, Shape
 from raterseg.core.crops import Crop
 from raterseg.core.grids import Grid
+from raterseg.core.objects import connected_parts, without_gaps
 from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.data.outputs import Output, find_output
 from raterseg.inference.enlarging import Enlarger
@@ -42,6 +43,7 @@ class ImageOutputs:
         self._measure_novelty, self._spread = novelty, spread
         self.structures, self._trained = card.structures.names, card.outputs[1 : 1 + len(card.trained_variants)]
         self._areas: dict[Output, list[int]] = {}
+        self._last_drawn: dict[Output, SlabMasks] = {}
 
     @cached_property
     def novelty(self) -> float | None:
@@ -127,6 +129,22 @@ class ImageOutputs:
         output = find_output(self.card.outputs, variant)
         return self._enlarge(output) if output.number else self._consensus
 
+    def objects(self, variant: Output | str | None, structure: int) -> Crop:
+        """Numbered from 1."""
+        return self._numbered(self._drawn(find_output(self.card.outputs, variant)).crop(structure))
+
+    def count_range(self, structure: int) -> tuple[int, int]:
+        """The fewest and the most objects, over the consensus and the masks of `disagreement`."""
+        if len(self._trained) > 1:
+            masks = (self._drawn(output).crop(structure) for output in self._trained)
+        else:
+            shares = self.probability(0, structure)
+            masks = (replace(shares, values=shares.values > cut) for cut in _STAND_IN_CUTS)
+        counts = [
+            int(each.values.max(initial=0)) for each in (*map(self._numbered, masks), self.objects(None, structure))
+        ]
+        return min(counts), max(counts)
+
     def probabilities(self, variant: Output | str | None = None) -> Floats:
         return self._enlarger.probabilities(find_output(self.card.outputs, variant).number)
 
@@ -135,7 +153,7 @@ class ImageOutputs:
 
     def samples(self, count: int, seed: int) -> Iterator[SlabMasks]:
         enlarger = replace(self._enlarger, stacks=self._sampler(count, seed))
-        return (enlarger.masks(number, self.card.structures) for number in range(count))
+        return (self._closed(enlarger.masks(number, self.card.structures)) for number in range(count))
 
     def uncertainty_in_slabs(self) -> Iterator[tuple[Box, Floats]]:
         for box, inside in self._enlarger.slabs(0):
@@ -155,11 +173,30 @@ class ImageOutputs:
         return self._enlarge(self.card.outputs[0])
 
     def _enlarge(self, output: Output) -> SlabMasks:
-        masks = self._enlarger.masks(
-            output.number, self.card.structures, () if output.number else self.card.calibration.cuts
-        )
+        masks = self._closed(self._drawn(output))
         self._areas[output] = masks.areas
         return masks
+
+    def _drawn(self, output: Output) -> SlabMasks:
+        """As the network gives them, with any gaps between objects."""
+        if (drawn := self._last_drawn.get(output)) is None:
+            cuts = () if output.number else self.card.calibration.cuts
+            drawn = self._enlarger.masks(output.number, self.card.structures, cuts)
+            self._last_drawn = {output: drawn}
+        return drawn
+
+    def _closed(self, drawn: SlabMasks) -> SlabMasks:
+        if self.card.objects != "numbered":
+            return drawn
+        crops = {k: replace(crop, values=crop.values > 0) for k, crop in enumerate(map(self._numbered, drawn))}
+        return SlabMasks.of(crops, len(self.structures), self.grid.shape)
+
+    def _numbered(self, drawn: Crop) -> Crop:
+        if not (drawn := drawn.tight()).values.size:
+            return replace(drawn, values=drawn.values.astype(np.int32))
+        if self.card.objects == "numbered":
+            return replace(drawn, values=without_gaps(drawn.values, self.grid.spacing))
+        return replace(drawn, values=connected_parts(drawn.values))
 
 
 def _entropy_term(shares: Floats) -> Floats:

@@ -143,6 +143,20 @@ class Prediction:
         """
         return self._outputs.masks(variant).whole()
 
+    def objects(self, variant: str | None = None) -> Array:
+        """Give each object a number of its own. Objects that touch stay apart if they did in the training masks.
+
+        Args:
+            variant: The output to give.
+
+        Returns:
+            Whole numbers `[K, *spatial]`, from 1 for each structure, and 0 for the background.
+
+        Example:
+            >>> count = raterseg.load_model("model").predict("new.png").objects().max()
+        """
+        return np.stack([self._outputs.objects(variant, index).whole() for index in range(len(self.structures))])
+
     def probabilities(self, variant: str | None = None) -> Floats:
         """Give the probability that each pixel is inside each structure.
 

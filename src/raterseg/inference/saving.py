@@ -2,18 +2,46 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from raterseg.core.arrays import Array
 from raterseg.core.errors import RatersegError
 from raterseg.core.grids import Grid
 from raterseg.core.names import result_names, safe_names
 from raterseg.core.sources import named_after
 from raterseg.data import outputs
 from raterseg.data.masks.slab_masks import SlabMasks
+from raterseg.data.outputs import Output
 from raterseg.inference.outputs import ImageOutputs
 from raterseg.io.channel_files import ImageFiles
+from raterseg.io.formats import write_map
 from raterseg.model.card import ModelCard
+
+_MOST_IN_A_PNG = 65535
 
 
 def write_output(
+    folder: Path, output: Output, name: str, predicted: ImageOutputs, image: ImageFiles, format: str | None
+) -> list[Path]:
+    """`image` is the file that a DICOM format refers to."""
+    card, grid = predicted.card, predicted.grid
+    if format or card.objects != "numbered":
+        return write_regions(folder, output.folder, name, predicted.masks(output), card, grid, image, format)
+    subfolders = list(safe_names(card.structures.names).values()) if len(card.structures) > 1 else [""]
+    maps = (predicted.objects(output, structure).whole() for structure in range(len(subfolders)))
+    return [
+        write_map(folder / output.folder / subfolder, name, _for_a_file(numbers), grid)
+        for subfolder, numbers in zip(subfolders, maps, strict=True)
+    ]
+
+
+def _for_a_file(numbers: Array) -> Array:
+    if numbers.ndim == 2 and numbers.max() > _MOST_IN_A_PNG:
+        raise RatersegError(f"A PNG cannot number {numbers.max():,} objects. Predict the picture in smaller parts.")
+    return numbers.astype(np.uint16) if numbers.max() <= _MOST_IN_A_PNG else numbers
+
+
+def write_regions(
     folder: Path,
     output: str,
     name: str,
@@ -23,7 +51,7 @@ def write_output(
     image: ImageFiles,
     format: str | None,
 ) -> list[Path]:
-    """`output` is its subfolder. `image` is the file that a DICOM format refers to."""
+    """`output` is its subfolder."""
     if format is None:
         return list(outputs.write_masks(folder / output, name, masks, card.structures, grid).values())
     named = masks.named({name: index for index, name in enumerate(card.structures.names)})
@@ -50,8 +78,4 @@ def save_outputs(
         files = (place / f"{stem}{suffix}" for place in places for suffix in (".png", ".nii.gz", ".dcm", ".seg.nrrd"))
         if taken := next((file for file in files if file.exists()), None):
             raise RatersegError(f"{taken}: already exists. Give another folder, or another name.")
-    return [
-        path
-        for output in card.outputs
-        for path in write_output(folder, output.folder, stem, predicted.masks(output), card, grid, source, format)
-    ]
+    return [path for output in card.outputs for path in write_output(folder, output, stem, predicted, source, format)]

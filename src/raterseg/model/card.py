@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor
 from torch.random import fork_rng
@@ -20,6 +20,10 @@ from raterseg.model.known_images import KnownImages
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.model.settings import Settings
 from raterseg.nn.unet import NetworkSpec
+
+ObjectKind = Literal["region", "connected", "numbered"]
+"""What a mask holds: one region, objects that lie apart, or objects that may touch. The network learns those with a gap
+between them."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class ModelCard:
     calibration: Calibration = field(default_factory=Calibration)
     picture_spacing: tuple[float, float] | None = None
     """The training pictures' millimetres per pixel, where `dataset.toml` gave them."""
+    objects: ObjectKind = "region"
     format_1_fingerprint: str | None = None
     """By which the predictions, reviews and exports that a migrated model once made still know it."""
 

@@ -89,6 +89,7 @@ def fingerprint(card: ModelCard, network: Method) -> str:
         return card.format_1_fingerprint
     deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal")
     plain = {key: value for key, value in as_plain(card).items() if key in deciding}
+    plain |= {"objects": card.objects} if card.objects == "numbered" else {}
     content = json.dumps(plain | {"cuts": card.calibration.cuts}, sort_keys=True)
     return _checksum(content.encode() + safetensors.torch.save(stored_tensors(network)))[:32]
 

@@ -115,7 +115,7 @@ def _batches(model: Model, data: Dataset) -> Iterator[Batch]:
     is_in_its_labels = structures.labels and set(data.structures.all_labels) <= set(structures.all_labels)
     if is_in_its_labels and len(structures) > 1 and not set(data.structures.names) & set(structures.names):
         data = replace(data, reader=MaskReader.for_outputs(structures, data.reader.apply_exif))
-    batches = Batches(Cache(data, preprocessing, verbose=False), (), _PATCHES, 0, structures.names)
+    batches = Batches(Cache(data, preprocessing, False, model.card.objects), (), _PATCHES, 0, structures.names)
     for batch in batches.fixed(max(_PATCHES, len(data))):
         yield replace(batch, images=preprocessing.standardise(batch.images)).to(model.network.order.device)
 

@@ -19,11 +19,12 @@ from raterseg.core.sources import files_of
 from raterseg.data import outputs
 from raterseg.data.outputs import Output
 from raterseg.inference.folders.inputs import ImageReader, declared, find_images
+from raterseg.inference.folders.objects import object_rows, write_objects
 from raterseg.inference.folders.summary import summary_entry, write_summary
 from raterseg.inference.folders.workers import shared_threads
 from raterseg.inference.model import Model, ModelLike, as_model
 from raterseg.inference.outputs import ImageOutputs
-from raterseg.inference.saving import write_output
+from raterseg.inference.saving import write_output, write_regions
 from raterseg.inference.tiling import TILES_AT_ONCE
 from raterseg.io.channel_files import ImageFiles
 from raterseg.io.formats import write_map
@@ -155,28 +156,35 @@ class _Writer:
         """Gives what the shared files need to know of it."""
         folder, grid = self.folder, prediction.grid
         areas, objects, card = list[float](), {}, self.model.card
+        rows: list[dict[str, Any]] = []
         for output in self.chosen:
-            masks = prediction.masks(output)
-            write_output(folder, output.folder, name, masks, card, grid, image, self.format)
+            write_output(folder, output, name, prediction, image, self.format)
+            rows += object_rows(prediction, output) if card.objects != "region" else ()
             areas += prediction.areas(output)
             if self.probabilities:
                 content = io.BytesIO()
                 np.save(content, prediction.probabilities(output).astype(np.float16))
                 write_bytes(folder / outputs.PROBABILITIES / output.folder / f"{name}.npy", content.getvalue())
-            if self.coco:
-                objects[output.folder] = coco_objects(masks.whole())
+            if self.coco and card.objects == "numbered":
+                maps = [prediction.objects(output, index).whole() for index in range(len(card.structures))]
+                objects[output.folder] = coco_objects(np.stack(maps))
+            elif self.coco:
+                objects[output.folder] = coco_objects(prediction.masks(output).whole())
         if self.with_uncertainty:
             shades = np.zeros(grid.shape, np.uint8)
             for box, bits in prediction.uncertainty_in_slabs():
                 shades[box] = np.rint(255 * bits)
             write_map(folder / outputs.UNCERTAINTY, name, shades, grid)
         for number, masks in enumerate(prediction.samples(self.samples, self.seed) if self.samples else (), start=1):
-            write_output(folder, f"{outputs.SAMPLES}/{number}", name, masks, card, grid, image, self.format)
-        return summary_entry(prediction, areas, self.chosen if self.are_named else ()) | {"coco": objects}
+            write_regions(folder, f"{outputs.SAMPLES}/{number}", name, masks, card, grid, image, self.format)
+        asked = self.chosen if self.are_named else ()
+        return summary_entry(prediction, areas, asked) | {"coco": objects, "objects": rows}
 
     def write_shared(self, entries: dict[str, Any], paths: dict[str, ImageFiles], record: dict[str, Any]) -> None:
         model = self.model
         write_summary(self.folder / outputs.SUMMARY_NAME, model, self.chosen, entries)
+        if model.card.objects != "region":
+            write_objects(self.folder / outputs.OBJECTS_NAME, entries)
         for subfolder in (output.folder for output in self.chosen if self.coco):
             images = {
                 original_name(name, files_of(paths[name])[0]): entry["coco"][subfolder]
@@ -184,5 +192,6 @@ class _Writer:
             }
             write_coco(self.folder / subfolder / COCO_NAME, model.structures, images)
         variants = {output.folder: output.name for output in self.chosen if output.number}
-        index = outputs.PredictionIndex(model.method, model.card.structures, variants, model.card.calibration.cuts)
+        cuts, are_numbered = model.card.calibration.cuts, model.card.objects == "numbered" and not self.format
+        index = outputs.PredictionIndex(model.method, model.card.structures, variants, cuts, are_numbered)
         write_json(self.folder / outputs.INDEX_NAME, outputs.INDEX_FORMAT.document(index) | record)

@@ -30,9 +30,12 @@ def summary_entry(prediction: ImageOutputs, areas: Sequence[float], asked: Seque
             for column, value in columns.items():
                 yield column + infix + f"_{structure}" * (len(sizes) > 1 and column not in ratios), value
 
-    consensus, variants = {}, {}
+    consensus, variants = dict[str, Any](), dict[str, Any]()
     for name, estimate in named(prediction.measurements) if _has_consensus(asked) else ():
         consensus |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    if prediction.card.objects != "region":
+        counts = {name: _counts(prediction, index, asked) for index, name in enumerate(prediction.structures)}
+        variants |= named(counts)
     for output in asked:
         variants |= named(prediction.sizes(output), f"_{output.folder}" * (len(asked) > 1)) if output.number else ()
     return {
@@ -42,6 +45,15 @@ def summary_entry(prediction: ImageOutputs, areas: Sequence[float], asked: Seque
         "measured": {name: None if math.isnan(value) else value for name, value in consensus.items()},
         "variants": {name: None if math.isnan(value) else value for name, value in variants.items()},
     }
+
+
+def _counts(prediction: ImageOutputs, structure: int, asked: Sequence[Output]) -> dict[str, int]:
+    counted_output = asked[0] if len(asked) == 1 else None
+    count, (fewest, most) = (
+        prediction.objects(counted_output, structure).values.max(initial=0),
+        prediction.count_range(structure),
+    )
+    return {"count": int(count), "min_count": fewest, "max_count": most}
 
 
 def _has_consensus(outputs: Sequence[Output]) -> bool:

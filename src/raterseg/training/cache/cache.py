@@ -20,10 +20,12 @@ from raterseg.core.arrays import Array, Box, some_values
 from raterseg.core.crops import Crop, box_around, box_shape, common_box, stacked
 from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError
+from raterseg.core.objects import with_gaps
 from raterseg.core.progress import in_threads, tracked
-from raterseg.data.cases import Case
+from raterseg.data.cases import Annotation, Case
 from raterseg.data.dataset import Dataset
 from raterseg.methods.batch import shares_of_judged
+from raterseg.model.card import ObjectKind
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.storage.stored import as_plain
 
@@ -48,8 +50,10 @@ class Cache:
     The folder is named for its contents, so changed files get a new one.
     """
 
-    def __init__(self, data: Dataset, preprocessor: Preprocessor, verbose: bool) -> None:
-        self.data, self.preprocessor = data, preprocessor
+    def __init__(
+        self, data: Dataset, preprocessor: Preprocessor, verbose: bool, objects: ObjectKind = "region"
+    ) -> None:
+        self.data, self.preprocessor, self._has_gaps = data, preprocessor, objects == "numbered"
         self.is_8_bit = not preprocessor.is_windowed and all(case.dtype == "uint8" for case in data.cases)
         image_type = "float16" if preprocessor.is_windowed else "uint8" if self.is_8_bit else "float32"
         self._types = [np.dtype(name) for name in (image_type, "uint8", "int32", "int32")]
@@ -143,7 +147,7 @@ class Cache:
         ]
         user = getattr(os, "getuid", int)()  # users who share a cache cannot read each other's entries
         contents = FORMAT_VERSION, as_plain(self.preprocessor), self.data.reader.content, files
-        return digest((user, *contents), 32)
+        return digest((user, self._has_gaps, *contents), 32)
 
     def _open(self, folder: Path) -> bool:
         """Whether the folder holds all of it."""
@@ -181,7 +185,7 @@ class Cache:
         count, shape = len(self.data.structures), image.shape[1:]
         for row, mask in enumerate(case.annotations):
             ignored = self.data.reader.ignored(mask, case.shape)
-            for structure, crop in chain(self.data.target_crops(case, mask), [(count, ignored)] if ignored else []):
+            for structure, crop in chain(self._targets(case, mask), [(count, ignored)] if ignored else []):
                 if (tight := crop.tight()).values.size:
                     crops[structure][row] = self.preprocessor.resample_mask(tight, case.grid)
         boxes = [box_around(crops[plane].values(), shape) for plane in range(self._planes)]
@@ -192,6 +196,13 @@ class Cache:
             _anchors([Crop(masks[k].max(axis=0), boxes[k], shape) for k in range(count)]),
             np.array([[(span.start, span.stop) for span in box] for box in boxes]),
         )
+
+    def _targets(self, case: Case, mask: Annotation) -> Iterator[tuple[int, Crop]]:
+        for structure, crop in self.data.target_crops(case, mask):
+            if self._has_gaps and crop.values.dtype == bool and (crop := crop.tight()).values.size:
+                numbers = self.data.reader.numbered(mask, structure, crop)
+                crop = replace(crop, values=with_gaps(numbers, case.grid.spacing))
+            yield structure, crop
 
 
 def _anchors(structures: list[Crop]) -> Array:

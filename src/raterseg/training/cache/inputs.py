@@ -14,7 +14,7 @@ from raterseg.training.plan.plan import Plan
 class Inputs:
     def __init__(self, plan: Plan, verbose: bool) -> None:
         self._plan, self._verbose = plan, verbose
-        self._training = Cache(plan.data.subset("train"), plan.preprocessor, verbose)
+        self._training = Cache(plan.data.subset("train"), plan.preprocessor, verbose, plan.objects)
         if not plan.base:
             _check_all_drawn(self._training)
         self.preprocessor = plan.preprocessor if plan.base else self._training.with_statistics()
@@ -23,8 +23,9 @@ class Inputs:
     @cached_property
     def caches(self) -> list[Cache]:
         """The training images, and then any validation images."""
-        validation = self._plan.data.subset("val")
-        return [self._training, *([Cache(validation, self._plan.preprocessor, self._verbose)] if validation else [])]
+        plan, validation = self._plan, self._plan.data.subset("val")
+        held_out = [Cache(validation, plan.preprocessor, self._verbose, plan.objects)] if validation else []
+        return [self._training, *held_out]
 
     @cached_property
     def training(self) -> Batches:

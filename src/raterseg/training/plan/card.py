@@ -35,4 +35,5 @@ def planned_card(plan: Plan, preprocessor: Preprocessor) -> ModelCard:
             ranges=Ranges(plan.data.ratios or (base.card.calibration.ranges.ratios if base else ()), {}, UNFINISHED)
         ),
         picture_spacing=plan.data.spacing,
+        objects=plan.objects,
     )

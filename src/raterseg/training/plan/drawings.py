@@ -9,14 +9,17 @@ import numpy as np
 from raterseg.core.arrays import Floats
 from raterseg.core.crops import Crop
 from raterseg.core.grids import Grid
+from raterseg.core.objects import connected_parts, object_sizes, with_gaps
 from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
+from raterseg.model.card import ObjectKind
 
 Drawings = dict[Case, dict[int, Crop]]
 """For some images, one mask of each structure that is there."""
 
 _IMAGES = 24
 _NEARLY_ALWAYS = 0.9
+_SEVERAL = 2
 
 
 def some_drawings(data: Dataset) -> Drawings:
@@ -24,9 +27,19 @@ def some_drawings(data: Dataset) -> Drawings:
     for case in data.cases[:: math.ceil(len(data) / _IMAGES)]:
         drawings[case] = {}
         for drawn in data.structure_masks(case):
-            if crop := next((crop for crop in drawn.crops() if crop.values.any()), None):
-                drawings[case][drawn.structure] = crop.tight()
+            for row in np.flatnonzero(drawn.masks.reshape(len(drawn.masks), -1).any(axis=1))[:1]:
+                mask = with_gaps(drawn.numbers[row], case.grid.spacing) if data.instances else drawn.masks[row]
+                drawings[case][drawn.structure] = Crop(mask, drawn.box, drawn.shape).tight()
     return drawings
+
+
+def object_kind(data: Dataset, drawings: Drawings) -> ObjectKind:
+    if data.instances:
+        return "numbered"
+    sizes = (object_sizes(connected_parts(crop.values)) for crops in drawings.values() for crop in crops.values())
+    # Specks beside one large part do not make a mask one of several objects.
+    counts = [each.sum() / each.max() for each in sizes if len(each)]
+    return "connected" if counts and np.median(counts) >= _SEVERAL else "region"
 
 
 def one_sided(drawings: Drawings, plane: int) -> list[int | None]:

@@ -19,7 +19,7 @@ from raterseg.inference.model import Model
 from raterseg.methods.base import Recipe, TrainingSubsets, VariantKind
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import DEFAULT_METHOD, find_method, methods_without_names
-from raterseg.model.card import ModelCard
+from raterseg.model.card import ModelCard, ObjectKind
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.model.settings import Settings
 from raterseg.nn.encoder import Pretraining
@@ -27,7 +27,7 @@ from raterseg.nn.unet import NetworkSpec
 from raterseg.training.augment import Augmentation
 from raterseg.training.plan import continuing, volumes
 from raterseg.training.plan.budget import Budget
-from raterseg.training.plan.drawings import Drawings, one_sided, some_drawings
+from raterseg.training.plan.drawings import Drawings, object_kind, one_sided, some_drawings
 from raterseg.training.plan.precision import trains_in_bfloat16
 from raterseg.training.plan.preprocessing import check_units, for_a_2d_network, for_the_images
 
@@ -67,6 +67,7 @@ class Plan:
     one_sided: tuple[str | None, ...]
     """For each of the network's axes, a structure that a flip would put on the wrong side."""
     why_dimensions: str
+    objects: ObjectKind
 
     @property
     def absent_raters(self) -> list[str]:
@@ -175,6 +176,7 @@ def make_plan(
         None if recipe.augment == "none" else Augmentation(mirrored, volumes.pivots(preprocessor)),
         sides,
         why,
+        earlier.objects if (earlier := begun or (base and base.card)) else object_kind(training, drawings),
     )
     if plan.absent_raters and base and max(base.card.members, len(subsets)) > 1:
         raise RatersegError(

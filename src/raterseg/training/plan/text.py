@@ -35,6 +35,8 @@ def describe_plan(plan: Plan) -> list[str]:
         f"Method    {plan.method}, {plan.settings.recipe} recipe, encoder {plan.network.encoder} ({weights})",
         f"Outputs   {', '.join([some(['consensus', *plan.raters], 9), *styles])}",
         *absent,
+        *["Objects   counted" + ", and kept apart where they touch" * (plan.objects == "numbered")]
+        * (plan.objects != "region"),
         f"Input     {_input(plan)}, batches of {plan.recipe.batch_size}, augmentation: {plan.recipe.augment}",
         *_volumes(plan),
         *_channels(plan),
