@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 from scipy import ndimage
 
-from raterseg.core.arrays import Array, Floats, Mask, square_around
+from raterseg.core.arrays import Array, Floats, Mask, Shape
 from raterseg.core.contours import smooth_rings
 from raterseg.core.crops import Box, Crop, box_around, whole_box
 from raterseg.core.grids import Grid
@@ -20,7 +20,7 @@ from raterseg.data.dataset import Dataset
 SIDE = 320
 MOST_OUTLINES = 12
 _MARGIN = 0.25
-_SMALLEST_CROP = 40
+_SMALLEST_CROP = 28
 MOST_POINTS = 16_000
 """Per view, which bounds the size of a page whatever the masks hold."""
 _PLANES = ("Axial", "Coronal", "Sagittal")
@@ -35,6 +35,8 @@ class Outline:
     slices: tuple[int, ...] = ()
     """The first and the last slice of the mask, counted from 1 in the file's order; none if it is empty."""
     is_in_view: bool = True
+    is_cut_off: bool = False
+    """Whether it is on the slice, but not in the part that is shown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,21 +83,24 @@ def make_view(
         spans = [(span.start + 1, span.stop) if span.stop > span.start else () for span in tight]
         shown[axis], caption = slice(index, index + 1), _slice_name(grid, plane, index)
     flat = np.stack([grid.slices(crop.within(tuple(shown)), plane)[0] for crop in crops])
-    window = crop_window(flat.any(axis=0))
-    if widest and max(flat[0][window].shape) > max(widest, _SMALLEST_CROP):
-        window, caption = (
-            _disputed_window(flat, max(widest, _SMALLEST_CROP)),
-            f"{caption} (a part)" if caption else "A part",
-        )
+    _, down, across = grid.slice_spacing(plane)
+    window = _window(flat.any(axis=0), np.array([down, across]))
+    if widest and max(flat[0][window].shape) > (side := max(widest, _SMALLEST_CROP)):
+        window, caption = _disputed_window(flat, side), f"{caption}: a part" if caption else "A part of the image"
     channels = image.values[: 1 if grid.dimensions == 3 else None, *shown]
     pixels = displayable(np.moveaxis(grid.slices(channels, plane)[:, 0], 0, -1))[window]
-    _, down, across = grid.slice_spacing(plane)
     width, height = pixels.shape[1], pixels.shape[0] * down / across
     size = max(round(SIDE * width / max(width, height)), 1), max(round(SIDE * height / max(width, height)), 1)
     picture = np.asarray(PIL.Image.fromarray(pixels).resize(size, PIL.Image.Resampling.BICUBIC))
     each = points * math.isqrt(pictures) // len(masks)
     outlines = (
-        Outline(label, _closed(smooth_rings(mask[window], size, each)), span, bool(mask.any()))
+        Outline(
+            label,
+            _closed(smooth_rings(mask[window], size, each)),
+            span,
+            bool(mask.any()),
+            mask.any() > mask[window].any(),
+        )
         for (label, _), mask, span in zip(masks, flat, spans, strict=True)
     )
     return View(picture, tuple(outlines), caption)
@@ -149,13 +154,26 @@ def _most_disputed(grid: Grid, masks: list[Mask], must_show_last: bool) -> tuple
     return grid.plane, index
 
 
-def _disputed_window(masks: Mask, side: int) -> tuple[slice, ...]:
+def _window(drawn: Mask, steps: Floats) -> Box:
+    """A square around what is drawn, however long the pixels are."""
+    if not drawn.any():
+        return whole_box(drawn.shape)
+    starts, stops = np.array([(span.start, span.stop) for span in Crop.of(drawn).tight().box]).T
+    side = max((1 + 2 * _MARGIN) * ((stops - starts) * steps).max(), _SMALLEST_CROP * steps.min())
+    return _around((starts + stops) / 2, side / steps, drawn.shape)
+
+
+def _disputed_window(masks: Mask, side: int) -> Box:
     interest = np.count_nonzero(masks != masks[-1], axis=0) + masks.any(axis=0) / len(masks)
     centre = np.unravel_index(ndimage.uniform_filter(interest, side, mode="constant").argmax(), interest.shape)
-    starts = (
-        max(min(int(at) - side // 2, length - side), 0) for at, length in zip(centre, interest.shape, strict=True)
-    )
-    return tuple(slice(start, start + side) for start in starts)
+    return _around(np.array(centre), np.full(2, side), interest.shape)
+
+
+def _around(centre: Floats, sides: Floats, shape: Shape) -> Box:
+    """Moved to lie within the picture."""
+    sides = np.minimum(np.ceil(sides), shape)
+    starts = np.clip(np.floor(centre - sides / 2), 0, shape - sides)
+    return tuple(slice(int(start), int(start + side)) for start, side in zip(starts, sides, strict=True))
 
 
 def _slice_name(grid: Grid, plane: int, index: int) -> str:
@@ -164,10 +182,6 @@ def _slice_name(grid: Grid, plane: int, index: int) -> str:
     middle = [index if other == axis else (side - 1) / 2 for other, side in enumerate(grid.shape)]
     height = f", at z = {grid.affine[2] @ [*middle, 1]:.1f} mm" if plane == 0 else ""
     return f"{_PLANES[plane]} slice {index + 1} of {grid.shape[axis]}{height}"
-
-
-def crop_window(drawn: Mask) -> tuple[slice, ...]:
-    return square_around(drawn, 1 + 2 * _MARGIN, _SMALLEST_CROP) if drawn.any() else (slice(None), slice(None))
 
 
 def displayable(image: Array, limits: Sequence[float] | None = None) -> Array:

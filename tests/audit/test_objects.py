@@ -18,7 +18,8 @@ def audit(folder, cases, **options):
 
 
 def test_the_same_cells_under_other_numbers_agree_and_are_no_copies(tmp_path):
-    result = audit(tmp_path, [{"ann": tiles(3, 3), "bob": tiles(3, 3)}] * 3)
+    cases = [{"ann": tiles(3, 3), "bob": shuffled(tiles(3, 3), seed)} for seed in range(3)]
+    result = raterseg.audit_dataset(write_study(tmp_path / "in", cases))
     found = written(result, tmp_path / "out")["structures"]["foreground"]
     assert (found["mean_pairwise_dice"], found["object_f1"], found["raters"]["bob"]["lesions"]) == (1, 1, 27)
     assert not result.suspicious

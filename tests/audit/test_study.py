@@ -303,7 +303,9 @@ def test_three_images_show_a_difference_but_no_habit(tmp_path):
         write_rods(tmp_path / "in", [{"a": rod(2, n), "b": rod(2, n + 2)} for n in (7, 8, 9)])
     )
     assert not texts(result, "direction")
-    assert "On these images, b draws the object 4.1 mm further superiorly" in " ".join(texts(result, "possible-habit"))
+    assert "On these few images, b draws the object 4.1 mm further superiorly" in " ".join(
+        texts(result, "possible-habit")
+    )
     assert "*</span>" not in raterseg.write_report(result, tmp_path / "out").read_text()
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import raterseg
 from raterseg import RatersegError, RatersegWarning
-from raterseg.fusion.provenance import without_folders
+from raterseg.core.names import without_folders
 from raterseg.io.formats import load_image, write_map
 from tests.helpers import contents, disc, grey, pixels, read_csv, write_csv, write_study
 from tests.volumes import ball, save_series, write_volumes
@@ -51,7 +51,8 @@ def test_copies_of_dicom_lose_the_patients_id_and_stay_together(tmp_path):
         rows.append([number, write_map(tmp_path / "in", f"m{number}", grey(ball()), grid).name])
     manifest = raterseg.fuse(write_csv(tmp_path / "in/manifest.csv", rows), tmp_path / "out", with_images=True)
     assert len({case.unit for case in raterseg.load_dataset(manifest).cases}) == 1
-    assert not any(b"4711" in content for content in contents(tmp_path / "out").values())
+    raterseg.write_report(raterseg.audit_dataset(tmp_path / "in/manifest.csv", by="group"), tmp_path / "out/audit")
+    assert not any(b"MRN-4711" in content for content in contents(tmp_path / "out").values())
 
 
 def test_no_absolute_path_is_written(tmp_path):
@@ -65,9 +66,10 @@ def test_no_absolute_path_is_written(tmp_path):
     with pytest.warns(RatersegWarning):
         raterseg.fuse(raterseg.load_dataset(study, skip_bad=True), tmp_path / "out", exclude=study / "redo.txt")
     assert not any(str(tmp_path.parent).encode() in content for content in contents(tmp_path / "out").values())
-    assert without_folders([f"{study}/a.png and '{study}/masks/b.png': 1/2"]) == [
-        "my study/a.png and 'masks/b.png': 1/2"
-    ]
+    assert without_folders(f"{study}/a.png and '{study}/masks/b.png': 1/2") == "my study/a.png and 'masks/b.png': 1/2"
+    with pytest.warns(RatersegWarning):
+        raterseg.write_report(raterseg.audit_dataset(raterseg.load_dataset(study, skip_bad=True)), tmp_path / "audit")
+    assert not any(str(tmp_path.parent).encode() in content for content in contents(tmp_path / "audit").values())
 
 
 def test_a_resumed_run_does_not_keep_masks_of_another_spacing(tmp_path):

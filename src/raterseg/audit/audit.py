@@ -25,7 +25,6 @@ from raterseg.core.arrays import Array, Mask
 from raterseg.core.errors import warn
 from raterseg.data.dataset import Dataset
 from raterseg.discovery.load import DataLike, as_dataset
-from raterseg.fusion.provenance import without_folders
 from raterseg.metrics.surface import surface_tolerance
 
 MakeJudge = Callable[[Mask], Judge]
@@ -64,7 +63,7 @@ def audit_dataset(
     redo, unchecked = redo_counts(dataset, ranking, against), barely_checked(ranking, against)
     found = (
         *([Finding("no-model", objection)] if objection else ()),
-        *(Finding("reading", without_folders(note)) for note in dataset.notes),
+        *(Finding("reading", note) for note in dataset.notes),
         *findings.agreement_findings(structures),
         *findings.detection_findings(structures),
         *findings.outlier_findings(dataset, structures, against),

@@ -21,7 +21,7 @@ from raterseg.data.dataset import Dataset
 from raterseg.views import MOST_OUTLINES, MOST_POINTS, View, background, mask_label, view_of_crops
 
 MODEL = "the model"
-_SUSPECTS, _DISAGREEMENTS = 200, 8
+MOST_SUSPECTS, _DISAGREEMENTS = 200, 8
 _IN_FULL_DETAIL = 24
 """More pictures than this share the points of so many, which bounds the size of the page."""
 _LARGEST_DICE = 0.95
@@ -90,14 +90,15 @@ def examples(
 
 
 def _pictured(ranking: Sequence[RankedMask], data: Dataset) -> list[RankedMask]:
-    """The suspects; of very many, the worst of each kind. Where an image has just two masks, one picture has both."""
+    """The suspects; of very many, the worst of each kind. Copies share a picture, as do an image's only two masks."""
     kept: dict[object, RankedMask] = {}
     kinds = defaultdict(list)
     for ranked in (ranked for ranked in ranking if ranked.kind):
         masks = data.annotated(ranked.case)[:, data.structures.names.index(ranked.structure)].sum()
-        if kept.setdefault((ranked.case, ranked.structure) if masks == 2 else ranked, ranked) is ranked:
+        subject = (ranked.case, ranked.structure) if masks == 2 else ranked.case if ranked.kind == "copy" else ranked
+        if kept.setdefault(subject, ranked) is ranked:
             kinds[ranked.kind].append(ranked)
-    chosen = set([ranked for ranked in chain(*zip_longest(*kinds.values())) if ranked][:_SUSPECTS])
+    chosen = set([ranked for ranked in chain(*zip_longest(*kinds.values())) if ranked][:MOST_SUSPECTS])
     return [ranked for ranked in kept.values() if ranked in chosen]
 
 

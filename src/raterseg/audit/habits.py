@@ -72,7 +72,7 @@ def habit_findings(data: Dataset, structures: Mapping[str, StructureAudit], refe
         findings.append(Finding(habit.kind, text, rater, name, not is_major))
         major[habit.kind] += is_major
     for text in possible[:_MOST_POSSIBLE] if is_small else ():
-        findings.append(Finding("possible-habit", f"On these images, {text}. They are too few to show a bias."))
+        findings.append(Finding("possible-habit", f"On these few images, {text}. More images must confirm that."))
     return findings
 
 

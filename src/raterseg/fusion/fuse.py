@@ -23,7 +23,7 @@ from raterseg.discovery.load import DataLike, open_dataset
 from raterseg.fusion.card import write_card
 from raterseg.fusion.merging import Merged, merge
 from raterseg.fusion.object_table import object_rows, write_objects
-from raterseg.fusion.provenance import without_folders, write_provenance
+from raterseg.fusion.provenance import write_provenance
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import DEFAULT_METHOD, Rule, check_method, make_rule
 from raterseg.fusion.shortfalls import shrunk_structures, warn_of_left_out, warn_of_shrunk
@@ -176,11 +176,7 @@ class _Run:
             write_card(folder, data, self.method, entries, files.has_objects)
         shrunk = {name: entry["shrunk"] for name, entry in entries.items() if entry.get("shrunk")}
         record = {"method": self.method, "images": len(data), "masks": len(data.annotations), **job}
-        record |= {
-            "reliability": self.rule.reliability,
-            "left_out": without_folders(dict(data.left_out)),
-            "shrunk": shrunk,
-        }
+        record |= {"reliability": self.rule.reliability, "left_out": dict(data.left_out), "shrunk": shrunk}
         record |= {"objects": write_objects(folder, data, entries)} if files.has_objects else {}
         write_json(folder / FUSION_NAME, {"format_version": FORMAT_VERSION, **record})
         warn_of_left_out(folder / FUSION_NAME, data)

@@ -1,8 +1,6 @@
 """`provenance.json`: for each image of a fusion, what went in, what was left out and why, and what came out."""
 
 import hashlib
-import os
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +18,6 @@ from raterseg.storage.output import write_json
 
 PROVENANCE_NAME = "provenance.json"
 FORMAT_VERSION = 1
-_ROOT = re.compile(r"""(?<![^\s'"(\[,;=])(?:/|\\\\|[A-Za-z]:[/\\])""")
 _DECISION = ("decision", "decided_from", "edited", "decided_by")
 
 
@@ -34,21 +31,7 @@ def write_provenance(files: FusedFolder, entries: Mapping[str, Any], how: Mappin
     images = {case.name: record.case(case, entries[case.name], unused[case.name]) for case in data.cases}
     left_out = {name: {"reason": reason, "masks_left_out": unused[name]} for name, reason in data.left_out.items()}
     document = {"format_version": FORMAT_VERSION, **how, "notes": data.notes, "skipped_input": data.skipped}
-    write_json(folder / PROVENANCE_NAME, without_folders(document | {"images": images, "images_left_out": left_out}))
-
-
-def without_folders(value: Any) -> Any:
-    """A document in whose texts each absolute path is cut to its last folder and its name."""
-    if isinstance(value, dict):
-        return {key: without_folders(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(without_folders, value))
-    for start in reversed([match.start() for match in _ROOT.finditer(value)] if isinstance(value, str) else []):
-        # A folder's name can have spaces, so only the disk knows where the path ends.
-        ends = [start + match.start() for match in re.finditer(r"[/\\]", value[start:])]
-        if folders := [end for end in ends[1:] if os.path.isdir(value[start:end])]:  # noqa: PTH112  (never raises)
-            value = value[:start] + Path(value[start : folders[-1]]).name + value[folders[-1] :]
-    return value
+    write_json(folder / PROVENANCE_NAME, document | {"images": images, "images_left_out": left_out})
 
 
 @dataclass

@@ -62,6 +62,8 @@ def _whereabouts(outline: Outline) -> str:
         return ""
     if not outline.slices:
         return " (empty)"
+    if outline.is_cut_off:
+        return " (nothing in this part)"
     if outline.is_in_view:
         return " (too small to draw)"
     first, last = outline.slices

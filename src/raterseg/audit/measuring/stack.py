@@ -27,7 +27,7 @@ MARGIN = 1
 """Around the box, so that a structure on one slice is not taken for a volume of one slice."""
 _SHORTEST_TELLING_EDGE = 40
 """Two people can fill in a smaller shape identically by chance."""
-_COPY_DICE, _COPY_CHANGES = 0.995, 0.2
+COPY_DICE, _COPY_CHANGES = 0.995, 0.2
 """A large organ has such a Dice when it is drawn anew, but then most of its edge differs."""
 
 
@@ -96,11 +96,11 @@ class Stack:
     def local(self) -> tuple[Array, LocalOffsets] | None:
         """Which masks are not empty, and their offsets from their consensus, on the objects that all of them found."""
         drawn = np.flatnonzero(self.overlaps.areas)
-        if len(set(raters := self.raters[drawn].tolist())) < 2:
+        if len(set(self.raters[drawn].tolist())) < 2:
             return None
         common = self.objects.common_part()
         masks = (self.masks if common is None else common)[drawn]
-        consensus = consensus_mask([Crop.of(mask) for mask in masks], raters, self.spacing).whole()
+        consensus = consensus_mask([Crop.of(mask) for mask in masks], self._votes(drawn), self.spacing).whole()
         if not consensus.any():
             return None
         surfaces = [self.surfaces[index] for index in drawn] if common is None else list(map(self._surface, masks))
@@ -147,7 +147,7 @@ class Stack:
     def _near_copies(self) -> Mask:
         areas, edges = self.overlaps.areas, np.array([len(surface) for surface in self.surfaces])
         telling = is_telling(edges, areas, self.drawn.pixels)
-        alike = (self.overlaps.dice() >= _COPY_DICE) & np.outer(telling, telling) & ~np.eye(len(self), dtype=bool)
+        alike = (self.overlaps.dice() >= COPY_DICE) & np.outer(telling, telling) & ~np.eye(len(self), dtype=bool)
         changes = areas[:, None] + areas - 2 * self.overlaps.shared
         if self._numbers is not None:  # a copy has its original's numbers too
             changes[alike] = [np.count_nonzero(self._numbers[a] != self._numbers[b]) for a, b in np.argwhere(alike)]

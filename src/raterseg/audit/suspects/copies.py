@@ -7,7 +7,7 @@ import numpy as np
 
 from raterseg.audit.figures import Finding, StructureAudit
 from raterseg.audit.measuring.records import UNNAMED, Measurements, grouped
-from raterseg.audit.measuring.stack import is_telling
+from raterseg.audit.measuring.stack import COPY_DICE, is_telling
 from raterseg.core.arrays import Array
 from raterseg.core.errors import counted, some
 from raterseg.data.dataset import Dataset
@@ -27,10 +27,13 @@ def copied_masks(data: Dataset, measured: Measurements) -> dict[int, str]:
             reasons[mask] = f"nearly identical to {annotations[original].name}"
     for _, rows in grouped(telling[counts[which] > 1], "fingerprint"):
         twins = [(int(row["mask"]), data.cases[row["case"]]) for row in rows]
-        for number, case in twins:
-            # An image that is listed twice brings its masks along, which is a finding about the image.
+        for (number, case), is_confirmed in zip(twins, rows["dice"] >= COPY_DICE, strict=True):
+            # An image that is listed twice brings its masks along, which is a finding about the image. And a mask
+            # fits its image if the other raters drew the same there.
             others = (
-                pair for pair in twins if pair[0] != number and (pair[1] is case or pair[1].digest != case.digest)
+                (twin, image)
+                for twin, image in twins
+                if twin != number and (image is case or not (is_confirmed or image.digest == case.digest))
             )
             if twin := next(others, None):
                 where = "" if twin[1] is case else f", which belongs to the image {twin[1].name}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from raterseg.audit.examples import MODEL
+from raterseg.audit.examples import MODEL, MOST_SUSPECTS
 from raterseg.audit.findings import KINDS, worst_first
 from raterseg.audit.habits import only_two
 from raterseg.audit.results import Audit
@@ -18,7 +18,7 @@ from raterseg.report.audit.study_tables import MOST_IN_FULL, main_measurements, 
 from raterseg.report.palette import Palette
 
 _MOST_STRUCTURES_DRAWN = 32
-_NOTEBOOK_PICTURES = 3
+_NOTEBOOK_PICTURES, _IN_A_GALLERY = 3, 8
 _BARS = "Bars are 95% confidence intervals."
 
 
@@ -33,6 +33,9 @@ def audit_part(result: Audit) -> dict[str, Any]:
         card = example, figures.overlay(example.view, palette, True)
         (disagreements if example.disagreement else suspects[example.mask.kind]).append(card)
     counts = {kind: sum(mask.kind == kind for mask in result.suspicious) for kind in suspects}
+    galleries = {f"{counted(counts[kind], 'mask')} {KINDS[kind]}": cards for kind, cards in suspects.items()}
+    if 0 < len(pictured := [card for cards in suspects.values() for card in cards]) <= _IN_A_GALLERY:
+        galleries = {"Suspicious masks": sorted(pictured, key=lambda card: -card[0].mask.score)}
     matrices = {name: figures.agreement_matrix(audit) for name, audit in shown.items()}
     return {
         "headline": audit_tables.headline(result),
@@ -47,11 +50,13 @@ def audit_part(result: Audit) -> dict[str, Any]:
         "overview": figures.structure_plot(result.structures) if is_brief else None,
         "matrices": {name: matrix for name, matrix in matrices.items() if matrix and len(matrix.cells) > 2},
         "biases": {name: plots for name in shown if (plots := _bias_plots(result, name))},
-        "suspects": {f"{counted(counts[kind], 'mask')} {KINDS[kind]}": cards for kind, cards in suspects.items()},
+        "suspects": galleries,
+        "in_a_gallery": _IN_A_GALLERY,
         "disagreements": disagreements,
         "disputed": [(picture, figures.overlay(picture.view, palette)) for picture in result.disputed],
         "suspicious": len(result.suspicious),
-        "pictured": sum(map(len, suspects.values())),
+        "pictured": len(pictured),
+        "are_all_pictured": len(pictured) < MOST_SUSPECTS,
         "data": shlex.quote(result.data.title) if result.data.location else "DATA",
         "tables": audit_tables.tables(result),
         "maps": [

@@ -30,7 +30,8 @@ def against(result: Audit, otherwise: str = "the other raters") -> str:
 def left_out(spread: LocalSpread) -> str:
     """The images that the local spread passes over, which are those on which the raters differ most."""
     parts = [counted(spread.images_left_out, "image")] * bool(spread.images_left_out)
-    return ", ".join(parts + [f"{spread.images_in_part:,} in part"] * bool(spread.images_in_part)) or UNDEFINED
+    partly = f"{spread.images_in_part:,}" if parts else counted(spread.images_in_part, "image")
+    return ", ".join(parts + [f"{partly} in part"] * bool(spread.images_in_part)) or UNDEFINED
 
 
 def measurement_label(column: str) -> str:
