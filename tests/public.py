@@ -14,7 +14,9 @@ _MEMBERS = {
     "Logits": "consensus variants single",
     "Method": "task options outputs options_type works_in_3d forward loss sample recipes slow_parameters "
     "fast_parameters",
-    "Model": "method structures variants channels is_volumetric predict classify_style with_spread describe save",
+    "Model": "method structures variants channels is_volumetric predict classify_style with_spread describe save "
+    "module",
+    "ModelModule": "forward",
     "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample "
     "measurements unfamiliar shape spacing affine save plot",
     "Recipe": "encoder batch_size encoder_lr lr weight_decay muon_lr",

@@ -22,6 +22,7 @@ from .inference.export import export as export
 from .inference.folders.predict import predict_folder as predict_folder
 from .inference.model import Model as Model
 from .inference.model import load_model as load_model
+from .inference.module import ModelModule as ModelModule
 from .inference.prediction import Prediction as Prediction
 from .labelling.audit import audit_dataset as audit_dataset
 from .labelling.fuse import fuse as fuse

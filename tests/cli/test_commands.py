@@ -1,10 +1,50 @@
 import json
+import shlex
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
 from tests.helpers import TINY_FLAGS, disc, pixels, write_study
+from tests.surface import COMMANDS
+
+
+def assert_parses(line):
+    name, *arguments = shlex.split(line)[1:]
+    COMMANDS[name].make_context(name, arguments)
+
+
+def assert_fits_a_screen(printed):
+    """And ends with a command to run next. A test's paths are longer than a user's."""
+    *answer, last = printed.splitlines()
+    assert sum(len(textwrap.wrap(line, 80)) or 1 for line in answer) < 28
+    assert last.startswith("Next: raterseg ")
+    assert_parses(last.removeprefix("Next: "))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_help_is_whole_and_its_examples_parse(name, cli):
+    command = COMMANDS[name]
+    assert command.get_short_help_str().endswith(".")
+    assert "".join(command.get_short_help_str().split()) in "".join(cli("--help").out.split())
+    assert all(text for rows in command.sections().values() for _, text in rows)
+    assert command.examples
+    for example in command.examples:
+        assert example in cli(name, "--help").out
+        assert_parses(example)
+
+
+def test_splits_and_compare_end_with_their_answer_and_the_next_step(cli, synthetic, tmp_path):
+    printed = cli("splits", synthetic, "-o", tmp_path / "splits").out
+    assert "40 images: 28 train, 8 test, 4 val." in printed
+    assert_fits_a_screen(printed)
+    printed = cli(
+        "compare", synthetic, "-o", tmp_path / "out", "--methods", "naive,mv-unet", "--steps", 2, *TINY_FLAGS
+    ).out
+    assert "No clear winner." in printed
+    assert printed.endswith("--seeds 3\n")
+    assert_fits_a_screen(printed)
 
 
 def test_from_a_manifest_to_scores(cli, synthetic, tmp_path):
@@ -26,14 +66,15 @@ def test_from_a_manifest_to_scores(cli, synthetic, tmp_path):
     assert cli("predict", model, synthetic / "images", "-o", masks, "--as", "consensus", "--as", "tight").code == 0
     assert sorted(path.name for path in masks.iterdir() if path.is_dir()) == ["consensus", "tight"]
     done = cli("evaluate", model, synthetic, "-o", tmp_path / "scores")
-    assert all(text in done.out for text in ("Average", "Mean Voting", "Raters: pairwise Dice"))
+    assert "with the raters' masks, where two masks" in done.out
+    assert_fits_a_screen(done.out)
     assert "no output for careless" in done.err
     assert cli("evaluate", "--predictions", masks, synthetic, "-o", tmp_path / "other").code == 0
     assert json.loads((tmp_path / "other/metrics.json").read_text())["variants"] == ["tight"]
 
 
 def test_the_style_tables_are_printed(cli, trained, synthetic, tmp_path):
-    printed = cli("evaluate", trained("styleseg")[0], synthetic, "-o", tmp_path, "--by", "rater").out
+    printed = cli("evaluate", trained("styleseg")[0], synthetic, "-o", tmp_path, "--by", "rater", "--verbose").out
     for text in ("Best style", "Worst style", "Dice_IASS", "Dice_ASSS", "AS²", "Style by rater", "Style consistency"):
         assert text in printed
 
@@ -41,7 +82,7 @@ def test_the_style_tables_are_printed(cli, trained, synthetic, tmp_path):
 def test_demo(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "demo-output").mkdir()
-    assert cli("demo", "--steps", 3).code == 0
+    assert_fits_a_screen(cli("demo", "--steps", 3).out)
     folder = tmp_path / "demo-output-2"
     assert pixels(folder / "contours.png").std() > 10
     assert len(list((folder / "predictions/tight").iterdir())) == 120

@@ -3,16 +3,18 @@ import shutil
 
 import numpy as np
 import pytest
+import timm
+from safetensors.torch import save_file
 from scipy import stats
 
 import raterseg
 from raterseg.comparison import compare as comparing
 from raterseg.comparison.scores import RunScores
 from raterseg.comparison.splits import shared_splits
-from raterseg.comparison.summary import method_scores
+from raterseg.comparison.summary import method_scores, rank
 from raterseg.report.markdown import markdown
 from raterseg.report.table import Table
-from tests.helpers import TINY, TINY_FLAGS, disc, pixels, read_csv, write_study
+from tests.helpers import TINY, TINY_FLAGS, contents, disc, pixels, read_csv, write_csv, write_study
 
 METHODS = ["prism", "prism:spread=0", "mhp", "tab:ablation=diagonal:seeds=1"]
 
@@ -74,6 +76,41 @@ def test_differences_are_paired_by_image():
     assert figure.difference.low < 0 < alone.low  # its two seeds disagree
 
 
+@pytest.mark.parametrize(
+    ("methods", "patients", "gain", "least", "most"), [(2, 4, 0, 0, 0.05), (4, 20, 0, 0, 0.05), (3, 20, 0.1, 0.9, 1)]
+)
+def test_equal_methods_seldom_get_a_winner_and_a_better_one_mostly_wins(methods, patients, gain, least, most):
+    """Scores are skewed and bounded, a patient's three images are alike, and each seed is lucky or not."""
+    rng = np.random.default_rng(0)
+
+    def method(level):
+        errors = rng.exponential(0.03, patients)
+        runs = [np.clip(level - errors + rng.normal(0, 0.005), 0, 1) for _ in range(3)]
+        series = [{(f"{n}-{k}", str(n), ""): x for n, x in enumerate(run) for k in range(3)} for run in runs]
+        return {seed: [RunScores(1, 1, {"x": {"personal_dice": each}}, {}, [])] for seed, each in enumerate(series)}
+
+    winners = [rank({str(n): method(0.8 + gain * (n == 1)) for n in range(methods)}).winner for _ in range(100)]
+    assert least <= np.mean([winner is not None for winner in winners]) <= most
+    assert not gain or set(winners) <= {"1", None}
+
+
+def test_no_file_holds_an_absolute_path_and_other_weights_are_noticed(cli, tmp_path):
+    home = tmp_path / "private home"
+    study = write_study(home / "study", [{"a": disc(8), "b": disc(9)}] * 6, split=["train"] * 3 + ["test"] * 3)
+    rows = read_csv(study / "manifest.csv")
+    absolute = [[study / row["image"], study / row["mask"], row["rater"], row["split"]] for row in rows]
+    write_csv(study / "manifest.csv", [list(rows[0]), *absolute])
+    raterseg.fuse(study, home / "tool")
+    save_file(timm.create_model("test_resnet").state_dict(), home / "weights.safetensors")
+    flags = "--methods", "naive,padl:names=hidden", "--predictions", f"tool={home / 'tool'}", "--steps", 1, "--size", 64
+    flags += "--encoder", "test_resnet", "--encoder-weights", home / "weights.safetensors", "--no-patches"
+    assert "Some runs failed" in cli("compare", study, "-o", home / "out/comparison", *flags).err
+    assert cli("evaluate", study, "--predictions", home / "tool", "-o", home / "out/scores").code == 0
+    assert [name for name, content in contents(home / "out").items() if b"private home" in content] == []
+    save_file(timm.create_model("test_resnet").state_dict(), home / "weights.safetensors")
+    assert "weights have changed" in cli("compare", study, "-o", home / "out/comparison", *flags).err
+
+
 def test_it_goes_on_where_it_stopped_and_a_failure_loses_nothing(cli, compared, synthetic, tmp_path, monkeypatch):
     shutil.copytree(compared[0], tmp_path / "out")
     trained, train = [], comparing.train
@@ -119,7 +156,7 @@ def test_folds_lists_of_styles_and_further_test_sets(cli, synthetic, tmp_path):
     flags = ("--methods", "mhp", "--styles", "1,2", "--folds", 2, "--test-on", other, "--steps", 2, *TINY_FLAGS)
     assert cli("compare", synthetic, "-o", tmp_path / "out", *flags).code == 0
     stored = json.loads((tmp_path / "out/metrics.json").read_text())
-    assert list(stored["tests"]) == ["test", str(other / "manifest.csv")]
+    assert list(stored["tests"]) == ["test", "other/manifest.csv"]
     assert {label: row["runs"] for label, row in stored["methods"].items()} == {"mhp:styles=1": 2, "mhp:styles=2": 2}
     assert len(stored["tests"]["test"]["foreground"]["mhp:styles=1"]["groups"]) == 4
 

@@ -1,6 +1,7 @@
 """Other tools' rows, the tests between rows, and the tables for a paper."""
 
 import json
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -13,9 +14,11 @@ from statsmodels.stats.multitest import multipletests
 import raterseg
 from raterseg import RatersegError
 from raterseg.methods.unnamed.naive import Naive
-from raterseg.report import comparison_tables
+from raterseg.report.comparison.findings import findings, verdict
+from raterseg.report.comparison.tables import tables
 from raterseg.report.latex import latex
-from raterseg.report.table import Table
+from raterseg.report.table import Best, Table
+from tests.evaluation.test_evaluate import disc_dice
 from tests.helpers import TINY, disc, grey, read_csv, save, write_study
 
 RADII = np.linspace(8, 14, 8)
@@ -40,10 +43,11 @@ def test_only_images_and_seeds_together_make_a_difference_clear(study, tmp_path)
         "alike": runs(3.2, 3, 3.1),
     }
     result = raterseg.compare(study, tmp_path, predictions=given, verbose=False)
-    findings = list(comparison_tables.findings(result))
-    assert "Clearly better than base: steady. Ahead of base in these runs" in findings[1]
-    assert "across seeds: once, erratic. Not told apart from base: alike." in findings[1]
-    assert "only one seed of once." in findings[-1]
+    finding = re.sub(r" \([\d.]+\)", "", list(findings(result))[1])
+    assert "compared with base, " in finding
+    assert "steady is clearly better" in finding
+    assert "once, erratic are better in these runs, which other seeds could change" in finding
+    assert "alike is not clearly different" in finding
 
     table = result.to_frame("table").query("measure == 'per_rater_dice'").set_index("method").drop("base")
     assert table["p_holm"].tolist() == pytest.approx(multipletests(table["p_value"], method="holm")[1])
@@ -55,13 +59,45 @@ def test_only_images_and_seeds_together_make_a_difference_clear(study, tmp_path)
     assert table["p_seeds"]["steady"] == pytest.approx(3 * welch)
 
 
+@pytest.mark.parametrize(
+    ("rivals", "answer"),
+    [
+        ({"far": runs(3, 3.1, 3.2), "further": runs(5, 5.1, 5.2)}, "near wins."),
+        ({"far": runs(3, 3.1, 3.2), "same": runs(0.7, 0.5, 0.3)}, "near and same have the same"),
+        ({"far": runs(3)}, "with one seed of far"),
+        ({"erratic": runs(0.6, 4)}, "the seeds do not show"),
+    ],
+)
+def test_the_winner_beats_every_other_method_whichever_is_the_reference(rivals, answer, study, tmp_path):
+    result = raterseg.compare(study, tmp_path, predictions={**rivals, "near": runs(0.3, 0.5, 0.7)}, verbose=False)
+    text = " ".join(verdict(result))
+    assert answer in text.replace("same and near", "near and same")
+    assert result.ranking.winner == (None if text.startswith("No clear winner.") else "near")
+    assert (result.ranking.winner is None) == ("wins" not in answer)
+
+
+def test_the_table_of_methods_by_raters_marks_the_best_and_has_the_raters_own_dice(study, tmp_path):
+    result = raterseg.compare(study, tmp_path, predictions={"as-a": runs(0), "as-b": runs(1)}, verbose=False)
+    [table] = [table for table in tables(result) if table.title == "Methods by raters"]
+    apart = f"{np.mean([disc_dice(radius, radius + 1) for radius in RADII]):.3f}"
+    assert [row[:3] for row in table.rows] == [
+        ["as-a", "1.000", apart],
+        ["as-b", apart, "1.000"],
+        ["Raters with each other", apart, apart],
+    ]
+    assert [[isinstance(cell, Best) for cell in row[1:3]] for row in table.rows[:2]] == [[True, False], [False, True]]
+    assert "8 images" in table.note
+    assert "HD95, px" in raterseg.write_report(result, tmp_path).read_text()
+    assert r"\textbf{1.000}" in (tmp_path / "tables.tex").read_text()
+
+
 def test_a_folder_is_paired_with_a_trained_method_and_read_anew_each_time(cli, study, tmp_path):
     def write(error):
         for name, mask in runs(error)[0].items():
             save(tmp_path / f"tool/{name}.png", mask * np.uint8(7))
 
     write(5)
-    flags = "--predictions", f"my_tool={tmp_path / 'tool'}", "--labels", "my_tool:foreground=7"
+    flags = "--predictions", f"my_tool={tmp_path / 'tool'}", "--labels", "my_tool:foreground=7", "--verbose"
     done = cli("compare", study.location, "-o", tmp_path / "out", *flags)
     assert (done.code, "only hard masks for my_tool" in done.out) == (0, True)
     write(0)
@@ -72,7 +108,7 @@ def test_a_folder_is_paired_with_a_trained_method_and_read_anew_each_time(cli, s
     ours, theirs = (row.measures["per_rater_dice"] for row in result.tests["test"]["foreground"].values())
     assert (theirs.mean.value, ours.difference.value) == pytest.approx((alone.value, ours.mean.value - alone.value))
     assert list(result.examples[0].views) == ["drawn masks", "naive", "my_tool"]
-    assert "Clearly" not in (tmp_path / "out/report.md").read_text()
+    assert "is clearly" not in (tmp_path / "out/report.md").read_text()
     assert r"my\_tool & " in (tmp_path / "out/tables.tex").read_text()
     assert json.loads((tmp_path / "out/metrics.json").read_text())["methods"]["my_tool"]["seconds"] is None
 
@@ -150,5 +186,5 @@ def test_one_seed_covers_the_images_only_and_one_patient_is_no_test(study, tmp_p
     result = raterseg.compare(patient, tmp_path, predictions={"base": runs(3), "near": runs(0.5)}, verbose=False)
     assert result.to_frame("table")[["low", "difference_low", "p_value"]].isna().all(axis=None)
     page = raterseg.write_report(result, tmp_path).read_text()
-    assert "Not tested against base" in page
+    assert "not tested, with so few images" in page
     assert "cover the images only" in page

@@ -7,7 +7,7 @@ import pytest
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.synthetic import write_synthetic_dataset
-from tests.helpers import disc, grey, read_csv, save, write_csv, write_study
+from tests.helpers import disc, grey, noise, read_csv, save, write_csv, write_study
 
 
 def disc_dice(first, second):
@@ -72,6 +72,26 @@ def test_missing_or_misshapen_predictions_are_errors(tmp_path):
         scores(outputs, study)
 
 
+def test_a_part_of_the_images_is_scored_only_when_asked_and_is_counted(cli, tmp_path):
+    study = write_study(tmp_path / "in", [{"a": disc(8)}] * 4, split=["train", "test", "test", "test"])
+    command = "evaluate", study, "--predictions", write_outputs(tmp_path / "masks", {"": 8}, 1), "-o", tmp_path / "out"
+    assert "none of the 3 images to score" in cli(*command, "--partial").err
+    write_outputs(tmp_path / "masks", {"": 9}, 3)
+    assert "give --partial" in cli(*command).err
+    assert "Only 2 of the 3 images have a prediction" in cli(*command, "--partial").out
+    stored = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert (stored["images"], stored["unpredicted_left_out"]) == (2, 1)
+    assert scores({"2": disc(9)}, study, partial=True).per_rater_dice.value == pytest.approx(disc_dice(8, 9))
+
+
+def test_the_worst_case_is_the_furthest_below_the_raters_and_not_the_most_disputed():
+    cases = [{"a": disc(3), "b": disc(20)}] * 9 + [{"a": disc(13), "b": disc(13.5)}]
+    data = raterseg.dataset_from_arrays([noise(seed) for seed in range(10)], cases)
+    result = raterseg.evaluate_predictions([disc(10)] * 10, data)
+    assert result.examples[0].image == "image-9"
+    assert result.examples[0].score > result.examples[1].score == result.typical.score
+
+
 def test_a_model_and_its_written_masks_score_alike(trained, synthetic, tmp_path):
     model = trained("tab")[1]
     raterseg.predict_folder(model, synthetic, tmp_path)
@@ -95,8 +115,10 @@ def test_another_source_is_scored_whole(trained, tmp_path):
 def test_a_training_image_is_recognised_under_another_name(trained, synthetic, tmp_path):
     write_synthetic_dataset(tmp_path, 5, 64, seed=5)
     (tmp_path / "images/004.png").write_bytes((synthetic / "images/000.png").read_bytes())
+    with pytest.warns(RatersegWarning, match=r"Left out 1 image \(004\)"):
+        assert raterseg.evaluate(trained("tab")[1], tmp_path).images == 4
     with pytest.warns(RatersegWarning, match=r"trained on 1 of these 5 images \(004\)"):
-        assert raterseg.evaluate(trained("tab")[1], tmp_path).trained_on == 1
+        assert raterseg.evaluate(trained("tab")[1], tmp_path, split="all").trained_on == 1
 
 
 def test_a_new_rater_is_scored_against_the_consensus(trained, synthetic, tmp_path):

@@ -11,7 +11,7 @@ import raterseg
 from raterseg.evaluation.measuring import Measured, measurement_scores
 from raterseg.metrics.intervals import Estimate
 from raterseg.model.calibration.ranges import Ranges
-from raterseg.report.evaluation_tables import findings
+from raterseg.report.evaluation.findings import findings, verdict
 from tests.evaluation.test_evaluate import disc_dice, scores, write_outputs
 from tests.helpers import NESTED, disc, grey, read_csv, save, write_study
 
@@ -22,11 +22,11 @@ def nested(outer, inner):
     return np.maximum(disc(outer) * np.uint8(128), grey(disc(inner)))
 
 
-@pytest.mark.parametrize(("radius", "verdict"), [(11, "above"), (7, "within"), (4, "below")])
-def test_the_model_and_a_left_out_rater_meet_the_same_others(radius, verdict, tmp_path):
+@pytest.mark.parametrize(("radius", "standing"), [(11, "above"), (7, "within"), (4, "below")])
+def test_the_model_and_a_left_out_rater_meet_the_same_others(radius, standing, tmp_path):
     study = write_study(tmp_path / "in", [{"a": disc(8), "b": disc(10.5), "c": disc(14)}] * 8 + [{"a": disc(3)}])
     found = scores(write_outputs(tmp_path / "out", {"": radius}, 9), study).rater_range
-    assert (found.verdict, found.overall.images) == (verdict, 8)
+    assert (found.verdict, found.overall.images) == (standing, 8)
     assert found.raters["a"].rater.value == pytest.approx((disc_dice(8, 10.5) + disc_dice(8, 14)) / 2)
     assert found.raters["a"].model.value == pytest.approx((disc_dice(radius, 10.5) + disc_dice(radius, 14)) / 2)
 
@@ -73,7 +73,7 @@ def test_a_model_s_ranges_are_those_of_predict_or_the_report_says_why_not(traine
     def evaluated(ranges, spread=1):
         changed = replace(model, card=model.card.calibrated(ranges=ranges), spread=spread)
         result = raterseg.evaluate(changed, data)
-        return changed, result, " ".join(findings(result))
+        return changed, result, " ".join([*verdict(result), *findings(result)])
 
     calibrated = within(150)
     ranged, result, text = evaluated(calibrated)
@@ -88,7 +88,7 @@ def test_a_model_s_ranges_are_those_of_predict_or_the_report_says_why_not(traine
     assert f"range holds {coverage:.0%}" in text
 
     assert "do not rely on it" in evaluated(within(1))[2]
-    assert "do not rely on it" not in evaluated(within(4096))[2]
+    assert "fewer of the raters' values" not in evaluated(within(4096))[2]
     assert "has a spacing" in evaluated(within(1, "area_mm2"))[2]
     assert "calibrated for spread=1" in evaluated(calibrated, 0.5)[2]
     _, result, text = evaluated(Ranges(caveat="Too few masks."))

@@ -15,8 +15,8 @@ def test_results_are_short_as_text_and_show_findings_and_pictures(tmp_path):
     masks = {item.name: disc(10) for item in data}
     for result, finding in (
         (raterseg.audit_dataset(data), "Two masks of the same image agree"),
-        (raterseg.evaluate_predictions(masks, data), "The consensus matches the masks"),
-        (raterseg.compare(data, tmp_path, predictions={"x": masks, "y": masks}, verbose=False), "leads with"),
+        (raterseg.evaluate_predictions(masks, data), "The worst case is"),
+        (raterseg.compare(data, tmp_path, predictions={"x": masks, "y": masks}, verbose=False), "No clear winner"),
     ):
         assert repr(result).startswith(f"<{type(result).__name__} of ")
         assert len(repr(result)) < 200

@@ -38,8 +38,14 @@ def test_the_audit_page(show, synthetic, tmp_path):
 
 def test_the_evaluation_page(show, trained, synthetic, tmp_path):
     page = show(raterseg.write_report(raterseg.evaluate(trained("tab")[1], synthetic), tmp_path))
-    assert page.locator("h2").first.inner_text() == "Findings"
-    assert page.locator(".pair .overlay").count() == 16
+    verdict = page.locator("section").first
+    assert "Dice is the overlap" in verdict.inner_text()
+    assert (verdict.locator(".overlay").count(), page.locator(".pair .overlay").count()) == (2, 18)
+    picture = verdict.locator(".overlay").first
+    picture.click()
+    assert picture.bounding_box()["width"] == 768
+    page.mouse.click(300, 300)
+    assert picture.bounding_box()["width"] < 384
     assert page.get_by_role("img", name="Training loss").is_visible()
     assert page.get_by_role("img", name="Validation score").is_visible()
 

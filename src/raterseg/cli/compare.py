@@ -1,7 +1,9 @@
 """`raterseg compare` and `raterseg splits`."""
 
+import sys
+from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -9,11 +11,14 @@ import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
 from raterseg.cli.evaluate import label_values
-from raterseg.core.errors import RatersegError, listed
+from raterseg.core.errors import RatersegError, counted, listed
 from raterseg.inference.allocator import keep_freed_memory
 from raterseg.model.settings import SHARED, takes
 
-Folds = Annotated[int | None, Option(help="Cross-validate on the images outside the test split.")]
+if TYPE_CHECKING:
+    from raterseg.comparison.results import Comparison
+
+Folds = Annotated[int | None, Option(metavar="N", help="Cross-validate on the images outside the test split.")]
 CrossValidate = Annotated[int | None, Option(metavar="FOLDS", help="Cross-validate on all images, for a small set.")]
 
 
@@ -23,7 +28,10 @@ def compare(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder, or one to go on in.")],
     methods: Annotated[
         list[str] | None,
-        Option(metavar="LIST", help="Such as prism,tab,tab:ablation=diagonal,styleseg:styles=2. Repeatable."),
+        Option(
+            metavar="LIST",
+            help="The methods to train, such as prism,tab,tab:ablation=diagonal,styleseg:styles=2. Repeatable.",
+        ),
     ] = None,
     predictions: Annotated[
         list[str] | None,
@@ -31,18 +39,19 @@ def compare(
     ] = None,
     labels: Annotated[
         list[str] | None,
-        Option(metavar="NAME:STRUCTURE=VALUES", help="A structure's values in that row's masks. Repeatable."),
+        arg.Rare(metavar="NAME:STRUCTURE=VALUES", help="A structure's values in that row's masks. Repeatable."),
     ] = None,
-    seeds: Annotated[int, Option(min=1, help="Runs per method, or per fold.")] = 1,
+    seeds: Annotated[int, Option(min=1, metavar="N", help="Runs per method, or per fold.")] = 1,
     folds: Folds = None,
     styles: Annotated[
-        str | None, Option(metavar="LIST", help="Such as 2,3,4: a row for each, for the methods that discover styles.")
+        str | None,
+        arg.Rare(metavar="LIST", help="Such as 2,3,4: a row for each, for the methods that discover styles."),
     ] = None,
     reference: Annotated[
-        str | None, Option(metavar="METHOD", help="For the differences. By default the first.")
+        str | None, arg.Rare(metavar="METHOD", help="The method that differences are taken from. By default the first.")
     ] = None,
     test_on: Annotated[
-        list[Path] | None, Option(metavar="DATA", help="Also score on this data set. Repeatable.")
+        list[Path] | None, arg.Rare(metavar="DATA", help="Also score on this data set. Repeatable.")
     ] = None,
     by: arg.By = None,
     samples: arg.ScoredSamples = 0,
@@ -54,6 +63,7 @@ def compare(
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,
+    verbose: arg.Verbose = False,
     quiet: arg.Quiet = False,
     **asked: Any,
 ) -> None:
@@ -62,7 +72,8 @@ def compare(
     raterseg compare study -o comparison --methods prism,tab,mv-unet --seeds 3
     raterseg compare study -o comparison --methods prism --predictions nnunet=nnunet-masks
     """
-    from raterseg.report import comparison_tables as tables
+    from raterseg.report.comparison.findings import findings, headline, verdict
+    from raterseg.report.comparison.tables import ranking_table, tables
 
     folders = _by_row(predictions, "=", "--predictions", "nnunet=masks/")
     values = _by_row(labels, ":", "--labels", "nnunet:disc=1,2")
@@ -91,8 +102,9 @@ def compare(
         **asked,
     )
     page = raterseg.write_report(result, output)
-    terminal.show_results(tables.headline(result), tables.findings(result), tables.tables(result, in_full=False))
-    terminal.say(f"\nReport, with the paired differences: {page}")
+    further = [f"- {finding}" for finding in findings(result)] + [""] if verbose else []
+    answer, shown = [*further, headline(result), "", *verdict(result)], tables(result) if verbose else []
+    terminal.conclude(answer, f"Report: {page}", _next_step(result, output), [*shown, *ranking_table(result)])
     if result.failures:
         causes = [f"{run}: {cause}" for run, cause in result.failures.items()]
         raise listed("Some runs failed. The report has the others.", causes, "The same command tries them again.")
@@ -121,19 +133,45 @@ def splits(
     raterseg splits study -o nnUNet_raw/Dataset501_Study --nnunet --folds 5
     """
     from raterseg.fusion.rules import DEFAULT_METHOD
+    from raterseg.storage.tables import read_table
 
     fusion = fusion or DEFAULT_METHOD
     dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet)
     path = raterseg.export_splits(
         dataset, output, folds=folds, cross_validate=cross_validate, nnunet=nnunet, fusion=fusion, verbose=not quiet
     )
-    terminal.say(f"Splits: {path}")
-    if nnunet:
-        folds = folds or cross_validate
-        which = (
-            f"folds 0 to {folds - 1} with --npz" if folds else "fold 0, and predict imagesTs with --save_probabilities"
+    table = read_table(path, lambda header: "split" in header, "a split")
+    sizes = Counter(cells[table.header.index("split")] for _, cells in table.rows)
+    answer = [
+        f"{counted(len(dataset), 'image')}: {', '.join(f'{size:,} {name}' for name, size in sizes.most_common())}."
+    ]
+    again: list[object] = (
+        ["--folds", folds] if folds else ["--cross-validate", cross_validate] if cross_validate else []
+    )
+    if not nnunet:
+        answer.append(
+            f"Train the other tool on the train images{' of each fold' * bool(again)}, and let it predict the "
+            f"{'held-out' if again else 'test'} ones."
         )
-        terminal.say(f"nnU-Net data set: {output}. Train {which}.")
+    elif count := folds or cross_validate:
+        answer.append(f"Train nnU-Net's folds 0 to {count - 1} with --npz.")
+    else:
+        answer.append("Train nnU-Net's fold 0, and predict imagesTs with --save_probabilities.")
+    row = f"{'nnunet' if nnunet else 'other'}=MASKS"
+    terminal.conclude(
+        answer,
+        f"Splits: {path}" + f"\nnnU-Net data set: {output}" * nnunet,
+        ["compare", data, "-o", "comparison", "--methods", "prism", "--predictions", row, *again],
+    )
+
+
+def _next_step(result: "Comparison", output: Path) -> list[object]:
+    from raterseg.report.comparison.findings import ENOUGH_SEEDS, trained_once
+
+    if len(result.methods) > 1 and trained_once(result):
+        return [*sys.argv[1:], "--seeds", ENOUGH_SEEDS]
+    models = (result.methods[label].model for label in (result.ranking.means if result.ranking else ()))
+    return ["predict", output / model, "IMAGES", "-o", "masks"] if (model := next(models, None)) else []
 
 
 def _by_row(texts: list[str] | None, separator: str, flag: str, example: str) -> dict[str, list[str]]:

@@ -8,7 +8,8 @@ from typer import Option
 
 import raterseg
 from raterseg.cli import terminal
-from raterseg.cli.arguments import Quiet, Seed
+from raterseg.cli.arguments import Quiet, Seed, Verbose
+from raterseg.core.progress import console
 from raterseg.inference.allocator import keep_freed_memory
 from raterseg.storage.output import check_output_folder
 
@@ -16,7 +17,7 @@ _IMAGES, _VOLUMES = 120, 50
 _IMAGE_SIDE = 128
 _NETWORK_SIDE = 64
 _MINUTES = 1.5
-_PICTURED = 4
+_PICTURED, _SENTENCES = 4, 3
 
 
 def demo(
@@ -27,6 +28,7 @@ def demo(
         int | None, Option(min=1, help=f"Train for this many steps instead of {_MINUTES} minutes.")
     ] = None,
     seed: Seed = 0,
+    verbose: Verbose = False,
     quiet: Quiet = False,
     volumes: Annotated[bool, Option("--volumes", help="Generate volumes, and train a 3D network.")] = False,
 ) -> None:
@@ -36,22 +38,25 @@ def demo(
     raterseg demo --volumes -o demo-3d
     """
     from raterseg.data.synthetic import HABITS, write_synthetic_dataset
+    from raterseg.report.audit import tables as audit_report
     from raterseg.report.contours import write_contours
+    from raterseg.report.evaluation.findings import verdict
+    from raterseg.report.evaluation.tables import tables
     from raterseg.report.pages import write_demo_page
 
     folder = output or _unused_folder()
     check_output_folder(folder)
     number, noun = (_VOLUMES, "volumes") if volumes else (_IMAGES, "images")
-    terminal.say(f"1. Generating {number} {noun}, outlined by synthetic raters: {', '.join(HABITS)}", "bold")
+    tell = console(not quiet).print
+    tell(f"1/4 Generating {number} {noun}")
     write_synthetic_dataset(folder / "data", number, _IMAGE_SIDE, seed, volumes)
     data = raterseg.load_dataset(folder / "data")
 
-    terminal.say("\n2. Auditing their masks", "bold")
-    audit = raterseg.audit_dataset(data)
+    tell("2/4 Auditing their masks")
+    audit = raterseg.audit_dataset(data, verbose=not quiet)
     audit.write_data(folder / "audit")
-    terminal.show_audit(audit)
 
-    terminal.say("\n3. Training", "bold")
+    tell("3/4 Training")
     keep_freed_memory()
     model = raterseg.train(
         data,
@@ -66,17 +71,28 @@ def demo(
         verbose=not quiet,
     )
 
-    terminal.say(model.describe())
-
-    terminal.say("\n4. Predicting and evaluating", "bold")
+    tell("4/4 Predicting and evaluating")
     raterseg.predict_folder(model, folder / "data" / "images", folder / "predictions", verbose=not quiet)
     evaluation = raterseg.evaluate(model, data, verbose=not quiet)
     evaluation.write_data(folder / "evaluation")
-    terminal.show_evaluation(evaluation)
     pictured = evaluation.examples[:_PICTURED]
     panels = [("Masks", each.drawn) for each in pictured] + [("Predicted", each.predicted) for each in pictured]
     write_contours(folder / "contours.png", panels, len(pictured))
-    terminal.say(f"\nContours: {folder / 'contours.png'}\nReport:   {write_demo_page(folder, audit, evaluation)}")
+    page = write_demo_page(folder, audit, evaluation)
+    answer = [
+        *([model.describe(), ""] if verbose else []),
+        f"Four synthetic raters outlined {number} {noun}: {', '.join(HABITS)}.",
+        *audit_report.verdict(audit)[:_SENTENCES],
+        "",
+        f"A model learned to draw like each of them, and was scored on {evaluation.images} other {noun}.",
+        *verdict(evaluation)[:_SENTENCES],
+    ]
+    terminal.conclude(
+        answer,
+        f"Report: {page}\nContours: {folder / 'contours.png'}\nData, model and masks: {folder}",
+        ["review", folder / "model", folder / "data" / "images"],
+        [*audit_report.tables(audit), *tables(evaluation)] if verbose else (),
+    )
 
 
 def _unused_folder() -> Path:

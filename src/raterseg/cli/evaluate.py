@@ -24,6 +24,9 @@ def evaluate(
     predictions: Annotated[
         Path | None, Option(metavar="DIR", help="Score these masks, and their probabilities, in place of a model.")
     ] = None,
+    partial: Annotated[
+        bool, Option("--partial", help="Score only the images that have a prediction, and say how many.")
+    ] = False,
     labels: Annotated[
         list[str] | None,
         Option(
@@ -37,11 +40,12 @@ def evaluate(
     by: arg.By = None,
     samples: arg.ScoredSamples = 0,
     spread: arg.Spread = 1.0,
-    tolerance: Annotated[float | None, Option(help="For surface Dice, in px or mm. By default two pixels.")] = None,
+    tolerance: Annotated[float | None, arg.Rare(help="For surface Dice, in px or mm. By default two pixels.")] = None,
     device: arg.Device = "auto",
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,
+    verbose: arg.Verbose = False,
     quiet: arg.Quiet = False,
 ) -> None:
     """Score a model, or another tool's masks, against every rater.
@@ -49,18 +53,28 @@ def evaluate(
     raterseg evaluate model study -o evaluation
     raterseg evaluate study --predictions nnunet-masks -o evaluation
     """
+    from raterseg.report.evaluation.findings import findings, headline, verdict
+    from raterseg.report.evaluation.tables import tables
+
     if len(paths) != (1 if predictions else 2):
         raise RatersegError("Give MODEL and DATA, or DATA alone with --predictions DIR.")
     if predictions and (samples or spread != 1):
         raise RatersegError("--samples and --spread need a model, so they cannot go with --predictions. Drop them.")
-    if labels and not predictions:
-        raise RatersegError("--labels describes the masks of --predictions, and a model needs none. Drop it.")
+    if (labels or partial) and not predictions:
+        raise RatersegError("--labels and --partial describe the masks of --predictions, not a model. Drop them.")
     values = label_values(labels or ())
     check_output_folder(output)
     dataset = arg.open_data(paths[-1], skip_bad, invert_masks, resize_masks, quiet)
     if predictions:
         result = raterseg.evaluate_predictions(
-            predictions, dataset, split=split, by=by or (), tolerance=tolerance, labels=values, verbose=not quiet
+            predictions,
+            dataset,
+            split=split,
+            by=by or (),
+            tolerance=tolerance,
+            labels=values,
+            partial=partial,
+            verbose=not quiet,
         )
     else:
         keep_freed_memory()
@@ -70,8 +84,19 @@ def evaluate(
         )
         result = replace(result, model_folder=shown_path(paths[0]))
     page = raterseg.write_report(result, output)
-    terminal.show_evaluation(result)
-    terminal.say(f"\nReport: {page}")
+    is_behind = any(
+        scores.rater_range and scores.rater_range.verdict == "below" for scores in result.structures.values()
+    )
+    next_step: list[object]
+    if predictions:  # the worst cases are often wrong masks
+        next_step = ["audit", paths[-1], "-o", "audit"]
+    elif is_behind:
+        next_step = ["train", paths[-1], "-o", "model-2", "--minutes", 30]
+    else:
+        next_step = ["predict", paths[0], "IMAGES", "-o", "masks"]
+    further = [f"- {finding}" for finding in findings(result)] + [""] if verbose else []
+    answer = [*further, headline(result), "", *verdict(result)]
+    terminal.conclude(answer, f"Report: {page}", next_step, tables(result) if verbose else ())
 
 
 def label_values(texts: Iterable[str]) -> dict[str, str]:

@@ -17,8 +17,6 @@ from raterseg.core.errors import RatersegWarning
 from raterseg.core.progress import console, printable
 
 if TYPE_CHECKING:
-    from raterseg.audit.results import Audit
-    from raterseg.evaluation.results import Evaluation
     from raterseg.report.table import Table
 
 
@@ -88,28 +86,6 @@ def show_warnings_plainly() -> None:
 
 def hide_warnings() -> None:
     warnings.simplefilter("ignore", RatersegWarning)
-
-
-def show_audit(result: "Audit") -> None:
-    from raterseg.report.audit import tables as audit_tables
-
-    show_results(audit_tables.headline(result), audit_tables.verdict(result), ())
-
-
-def show_evaluation(result: "Evaluation") -> None:
-    from raterseg.report import evaluation_tables as tables
-
-    show_results(tables.headline(result), tables.findings(result), tables.tables(result))
-
-
-def show_results(headline: str, findings: Iterable[str], tables: Iterable["Table"]) -> None:
-    say(headline, "bold")
-    for table in tables:
-        say()
-        _show_table(table)
-    say()
-    for finding in findings:
-        say(f"- {finding}")
 
 
 def _show_table(table: "Table") -> None:

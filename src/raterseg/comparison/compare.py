@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +16,12 @@ from raterseg.comparison.entries import Entry, parse_entries
 from raterseg.comparison.examples import side_by_side
 from raterseg.comparison.folder import data_digest, open_folder, run_folder, short_digest
 from raterseg.comparison.others import open_others
-from raterseg.comparison.results import CROSS_VALIDATION, GIVEN_TEST, MAIN_TEST, Comparison, MethodCost, MethodScores
+from raterseg.comparison.results import CROSS_VALIDATION, GIVEN_TEST, MAIN_TEST, Comparison, MethodCost
 from raterseg.comparison.scores import SCORES_FORMAT, RunScores
 from raterseg.comparison.splits import number_of_folds, shared_splits, write_splits
-from raterseg.comparison.summary import paired_scores
+from raterseg.comparison.summary import RunsBySeed, paired_scores, rank, scored_images
 from raterseg.core.errors import RatersegError, StoppedError, argument, brief, listed, some, unknown, warn
-from raterseg.core.progress import console, printable
+from raterseg.core.progress import console, printable, tracked
 from raterseg.data.dataset import Dataset
 from raterseg.data.matching import match_structures
 from raterseg.discovery.load import DataLike, as_dataset
@@ -37,6 +38,8 @@ from raterseg.storage.output import sole_writer
 from raterseg.training.train import train
 
 _DEFAULT_STEPS = 500
+_FOLDERS = re.compile(r"(?<![\w./\\:])(?:[A-Za-z]:)?[/\\](?:[^/\\\n:]*[^/\\\n: ][/\\])+")
+"""Those of an absolute path in a message. A report gets shared, and they can name people."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +149,9 @@ def compare(
     by_fold = dict(zip(range(folds) if folds else [None], splits, strict=True))
     further = _further_tests(dataset, test_on, verbose)
     others = open_others(predictions or {}, labels or {}, dataset, rows[: len(entries)])
-    settings = common.given() | ({"cross_validate" if cross_validate else "folds": folds} if folds else {})
+    settings = common.without_folders().given() | (
+        {"cross_validate" if cross_validate else "folds": folds} if folds else {}
+    )
 
     # Seed by seed, so that a comparison cut short has every method.
     runs = [
@@ -157,7 +162,7 @@ def compare(
         if seed < entry.seeds
     ]
     with sole_writer(folder):
-        open_folder(folder, dataset, settings)
+        open_folder(folder, dataset, settings, common.encoder_weights)
         write_splits(folder, dataset, splits)
         _warn_of_earlier_code(runs)
         # These come first, so that a missing file shows now and not after hours of training.
@@ -167,7 +172,7 @@ def compare(
         raise listed("Every run failed.", [f"{run}: {cause}" for run, cause in failures.items()])
 
     scored = [*(_Scored(run.entry.label, run.seed, run.fold, tests) for run, tests in trained.items()), *given]
-    costs = _costs(entries, trained) | {
+    costs = _costs(entries, trained, folder) | {
         label: MethodCost(
             len(sources) * len(splits),
             math.nan,
@@ -184,8 +189,15 @@ def compare(
     masks = _mask_rows(scored, split)
     if given_test := {case.name for case in dataset.cases if cross_validate and case.split == "test"}:
         scored = [replace(run, tests=run.tests | {GIVEN_TEST: run.tests[MAIN_TEST].on(given_test)}) for run in scored]
-    tests = _tests(scored, list(costs), reference)
-    return Comparison(dataset.title, settings, reference, costs, tests, failures, masks, examples, split)
+    tests, images = {}, {}
+    for test in scored[0].tests:
+        rows, found = _rows(scored, list(costs), test), [run.tests[test] for run in scored if test in run.tests]
+        structures = dict.fromkeys(name for run in found for name in run.measures)
+        tests[test] = {name: paired_scores(rows, reference, name) for name in structures}
+        images[test] = scored_images(found, further.get(test, dataset).distance_unit)
+    ranking = rank(_rows(scored, list(costs), MAIN_TEST))
+    causes = {run: _FOLDERS.sub("", cause) for run, cause in failures.items()}
+    return Comparison(dataset.title, settings, reference, costs, tests, causes, ranking, images, masks, examples, split)
 
 
 def _warn_of_earlier_code(runs: list[_Run]) -> None:
@@ -210,7 +222,7 @@ def _run_all(
     runs: list[_Run], score: Callable[[_Run], dict[str, RunScores]], verbose: bool
 ) -> tuple[dict[_Run, dict[str, RunScores]], dict[str, str]]:
     scored, failures = {}, {}
-    for number, run in enumerate(runs, start=1):
+    for number, run in enumerate(tracked(runs, "Training and scoring", len(runs), verbose), start=1):
         console(verbose).print(printable(f"Run {number} of {len(runs)}: {run}"))
         try:
             scored[run] = score(run)
@@ -267,15 +279,14 @@ def _scores(run: _Run, further: dict[str, Dataset], by: list[str], samples: int,
     return scores
 
 
-def _costs(entries: list[Entry], trained: dict[_Run, dict[str, RunScores]]) -> dict[str, MethodCost]:
+def _costs(entries: list[Entry], trained: dict[_Run, dict[str, RunScores]], folder: Path) -> dict[str, MethodCost]:
     costs = {}
     for entry in entries:
         if runs := [run for run in trained if run.entry is entry]:
             scores = [trained[run][MAIN_TEST] for run in runs]
             caveat = find_method(str(entry.settings.method)).caveat(runs[0].data.subset("train"))
-            costs[entry.label] = MethodCost(
-                len(runs), fmean(run.seconds for run in scores), scores[0].parameters, caveat
-            )
+            seconds, model = fmean(run.seconds for run in scores), runs[0].folder.relative_to(folder) / "model"
+            costs[entry.label] = MethodCost(len(runs), seconds, scores[0].parameters, caveat, model=model.as_posix())
     return costs
 
 
@@ -290,17 +301,12 @@ def _first_models(runs: Iterable[_Run], fold: int | None, device: str) -> Iterat
         yield label, ModelSource(model, run.data, 0)
 
 
-def _tests(scored: list[_Scored], labels: list[str], reference: str) -> dict[str, dict[str, dict[str, MethodScores]]]:
-    tests = {}
-    for test in scored[0].tests:
-        runs = [run for run in scored if test in run.tests]
-        by_seed: dict[str, dict[int, list[RunScores]]] = {label: defaultdict(list) for label in labels}
-        for run in runs:
+def _rows(scored: list[_Scored], labels: list[str], test: str) -> dict[str, RunsBySeed]:
+    by_seed: dict[str, dict[int, list[RunScores]]] = {label: defaultdict(list) for label in labels}
+    for run in scored:
+        if test in run.tests:
             by_seed[run.label][run.seed].append(run.tests[test])
-        rows = {label: seeds for label, seeds in by_seed.items() if seeds}
-        structures = dict.fromkeys(name for run in runs for name in run.tests[test].measures)
-        tests[test] = {name: paired_scores(rows, reference, name) for name in structures}
-    return tests
+    return {label: seeds for label, seeds in by_seed.items() if seeds}
 
 
 def _mask_rows(scored: list[_Scored], split: str) -> list[dict[str, Any]]:

@@ -30,7 +30,8 @@ def side_by_side(data: Dataset, sources: Iterable[tuple[str, OutputSource]]) -> 
         for (_, structure), panel, outputs in zip(chosen, panels, source.outputs(shown), strict=True):
             if structure in source.structures:
                 channel = source.structures.index(structure)
-                panel[label] = [(name, outputs.mask(number, channel)) for number, name in enumerate(names)]
+                outline = outputs.objects if structure in source.with_objects else outputs.mask
+                panel[label] = [(name, outline(number, channel)) for number, name in enumerate(names)]
     for (case, structure), image, panel in zip(chosen, images, panels, strict=True):
         view = view_of_crops(image, [mask for masks in panel.values() for mask in masks], pictures=len(panel))
         outlines = iter(view.outlines)
@@ -40,7 +41,8 @@ def side_by_side(data: Dataset, sources: Iterable[tuple[str, OutputSource]]) -> 
 
 def _drawn(data: Dataset, case: Case, structure: int) -> list[tuple[str, Crop]]:
     [drawn] = data.structure_masks(case, [structure])
-    return list(zip(map(mask_label, drawn.annotations), drawn.crops(), strict=True))[:MOST_OUTLINES]
+    crops = [Crop(each, drawn.box, drawn.shape) for each in (drawn.numbers if data.instances else drawn.masks)]
+    return list(zip(map(mask_label, drawn.annotations), crops, strict=True))[:MOST_OUTLINES]
 
 
 def _disputed(data: Dataset) -> list[tuple[Case, int]]:

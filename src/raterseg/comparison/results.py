@@ -42,6 +42,8 @@ class Figure:
     """Of Welch's t-test between the two methods' `by_seed`, corrected alike. NaN unless both have several seeds."""
     p_overall: float = math.nan
     """Over images and seeds together, corrected alike. It decides whether the difference is clear."""
+    by_rater: dict[str, float] = field(default_factory=dict)
+    """For a measure that is a mean over raters."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,43 @@ class MethodCost:
     predictions: tuple[str, ...] = ()
     """Where each run's predictions came from, if it was not trained here."""
     hard_masks: bool = False
+    model: str | None = None
+    """Where its first run's model is, within the comparison's folder."""
+
+
+@dataclass(frozen=True)
+class RatersFigure:
+    """One measure between each rater's masks and the other raters'."""
+
+    mean: Estimate
+    by_rater: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ScoredImages:
+    """One test set."""
+
+    images: int
+    distance_unit: str
+    raters: dict[str, dict[str, RatersFigure]]
+    """By structure and measure, to hold the methods against."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The methods by one measure on the comparison's own data, as the mean over all structures and raters."""
+
+    measure: str
+    means: dict[str, Estimate]
+    """The best first."""
+    raters: Estimate
+    """The raters with each other."""
+    p_value: dict[str, float]
+    """Of each other method's difference from the first, over images or their groups."""
+    p_overall: dict[str, float]
+    """The same over images and seeds together. NaN unless both have several seeds."""
+    winner: str | None
+    """The first, if it is clearly better than every other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +136,10 @@ class Comparison:
     tests: dict[str, dict[str, dict[str, MethodScores]]]
     """By test set, structure and method."""
     failures: dict[str, str]
+    ranking: Ranking | None
+    """None if the methods have no structure in common."""
+    scored: dict[str, ScoredImages]
+    """By test set."""
     masks: list[dict[str, Any]] = field(repr=False)
     examples: tuple[SideBySide, ...] = field(repr=False)
     split: str = "test"
@@ -104,7 +147,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         failed = f"; {counted(len(self.failures), 'run')} failed" * bool(self.failures)
-        return f"<Comparison of {some(self.methods, 6)} on {self.data} ({self.split}) against {self.reference}{failed}>"
+        winner = f"winner: {self.ranking.winner}" if self.ranking and self.ranking.winner else "no clear winner"
+        return f"<Comparison of {some(self.methods, 6)} on {self.data} ({self.split}); {winner}{failed}>"
 
     def _repr_html_(self) -> str:
         from raterseg.report.pages import notebook_html
@@ -148,9 +192,9 @@ class Comparison:
         }
         plain = {name: getattr(self, name) for name in ("data", "split", "settings", "reference", "failures")}
         methods = {label: asdict(cost) for label, cost in self.methods.items()}
-        write_json(
-            folder / "metrics.json", {"format_version": FORMAT_VERSION, **plain, "methods": methods, "tests": tests}
-        )
+        plain |= {"ranking": self.ranking and asdict(self.ranking), "methods": methods, "tests": tests}
+        plain["scored"] = {test: asdict(images) for test, images in self.scored.items()}
+        write_json(folder / "metrics.json", {"format_version": FORMAT_VERSION, **plain})
         write_records(folder / "table.csv", self._figure_rows())
         write_records(folder / "masks.csv", self.masks)
 

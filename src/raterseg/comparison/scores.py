@@ -11,12 +11,15 @@ import numpy as np
 from pydantic import BeforeValidator, PlainSerializer
 
 from raterseg.evaluation.results import Evaluation, StyleGroup, StyleScores
-from raterseg.evaluation.scoring import ImageScore, MaskScore
+from raterseg.evaluation.scoring import COUNT_ERROR, DICE, OBJECT_F1, PANOPTIC_QUALITY, ImageScore, MaskScore
 from raterseg.evaluation.style_summary import summarise_styles
 from raterseg.metrics.styles import RANKS, style_ranks
 from raterseg.storage.stored import StoredFormat
 
 _PER_IMAGE = ("mean_voting", "ece", "ged", "dice_match", "ged_of_samples", "dice_match_of_samples", "edge_of_samples")
+
+PEERS = "peer_"
+"""Before a measure's name, for the raters' own agreement. It is the same in every run."""
 
 Key = tuple[str, str, str]
 """An image, the group that it is resampled with, and the rater if the measure is a mean over raters."""
@@ -51,7 +54,7 @@ class RunScores:
             styles = result.structures[name].styles
             if len(result.variants) == 1:
                 styles = summarise_styles(images, [], result.variants, result.by)
-            measures[name] = _series(images, result, styles)
+            measures[name] = _series(images, result, styles, result.structures[name].main_measure == OBJECT_F1)
             has_styles = any(mask.output == 0 for image in images for mask in image.masks)
             groups[name] = list(_groups(styles, result.by)) if styles and has_styles else []
         seconds = result.history[-1].seconds if result.history else math.nan
@@ -78,7 +81,9 @@ def _groups(styles: StyleScores, by: tuple[str, ...]) -> Iterator[StyleGroup]:
         yield from (replace(group, name=f"{column}: {group.name}") for group in styles.by_attribute[column])
 
 
-def _series(images: list[ImageScore], result: Evaluation, styles: StyleScores | None) -> dict[str, Series]:
+def _series(
+    images: list[ImageScore], result: Evaluation, styles: StyleScores | None, with_objects: bool
+) -> dict[str, Series]:
     picked = {group.name: group.style_from_validation for group in (styles.groups if styles else ())}
     any_named = any(mask.annotation.rater for image in images for mask in image.masks)
     found: dict[str, dict[Key, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -93,7 +98,8 @@ def _series(images: list[ImageScore], result: Evaluation, styles: StyleScores | 
             found["consensus_dice"][whole].append(mask.consensus_dice)
             if mask.annotation.rater or not any_named:
                 style = picked.get(image.case.describe(mask.annotation, result.by or ["rater"]))
-                for name, value in _rater_measures(mask, result.variants.index(style) if style else None).items():
+                values = _rater_measures(mask, result.variants.index(style) if style else None)
+                for name, value in (values | (_object_measures(mask) if with_objects else {})).items():
                     found[name][image.case.name, image.case.unit, mask.annotation.rater or ""].append(value)
     known = {
         name: {key: fmean(kept) for key, values in series.items() if (kept := [x for x in values if not math.isnan(x)])}
@@ -109,4 +115,12 @@ def _rater_measures(mask: MaskScore, style: int | None) -> dict[str, float]:
         "dice_on_non_empty": mask.dice if mask.area else math.nan,
         "hd95": mask.hd95,
         "personal_dice": mask.dice if mask.output or style is None else float(mask.variant_dice[style]),
+        PEERS + DICE: mask.matches[DICE].peers,
     }
+
+
+def _object_measures(mask: MaskScore) -> dict[str, float]:
+    found = {"consensus_object_f1": mask.matches[OBJECT_F1].consensus}
+    for name in (OBJECT_F1, PANOPTIC_QUALITY, COUNT_ERROR):
+        found |= {name: mask.matches[name].own, PEERS + name: mask.matches[name].peers}
+    return found

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from raterseg.core.arrays import Array
 from raterseg.core.errors import RatersegError, argument, counted, some, unknown, warn
+from raterseg.core.names import shown_path
 from raterseg.core.progress import tracked
 from raterseg.data.cases import Annotation
 from raterseg.data.dataset import Dataset
 from raterseg.data.manifest import split_name
 from raterseg.data.splits import SPLITS, check_splits
 from raterseg.discovery.load import DataLike, as_dataset
-from raterseg.evaluation.examples import worst_examples
+from raterseg.evaluation.examples import pick_examples
 from raterseg.evaluation.independence import own_outputs, without_seen
 from raterseg.evaluation.measuring import Measured, measure_case
 from raterseg.evaluation.results import Evaluation
@@ -69,6 +70,7 @@ def evaluate(
     """
     from raterseg.inference.model import as_model  # scoring another tool's masks needs no torch
 
+    location = shown_path(model) if isinstance(model, str | os.PathLike) else None
     model = as_model(model)
     dataset = as_dataset(data, verbose).spelt_like(model.variants)
     model.check_suits(dataset)
@@ -89,6 +91,7 @@ def evaluate(
     result = _evaluate(ModelSource(model, dataset, samples), dataset, scored, split, by, tolerance, verbose)
     return replace(
         result,
+        model_folder=location,
         trained_on=len(trained),
         seen_left_out=len(chosen) - len(scored),
         samples=samples,
@@ -105,6 +108,7 @@ def evaluate_predictions(
     by: Sequence[str] = (),
     tolerance: float | None = None,
     labels: Labels | None = None,
+    partial: bool = False,
     verbose: bool = False,
 ) -> Evaluation:
     """Score another tool's predictions against every rater's masks.
@@ -113,13 +117,15 @@ def evaluate_predictions(
         folder: A folder with a mask for each image, whose probabilities are read too if `predict` or nnU-Net saved
             them. Or arrays or tensors: a dict by image name, or a list in the order of the images that are scored.
             Each is a label map `[*spatial]`, masks or probabilities `[K, *spatial]`, a softmax with a channel for each
-            label value, or a dict of these by output, such as `{"consensus": ..., "ann": ...}`.
+            label value, a map that numbers objects, or a dict of these by output, such as `consensus` and `ann`.
         data: The data set with the raters' masks, or its path.
         split: train, val, test or all. By default the test split, or all images if there is none.
         by: The columns that group masks in the style tables.
         tolerance: For surface Dice, in pixels or millimetres. By default two pixels.
         labels: Each structure's values in the predictions, where they are not those of the raters' masks, such as
             `{"disc": [1, 2], "cup": 2}`.
+        partial: Whether to score only the images that have a prediction. Otherwise a missing one is an error, since
+            some tools write no file where they find nothing.
         verbose: Whether to show progress.
 
     Returns:
@@ -136,7 +142,11 @@ def evaluate_predictions(
     split = split or ("test" if any(case.split == "test" for case in dataset.cases) else "all")
     if not isinstance(folder, str | os.PathLike | Mapping):
         folder = by_image(list(folder), dataset, _select(dataset, split)[0])
-    return evaluate_source(open_predictions(folder, dataset, labels), dataset, split, by, tolerance, verbose)
+    source = open_predictions(folder, dataset, labels)
+    unpredicted = _unpredicted(source, *_select(dataset, split)) if partial else set()
+    predicted = dataset.with_cases(case for case in dataset.cases if case.name not in unpredicted)
+    result = evaluate_source(source, predicted, split, by, tolerance, verbose)
+    return replace(result, unpredicted_left_out=len(unpredicted))
 
 
 def open_predictions(predictions: Predictions, data: Dataset, labels: Labels | None) -> OutputSource:
@@ -156,6 +166,17 @@ def evaluate_source(
         warn(f"{error} So no probabilities are used, and only the masks are scored.")
         cast(FolderSource, source).ignore_probabilities()
         return _evaluate(source, dataset, scored, split, by, tolerance, verbose)
+
+
+def _unpredicted(source: OutputSource, scored: Dataset, split: str) -> set[str]:
+    names = [case.name for case in scored.cases if not source.has_any(case)]
+    if len(names) == len(scored):
+        other = "" if split == "all" else f", or choose other images than the {split} split with {argument('split')}"
+        raise RatersegError(
+            f"{source.label}: has a prediction for none of the {counted(len(names), 'image')} to score "
+            f"({some(names)}). Name each as its image is named{other}."
+        )
+    return set(names)
 
 
 def _with_splits(data: Dataset, by_unit: Mapping[str, str]) -> Dataset:
@@ -210,9 +231,11 @@ def _evaluate(
             images,
             summarise_styles(images, picking.get(name, []), source.variants, columns) if has_styles else None,
             measured[name],
+            images[0].structure in source.with_objects,
         )
         for name, images in details.items()
     }
+    typical, *worst = pick_examples(source, scored, details, structures)
     return Evaluation(
         source=source.label,
         data=data.title,
@@ -227,7 +250,8 @@ def _evaluate(
         by=tuple(columns),
         structures=structures,
         details=details,
-        examples=tuple(worst_examples(source, scored, details)),
+        typical=typical,
+        examples=tuple(worst),
         history=(),
         measured=measured,
         hard_masks=source.is_hard,

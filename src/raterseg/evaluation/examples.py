@@ -1,49 +1,77 @@
-"""The worst cases of an evaluation, as pictures."""
+"""A typical case of an evaluation and its worst ones, as pictures."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain, zip_longest
 from statistics import fmean
 
+from raterseg.core.crops import Crop
+from raterseg.core.image import Image
 from raterseg.data.dataset import Dataset
 from raterseg.data.outputs import CONSENSUS
-from raterseg.evaluation.results import WorstCase
-from raterseg.evaluation.scoring import ImageScore
-from raterseg.evaluation.sources.outputs import OutputSource
+from raterseg.evaluation.results import Example, StructureScores
+from raterseg.evaluation.scoring import DICE, ImageScore
+from raterseg.evaluation.sources.outputs import Outputs, OutputSource
 from raterseg.views import MOST_OUTLINES, background, mask_label, view_of_crops
 
-_EXAMPLES = 8
+_WORST = 8
 
 
-def worst_examples(source: OutputSource, data: Dataset, details: dict[str, list[ImageScore]]) -> Iterator[WorstCase]:
-    """The structures take turns, or the hardest would fill the page."""
-    ranked = sorted((sorted(images, key=_mean_dice) for images in details.values()), key=lambda row: _mean_dice(row[0]))
-    worst = [image for image in chain(*zip_longest(*ranked)) if image][:_EXAMPLES]
-    examples = {}
-    cases = data.with_cases(dict.fromkeys(image.case for image in worst))
+def pick_examples(
+    source: OutputSource,
+    data: Dataset,
+    details: Mapping[str, list[ImageScore]],
+    structures: Mapping[str, StructureScores],
+) -> Iterator[Example]:
+    """The median image of the hardest structure, and then the worst. The structures take turns among those."""
+    measures = {data.structures.names.index(name): scores.main_measure for name, scores in structures.items()}
+    gaps = {}
+    for images in details.values():
+        gaps |= _gaps(images, measures[images[0].structure])
+    ranked = sorted((sorted(images, key=gaps.__getitem__) for images in details.values()), key=lambda row: gaps[row[0]])
+    hardest = min(ranked, key=lambda row: fmean(_scores(image, measures[image.structure])[0] for image in row))
+    visible = [image for image in hardest if any(mask.area for mask in image.masks)] or hardest
+    chosen = [visible[(len(visible) - 1) // 2], *[image for image in chain(*zip_longest(*ranked)) if image][:_WORST]]
+    examples, cases = {}, data.with_cases(dict.fromkeys(image.case for image in chosen))
     for case, outputs in zip(cases.cases, source.outputs(cases), strict=True):
-        behind = background(data, case)
-        for image in (image for image in worst if image.case is case):
-            [masks] = data.structure_masks(case, [image.structure])
-            drawn = list(zip(map(mask_label, masks.annotations[:MOST_OUTLINES]), masks.crops(), strict=False))
-            personal = {mask.output for mask in image.masks} - {0}
-            relevant = [0, *sorted(personal or range(1, len(outputs.masks)))]
-            predicted = [
-                ((CONSENSUS, *source.variants)[number], outputs.mask(number, source.structures.index(image.structure)))
-                for number in relevant[:MOST_OUTLINES]
-            ]
-            # A volume is cut where the last mask differs most from the others, which should be the consensus.
-            view = view_of_crops(behind, drawn + predicted[::-1])
-            examples[image] = WorstCase(
-                case.name,
-                data.structures.names[image.structure],
-                _mean_dice(image),
-                replace(view, outlines=view.outlines[: len(drawn)]),
-                replace(view, outlines=view.outlines[len(drawn) :][::-1]),
-                image.mean_pairwise_dice,
-            )
-    return (examples[image] for image in worst)
+        draw = partial(_example, data, source, outputs, background(data, case))
+        examples |= {image: draw(image, measures[image.structure]) for image in set(chosen) if image.case is case}
+    return (examples[image] for image in chosen)
 
 
-def _mean_dice(image: ImageScore) -> float:
-    return fmean(mask.dice for mask in image.masks)
+def _gaps(images: list[ImageScore], measure: str) -> dict[ImageScore, float]:
+    """Each image's score less the raters' own there. Where they disagree, a low score is no failure of the model."""
+    scores = {image: _scores(image, measure) for image in images}
+    usual = fmean([peers for _, peers in scores.values() if not math.isnan(peers)] or [1])
+    return {image: own - (usual if math.isnan(peers) else peers) for image, (own, peers) in scores.items()}
+
+
+def _scores(image: ImageScore, measure: str) -> tuple[float, float]:
+    """Of the outputs, and of the raters with each other."""
+    matches = [mask.matches[measure] for mask in image.masks]
+    return fmean(match.own for match in matches), fmean(match.peers for match in matches)
+
+
+def _example(
+    data: Dataset, source: OutputSource, outputs: Outputs, behind: Image, image: ImageScore, measure: str
+) -> Example:
+    [masks], channel = data.structure_masks(image.case, [image.structure]), source.structures.index(image.structure)
+    crops = [Crop(each, masks.box, masks.shape) for each in (masks.masks if measure == DICE else masks.numbers)]
+    drawn = list(zip(map(mask_label, masks.annotations[:MOST_OUTLINES]), crops, strict=False))
+    personal = {mask.output for mask in image.masks} - {0}
+    shown = [0, *sorted(personal or range(1, len(outputs.masks)))][:MOST_OUTLINES]
+    outline = outputs.mask if measure == DICE else outputs.objects
+    predicted = [((CONSENSUS, *source.variants)[number], outline(number, channel)) for number in shown]
+    # A volume is cut where the last mask differs most from the others, which should be the consensus.
+    view = view_of_crops(behind, drawn + predicted[::-1])
+    own, peers = _scores(image, measure)
+    return Example(
+        image.case.name,
+        data.structures.names[image.structure],
+        own,
+        replace(view, outlines=view.outlines[: len(drawn)]),
+        replace(view, outlines=view.outlines[len(drawn) :][::-1]),
+        peers,
+    )

@@ -11,16 +11,16 @@ from typing import Literal
 import numpy as np
 
 from raterseg.core.names import natural_order
-from raterseg.evaluation.scoring import ImageScore, MaskScore
+from raterseg.evaluation.scoring import ImageScore, Match
 from raterseg.metrics.intervals import LEVEL, SHARE, Estimate, Jackknife, estimate_mean, holm
 
 Verdict = Literal["above", "within", "unclear", "below"]
-_Pairs = Sequence[tuple[ImageScore, MaskScore]]
+_Pairs = Sequence[tuple[ImageScore, Match]]
 
 
 @dataclass(frozen=True)
 class AgainstOthers:
-    """Mean Dice with the same other raters' masks."""
+    """The mean of the structure's main measure, with the same other raters' masks."""
 
     images: int
     rater: Estimate
@@ -40,16 +40,18 @@ class RaterRange:
     """On which the model is at least as good as one of the masks."""
 
 
-def rater_range(images: Sequence[ImageScore]) -> RaterRange | None:
+def rater_range(images: Sequence[ImageScore], measure: str) -> RaterRange | None:
     """None if no image has two raters."""
-    pairs = [(image, mask) for image in images for mask in image.masks if not math.isnan(mask.peer_dice)]
-    if not pairs:
+    masks = [(image, mask) for image in images for mask in image.masks if not math.isnan(mask.matches[measure].peers)]
+    if not masks:
         return None
-    by_rater, is_within = defaultdict(list), defaultdict[ImageScore, bool](bool)
-    for image, mask in pairs:
-        is_within[image] |= mask.consensus_peer_dice >= mask.peer_dice - 1e-12
+    pairs, by_rater = [(image, mask.matches[measure]) for image, mask in masks], defaultdict(list)
+    is_within = defaultdict[ImageScore, bool](bool)
+    for image, mask in masks:
+        match = mask.matches[measure]
+        is_within[image] |= match.consensus_with_peers >= match.peers - 1e-12
         if mask.annotation.rater:
-            by_rater[mask.annotation.rater].append((image, mask))
+            by_rater[mask.annotation.rater].append((image, match))
     overall, overall_p = _compared(pairs)
     compared = {name: _compared(by_rater[name]) for name in natural_order(by_rater)}
     # Unnamed masks have no range of raters, so their mean stands for it.
@@ -63,8 +65,8 @@ def rater_range(images: Sequence[ImageScore]) -> RaterRange | None:
 def _compared(pairs: _Pairs) -> tuple[AgainstOthers, float]:
     """With the p-value of the difference."""
     scores = defaultdict(list)
-    for image, mask in pairs:
-        scores[image].append((mask.peer_dice, mask.consensus_peer_dice))
+    for image, match in pairs:
+        scores[image].append((match.peers, match.consensus_with_peers))
     units = [image.case.unit for image in scores]
     rater, model = np.transpose([np.mean(rows, axis=0) for rows in scores.values()])
     of_rater, of_model = (estimate_mean(dice, units, bounds=SHARE) for dice in (rater, model))

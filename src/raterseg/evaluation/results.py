@@ -9,7 +9,7 @@ from raterseg.core.errors import counted, some
 from raterseg.data.outputs import CONSENSUS
 from raterseg.evaluation.measuring import Measured, MeasurementScores, measurement_rows
 from raterseg.evaluation.rater_range import RaterRange
-from raterseg.evaluation.scoring import ImageScore
+from raterseg.evaluation.scoring import OBJECT_F1, ImageScore
 from raterseg.metrics.intervals import Estimate
 from raterseg.model.history import LogEntry
 from raterseg.storage.frames import data_frame
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT_VERSION = 1
-_MASK_COLUMNS = ("soft_dice", "dice", "consensus_dice", "hd95", "surface_dice", "peer_dice", "area", "predicted_area")
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,15 @@ class RaterScores:
     surface_dice: float
     area: float
     predicted_area: float
+    object_f1: Estimate
+    consensus_object_f1: Estimate
+    peer_object_f1: float
+    panoptic_quality: Estimate
+    consensus_panoptic_quality: Estimate
+    peer_panoptic_quality: float
+    count: float
+    """The mean number of objects in their masks."""
+    predicted_count: float
 
 
 @dataclass(frozen=True)
@@ -113,16 +121,39 @@ class StructureScores:
     styles: StyleScores | None
     measurements: dict[str, MeasurementScores]
     rater_range: RaterRange | None
+    main_measure: str
+    """`object_f1` where the masks hold many objects, and else `dice`. It decides `rater_range` and the worst cases."""
+    object_f1: Estimate
+    """Of each rater's output with their masks, as are the next three."""
+    panoptic_quality: Estimate
+    count_error: Estimate
+    """The absolute difference between the numbers of objects on an image."""
+    count_bias: Estimate
+    """The predicted number less the drawn one."""
+    consensus_object_f1: Estimate
+    consensus_panoptic_quality: Estimate
+    consensus_count_error: Estimate
+    raters_object_f1: Estimate
+    """Between two raters' masks, as are the next two."""
+    raters_panoptic_quality: Estimate
+    raters_count_error: Estimate
+    objects: int
+    """In all the drawn masks."""
+    split_objects: int
+    """Drawn objects that the output divides."""
+    merged_objects: int
+    """Predicted objects that cover several drawn ones."""
 
 
 @dataclass(frozen=True, eq=False)
-class WorstCase:
+class Example:
     image: str
     structure: str
-    dice: float
+    score: float
+    """By the structure's main measure."""
     drawn: View
     predicted: View
-    raters_dice: float
+    raters_score: float
     """Among the drawn masks; NaN if there is only one."""
 
 
@@ -143,7 +174,9 @@ class Evaluation:
     by: tuple[str, ...]
     structures: dict[str, StructureScores]
     details: dict[str, list[ImageScore]] = field(repr=False)
-    examples: tuple[WorstCase, ...] = field(repr=False)
+    typical: Example = field(repr=False)
+    examples: tuple[Example, ...] = field(repr=False)
+    """The worst."""
     history: tuple[LogEntry, ...] = field(repr=False)
     measured: dict[str, dict[str, list[Measured]]] = field(repr=False)
     """By structure and column."""
@@ -156,6 +189,8 @@ class Evaluation:
     """How many images were not scored, because the model had seen them or their patients."""
     own_left_out: int = 0
     """How many masks were not scored, because they are a model's unedited output."""
+    unpredicted_left_out: int = 0
+    """How many images were not scored, because they have no prediction."""
 
     def __repr__(self) -> str:
         dice = some(f"{name} {scores.per_rater_dice:.3f}" for name, scores in self.structures.items())
@@ -205,13 +240,14 @@ class Evaluation:
         rows: dict[object, dict[str, object]] = {}
         for structure, images in self.details.items():
             suffix = f"_{structure}" if len(self.details) > 1 else ""
+            with_objects = self.structures[structure].main_measure == OBJECT_F1
             for name, score in ((image.case.name, score) for image in images for score in image.masks):
                 mask = score.annotation
                 row = rows.setdefault(mask, {"mask": mask.name, "image": name, "rater": mask.rater or ""})
                 row["output"] = (CONSENSUS, *self.variants)[score.output]
                 if score.classified is not None:
                     row["classified_style"] = self.variants[score.classified]
-                row |= {column + suffix: getattr(score, column) for column in _MASK_COLUMNS}
+                row |= {column + suffix: value for column, value in score.columns(with_objects).items()}
                 row |= {
                     f"dice_with_{name}{suffix}": d for name, d in zip(self.variants, score.variant_dice, strict=True)
                 }

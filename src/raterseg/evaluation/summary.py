@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from operator import attrgetter, mul
 from statistics import fmean
+from typing import Any
 
 from raterseg.core.names import natural_order
 from raterseg.evaluation.measuring import Measured, measurement_scores
 from raterseg.evaluation.rater_range import rater_range
 from raterseg.evaluation.results import RaterScores, StructureScores, StyleScores
-from raterseg.evaluation.scoring import ImageScore, MaskScore
-from raterseg.metrics.intervals import SHARE, SIZE, Bounds, Estimate, estimate_mean
+from raterseg.evaluation.scoring import COUNT_ERROR, DICE, OBJECT_F1, PANOPTIC_QUALITY, ImageScore, MaskScore
+from raterseg.metrics.intervals import ANY, SHARE, SIZE, Bounds, Estimate, estimate_mean
 
 _PER_IMAGE = {
     **dict.fromkeys(("mean_voting", "dice_match", "dice_match_of_samples"), SHARE),
@@ -24,7 +25,7 @@ Drawings = Sequence[tuple[ImageScore, MaskScore]]
 
 
 def summarise(
-    images: list[ImageScore], styles: StyleScores | None, measured: dict[str, list[Measured]]
+    images: list[ImageScore], styles: StyleScores | None, measured: dict[str, list[Measured]], has_objects: bool
 ) -> StructureScores:
     drawings = [(image, mask) for image in images for mask in image.masks]
     by_rater: dict[str, list[tuple[ImageScore, MaskScore]]] = defaultdict(list)
@@ -35,6 +36,7 @@ def summarise(
     units = [image.case.unit for image in images]
     # A missed object counts at the image's diagonal.
     diagonal = max(math.hypot(*map(mul, image.case.shape, image.case.grid.spacing)) for image in images)
+    main_measure = OBJECT_F1 if has_objects else DICE
     return StructureScores(
         average=_over_raters(named, attrgetter("soft_dice")),
         per_rater_dice=_over_raters(named, attrgetter("dice")),
@@ -51,7 +53,17 @@ def summarise(
         raters=tuple(_rater_scores(rater or None, by_rater[rater]) for rater in natural_order(by_rater)),
         styles=styles,
         measurements={column: found for column, rows in measured.items() if (found := measurement_scores(rows))},
-        rater_range=rater_range(images),
+        rater_range=rater_range(images, main_measure),
+        main_measure=main_measure,
+        **{
+            prefix + measure: _matched(named, measure, side)
+            for measure in (OBJECT_F1, PANOPTIC_QUALITY, COUNT_ERROR)
+            for prefix, side in (("", "own"), ("consensus_", "consensus"), ("raters_", "peers"))
+        },
+        count_bias=_over_raters(named, lambda mask: mask.predicted_count - mask.count, ANY),
+        objects=sum(mask.count for _, mask in drawings),
+        split_objects=sum(mask.split_objects for _, mask in drawings),
+        merged_objects=sum(mask.merged_objects for _, mask in drawings),
     )
 
 
@@ -59,15 +71,18 @@ def _rater_scores(rater: str | None, drawings: Drawings) -> RaterScores:
     def mean(name: str) -> Estimate:
         return _over_raters(drawings, attrgetter(name))
 
-    return RaterScores(
-        rater,
-        drawings[0][1].output > 0,
-        len(drawings),
-        mean("soft_dice"),
-        mean("dice"),
-        mean("consensus_dice"),
-        *(mean(name).value for name in ("peer_dice", "hd95", "surface_dice", "area", "predicted_area")),
-    )
+    matched: dict[str, Any] = {}
+    for measure in (DICE, OBJECT_F1, PANOPTIC_QUALITY):
+        own, consensus, peers = (_matched(drawings, measure, side) for side in ("own", "consensus", "peers"))
+        matched |= {measure: own, f"consensus_{measure}": consensus, f"peer_{measure}": peers.value}
+    plain = ("hd95", "surface_dice", "area", "predicted_area", "count", "predicted_count")
+    matched |= {name: mean(name).value for name in plain}
+    return RaterScores(rater, drawings[0][1].output > 0, len(drawings), mean("soft_dice"), **matched)
+
+
+def _matched(drawings: Drawings, measure: str, side: str) -> Estimate:
+    bounds = SIZE if measure == COUNT_ERROR else SHARE
+    return _over_raters(drawings, lambda mask: getattr(mask.matches[measure], side), bounds)
 
 
 def _over_raters(drawings: Drawings, value: Callable[[MaskScore], float], bounds: Bounds = SHARE) -> Estimate:

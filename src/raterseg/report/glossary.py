@@ -1,8 +1,20 @@
 """What the measures with opaque names mean, for the notes under tables."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+
+from raterseg.report.table import Table
 
 _MEANINGS = {
+    "Dice": "the overlap of two masks, from 0 for none to 1 for the same pixels.",
+    "Personal Dice": "the overlap, from 0 to 1, of each rater's masks with the output that suits that rater.",
+    "Object F1": "the share of two masks' objects that have a match in the other, from 0 to 1.",
+    "Panoptic quality": "object F1 times the matches' mean overlap (IoU), so outlines count too. 1 is best.",
+    "Count error": "by how many objects two counts of one image differ. 0 is best.",
+    "Consensus Dice": "the overlap of the consensus with each rater's masks. 1 is best.",
+    "Non-empty Dice": "Dice at 0.5 on the masks that mark something. 1 is best.",
+    "Median": "with Best, Mean and Worst, the Dice of a mask with the outputs when those are ranked by it.",
+    "Samples' edge": "the length of the samples' outlines over the consensus's. Well above 1 is ragged.",
     "Average": "how well each rater's output matches that rater's masks, as Dice over five thresholds. 1 is best.",
     "Mean Voting": "how well the consensus map matches the share of raters who marked each pixel. 1 is best.",
     "HD95": "95% of either edge lies within this distance of the other. 0 is best.",
@@ -23,3 +35,19 @@ def explained(labels: Iterable[str]) -> str:
     """A line for each measure that one of the labels names."""
     text = " ".join(labels)
     return "".join(f"\n{name[0].upper()}{name[1:]}: {meaning}" for name, meaning in _MEANINGS.items() if name in text)
+
+
+def explained_once(tables: Iterable[Table]) -> list[Table]:
+    """With each measure explained under the first table that names it."""
+    told: set[str] = set()
+    found = []
+    for table in tables:
+        labels = [*table.header, *(row[0] for row in table.rows if table.header[0] == "Measure")]
+        new = [line for line in explained(labels).splitlines() if line and line not in told]
+        told.update(new)
+        found.append(replace(table, note="\n".join([table.note, *new]).strip()))
+    return found
+
+
+def in_a_sentence(names: Iterable[str]) -> str:
+    return " ".join(f"{name} is {_MEANINGS[name]}" for name in dict.fromkeys(names))

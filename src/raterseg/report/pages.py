@@ -14,18 +14,17 @@ from raterseg.comparison.folder import RECORD_NAME
 from raterseg.comparison.results import Comparison
 from raterseg.core.names import safe_names
 from raterseg.evaluation.results import Evaluation
-from raterseg.report import comparison_tables, evaluation_tables, figures
 from raterseg.report.audit.page import audit_part, figure_files, notebook_part
+from raterseg.report.comparison.page import comparison_notebook, comparison_part
+from raterseg.report.evaluation.page import evaluation_notebook, evaluation_part
 from raterseg.report.latex import LATEX_NAME, latex
 from raterseg.report.markdown import markdown
-from raterseg.report.palette import Palette
 from raterseg.report.table import Best
 from raterseg.storage.output import check_output_folder, sole_writer, write_text
 
 REPORT_NAME = "report.html"
 _MOST_FINDINGS = 60
 _PANELS_ACROSS = 5
-_NOTEBOOK_FINDINGS, _NOTEBOOK_PICTURES = 12, 4
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -54,36 +53,24 @@ def write_report(result: Audit | Evaluation | Comparison, output: str | os.PathL
         result.write_data(folder)
         if isinstance(result, Comparison):
             return _write_comparison(folder, result)
-        write_text(folder / LATEX_NAME, latex(evaluation_tables.tables(result)))
-        return _write_page(folder, "Evaluation", evaluation=_evaluation_part(result))
+        part = evaluation_part(result)
+        write_text(folder / LATEX_NAME, latex(part["tables"]))
+        return _write_page(folder, "Evaluation", evaluation=part)
 
 
 def write_demo_page(folder: Path, audit: Audit, evaluation: Evaluation) -> Path:
     return _write_page(
-        folder, "Demo on synthetic raters", audit=audit_part(audit), evaluation=_evaluation_part(evaluation)
+        folder, "Demo on synthetic raters", audit=audit_part(audit), evaluation=evaluation_part(evaluation)
     )
 
 
 def notebook_html(result: Audit | Evaluation | Comparison) -> str:
-    """The main findings, the first table and a few pictures, as a part of a page."""
+    """The verdict, the first table and a few pictures, as a part of a page."""
     if isinstance(result, Audit):
-        return _templates().get_template("notebook.html").render(notebook_part(result))
-    if isinstance(result, Evaluation):
-        headline, findings = evaluation_tables.headline(result), list(evaluation_tables.findings(result))
-        tables = evaluation_tables.tables(result)
-        views = [
-            (f"{each.image}, {each.structure}: {side}", view)
-            for each in result.examples[: _NOTEBOOK_PICTURES // 2]
-            for side, view in (("drawn", each.drawn), (f"predicted, with Dice {each.dice:.2f}", each.predicted))
-        ]
+        part = notebook_part(result)
     else:
-        headline, findings = comparison_tables.headline(result), list(comparison_tables.findings(result))
-        tables = comparison_tables.tables(result, in_full=False)
-        views = [(f"{each.image}: {name}", view) for each in result.examples[:1] for name, view in each.views.items()]
-    palette = Palette(outline.label for _, view in views for outline in view.outlines)
-    pictures = [(caption, figures.overlay(view, palette)) for caption, view in views]
-    shown = {"findings": findings[:_NOTEBOOK_FINDINGS], "tables": tables[:1], "pictures": pictures}
-    return _templates().get_template("notebook.html").render(headline=headline, **shown)
+        part = evaluation_notebook(result) if isinstance(result, Evaluation) else comparison_notebook(result)
+    return _templates().get_template("notebook.html").render(part)
 
 
 def _write_audit(folder: Path, result: Audit) -> Path:
@@ -101,18 +88,12 @@ def _write_audit(folder: Path, result: Audit) -> Path:
 def _write_comparison(folder: Path, result: Comparison) -> Path:
     from raterseg.report.contours import write_contours  # matplotlib is slow to import
 
-    title, headline = "Comparison of methods", comparison_tables.headline(result)
-    findings, tables = list(comparison_tables.findings(result)), comparison_tables.tables(result)
-    write_text(folder / "report.md", markdown(title, headline, findings, tables))
+    title, part = "Comparison of methods", comparison_part(result)
+    tables = [*part["tables"], *part["further_tables"]]
+    write_text(folder / "report.md", markdown(title, part["headline"], [*part["verdict"], *part["findings"]], tables))
     write_text(folder / LATEX_NAME, latex(tables))
     panels = list(result.examples[0].views.items())
     write_contours(folder / "contours.png", panels, min(len(panels), _PANELS_ACROSS))
-    palette = Palette(outline.label for _, view in panels for outline in view.outlines)
-    examples = [
-        (example, [(label, figures.overlay(view, palette)) for label, view in example.views.items()])
-        for example in result.examples
-    ]
-    part = {"headline": headline, "findings": findings, "tables": tables, "examples": examples}
     return _write_page(folder, title, comparison=part)
 
 
@@ -130,26 +111,3 @@ def _write_page(folder: Path, title: str, **parts: dict[str, Any]) -> Path:
     page = _templates().get_template("page.html").render(title=title, most_findings=_MOST_FINDINGS, **parts)
     write_text(folder / REPORT_NAME, page)
     return folder / REPORT_NAME
-
-
-def _evaluation_part(result: Evaluation) -> dict[str, Any]:
-    raters = [rater.rater for scores in result.structures.values() for rater in scores.raters if rater.rater]
-    palette = Palette([*raters, *result.variants])
-    kept = max((entry.step for entry in result.history if entry.kept), default=0)
-    losses = [(float(entry.step), entry.loss) for entry in result.history]
-    scores = [(float(entry.step), entry.validation) for entry in result.history if entry.validation is not None]
-    return {
-        "headline": evaluation_tables.headline(result),
-        "findings": list(evaluation_tables.findings(result)),
-        "several": len(result.structures) > 1,
-        "tables": evaluation_tables.tables(result),
-        "examples": [
-            (example, figures.overlay(example.drawn, palette), figures.overlay(example.predicted, palette))
-            for example in result.examples
-        ],
-        "curves": [
-            figures.Curve(title, points, kept)
-            for title, points in (("Training loss", losses), ("Validation score", scores))
-            if points
-        ],
-    }

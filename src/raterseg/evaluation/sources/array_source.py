@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from raterseg.core.arrays import Floats, Mask
-from raterseg.core.errors import RatersegError, counted, some
+from raterseg.core.arrays import Array, Floats
+from raterseg.core.errors import RatersegError, argument, counted, some
 from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
 from raterseg.data.matching import match_structures
 from raterseg.data.outputs import CONSENSUS
 from raterseg.evaluation.sources.coding import Coding, CodingError, Labels
+from raterseg.evaluation.sources.numbering import with_objects
 from raterseg.evaluation.sources.outputs import Outputs, given_outputs
 
 
@@ -27,6 +28,7 @@ class ArraySource:
         self._coding = Coding.asked(labels, data.structures) if labels else Coding(data.structures)
         pairs = match_structures(data, self._coding.structures.names)
         self.structures, self._channels = list(pairs), list(pairs.values())
+        self.with_objects = with_objects(data)
         names = dict.fromkeys(name for outputs in self._arrays.values() for name in outputs)
         self.variants = tuple(name for name in names if name != CONSENSUS)
         self._names = (CONSENSUS, *self.variants) if CONSENSUS in names or not names else self.variants
@@ -41,7 +43,8 @@ class ArraySource:
         if missing := self._not_found(data):
             raise RatersegError(
                 f"There is no array for {some(missing)}. Give one for each image that is scored, under the name that "
-                f"it has in the data set's `cases`. These were given: {some(self._arrays) or 'none'}."
+                f"it has in the data set's `cases`. These were given: {some(self._arrays) or 'none'}. "
+                f"To score only those, give {argument('partial', True)}."
             )
         for case in data.cases:
             outputs = given_outputs(
@@ -59,11 +62,11 @@ class ArraySource:
             if name not in self._arrays.get(case.name, ())
         ]
 
-    def _read(self, case: Case, output: str) -> tuple[Mask, Floats | None]:
+    def _read(self, case: Case, output: str) -> tuple[Array, Floats | None]:
         given = self._arrays[case.name][output]
         values = np.asarray(given.detach().cpu().float() if hasattr(given, "detach") else given)
         try:
-            return self._coding.read(values, case.shape)
+            return self._coding.read(values, case.shape, bool(self.with_objects))
         except CodingError as error:
             raise RatersegError(f"The array for {self._called(case, output)} {error}.") from error
 

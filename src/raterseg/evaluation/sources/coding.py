@@ -9,6 +9,7 @@ from raterseg.core.arrays import Array, Floats, Mask, Shape
 from raterseg.core.errors import RatersegError, argument, counted, some, unknown, warn
 from raterseg.core.names import folded
 from raterseg.data.structures import Structures
+from raterseg.evaluation.sources.numbering import is_numbered
 from raterseg.io.pictures.labels import distinct, label_text, parse_label
 
 Labels = Mapping[str, int | str | Sequence[int | str]]
@@ -56,10 +57,15 @@ class Coding:
             parsed[name] = [value for value in values if value]
         return cls.declared(parsed, drawn)
 
-    def read(self, values: Array, shape: Shape) -> tuple[Mask, Floats | None]:
-        """The masks `[K, *shape]` in an array of any kind, and their probabilities unless it holds only hard masks."""
+    def read(self, values: Array, shape: Shape, has_objects: bool) -> tuple[Array, Floats | None]:
+        """The masks or numbered maps `[K, *shape]` in an array of any kind, and their probabilities if it has any."""
         channels = as_channels(values, shape)
         is_hard = channels.dtype.kind != "f" or np.array_equal(channels, np.rint(channels))
+        if is_hard and has_objects and not self.is_declared and len(channels) == len(self.structures):
+            maps = channels.astype(np.int32)
+            numbered = [is_numbered(each) for each in maps]
+            if any(numbered) and np.isin(maps[np.logical_not(numbered)], (0, 1)).all():
+                return maps, None
         if is_hard and len(channels) == 1 and channels.min() >= 0:
             return self.from_label_map(channels[0].astype(np.int32)), None
         masks, probabilities = self.from_probabilities(channels)

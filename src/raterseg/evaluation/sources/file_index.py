@@ -1,5 +1,6 @@
 """Which of a folder's files belongs to which image."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,12 +13,18 @@ from raterseg.evaluation.sources.array_files import ARRAY_SUFFIXES
 from raterseg.io.listing import list_folder
 from raterseg.io.nnunet import identifier
 
+_CELLPOSE = re.compile(r"_cp_masks(_[^/]*)?$")
+
 
 class PredictionFiles:
     def __init__(self, folder: Path, data: Dataset) -> None:
         self.folder = folder
         listing, names = list_folder(folder), {folded(case.name) for case in data.cases}
-        self._masks = self._by_image(listing.pictures, names)
+        # Cellpose writes beside the images, and may write one mask as both PNG and TIFF.
+        numbered = {path.with_suffix(""): path for path in listing.pictures if _CELLPOSE.search(path.stem)}
+        self.is_numbered = bool(numbered)
+        self.has_pickles = any(path.name.endswith("_seg.npy") for path in listing.others)
+        self._masks = self._by_image(numbered.values() or listing.pictures, names)
         self._arrays = self._by_image((path for path in listing.others if is_array_file(path)), names)
         self.is_empty = not (listing.pictures or self._arrays)
 
@@ -37,7 +44,7 @@ class PredictionFiles:
             for alias in (*_endings(name), *_endings(name.removesuffix("_0000")), identifier(name)):
                 aliases[alias].add(name)
         for path in paths:
-            stem = folded(_stem(path.relative_to(self.folder).as_posix()))
+            stem = _CELLPOSE.sub("", folded(_stem(path.relative_to(self.folder).as_posix())))
             endings = _endings(stem)
             # The predictions may have been made from a folder above the images' shared one, or below it.
             if stem in names:

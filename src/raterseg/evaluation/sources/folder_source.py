@@ -21,6 +21,7 @@ from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, PROBABILI
 from raterseg.evaluation.sources.array_files import read_array
 from raterseg.evaluation.sources.coding import Coding, CodingError, Labels, as_channels
 from raterseg.evaluation.sources.file_index import PredictionFiles, is_array_file
+from raterseg.evaluation.sources.numbering import is_numbered, with_objects
 from raterseg.evaluation.sources.outputs import Outputs, given_outputs
 from raterseg.io.formats import on_grid
 from raterseg.io.nnunet import predicted_labels
@@ -33,6 +34,7 @@ from raterseg.io.volumes.placing import Placement
 
 _MOST_APART, _FEW_PIXELS = 0.05, 10
 """Probabilities belong to a mask if they give it back, but for this share of its pixels or this few."""
+_FOR_CELLPOSE = " Run Cellpose with --save_tif: it writes no PNG where it finds nothing, and _seg.npy is never opened."
 
 
 class UnusableProbabilitiesError(RatersegError):
@@ -57,6 +59,7 @@ class FolderSource:
         structures = self._coding.structures
         pairs = match_structures(data, structures.names)
         self.structures, self._channels = list(pairs), list(pairs.values())
+        self.with_objects = with_objects(data)
         self._reader = MaskReader.for_outputs(structures)
         self._layers = list(safe_names(structures.names).values())
         self._meant = partial(spelt_as, spellings=data.spellings)
@@ -73,6 +76,8 @@ class FolderSource:
         first = [folder / CONSENSUS if (folder / CONSENSUS).is_dir() else folder] if self._has_consensus else []
         self._outputs = [self._index(output, data) for output in (*first, *(folder / name for name in variants))]
         self.variants = tuple(names.get(name, name) for name in variants)
+        indexes = [index for output in self._outputs for index in output.layers]
+        self._is_cellpose = any(index.is_numbered or index.has_pickles for index in indexes)
         if not self._has_consensus:
             warn(f"{folder} has no '{CONSENSUS}' folder, so the mean of {some(variants)} stands in for it.")
 
@@ -91,7 +96,9 @@ class FolderSource:
                 f"{counted(len(problems), 'prediction')} cannot be found.",
                 problems,
                 "Name each mask as its image is named. Every image that is scored needs one, an empty one too. "
-                f"To score only the images that have one, give {argument('partial', True)}.",
+                f"To score only the images that have one, give {argument('partial', True)}."
+                + _FOR_CELLPOSE
+                * self._is_cellpose,
             )
         expects_probabilities = self._reads_probabilities and any(
             output.probabilities.arrays(case) for output in self._outputs for case in data.cases
@@ -137,20 +144,21 @@ class FolderSource:
             return _Output(layers, PredictionFiles(apart, data))
         return _Output(layers, layers[0] if len(layers) == 1 else PredictionFiles(output, data))
 
-    def _read(self, output: _Output, case: Case, expects_probabilities: bool) -> tuple[Mask, Floats | None]:
+    def _read(self, output: _Output, case: Case, expects_probabilities: bool) -> tuple[Array, Floats | None]:
         paths = [index.find(case)[0] for index in output.layers]
         if len(paths) == 1 and is_array_file(paths[0]):
             try:
-                return self._coding.read(read_array(paths[0]), case.shape)
+                return self._coding.read(read_array(paths[0]), case.shape, bool(self.with_objects))
             except CodingError as error:
                 raise RatersegError(f"{paths[0]}: {error}.") from error
         if len(paths) == 1:
             masks = self._read_masks(paths[0], None, case)
         else:
-            masks = np.stack([self._read_masks(path, number, case)[number] for number, path in enumerate(paths)])
-        return masks, self._read_probabilities(output, case, paths[0], masks) if expects_probabilities else None
+            masks = np.stack([self._read_masks(path, number, case)[0] for number, path in enumerate(paths)])
+        return masks, self._read_probabilities(output, case, paths[0], masks > 0) if expects_probabilities else None
 
-    def _read_masks(self, path: Path, structure: int | None, case: Case) -> Mask:
+    def _read_masks(self, path: Path, structure: int | None, case: Case) -> Array:
+        """The masks or numbered maps `[K, *spatial]`, or only that of the one `structure`."""
         structures = self._coding.structures
         if (
             structure is None
@@ -167,8 +175,12 @@ class FolderSource:
                 f"Or are its files label maps? {self._coding.hint}."
             )
         try:
+            is_one = structure is not None or (len(structures) == 1 and not self._coding.is_declared)
+            if is_one and (numbers := self._read_numbers(path, case)) is not None:
+                return numbers[None]
             if structure is not None or not self._coding.is_declared:
-                return self._reader.read_checked(on_grid(path, case.grid), structure, case.shape)
+                masks = self._reader.read_checked(on_grid(path, case.grid), structure, case.shape)
+                return masks if structure is None else masks[structure, None]
             image = read_labels(on_grid(path, case.grid), known=structures.all_labels)
             if image.labels.shape != case.shape:
                 raise UnreadableError(
@@ -182,6 +194,14 @@ class FolderSource:
             raise RatersegError(f"{error}. {fix}.") from error
         labels = antialiasing.snap(image.labels, structures.all_labels, True) if image.lossy else image.labels
         return self._coding.from_label_map(labels)
+
+    def _read_numbers(self, path: Path, case: Case) -> Array | None:
+        """None unless the file's values number objects."""
+        if not (self.with_objects or self._is_cellpose):
+            return None
+        image = read_labels(on_grid(path, case.grid))
+        is_usable = image.labels.shape == case.shape and not image.lossy
+        return image.labels if is_usable and is_numbered(image.labels) else None
 
     def _read_probabilities(self, output: _Output, case: Case, mask_file: Path, masks: Mask) -> Floats:
         if len(paths := output.probabilities.arrays(case)) != 1:

@@ -8,6 +8,7 @@ from raterseg.core.errors import argument, some
 from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
 from raterseg.data.matching import match_structures
+from raterseg.evaluation.sources.numbering import with_objects
 from raterseg.evaluation.sources.outputs import Outputs
 from raterseg.metrics.sizes import size_columns
 
@@ -22,6 +23,7 @@ class ModelSource:
         pairs = match_structures(data, model.structures)
         self.label, self.variants, self.is_hard = model.method, model.variants, False
         self.structures, self._channels = list(pairs), list(pairs.values())
+        self.with_objects = with_objects(data)
 
     def has(self, data: Dataset) -> bool:
         return True
@@ -39,7 +41,9 @@ class ModelSource:
         masks = list(map(prediction.masks, self._model.card.outputs))
         samples = list(prediction.samples(self._samples, seed)) if self._samples else []
         ranges = [prediction.measurements[prediction.structures[channel]] for channel in self._channels]
-        return Outputs(masks, self._channels, prediction.probability, samples, classified, ranges)
+        return Outputs(
+            masks, self._channels, prediction.probability, samples=samples, classified=classified, ranges=ranges
+        )
 
     def _classified(self, data: Dataset, case: Case) -> list[int] | None:
         if not self._model.network.has_classifier:

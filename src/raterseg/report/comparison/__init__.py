@@ -1,0 +1,1 @@
+"""A comparison as a verdict, findings, tables and a page."""

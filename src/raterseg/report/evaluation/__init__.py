@@ -1,0 +1,1 @@
+"""An evaluation as a verdict, findings, tables and a page."""
