@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test test-slow lint check-wheel
+.PHONY: demo test test-slow lint docs check-wheel
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/raterseg demo
@@ -20,6 +20,10 @@ lint: $(VENV)/.installed-dev node_modules/.package-lock.json
 	$(VENV)/bin/lint-imports
 	npx eslint --no-error-on-unmatched-pattern src eslint.config.js
 	npx tsc --checkJs
+
+docs: $(VENV)/.installed-dev
+	$(VENV)/bin/python .ci/gather_docs.py
+	$(VENV)/bin/zensical build --strict --clean
 
 check-wheel: $(VENV)/.installed-dev
 	$(VENV)/bin/python .ci/check_install.py

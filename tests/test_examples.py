@@ -5,6 +5,7 @@ import json
 import runpy
 from pathlib import Path
 
+import nbformat
 import numpy as np
 
 import raterseg
@@ -41,6 +42,23 @@ def test_the_monai_loop_learns_volumes(tmp_path):
     data = raterseg.dataset_from_arrays(images, masks, splits=["train"] * 4 + ["test"] * 2)
     runpy.run_path(EXAMPLES / "monai_loop.py")["main"](data, tmp_path, epochs=50, patch=16)
     assert consensus_dice(tmp_path) > 0.75
+
+
+def test_the_notebook_runs_and_shows_its_results(monkeypatch):
+    notebook = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    train, names, shown = raterseg.train, {}, []
+    monkeypatch.setattr(raterseg, "train", lambda data, **_: train(data, steps=40, **TINY))
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        *statements, last = ast.parse(cell.source).body
+        exec(ast.unparse(statements), names)
+        shown.append(eval(ast.unparse(last), names))
+    data, audit, table, _, prediction, scores = shown
+    assert table[["image", "rater"]].iloc[0].tolist() == ["image-7", "even"]
+    assert all("data:image/jpeg" in result._repr_html_() for result in (audit, scores))
+    assert prediction._repr_png_().startswith(b"\x89PNG")
+    assert scores.structures["foreground"].per_rater_dice.value > 0.6
+    assert max(len(repr(result)) for result in (data, audit, names["model"], prediction, scores)) < 200
 
 
 def test_the_benchmarks_import_only_what_exists():

@@ -111,9 +111,10 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors, link
 
 
-def test_the_index_lists_every_page():
-    listed = set(re.findall(r"\(docs/(\w+)\.md\)", PAGES["README"].read_text()))
-    assert listed == set(PAGES) - {"README", "CONTRIBUTING", "CHANGELOG"}
+def test_the_index_and_the_site_s_navigation_list_every_page():
+    listed = set(re.findall(r"(\w+)\.md\)", PAGES["index"].read_text()))
+    assert listed == set(PAGES) - {"index"}
+    assert {*re.findall(r"(\w+)\.md", (ROOT / "mkdocs.yml").read_text()), "README"} == {*PAGES, "overview"}
 
 
 def test_the_reference_is_that_of_the_commands():
