@@ -1,6 +1,7 @@
 """Pictures of all raters' contours: a typical image, and the objects that divide the raters most."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -10,6 +11,7 @@ from raterseg.audit.measuring.measurements import Choice
 from raterseg.audit.measuring.records import Measurements, grouped
 from raterseg.core.arrays import Array
 from raterseg.core.crops import Crop
+from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.fusion.object_table import who_marked
@@ -59,8 +61,15 @@ def disputed_objects(data: Dataset, measurements: Sequence[Measurements], choose
         for is_missed in (True, False)
         if measured.is_countable and len(measured.objects)
     ]
+
+    @lru_cache(1)  # one image may hold them all
+    def read(case: Case, structure: int) -> tuple[StructureMasks, Objects]:
+        drawn = choose(next(data.structure_masks(case, [structure])))
+        return drawn, Objects(drawn.numbers)
+
     for structure, row in [found for found in chain(*zip_longest(*lists)) if found][:_MOST_DISPUTED]:
-        yield _object_picture(data, structure, row, choose)
+        case = data.cases[row["case"]]
+        yield _object_picture(data, case, row, *read(case, structure))
 
 
 def _most_disputed(objects: Array, is_missed: bool) -> Array:
@@ -74,10 +83,9 @@ def _most_disputed(objects: Array, is_missed: bool) -> Array:
     return rows[np.argsort(turns, kind="stable")[:_MOST_DISPUTED]]
 
 
-def _object_picture(data: Dataset, structure: int, row: np.void, choose: Choice) -> Picture:
-    case, axes = data.cases[row["case"]], ("slice", "row", "column")[-data.dimensions :]
-    drawn = choose(next(data.structure_masks(case, [structure])))
-    objects, centre = Objects(drawn.numbers), np.array([row[axis] for axis in axes])
+def _object_picture(data: Dataset, case: Case, row: np.void, drawn: StructureMasks, objects: Objects) -> Picture:
+    axes = ("slice", "row", "column")[-data.dimensions :]
+    centre = np.array([row[axis] for axis in axes])
     index = np.abs(objects.centres + [span.start for span in drawn.box] - centre).sum(axis=1).argmin()
     _, wholes, _, parts = objects.holdings()
     holders = wholes[parts == index]
@@ -94,4 +102,4 @@ def _object_picture(data: Dataset, structure: int, row: np.void, choose: Choice)
     place = ", ".join(f"{axis} {round(at) + 1}" for axis, at in zip(axes, centre, strict=True))
     caption = f"{'; '.join(part.replace('; ', ', ') for part in told)} (at {place})"
     view = view_of_crops(background(data, case), masks[:MOST_OUTLINES])
-    return Picture(case, data.structures.names[structure], caption, view)
+    return Picture(case, data.structures.names[drawn.structure], caption, view)

@@ -8,6 +8,8 @@ import scipy  # loads ndimage, which is slow to import, only when there are obje
 
 from raterseg.core.arrays import Array, Mask
 
+_MOST_FOR_A_TABLE = 1 << 20
+"""Looking numbers up is ten times as quick as sorting them."""
 _GAP = 0.08
 """What each of two touching objects gives up for a gap, as a share of the usual object's width."""
 
@@ -19,6 +21,10 @@ def connected_parts(mask: Mask) -> Array:
 
 def renumbered(numbers: Array) -> Array:
     """From 1 and with none missing, in the same order."""
+    if numbers.dtype.kind in "iu" and numbers.size and 0 <= numbers.min() <= numbers.max() < _MOST_FOR_A_TABLE:
+        is_used = np.zeros(int(numbers.max()) + 1, bool)
+        is_used[numbers], is_used[0] = True, False
+        return is_used.cumsum(dtype=np.int32)[numbers]
     inside, result = numbers != 0, np.zeros(numbers.shape, np.int32)
     result[inside] = np.unique(numbers[inside], return_inverse=True)[1] + 1
     return result

@@ -60,7 +60,7 @@ def vote_on_objects(
 ) -> ObjectVote:
     """A map has no say on an object that reaches into the region that it ignores, unless it marked that object."""
     objects = Objects(numbers)
-    boxes, marked = objects.boxes, objects.marks > 0
+    boxes, marked = list(objects.boxes), objects.marks > 0
     is_blind = np.zeros(marked.shape, bool)
     for row, region in zip(is_blind, ignored, strict=False):
         row[:] = False if region is None else [region[box].any() for box in boxes]

@@ -115,14 +115,14 @@ class Objects:
         shared = np.bincount(self._object[self._mark], self._shared * is_same, len(self))
         return ratio(shared, (np.count_nonzero(self.marks, axis=0) - 1) * self.areas.sum(axis=0), np.nan)
 
-    @property
+    @cached_property
     def centres(self) -> Floats:
         """`[L, dimensions]`, as indices."""
         objects, middles = self._object[self._run_marks], np.mean(self._run_ends, axis=0)
         sums = [np.bincount(objects, index * self._run_lengths, len(self)) for index in middles.T]
         return np.stack(sums, axis=1) / self.areas.sum(axis=0)[:, None]
 
-    @property
+    @cached_property
     def boxes(self) -> list[Box]:
         """Around all of each object's marks."""
         objects, (first, last) = self._object[self._run_marks], self._run_ends
