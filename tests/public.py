@@ -18,7 +18,7 @@ _MEMBERS = {
     "module",
     "ModelModule": "forward",
     "Prediction": "structures consensus variants probabilities labels uncertainty disagreement area_range sample "
-    "measurements unfamiliar shape spacing affine save plot",
+    "objects measurements unfamiliar shape spacing affine save plot",
     "Recipe": "encoder batch_size encoder_lr lr weight_decay muon_lr",
     "Task": "structures raters styles variants",
     "TorchDataset": "raters structures",

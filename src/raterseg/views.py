@@ -25,6 +25,7 @@ MOST_POINTS = 16_000
 """Per view, which bounds the size of a page whatever the masks hold."""
 _PLANES = ("Axial", "Coronal", "Sagittal")
 _BLANK = 48
+_OBJECTS_ACROSS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,11 @@ def background(data: Dataset, case: Case) -> Image:
 
 def mask_label(mask: Annotation) -> str:
     return mask.rater or PurePosixPath(mask.name.replace("\\", "/")).name
+
+
+def width_for_objects(area: float, count: float, dimensions: int) -> int | None:
+    """The `widest` view in which objects of this total area can be made out."""
+    return round(_OBJECTS_ACROSS * (area / count) ** (1 / dimensions)) if count else None
 
 
 def make_view(

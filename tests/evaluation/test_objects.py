@@ -8,7 +8,8 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.report.evaluation.findings import verdict
 from tests.evaluation.test_evaluate import scores
-from tests.helpers import disc, grey, noise, read_csv, save, write_study
+from tests.helpers import TINY, disc, grey, noise, read_csv, save, write_study
+from tests.touching import write_touching_cells
 
 TILES = np.pad(np.arange(1, 17, dtype=np.uint16).reshape(4, 4).repeat(10, 0).repeat(10, 1), 4)
 """Sixteen objects that touch."""
@@ -103,3 +104,19 @@ def test_values_number_objects_only_among_objects_and_never_where_they_are_class
 def test_numbered_outputs_without_a_consensus_are_fused_as_objects(tmp_path):
     study = numbered_study(tmp_path, [{"a": TILES}])
     assert scores([{"x": TILES, "y": MERGED, "z": TILES[::-1]}], study).consensus_object_f1.value == 1
+
+
+@pytest.mark.filterwarnings("error::raterseg.RatersegWarning")
+def test_a_model_its_written_objects_and_fused_ones_are_scored_apart(tmp_path):
+    study = raterseg.load_dataset(write_touching_cells(tmp_path / "study", 12, 64))
+    model = raterseg.train(study, steps=80, batch_size=4, **TINY)
+    raterseg.predict_folder(model, tmp_path / "study/images", tmp_path / "masks", probabilities=True)
+    direct, stored = raterseg.evaluate(model, study).structures["foreground"], scores(tmp_path / "masks", study)
+    expected = [
+        matched(model.predict(item.image).objects("first")[0], item.objects[0, 0]) for item in study.subset("test")
+    ]
+    assert 0 < direct.raters[0].object_f1.value == pytest.approx(np.mean(expected, axis=0)[0])
+    for name in ("object_f1", "consensus_panoptic_quality", "brier", "average"):
+        assert getattr(stored, name).value == pytest.approx(getattr(direct, name).value, abs=1e-3)
+    raterseg.fuse(study, tmp_path / "fused")
+    assert scores(tmp_path / "fused", study).object_f1.value > 0.95

@@ -16,10 +16,9 @@ from raterseg.data.dataset import Dataset
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.fusion.object_table import who_marked
 from raterseg.metrics.objects import Objects
-from raterseg.views import MOST_OUTLINES, background, mask_label, view_of_crops
+from raterseg.views import MOST_OUTLINES, background, mask_label, view_of_crops, width_for_objects
 
 _MOST_DISPUTED = 8
-_OBJECTS_ACROSS = 12
 
 
 def shown_masks(data: Dataset, drawn: StructureMasks) -> list[tuple[str, Crop]]:
@@ -31,7 +30,7 @@ def shown_masks(data: Dataset, drawn: StructureMasks) -> list[tuple[str, Crop]]:
 def widest_view(data: Dataset, measured: Measurements) -> int | None:
     """In pixels, where a picture of the whole image would make specks of the objects."""
     area, count = (measured.masks[column].sum() for column in ("area", "objects"))
-    return round(_OBJECTS_ACROSS * (area / count) ** (1 / data.dimensions)) if measured.is_countable and count else None
+    return width_for_objects(area, count, data.dimensions) if measured.is_countable else None
 
 
 def typical_picture(data: Dataset, measurements: Sequence[Measurements], choose: Choice) -> Picture | None:

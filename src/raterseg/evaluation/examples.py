@@ -14,7 +14,7 @@ from raterseg.data.outputs import CONSENSUS
 from raterseg.evaluation.results import Example, StructureScores
 from raterseg.evaluation.scoring import DICE, ImageScore
 from raterseg.evaluation.sources.outputs import Outputs, OutputSource
-from raterseg.views import MOST_OUTLINES, background, mask_label, view_of_crops
+from raterseg.views import MOST_OUTLINES, background, mask_label, view_of_crops, width_for_objects
 
 _WORST = 8
 
@@ -65,7 +65,9 @@ def _example(
     outline = outputs.mask if measure == DICE else outputs.objects
     predicted = [((CONSENSUS, *source.variants)[number], outline(number, channel)) for number in shown]
     # A volume is cut where the last mask differs most from the others, which should be the consensus.
-    view = view_of_crops(behind, drawn + predicted[::-1])
+    area, count = sum(mask.area for mask in image.masks), sum(mask.count for mask in image.masks)
+    widest = None if measure == DICE else width_for_objects(area, count, data.dimensions)
+    view = view_of_crops(behind, drawn + predicted[::-1], widest=widest)
     own, peers = _scores(image, measure)
     return Example(
         image.case.name,

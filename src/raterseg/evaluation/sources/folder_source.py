@@ -17,7 +17,7 @@ from raterseg.data.config import CONFIG_NAME, spelt_as
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.reader import MaskReader, size_text
 from raterseg.data.matching import match_structures
-from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, PROBABILITIES, RESERVED
+from raterseg.data.outputs import CONSENSUS, INDEX_FORMAT, INDEX_NAME, PROBABILITIES, RESERVED, PredictionIndex
 from raterseg.evaluation.sources.array_files import read_array
 from raterseg.evaluation.sources.coding import Coding, CodingError, Labels, as_channels
 from raterseg.evaluation.sources.file_index import PredictionFiles, is_array_file
@@ -55,7 +55,9 @@ class FolderSource:
         if not folder.is_dir():
             raise RatersegError(f"{folder}: no such folder. Give the folder that holds the predicted masks.")
         self.label, self.is_hard, self._reads_probabilities = shown_path(folder), True, True
-        self._coding, names, self._cuts = _read_description(folder, data, labels)
+        written = INDEX_FORMAT.read(folder / INDEX_NAME) if (folder / INDEX_NAME).exists() else None
+        self._coding, names = _read_coding(folder, data, labels, written), written.variants if written else {}
+        self._cuts = written.cuts if written and not labels else ()
         structures = self._coding.structures
         pairs = match_structures(data, structures.names)
         self.structures, self._channels = list(pairs), list(pairs.values())
@@ -78,6 +80,7 @@ class FolderSource:
         self.variants = tuple(names.get(name, name) for name in variants)
         indexes = [index for output in self._outputs for index in output.layers]
         self._is_cellpose = any(index.is_numbered or index.has_pickles for index in indexes)
+        self._is_numbered = self._is_cellpose or bool(written and written.instances)
         if not self._has_consensus:
             warn(f"{folder} has no '{CONSENSUS}' folder, so the mean of {some(variants)} stands in for it.")
 
@@ -197,11 +200,11 @@ class FolderSource:
 
     def _read_numbers(self, path: Path, case: Case) -> Array | None:
         """None unless the file's values number objects."""
-        if not (self.with_objects or self._is_cellpose):
+        if not (self.with_objects or self._is_numbered):
             return None
         image = read_labels(on_grid(path, case.grid))
         is_usable = image.labels.shape == case.shape and not image.lossy
-        return image.labels if is_usable and is_numbered(image.labels) else None
+        return image.labels if is_usable and (self._is_numbered or is_numbered(image.labels)) else None
 
     def _read_probabilities(self, output: _Output, case: Case, mask_file: Path, masks: Mask) -> Floats:
         if len(paths := output.probabilities.arrays(case)) != 1:
@@ -216,7 +219,9 @@ class FolderSource:
         if self._cuts and self._has_consensus and output is self._outputs[0] and len(self._cuts) == len(masks):
             decided = self._coding.structures.decide(probabilities, self._cuts)
         # An array says nothing of its axes or channels, so only the mask can show that they were understood.
-        if np.count_nonzero(decided != masks) > max(_MOST_APART * np.count_nonzero(decided | masks), _FEW_PIXELS):
+        # The probabilities of numbered objects have gaps between them, which the masks have closed.
+        differing = decided & ~masks if self._is_numbered else decided != masks
+        if np.count_nonzero(differing) > max(_MOST_APART * np.count_nonzero(decided | masks), _FEW_PIXELS):
             raise UnusableProbabilitiesError(
                 f"{paths[0]}: does not give the mask in {mask_file.name}. Its axes or channels are in another order, "
                 "or the mask was changed afterwards."
@@ -238,16 +243,12 @@ def _is_one_output(folder: Path, data: Dataset) -> bool:
     return max(len(index.find(case)) for case in data.cases) <= 1
 
 
-def _read_description(
-    folder: Path, data: Dataset, labels: Labels | None
-) -> tuple[Coding, dict[str, str], tuple[float, ...]]:
-    """What the values stand for, and where raterseg wrote the folder each subfolder's variant and the cuts."""
-    index = INDEX_FORMAT.read(folder / INDEX_NAME) if (folder / INDEX_NAME).exists() else None
-    variants = index.variants if index else {}
+def _read_coding(folder: Path, data: Dataset, labels: Labels | None, written: PredictionIndex | None) -> Coding:
+    """What the values stand for."""
     if labels:
-        return Coding.asked(labels, data.structures), variants, ()
-    if index:
-        return Coding(index.structures), variants, index.cuts
+        return Coding.asked(labels, data.structures)
+    if written:
+        return Coding(written.structures)
     values = predicted_labels(folder)
     is_named = {*map(folded, values)} & {*map(folded, data.structures.names)} and all(values.values())
-    return Coding.declared(values, data.structures) if is_named else Coding(data.structures), variants, ()
+    return Coding.declared(values, data.structures) if is_named else Coding(data.structures)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from raterseg.core.crops import joined
+from raterseg.core.crops import Crop, joined
 from raterseg.core.errors import argument, some
 from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
@@ -41,9 +41,12 @@ class ModelSource:
         masks = list(map(prediction.masks, self._model.card.outputs))
         samples = list(prediction.samples(self._samples, seed)) if self._samples else []
         ranges = [prediction.measurements[prediction.structures[channel]] for channel in self._channels]
-        return Outputs(
-            masks, self._channels, prediction.probability, samples=samples, classified=classified, ranges=ranges
-        )
+
+        def numbered(output: int, channel: int) -> Crop | None:
+            card = self._model.card
+            return prediction.objects(card.outputs[output], channel) if card.objects == "numbered" else None
+
+        return Outputs(masks, self._channels, prediction.probability, numbered, samples, classified, ranges)
 
     def _classified(self, data: Dataset, case: Case) -> list[int] | None:
         if not self._model.network.has_classifier:
