@@ -54,6 +54,21 @@ def test_numbered_maps_are_recognised(tmp_path, numbers, renumbers):
     assert np.array_equal(masks.numbers[0], maps[-1][masks.box])
 
 
+def test_a_raters_numbers_need_not_start_at_one(tmp_path):
+    maps = [cells(np.random.default_rng(count), count) for count in (7, 9, 8)]
+    data = raterseg.load_dataset(write_study(tmp_path, [{"ann": x, "bob": (x + 10) * (x > 0)} for x in maps]))
+    assert counts(data) == [[7, 7], [9, 9], [8, 8]]
+
+
+def test_a_few_lesions_of_any_size_are_asked_about(tmp_path):
+    maps = np.zeros((3, 96, 96), np.uint8)
+    for labels, places in zip(maps, ([0, 7, 5], [8, 1, 3, 2], [4]), strict=True):
+        for number, (place, side) in enumerate(zip(places, (3, 28, 9, 20), strict=False), start=1):
+            labels[place // 3 * 32 :, place % 3 * 32 :][:side, :side] = number
+    write_study(tmp_path, [{"ann": labels} for labels in maps])
+    assert counts(answered(tmp_path, "up to 4 values", "only number")) == [[3], [4], [1]]
+
+
 def test_numbered_volumes_are_recognised():
     rng = np.random.default_rng(0)
     maps = [cells(rng, count, (18, 24, 24), 4) for count in (8, 12, 10)]

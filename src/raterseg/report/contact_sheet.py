@@ -3,7 +3,8 @@
 import io
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from raterseg.core.crops import Crop
 from raterseg.core.errors import counted, some
+from raterseg.core.objects import with_gaps
 from raterseg.core.progress import printable
 from raterseg.data.cases import Annotation, Case
 from raterseg.data.dataset import Dataset
@@ -19,14 +22,14 @@ from raterseg.report.palette import COLOURS
 from raterseg.storage.output import write_bytes
 from raterseg.views import background, view_of_crops
 
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TITLE = 6, 8, 36
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TITLE = 6, 8, 40
 _INCHES, _HEADING = 2.3, 1.1
 
 
 def write_contact_sheet(path: Path, data: Dataset, unplaced: Mapping[str, str]) -> None:
     count = min(len(data), _MOST_ROWS)
     cases = [data.cases[at * len(data) // count] for at in range(count)]
-    columns = max(1 + min(max(len(_by_rater(case)) for case in cases), _MOST_COLUMNS), 4)
+    columns = max(1 + min(max(len(_by_rater(case)) for case in cases), _MOST_COLUMNS), 3)
     figure = Figure((columns * _INCHES, count * (_INCHES + 0.3) + _HEADING), layout="constrained")
     for case, row in zip(cases, figure.subplots(count, columns, squeeze=False), strict=True):
         _draw_case(data, case, list(row))
@@ -57,8 +60,7 @@ def _draw_case(data: Dataset, case: Case, cells: list[Axes]) -> None:
         (at, structure, crop.tight())
         for at, masks in enumerate(columns[: len(cells) - 1], start=1)
         for mask in masks
-        for covered in [list(filter(mask.covers, range(len(data.structures))))]
-        for structure, crop in zip(covered, data.reader.crops(mask, covered, case.shape), strict=True)
+        for structure, crop in _shown(data, case, mask)
     ]
     view = view_of_crops(background(data, case), [("", crop) for _, _, crop in drawn], pictures=len(cells) ** 2)
     more = f"{len(columns) - len(cells) + 1} more masks are not shown" * (len(columns) >= len(cells))
@@ -74,6 +76,15 @@ def _draw_case(data: Dataset, case: Case, cells: list[Axes]) -> None:
     for (at, structure, _), outline in zip(drawn, view.outlines, strict=True):
         for ring in outline.paths:
             cells[at].plot(*ring.T, scalex=False, scaley=False, **_pen(structure))
+
+
+def _shown(data: Dataset, case: Case, mask: Annotation) -> Iterator[tuple[int, Crop]]:
+    """With a gap between touching objects, so that each gets an outline."""
+    covered = list(filter(mask.covers, range(len(data.structures))))
+    for structure, crop in zip(covered, data.reader.crops(mask, covered, case.shape), strict=True):
+        if data.instances and crop.values.any():
+            crop = replace(crop, values=with_gaps(data.reader.numbered(mask, structure, crop), case.grid.spacing))
+        yield structure, crop
 
 
 def _pen(structure: int) -> dict[str, Any]:

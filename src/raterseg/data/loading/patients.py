@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
-
-from scipy.cluster.hierarchy import DisjointSet
 
 from raterseg.core.digest import digest
 from raterseg.core.sources import PICTURE_SUFFIXES, VOLUME_SUFFIXES, UnreadableError, files_of
@@ -23,15 +22,24 @@ def with_patients(cases: list[Case]) -> tuple[Case, ...]:
         patients = [None] * len(cases)  # an anonymiser's one ID for everybody
     cases = [replace(case, patient=patient) for case, patient in zip(cases, patients, strict=True)]
     cases = [replace(case, group=case.group or _variant_of(case)) for case in cases]
-    linked = DisjointSet(key for case in cases for key in case.keys)
+    joined = {case.name: case for members in _linked(cases) for case in _joined(members)}
+    return tuple(joined[case.name] for case in cases)
+
+
+def _linked(cases: list[Case]) -> Iterator[list[Case]]:
+    """Those that share a key, if only through others. SciPy's disjoint sets are too slow to import."""
+    holders, seen = defaultdict(list), set[Case]()
     for case in cases:
         for key in case.keys:
-            linked.merge(key, case.keys[0])
-    together = defaultdict(list)
-    for case in cases:
-        together[linked[case.keys[0]]].append(case)
-    joined = {case.name: case for members in together.values() for case in _joined(members)}
-    return tuple(joined[case.name] for case in cases)
+            holders[key].append(case)
+    for first in (case for case in cases if case not in seen):
+        members = [first]
+        seen.add(first)
+        for member in members:
+            for key in member.keys:
+                members += (found := [case for case in dict.fromkeys(holders.pop(key, ())) if case not in seen])
+                seen.update(found)
+        yield members
 
 
 def _joined(members: list[Case]) -> list[Case]:

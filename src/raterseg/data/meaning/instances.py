@@ -91,16 +91,15 @@ def _are_numbered(
     if most < _SEVERAL:
         return False
     # Deleted objects leave a few numbers out.
-    is_counted = fmean(len(found) >= _MOSTLY * found[-1] for found in marked.values()) >= _MOSTLY
+    is_counted = fmean(len(found) > _MOSTLY * (found[-1] - found[0]) for found in marked.values()) >= _MOSTLY
     is_shuffled = is_counted and _is_shuffled(matches, marked)
     has_no_gaps = len(counts) > 1 and all(len(found) == found[-1] for found in marked.values())
     if not (is_many or is_shuffled or has_no_gaps or (is_counted and most >= _PLENTY)):
         return False
     rows = list({row.case_key: row for row, found in marked.items() if len(found) >= _SEVERAL}.values())
     rows = rows[:: -(-len(rows) // _FILES_TRIED)]
-    maps = [
-        _Parts.of(facts[row].reading.read(row.mask, config.apply_exif, True)[0].labels, marked[row]) for row in rows
-    ]
+    pixels = (facts[row].reading.own_labels(row.mask, config.apply_exif, may_crop=True)[0].labels for row in rows)
+    maps = list(map(_Parts.of, pixels, map(marked.__getitem__, rows)))
     if fmean(whole for each in maps for whole in each.is_whole) < _MOSTLY:
         return False
     are_alike = median(each.size_range for each in maps) < _SIZE_RANGE
@@ -109,9 +108,11 @@ def _are_numbered(
     if is_shuffled or (move and (is_many or (most >= _PLENTY and len(counts) > 1))):
         return True
     if is_many:  # an atlas divides one area into the same parts on every image
-        is_atlas = stay and min(counts) > _MOSTLY * most and all(each.is_one_area for each in maps)
+        is_atlas = stay and min(counts) > _MOSTLY * most and all(each.areas < _SEVERAL for each in maps)
         return are_alike and (is_counted or not stay) and not is_atlas
-    if are_alike and (move or (most >= _PLENTY and (not stay or (has_no_gaps and len(counts) > 2)))):
+    are_apart = all(each.areas >= len(each.centres) for each in maps)
+    is_unsure = most >= _PLENTY and (not stay or (has_no_gaps and len(counts) > 2))
+    if (are_alike and is_unsure) or (move and (are_alike or are_apart)):
         found = f"The masks have up to {most} values, each in one piece ({some(row.mask_name for row in rows)})."
         ask(origin, [Question(found, OBJECTS_OR_CLASSES)])
     return False
@@ -140,7 +141,8 @@ class _Parts:
     centres: dict[int, Array]
     is_whole: list[bool]
     size_range: float
-    is_one_area: bool
+    areas: int
+    """The connected parts of all its values together."""
 
     @classmethod
     def of(cls, labels: Array, values: list[int]) -> "_Parts":
@@ -154,8 +156,7 @@ class _Parts:
             is_whole.append(pixels.max() >= _MOSTLY * pixels.sum())
             sizes.append(pixels.sum())
         low, high = np.quantile(sizes, [0.25, 0.75], method="nearest")
-        areas = connected_parts(labels > 0).max() if len(values) > MOST_CLASSES else 1
-        return cls(centres, is_whole, high / low, areas < _SEVERAL)
+        return cls(centres, is_whole, high / low, int(connected_parts(labels > 0).max()))
 
     def drift(self, other: "_Parts") -> float | None:
         """How far the same values lie from each other on two images, as a share of their spread."""

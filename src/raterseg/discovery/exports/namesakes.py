@@ -21,7 +21,7 @@ def are_one_image_each(files: Sequence[Sequence[tuple[Export, Drawing]]]) -> boo
     """Whether the entries of a file are more alike than those of different files, far more often than by chance."""
     pairs = []
     for entries in files[:: -(-len(files) // _FILES_COMPARED)]:
-        by_entry = defaultdict(list)
+        by_entry: dict[tuple[str, str], list[Mask]] = defaultdict(list)
         for export, drawing in entries:
             with suppress(UnreadableError):  # reported when it is read
                 by_entry[drawing.subset, drawing.image] += _thumbnail(export, drawing)

@@ -11,6 +11,8 @@ from raterseg.io.pictures.labels import LabelImage, distinct, is_colour, is_flat
 _LARGEST_INDEX = 32
 """Labels up to here are class numbers, too close together to have blends between them."""
 _FEW_LABELS = 16
+_GLANCE = 8
+"""Every so many rows show an area of each label, in most masks."""
 _JPEG_NOISE = 48
 _EDGE_REACH = 7
 _STRAY_PIXELS = 3
@@ -24,9 +26,9 @@ def class_labels(labels: Array, present: list[int]) -> list[int]:
     """Those of a lossless mask's labels that are classes, not blends or a few stray pixels."""
     if labels.ndim > 2 or len(present) <= 2 or present[-1] <= _LARGEST_INDEX:
         return present
-    solid = set(distinct(labels[is_flat(labels)]))
-    if solid.issuperset(present):
-        return present
+    for step in (_GLANCE, 1):
+        if (solid := set(distinct(labels[::step][is_flat(labels, step)]))).issuperset(present):
+            return present
     solid |= _crisp_lines(labels, solid)
     if len(present) > _FEW_LABELS:
         return sorted(solid | {255} if present[-1] == 255 else solid)

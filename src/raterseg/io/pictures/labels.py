@@ -89,12 +89,12 @@ def distinct(labels: Array) -> list[int]:
     return sorted(found)
 
 
-def is_flat(labels: Array) -> Mask:
-    """Where a pixel equals all its neighbours. Several times quicker than a minimum and a maximum filter."""
+def is_flat(labels: Array, step: int = 1) -> Mask:
+    """Where a pixel of every `step`th row equals all its neighbours. Quicker than a minimum and a maximum filter."""
     padded = np.pad(labels, 1, mode="edge")
-    middle = padded[:, 1:-1]
-    along_row = (padded[:, :-2] == middle) & (padded[:, 2:] == middle)
-    return along_row[:-2] & along_row[1:-1] & along_row[2:] & (middle[:-2] == labels) & (middle[2:] == labels)
+    rows, middle = padded[1:-1:step], labels[::step]
+    down = (padded[:-2:step] == rows) & (padded[2::step] == rows)
+    return down[:, :-2] & down[:, 1:-1] & down[:, 2:] & (rows[:, :-2] == middle) & (rows[:, 2:] == middle)
 
 
 def is_colour(label: int) -> bool:

@@ -112,7 +112,8 @@ def _read_export(path: Path, find_classes: Callable[[Path], Classes | None]) -> 
             if (rows := text_outlines.read_rows(path)) is None:
                 return None
             if not text_outlines.is_yolo(rows):
-                return (contour := text_outlines.read_contour(rows)) and Export(path, tool := CONTOUR, [contour])
+                tool = CONTOUR
+                return Export(path, tool, [contour]) if (contour := text_outlines.read_contour(rows)) else None
             tool, classes = YOLO, find_classes(path.parent)
             drawings = [text_outlines.read_yolo(rows, classes)]
             return Export(path, tool, drawings, further_files=(classes.path,) if classes else ())
