@@ -44,7 +44,7 @@ def test_only_images_and_seeds_together_make_a_difference_clear(study, tmp_path)
     }
     result = raterseg.compare(study, tmp_path, predictions=given, verbose=False)
     finding = re.sub(r" \([\d.]+\)", "", list(findings(result))[1])
-    assert "compared with base, " in finding
+    assert "base has 0." in finding
     assert "steady is clearly better" in finding
     assert "once, erratic are better in these runs, which other seeds could change" in finding
     assert "alike is not clearly different" in finding

@@ -104,7 +104,9 @@ def compare(
     page = raterseg.write_report(result, output)
     further = [f"- {finding}" for finding in findings(result)] + [""] if verbose else []
     answer, shown = [*further, headline(result), "", *verdict(result)], tables(result) if verbose else []
-    terminal.conclude(answer, f"Report: {page}", _next_step(result, output), [*shown, *ranking_table(result)])
+    terminal.conclude(
+        answer, f"Report: {page}", _next_step(result, data, output, folders), [*shown, *ranking_table(result)]
+    )
     if result.failures:
         causes = [f"{run}: {cause}" for run, cause in result.failures.items()]
         raise listed("Some runs failed. The report has the others.", causes, "The same command tries them again.")
@@ -165,13 +167,15 @@ def splits(
     )
 
 
-def _next_step(result: "Comparison", output: Path) -> list[object]:
+def _next_step(result: "Comparison", data: Path, output: Path, folders: dict[str, list[str]]) -> list[object]:
     from raterseg.report.comparison.findings import ENOUGH_SEEDS, trained_once
 
     if len(result.methods) > 1 and trained_once(result):
         return [*sys.argv[1:], "--seeds", ENOUGH_SEEDS]
-    models = (result.methods[label].model for label in (result.ranking.means if result.ranking else ()))
-    return ["predict", output / model, "IMAGES", "-o", "masks"] if (model := next(models, None)) else []
+    best = next(iter(result.ranking.means if result.ranking else result.methods))
+    if model := result.methods[best].model:
+        return ["predict", output / model, "IMAGES", "-o", "masks"]
+    return ["evaluate", data, "--predictions", folders[best][0], "-o", "scores"]
 
 
 def _by_row(texts: list[str] | None, separator: str, flag: str, example: str) -> dict[str, list[str]]:

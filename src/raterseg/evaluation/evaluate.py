@@ -91,6 +91,7 @@ def evaluate(
     result = _evaluate(ModelSource(model, dataset, samples), dataset, scored, split, by, tolerance, verbose)
     return replace(
         result,
+        is_model=True,
         model_folder=location,
         trained_on=len(trained),
         seen_left_out=len(chosen) - len(scored),

@@ -54,9 +54,9 @@ def rater_range(images: Sequence[ImageScore], measure: str) -> RaterRange | None
             by_rater[mask.annotation.rater].append((image, match))
     overall, overall_p = _compared(pairs)
     compared = {name: _compared(by_rater[name]) for name in natural_order(by_rater)}
-    # Unnamed masks have no range of raters, so their mean stands for it.
+    # The average rater lies within the range too, and is all that unnamed masks have.
     tests = [(found.difference.value, p) for found, p in compared.values() if not math.isnan(p)]
-    verdict = _verdict(tests or [(overall.difference.value, overall_p)])
+    verdict = _verdict([*tests, (overall.difference.value, overall_p)])
     return RaterRange(
         verdict, overall, {name: found for name, (found, _) in compared.items()}, fmean(is_within.values())
     )

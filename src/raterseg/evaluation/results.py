@@ -180,6 +180,8 @@ class Evaluation:
     history: tuple[LogEntry, ...] = field(repr=False)
     measured: dict[str, dict[str, list[Measured]]] = field(repr=False)
     """By structure and column."""
+    is_model: bool = False
+    """Whether `source` is a model's method. Else it says where the predictions were."""
     model_folder: str | None = None
     range_caveat: str | None = None
     """Why the ranges of the model's measurements are missing, or cannot be trusted."""

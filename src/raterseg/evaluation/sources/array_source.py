@@ -21,7 +21,7 @@ class ArraySource:
     """By image name, an array or a dict from each output's name to one."""
 
     def __init__(self, arrays: Mapping[str, Any], data: Dataset, labels: Labels | None = None) -> None:
-        self.label, self.is_hard = "Arrays", True
+        self.label, self.is_hard = "arrays", True
         self._arrays = {
             str(name): given if isinstance(given, Mapping) else {CONSENSUS: given} for name, given in arrays.items()
         }

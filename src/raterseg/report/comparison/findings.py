@@ -92,7 +92,7 @@ def _standings(figures: dict[str, Figure], reference: str, sign: int) -> str:
     for label in sorted(figures.keys() - {reference}, key=lambda label: (-sign * figures[label].mean.value, label)):
         standings.setdefault(_standing(figures[label], sign), []).append(f"{label} ({figures[label].mean.value:.3f})")
     clauses = (f"{some(labels, 6)} {'are' if len(labels) > 1 else 'is'} {how}" for how, labels in standings.items())
-    return f"compared with {reference} ({figures[reference].mean.value:.3f}), {'; '.join(clauses)}."
+    return f"{reference} has {figures[reference].mean.value:.3f}. Against that, {'; '.join(clauses)}."
 
 
 def _standing(figure: Figure, sign: int) -> str:

@@ -1,6 +1,6 @@
 """The measures of a comparison, and which of them the report tests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from raterseg.comparison.results import CROSS_VALIDATION, MAIN_TEST, Comparison, MethodScores, RatersFigure
@@ -53,13 +53,27 @@ class Block(NamedTuple):
 
 
 def blocks(result: Comparison) -> Iterator[Block]:
+    """The hardest structure first."""
     is_named = len(result.tests) > 1 or result.split == CROSS_VALIDATION
     for test, structures in result.tests.items():
         scored = result.scored[test]
-        for structure, rows in structures.items():
+        for structure, rows in sorted(structures.items(), key=lambda item: _best_dice(item[1])):
             names = [result.split if test == MAIN_TEST else test] * is_named + [structure] * (len(structures) > 1)
             where = f" ({', '.join(names)})" if names else ""
             yield Block(where, rows, scored.raters.get(structure, {}), scored.images, scored.distance_unit)
+
+
+def _best_dice(rows: dict[str, MethodScores]) -> float:
+    return max((row.measures["personal_dice"].mean.value for row in rows.values() if row.measures), default=0)
+
+
+def distinct(block: Block, measures: Iterable[str]) -> list[str]:
+    """Without those that only repeat an earlier one, as the best of one output does its worst."""
+    first: dict[tuple[tuple[float, ...], ...], str] = {}
+    for name in measures:
+        figures = (row.measures.get(name) for row in block.rows.values())
+        first.setdefault(tuple(tuple(round(x, 9) for x in each.by_seed) if each else () for each in figures), name)
+    return list(first.values())
 
 
 def with_hard_masks(result: Comparison) -> list[str]:

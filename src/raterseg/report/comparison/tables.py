@@ -7,7 +7,7 @@ from raterseg.comparison.results import MAIN_TEST, Comparison, Figure, GroupFigu
 from raterseg.core.errors import counted, some
 from raterseg.evaluation.scoring import COUNT_ERROR, DICE, OBJECT_F1, PANOPTIC_QUALITY
 from raterseg.metrics.intervals import LEVEL
-from raterseg.report.comparison.measures import MEASURES, Block, blocks, tested, with_hard_masks
+from raterseg.report.comparison.measures import MEASURES, Block, blocks, distinct, tested, with_hard_masks
 from raterseg.report.glossary import explained_once
 from raterseg.report.table import UNDEFINED, Best, Table, number, with_interval, worth_showing
 
@@ -115,6 +115,7 @@ def _note(block: Block, columns: Sequence[Sequence[str]]) -> str:
 
 
 def _figures(title: str, block: Block, measures: Sequence[str], note: str = "") -> Table:
+    measures = distinct(block, measures)
     columns = [_column(block, name) for name in measures]
     cells = list(zip([*block.rows, _RATERS], *columns, strict=True))
     header = ["Method", *(_title(block, name) for name in measures)]
@@ -181,7 +182,7 @@ def _differences(block: Block, reference: str) -> Iterator[Table]:
         note += " only: with one seed, they leave out how much another training would differ."
     else:
         note += " and the seeds" + (f", but not those of {some(single, 6)}, with one run." if single else ".")
-    measures = [name for name in _PAIRED if all(name in row.measures for row in rows.values())]
+    measures = [name for name in distinct(block, _PAIRED) if all(name in row.measures for row in rows.values())]
     for start in range(0, len(measures), _INTERVALS_ACROSS):
         names = measures[start : start + _INTERVALS_ACROSS]
         cells = [[label, *(cell(row, name) for name in names)] for label, row in rows.items() if label != reference]

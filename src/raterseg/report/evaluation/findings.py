@@ -16,6 +16,8 @@ _ALIKE = 0.01
 _STRUCTURES_TOLD = 3
 _ANSWERS = {
     "below": "The predictions agree with the raters less well than the raters agree with each other{}.",
+    "behind": "The predictions agree with the raters less well than the average rater does{}, though not clearly less "
+    "well than every rater.",
     "untested": "There are too few images to tell whether the predictions are within the raters' own range{}.",
     "unclear": "The predictions may be within the raters' own range{}: they are neither clearly worse than every "
     "rater, nor clearly better than any.",
@@ -29,8 +31,9 @@ _ANSWERS = {
 def headline(result: Evaluation) -> str:
     which = "all images" if result.split == "all" else f"the {result.split} split"
     size = f"{counted(result.images, 'image')}, {counted(result.masks, 'mask')}"
-    model = f"The {result.source} model in {result.model_folder}" if result.model_folder else result.source
-    return f"{model} on {which} of {result.data}: {size}"
+    scored = f"The {result.source} model" if result.is_model else f"The predictions in {result.source}"
+    scored += f" in {result.model_folder}" if result.model_folder else ""
+    return f"{scored} on {which} of {result.data}: {size}"
 
 
 def verdict(result: Evaluation) -> list[str]:
@@ -75,7 +78,9 @@ def raters_score(scores: StructureScores) -> Estimate:
 
 
 def standing(found: RaterRange) -> str:
-    return "untested" if math.isnan(found.overall.model.low) else found.verdict
+    if math.isnan(found.overall.model.low):
+        return "untested"
+    return "behind" if found.verdict == "unclear" and found.overall.difference.high < 0 else found.verdict
 
 
 def caption(result: Evaluation, example: Example) -> str:
