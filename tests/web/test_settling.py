@@ -13,6 +13,7 @@ import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.decisions.verdicts import with_decisions
 from raterseg.storage.journal import file_stamp
+from raterseg.web.review.session import Session
 from tests.helpers import TINY, TINY_FLAGS, contents, disc, grey, noise, pixels, read_csv, save, write_csv, write_study
 from tests.volumes import ball, save_segmentation, save_series
 from tests.web.reviewing import client_of, eye, write_eyes
@@ -226,3 +227,18 @@ def test_wrong_and_damaged_folders_are_explained(client, cli, study, tmp_path):
     file.write_text(json.dumps(document))
     assert f"{file.name}: damaged" in cli("fuse", study, "-o", tmp_path / "a", "--decisions", review).err
     assert contents(study) == before
+
+
+def test_it_opens_on_the_suspects_of_an_earlier_audit(cli, study, tmp_path):
+    assert cli("audit", study, "-o", tmp_path / "audit").code == 0
+    rows = read_csv(tmp_path / "audit/masks.csv")
+    rows.insert(0, rows.pop() | {"score": "99", "kind": "model", "reason": "the model draws it elsewhere"})
+    write_csv(tmp_path / "audit/masks.csv", [list(rows[0]), *(row.values() for row in rows)])
+    with Session(raterseg.load_dataset(study), study, tmp_path / "review", audit=tmp_path / "audit") as session:
+        session.workers[0].join()
+        worst = max(session.ranking.ranks, key=lambda rank: rank.score)
+        assert (session.name(worst.index), worst.reason) == (
+            rows[0]["image"],
+            f"⚠ {rows[0]['rater']}: {rows[0]['reason']}",
+        )
+    assert "Give the folder that `raterseg audit` wrote" in cli("review", study, "--audit", study).err

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+import raterseg
 from raterseg import RatersegError
 from raterseg.core.crops import Crop
 from raterseg.core.grids import Grid
@@ -12,7 +13,20 @@ from raterseg.web.editor.shaping import reshaped
 from raterseg.web.viewer.planes import Plane, planes_of
 from tests.helpers import disc, grey, save, write_study
 from tests.inference.clicks.stand_in import use_stand_in
-from tests.web.reviewing import drag, in_thread, ready, saved, shows, sign_in, square, tab
+from tests.volumes import ball
+from tests.web.reviewing import (
+    ON_SCREEN,
+    client_of,
+    drag,
+    in_thread,
+    ready,
+    saved,
+    shows,
+    sign_in,
+    square,
+    tab,
+    write_volumes,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
 PICTURE = Plane(Grid.of_picture((48, 48)), 0)
@@ -80,3 +94,44 @@ def test_clicks_correct_a_contour_and_without_the_weights_the_brush_still_does(b
         page.keyboard.press("a")
         expect(page.locator("#download")).to_contain_text("(1)")
     assert np.array_equal(saved(study, folder), [left | missed | boxed])
+
+
+def test_a_contour_is_carried_on_beside_its_neighbour_and_measured(browser, tmp_path):
+    manifest, folder = write_volumes(tmp_path / "study"), tmp_path / "review"
+    with in_thread(manifest, folder) as address, tab(browser) as page:
+        sign_in(page, "Ada")
+        page.goto(f"{address}#image=0&plane=0&slice=2")
+        ready(page)
+        page.get_by_label("The contour to accept").select_option("blank")
+        page.keyboard.press("l")
+        ready(page)
+        drag(page, square(2, 2, 8, 8))
+        for key in "..":
+            page.keyboard.press(key)
+        expect(page.locator("#slice-name")).to_contain_text("Slice 4 of")
+        page.keyboard.press("ArrowDown")
+        expect(page.locator("#viewer .chosen")).to_have_count(0)
+        expect(page.locator("#viewer .neighbour")).to_have_count(1)
+        page.mouse.move(*page.evaluate(ON_SCREEN, [[0.5, 0.5]])[0])
+        image = raterseg.load_dataset(manifest)[0].image
+        expect(page.locator("#value")).to_have_text(f"value {image.grid.slices(image.values, 0)[0, 4, 0, 0]}")
+        volume = page.text_content("#area")
+        page.keyboard.press("a")
+        expect(page.locator("#download")).to_contain_text("(1)")
+    slices = image.grid.slices(saved(manifest, folder)[0], 0)
+    assert slices.any(axis=(1, 2)).tolist() == [False, True, True, True, False, False]
+    assert (slices[1] == slices[3]).all()
+    assert float(volume.removesuffix(" ml")) == pytest.approx(slices.sum() * np.prod(image.spacing) / 1000, rel=0.01)
+
+
+def test_a_box_is_carried_on_and_outlined_anew(tmp_path, monkeypatch):
+    use_stand_in(monkeypatch)
+    manifest, folder = write_volumes(tmp_path / "study"), tmp_path / "review"
+    image = raterseg.load_dataset(manifest)[0].image
+    with client_of(manifest, folder) as client:
+        asked = {"source": "blank", "structure": 0, "slice": 1, "step": 1, "as_box": True, "low": -1000, "high": 155}
+        assert "no contour on this slice" in client.attempt(0, "carry", **asked).json()["detail"]
+        client.fill(0, "blank", 0, (0, 0, 99, 99), slice=1)
+        assert client.act(0, "carry", **asked | {"source": "draft"}).json()["place"] == [0, 2]
+        client.accept(0, "draft")
+    assert np.array_equal(*(image.grid.slices(mask, 0)[2] for mask in (saved(manifest, folder)[0], ball() > 0)))

@@ -12,7 +12,21 @@ from typing import Annotated
 import typer
 
 import raterseg
-from raterseg.cli import audit, compare, demo, evaluate, export, fuse, predict, review, scan, serve, terminal, train
+from raterseg.cli import (
+    annotate,
+    audit,
+    compare,
+    demo,
+    evaluate,
+    export,
+    fuse,
+    predict,
+    review,
+    scan,
+    serve,
+    terminal,
+    train,
+)
 from raterseg.cli.help import Command
 from raterseg.core.errors import RatersegError, StoppedError, flags_in_messages, memory_explained
 
@@ -27,6 +41,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     scan.scan,
+    annotate.annotate,
     audit.audit,
     fuse.fuse,
     train.train,

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import raterseg
 from raterseg.cli import arguments as arg
-from raterseg.cli import terminal
+from raterseg.cli import serving, terminal
 from raterseg.core.errors import RatersegError, counted
 from raterseg.inference.allocator import keep_freed_memory
 
@@ -32,17 +32,26 @@ def review(
     images: _Images = None,
     output: _Folder = None,
     opens_on: Annotated[
-        str | None, Option("--as", metavar="NAME", help="Open each image on this variant's contour, or this rater's.")
+        str | None, Option("--as", metavar="NAME", help="Open each image on this rater's or style's contour.")
     ] = None,
-    port: Annotated[int | None, Option(min=0, max=65535, help="By default 8765, or any free one.")] = None,
-    browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
+    audit: Annotated[
+        Path | None, Option(metavar="DIR", help="Open on the suspects of this audit, such as one made with --learn.")
+    ] = None,
+    port: Annotated[int | None, arg.Rare(min=0, max=65535, help="By default 8765, or any free one.")] = None,
+    browser: serving.Browser = True,
     spread: arg.Spread = 1.0,
     device: arg.Device = "auto",
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,
 ) -> None:
-    """In the browser: settle raters' conflicts, or accept and correct a model's contours and find your style."""
+    """In the browser, settle the raters' conflicts, or accept and correct a model's contours.
+
+    raterseg review study
+    raterseg review study --audit audit
+    raterseg review model new-images --as ann
+    """
+    from raterseg.web.annotate.database import REVIEW_FOLDER, is_project
     from raterseg.web.review.routes import make_app
     from raterseg.web.review.session import Session
     from raterseg.web.secret import server_secret
@@ -53,19 +62,20 @@ def review(
         _check_data(model, spread)
         data = arg.open_data(model, skip_bad, invert_masks, resize_masks, quiet=not sys.stderr.isatty())
         location = model.parent if model.name.lower() == "manifest.csv" else model
-        session = Session(data, location, output or _beside(location), opens_on)
+        usual = location / REVIEW_FOLDER if is_project(location) else _beside(location)
+        session = Session(data, location, output or usual, opens_on, audit)
     else:
-        if skip_bad or invert_masks or resize_masks:
+        if audit or skip_bad or invert_masks or resize_masks:
             raise RatersegError(
-                "--skip-bad, --invert-masks and --resize-masks are for `raterseg review DATA`. Drop them: with a "
-                "model, bad masks are passed over, and dataset.toml says whether to invert or resize."
+                "--audit, --skip-bad, --invert-masks and --resize-masks are for `raterseg review DATA`. Drop them: "
+                "with a model, bad masks are passed over, and dataset.toml says whether to invert or resize."
             )
         keep_freed_memory()
         loaded = raterseg.load_model(model, device=device).with_spread(spread)
         session = Session(loaded, images, output or _beside(model), opens_on)
     with session:
         server = Server(make_app(session, secret), port, _USUAL_PORT)
-        _announce(session, link := server.link(secret))
+        _announce(session, link := server.link(secret), model)
         with in_browser(link, session.store.folder) if browser and sys.stdout.isatty() else nullcontext():
             server.run()
 
@@ -82,11 +92,11 @@ def _beside(path: Path) -> Path:
     return path.with_name(f"{path.name if path.is_dir() else path.stem}-review")
 
 
-def _announce(session: "Session", address: str) -> None:
+def _announce(session: "Session", address: str, given: Path) -> None:
     folder = session.store.folder
-    terminal.say(f"Reviewing {counted(len(session.images.names), 'image')} at {address}")
-    terminal.say(f"Choices are saved in {folder} as you make them. Ctrl-C stops the page.")
+    answer = [f"Reviewing {counted(len(session.images.names), 'image')} at {address}"]
+    files = f"Choices are saved in {folder} as you make them. Ctrl-C stops the page."
     if session.model:
-        terminal.say("The page's download is a data set of the accepted masks, which train and personalize read.")
+        terminal.conclude([*answer, "The page's download is a data set of the accepted masks, to train on."], files)
     else:
-        terminal.say("fuse and train take that folder with --decisions.")
+        terminal.conclude(answer, files, ["fuse", given, "-o", "fused", "--decisions", folder])

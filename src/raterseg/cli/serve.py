@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import raterseg
 from raterseg.cli import arguments as arg
-from raterseg.cli import terminal
+from raterseg.cli import serving, terminal
 from raterseg.core.errors import RatersegError, counted
 from raterseg.inference.allocator import keep_freed_memory
 
@@ -24,24 +24,21 @@ def serve(
     data: _Data = None,
     output: _Folder = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="By default 8000, or any free one.")] = None,
-    host: Annotated[str, Option(help="Where to listen. Any other than loopback needs a certificate.")] = "127.0.0.1",
-    certificate: Annotated[Path | None, Option(metavar="FILE", help="A TLS certificate, as PEM.")] = None,
-    key: Annotated[Path | None, Option(metavar="FILE", help="Its private key, if that has its own file.")] = None,
-    behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front has the certificate.")] = False,
+    host: serving.Host = "127.0.0.1",
+    certificate: serving.Certificate = None,
+    key: serving.Key = None,
+    behind_proxy: serving.BehindProxy = False,
     device: arg.Device = "auto",
 ) -> None:
-    """Serve a model to 3D Slicer and other clients of MONAI Label."""
-    from raterseg.web.guard import is_loopback
+    """Serve a model to 3D Slicer and other clients of MONAI Label.
+
+    raterseg serve model
+    raterseg serve model new-images -o labels
+    """
     from raterseg.web.secret import server_secret
     from raterseg.web.server import Server
 
-    if not (is_loopback(host) or certificate or behind_proxy):
-        raise RatersegError(
-            f"On {host}, images and the password would cross the network unencrypted. Give --certificate and --key, "
-            "or --behind-proxy if a proxy has a certificate, or drop --host and use an SSH tunnel."
-        )
-    if key and not certificate:
-        raise RatersegError("--key is the key of a certificate. Give --certificate too.")
+    known_as = serving.checked_host(host, certificate, key, behind_proxy)
     if output and not data:
         raise RatersegError("-o is for the labels of DATA's images. Give DATA too, or drop -o.")
     secret = server_secret()
@@ -51,15 +48,14 @@ def serve(
     keep_freed_memory()
     loaded = raterseg.load_model(model, device=device)
     service = Service(loaded, data, output or (data and _beside(data)))
-    server = Server(make_app(service, secret, "" if behind_proxy else host), port, _USUAL_PORT, host, certificate, key)
+    server = Server(make_app(service, secret, known_as), port, _USUAL_PORT, host, certificate, key)
     with service.running():
-        terminal.say(f"Serving {', '.join(service.models.describe())} at {server.address.rstrip('/')}")
         password = "that in RATERSEG_TOKEN" if os.environ.get("RATERSEG_TOKEN") else secret
-        terminal.say(f"Log in with your own name. The password is {password}")
-        if data:
-            store = service.datastore
-            terminal.say(f"Labels of {counted(len(store.files), 'image')} are saved in {store.saved.folder}")
-        terminal.say("Ctrl-C stops the server.")
+        answer = [f"Serving {', '.join(service.models.describe())} at {server.address.rstrip('/')}"]
+        answer.append(f"Log in with your own name. The password is {password}")
+        store = service.datastore if data else None
+        labels = f"Labels of {counted(len(store.files), 'image')} are saved in {store.saved.folder}. " if store else ""
+        terminal.conclude(answer, f"{labels}Ctrl-C stops the server.")
         server.run()
 
 

@@ -48,14 +48,14 @@ def guarded_app(
             response = JSONResponse({"detail": "This server answers only at 127.0.0.1 and localhost."}, 403)
         elif _is_from_another_site(request):
             response = JSONResponse({"detail": "Requests from other sites are refused."}, 403)
-        elif request.scope["path"] not in login_paths and not carries_secret(request, secret):
+        elif _own_path(request) not in login_paths and not carries_secret(request, secret):
             response = JSONResponse({"detail": _NO_SECRET}, 401, {"WWW-Authenticate": "Bearer"})
         else:
             response = await answer(request)
             if is_secret(request.query_params.get("token", ""), secret):
-                response.set_cookie(
-                    cookie_name(request), secret, httponly=True, secure=request.scope["scheme"] == "https"
-                )
+                # Without a path, the browser sends it only below this address.
+                is_secure = request.scope["scheme"] == "https"
+                response.set_cookie(cookie_name(request), secret, path=None, httponly=True, secure=is_secure)
         response.headers.update(_SECURITY_HEADERS)
         return response
 
@@ -72,10 +72,15 @@ def guarded_app(
     return app
 
 
+def _own_path(request: Request) -> str:
+    """Below the application's address."""
+    return request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+
+
 def _is_from_another_site(request: Request) -> bool:
     """Any site can make a browser send requests here, and with the cookie."""
     headers, host = request.headers, request.headers.get("host", "")
-    follows_a_link = (request.method, request.scope["path"], headers.get("sec-fetch-mode")) == ("GET", "/", "navigate")
+    follows_a_link = (request.method, _own_path(request), headers.get("sec-fetch-mode")) == ("GET", "/", "navigate")
     if headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not follows_a_link:
         return True
     return headers.get("origin") not in (None, f"http://{host}", f"https://{host}")

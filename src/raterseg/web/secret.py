@@ -24,9 +24,9 @@ def is_secret(given: str, secret: str) -> bool:
 
 
 def cookie_name(request: HTTPConnection) -> str:
-    """A browser keeps one set of cookies for all ports, and two servers must not replace each other's."""
+    """A browser keeps one set of cookies for all ports, and two applications must not replace each other's."""
     port = re.search(r":(\d+)$", request.headers.get("host", ""))
-    return f"raterseg-{port[1] if port else 'token'}"
+    return f"raterseg-{port[1] if port else 'token'}{request.scope.get('root_path', '').replace('/', '-')}"
 
 
 def carries_secret(request: HTTPConnection, secret: str) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from raterseg.core.errors import RatersegError
 from raterseg.web.guard import LOOPBACK
@@ -22,7 +22,7 @@ class Server:
 
     def __init__(
         self,
-        app: FastAPI,
+        app: ASGIApp,
         port: int | None,
         usual_port: int,
         host: str = LOOPBACK,
@@ -41,8 +41,9 @@ class Server:
             ) from error
         self._listener = _listen(host, port, usual_port)
         self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        name = f"[{host}]" if ":" in host else host
-        self.address = f"{'https' if certificate else 'http'}://{name}:{self._listener.getsockname()[1]}/"
+        name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        self.port: int = self._listener.getsockname()[1]
+        self.address = f"{'https' if certificate else 'http'}://{name}:{self.port}/"
 
     def link(self, secret: str) -> str:
         return f"{self.address}?{urlencode({'token': secret})}"

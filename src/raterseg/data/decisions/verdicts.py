@@ -116,6 +116,12 @@ class Decisions:
 _FORMAT = StoredFormat(Decisions, migrations=(dict, dict))
 
 
+def read_decisions(folder: Path) -> Decisions:
+    if not (folder / REVIEW_NAME).is_file():
+        raise RatersegError(f"{folder}: holds no {REVIEW_NAME}. Give the folder that `raterseg review` saves in.")
+    return _FORMAT.read(folder / REVIEW_NAME)
+
+
 def with_decisions(data: Dataset, review: str | os.PathLike[str] | None) -> Dataset:
     """Apply the decisions in a review's folder.
 
@@ -125,9 +131,7 @@ def with_decisions(data: Dataset, review: str | os.PathLike[str] | None) -> Data
     if review is None:
         return data
     folder = Path(review).parent if Path(review).name == REVIEW_NAME else Path(review)
-    if not (folder / REVIEW_NAME).is_file():
-        raise RatersegError(f"{folder}: holds no {REVIEW_NAME}. Give the folder that `raterseg review` saves in.")
-    decisions = _FORMAT.read(folder / REVIEW_NAME)
+    decisions = read_decisions(folder)
     names = _decided_names(data, decisions)
     if not names and (decisions.verdicts or decisions.exclusions):
         raise RatersegError(f"{folder}: decides on no image of {data.origin}. Give the review of this data set.")

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
-from raterseg.core.arrays import Array, Floats
+from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError
+from raterseg.core.objects import connected_parts
 from raterseg.web.viewer.planes import Plane
+
+_MOST_BOXES = 12
 
 
 def require(has_image: bool) -> None:
@@ -17,6 +21,17 @@ def require(has_image: bool) -> None:
     from raterseg.inference.clicks import sam
 
     sam.load_sam()
+
+
+def boxed(picture: Array, mask: Mask) -> Mask:
+    """What the model finds in the box around each of the mask's parts."""
+    from raterseg.inference.clicks.outline import Prompt, outline
+
+    boxes = scipy.ndimage.find_objects(connected_parts(mask))
+    if len(boxes) > _MOST_BOXES:
+        raise RatersegError(f"This slice has over {_MOST_BOXES} objects. Carry them with another tool than Click.")
+    prompts = (Prompt(((rows.start, columns.start), (rows.stop, columns.stop))) for rows, columns in boxes)
+    return np.any([outline(picture, prompt) for prompt in prompts], axis=0)
 
 
 def encode(picture: Array) -> None:

@@ -1,16 +1,15 @@
-"""The edits of one image: a file with a line for each step, undo and redo, which is only ever appended to."""
+"""The edits of one image: a log with a line for each step, undo and redo, which is only ever appended to."""
 
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from raterseg.core.crops import Crop, box_around, common_box
-from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError
 from raterseg.core.grids import Grid
 from raterseg.data.decisions.identity import StoredGrid, same_structures
@@ -40,23 +39,43 @@ class Step:
     """On a step that starts afresh."""
     taken: str | None = None
     """The structure that it took from another contour."""
+    is_clicked: bool = False
+    """Whether the model for clicks drew it."""
 
 
-_FORMAT = StoredFormat(Step, (dict,), fix="Restore it from a copy, or delete it to drop these edits.")
+STEP = StoredFormat(Step, (dict,), fix="Restore it from a copy, or delete it to drop these edits.")
 
 
-def read_steps(file: Path) -> Iterator[Step]:
-    for line in file.read_bytes().splitlines() if file.is_file() else ():
-        try:
-            document = json.loads(line)
-        except ValueError:  # the server was killed while it wrote this line
-            continue
-        yield _FORMAT.parse(document if isinstance(document, dict) else {}, file)
+class Log(Protocol):
+    @property
+    def file(self) -> Path: ...
+
+    def read(self) -> Iterable[Step]: ...
+
+    def append(self, step: Step) -> None: ...
+
+
+@dataclass(frozen=True)
+class FileLog:
+    file: Path
+
+    def read(self) -> Iterator[Step]:
+        for line in self.file.read_bytes().splitlines() if self.file.is_file() else ():
+            try:
+                document = json.loads(line)
+            except ValueError:  # the server was killed while it wrote this line
+                continue
+            yield STEP.parse(document if isinstance(document, dict) else {}, self.file)
+
+    def append(self, step: Step) -> None:
+        if not self.file.is_file():
+            write_text(self.file, "")
+        append_line(self.file, "\n" + json.dumps(STEP.document(step)))
 
 
 class Draft:
-    def __init__(self, file: Path, lines: Sequence[Step], names: Sequence[str], grid: Grid) -> None:
-        self._file, self._names, self._grid = file, names, grid
+    def __init__(self, log: Log, lines: Sequence[Step], names: Sequence[str], grid: Grid) -> None:
+        self._log, self._file, self._names, self._grid = log, log.file, names, grid
         self._steps: list[Step] = []
         self._done = 0
         self._masks: Masks = {}
@@ -87,12 +106,13 @@ class Draft:
         """With no masks, this discards the draft. It is a step like any other, so undo leads back."""
         self._change(masks, Step(origins=origins, edited=edited, by=by, grid=StoredGrid.of(self._grid)))
 
-    def edit(self, flips: Masks, by: Person, at: tuple[int, int] | None) -> None:
+    def edit(self, flips: Masks, by: Person, at: tuple[int, int] | None, is_clicked: bool = False) -> None:
         """One that changes nothing is no step."""
         assert self.last
         masks = self.masks
         if any(mask.values.any() or structure not in masks for structure, mask in flips.items()):
-            self._add(flips, {*masks, *flips}, Step(origins=self.last.origins, edited=True, slice=at, by=by))
+            step = Step(origins=self.last.origins, edited=True, slice=at, by=by, is_clicked=is_clicked)
+            self._add(flips, {*masks, *flips}, step)
 
     def take(self, masks: Masks, structure: int, origin: Origin, by: Person) -> None:
         """Become `masks`, in which one structure is now that of `origin`."""
@@ -141,9 +161,7 @@ class Draft:
         self._write(replace(step, flips=packed, structures=tuple(self._names[k] for k in sorted(structures))))
 
     def _write(self, step: Step) -> None:
-        if not self._file.is_file():
-            write_text(self._file, "")
-        append_line(self._file, "\n" + json.dumps(_FORMAT.document(step)))
+        self._log.append(step)
         self._masks = self._flip(self._masks, self._follow(step))
 
     def _follow(self, step: Step) -> list[Step]:
@@ -168,25 +186,25 @@ class Draft:
 
     def _number(self, name: str) -> int:
         if not (found := same_structures([name], self._names)):
-            raise RatersegError(f"{self._file}: holds edits of '{name}', which is no structure now. {_FORMAT.fix}")
+            raise RatersegError(f"{self._file}: holds edits of '{name}', which is no structure now. {STEP.fix}")
         return found[name]
 
 
 class Drafts:
     """Use them only while the store's `changing` is held."""
 
-    def __init__(self, folder: Path, names: Sequence[str]) -> None:
-        self.folder, self._names = folder / "edits", names
+    def __init__(self, log: Callable[[str, str, int], Log], names: Sequence[str]) -> None:
+        """`log` takes an image, its checksum, and a number that counts the grids which it has had."""
+        self._log, self._names = log, names
         self.open = lru_cache(4)(self._read)
 
     def _read(self, image: str, pixels: str, grid: Grid) -> Draft:
         """The edits on other pixels or on another grid are kept, but not shown."""
         for number in itertools.count():
-            file = self.folder / f"{digest([image, pixels, number] if number else [image, pixels], 24)}.jsonl"
-            lines = list(read_steps(file))
+            lines = list((log := self._log(image, pixels, number)).read())
             if all(step.grid.fits(grid) for step in lines if step.grid):
                 break
-        return Draft(file, lines, self._names, grid)
+        return Draft(log, lines, self._names, grid)
 
 
 def flipped(masks: Sequence[Crop]) -> Crop:

@@ -1,5 +1,6 @@
-"""Tools that act on a whole structure: filling between slices, smoothing, and removing islands."""
+"""Carrying a contour to the next slice, filling between slices, smoothing, and removing islands."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -7,6 +8,8 @@ import scipy
 
 from raterseg.core.arrays import Floats, Mask
 from raterseg.core.crops import Crop, box_around
+from raterseg.core.errors import RatersegError
+from raterseg.core.objects import connected_parts
 from raterseg.web.viewer.planes import Plane
 
 
@@ -26,6 +29,16 @@ def reshaped(tool: str, plane: Plane, radius: float, mask: Crop) -> tuple[Crop, 
             else without_islands(before, radii if tool == "specks" else None)
         )
     return Crop(after, box, mask.shape), Crop(after != before, box, mask.shape).tight()
+
+
+def carried(plane: Plane, start: int, end: int, fitted: Callable[[Mask], Mask], mask: Crop) -> tuple[Crop, Crop]:
+    """One slice's contour, `fitted` to another, where it replaces the parts that it meets."""
+    contour, before = plane.cut(mask, start), plane.cut(mask, end)
+    if not contour.any():
+        raise RatersegError("There is no contour on this slice to carry on. Draw one first.")
+    contour, parts = fitted(contour), connected_parts(before)
+    after = contour | (before & ~np.isin(parts, parts[contour]))
+    return plane.place(Crop.of(after), end), plane.place(Crop.of(after != before), end)
 
 
 def fill_between(slices: Mask, spacing: tuple[float, ...]) -> None:

@@ -5,8 +5,9 @@ import { byId } from "./dom.js";
 import { person } from "./person.js";
 
 const PICTURES_KEPT = 48;
-const AWAY = "The server does not answer. What you saved is safe. Start raterseg review again, and this page will go on.";
+const AWAY = "The server does not answer. What you saved is safe. This page will go on once it is started again.";
 const NEW_SECRET = "The server has a new secret. Open the address that it printed in another tab, and this page will go on.";
+const REVOKED = "This link no longer works. What you saved is safe. Ask the project's lead for a new link.";
 /** @type {Map<string, Promise<any>>} */
 const pictures = new Map();
 
@@ -19,7 +20,7 @@ export async function request(address, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const lost = () => Promise.reject(new NoAnswer(AWAY));
   const response = await fetch(`api/${address}${address.includes("?") ? "&" : "?"}${query(person())}`, options).catch(lost);
-  if (response.status === 401) throw new NoAnswer(NEW_SECRET);
+  if (response.status === 401) throw new NoAnswer(location.pathname.includes("/raters/") ? REVOKED : NEW_SECRET);
   if (response.ok) return (address.includes(".zip") ? response.blob() : response.json()).catch(lost);
   const { detail, question } = await response.json().catch(() => ({}));
   if (!question) throw new Error(typeof detail === "string" ? detail : `The server answered ${response.status}.`);

@@ -14,9 +14,11 @@ import { Layers } from "./layers.js";
 import { ImageList } from "./list.js";
 import { Memory } from "./memory.js";
 import { Note } from "./note.js";
+import { Objects } from "./objects.js";
 import { coalesced } from "./pacing.js";
 import { Pens } from "./pens.js";
 import { Planes } from "./planes.js";
+import { Readout } from "./readout.js";
 import { Scene } from "./scene.js";
 import { Structures } from "./structures.js";
 import { Turns } from "./turns.js";
@@ -26,7 +28,7 @@ import { Viewer } from "./viewer.js";
 export class Browse {
   constructor(review, sync) {
     Object.assign(this, { review, sync, details: null, failed: null, asked: {}, followsContours: false, isOutdated: true });
-    const [pens, show, memory] = [new Pens(review), () => this.show(), new Memory(sessionStorage, review.id)];
+    const [pens, show, memory] = [new Pens(review), () => this.show(), new Memory(sessionStorage, review.place)];
     // A click is about the image that it was made on, and is not carried over to the next.
     const inTurn = (work) => {
       const index = this.details?.index;
@@ -67,6 +69,8 @@ export class Browse {
     });
     this.hover = new Hover(this.scene, (source, structure) =>
       this.layers.fullLabel(source) + (review.structures.length > 1 ? ` · ${review.structures[structure]}` : ""));
+    this.readout = new Readout(this.scene);
+    this.objects = new Objects(this);
     this.verdict = new Verdict(this, sync);
     this.commands = new Commands(this);
   }
@@ -74,6 +78,7 @@ export class Browse {
   // Null if it is so now. The promise is also kept if the image or the server turns out not to be there.
   untilReady(need) {
     const { editor } = this;
+    editor.closePolygon();
     const isShown = need === "nothing" || (this.settledView() && (need === "image" || !(this.shown || editor.unseen.length)));
     if (isShown && !editor.stroke) return null;
     return (async () => {
@@ -104,6 +109,7 @@ export class Browse {
   go(index, asked = {}) {
     if (index === undefined) return;
     this.editor.end();
+    this.editor.closePolygon();
     this.note.hide();
     if (!location.hash && this.scene.view) writeAddress(this.review.images[this.scene.view.index]);
     this.list.choose(index);
@@ -174,7 +180,8 @@ export class Browse {
     const { planes, choice } = this;
     const what = { wanted: choice.wanted(), chosen: choice.fullKey, hidden: [...choice.hiddenStructures], uncertainty: byId("uncertainty").checked };
     const state = { pixels, revision, decision, edit, edits: draft.revision };
-    return { index, ...state, plane: planes.plane, slice: planes.slice, display: this.display.parameters(channels), ...what };
+    const beside = planes.isVolume && this.editor.name !== "move" ? this.editor.structure : null;
+    return { index, beside, ...state, plane: planes.plane, slice: planes.slice, display: this.display.parameters(channels), ...what };
   }
 
   draw(view) {
@@ -185,8 +192,10 @@ export class Browse {
     this.viewer.whole = view.box;
     if (isNew) this.viewer.look(this.followsContours ? view.focus : view.box);
     this.editor.brush.suit(this.details.planes[view.plane], this.details.millimetres);
-    this.editor.encodeSoon();
+    const encoded = this.editor.encodeSoon();
     this.editor.draw();
+    this.readout.draw(this.editor.structure);
+    this.objects.draw();
     this.drawControls();
     if (this.tap) this.hover.show(this.tap);
     this.tap = null;
@@ -197,6 +206,7 @@ export class Browse {
     if (this.list.visited.size && !byId("browse").hidden) writeAddress(this.review.images[view.index], this.planes.isVolume && view);
     this.planes.draw(view, this.followsContours).catch(showProblem);
     if (isNew && !this.planes.isVolume) this.loadAhead().catch(() => {});
+    encoded.then(() => this.encodeNext(view)).catch(() => {});
   }
 
   // What is on screen stays while the server is away, so that drawing can go on.
@@ -218,7 +228,15 @@ export class Browse {
     if (index === undefined) return;
     const details = await request(`images/${index}/details`);
     const wanted = this.choice.wanted().filter(([key]) => details.sources.some((source) => source.key === key));
-    await Scene.fetch({ ...this.view({ ...details, index }), wanted });
+    await Scene.fetch((this.ahead = { ...this.view({ ...details, index }), wanted }));
+  }
+
+  // For clicks: the next image, or the slices beside this one. Once the view has moved on, those are no longer next.
+  async encodeNext(view) {
+    const slices = [view.slice + 1, view.slice - 1].filter((slice) => slice >= 0 && slice < this.planes.planes[view.plane].slices);
+    for (const next of this.planes.isVolume ? slices.map((slice) => ({ ...view, slice })) : [this.ahead]) {
+      if (next && view === this.scene.view) await this.editor.encodeAhead(next);
+    }
   }
 
   drawControls() {
@@ -260,7 +278,7 @@ export class Browse {
     const isUnseen = (structure) => !body.points || !this.choice.showsStructure(this.choice.source ?? {}, structure);
     const others = changed?.filter((structure) => structure !== body.structure && isUnseen(structure)) ?? [];
     if (others.length) this.note.show(`That also changed: ${others.map((structure) => this.review.structures[structure]).join(", ")}`);
-    else if (changed?.length === 0 && route !== "strokes") this.note.show("That changed nothing");
+    else if (changed?.length === 0 && !["strokes", "carry"].includes(route)) this.note.show("That changed nothing");
     else if (route === "discard") this.note.show("Discarded the edit. Undo brings it back.");
   }
 

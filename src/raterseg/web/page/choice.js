@@ -16,7 +16,7 @@ export class Choice {
     this.toggled = new Map();
     this.hiddenStructures = new Set();
     this.showsRaters = !review.method;
-    this.memory = new Memory(localStorage, review.id);
+    this.memory = new Memory(localStorage, review.place);
   }
 
   get source() {
@@ -38,7 +38,7 @@ export class Choice {
 
   // The command's `--as`, or what this person last accepted, or the style under their name, or the consensus.
   fallback(sources) {
-    const { opens_on, method, style } = this.review;
+    const { opens_on, method, mode, style } = this.review;
     const usable = ({ kind, masks }) => kind === "rater" && !masks.every(({ excluded }) => excluded);
     const own = style?.saved.find(({ name }) => name === person().by);
     const tests = [
@@ -47,6 +47,7 @@ export class Choice {
       ({ output }) => own && output === own.output,
       ({ kind }) => kind === (method ? "model" : "fusion"),
       usable,
+      ({ kind }) => mode === "draw" && ["proposal", "blank"].includes(kind),
     ];
     return tests.map((test) => sources.find(test)).find(Boolean)?.key;
   }
@@ -74,7 +75,7 @@ export class Choice {
   isShown(source) {
     if (source.key === this.key) return this.isRevealed || this.toggled.get(identity(source)) !== false;
     if (this.isAlone || (["rater", "fusion"].includes(source.kind) && !this.showsRaters)) return false;
-    const isUsual = source.kind === "rater" || (source.kind === "model" && source.output < OUTPUTS_AT_FIRST);
+    const isUsual = ["rater", "settled"].includes(source.kind) || (source.kind === "model" && source.output < OUTPUTS_AT_FIRST);
     return this.toggled.get(identity(source)) ?? isUsual;
   }
 

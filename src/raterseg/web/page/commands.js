@@ -3,6 +3,7 @@
 import { action } from "./api.js";
 import { byId } from "./dom.js";
 import { download } from "./download.js";
+import { OBJECT_TOOLS } from "./objects.js";
 import { askName } from "./person.js";
 
 /** @typedef {import("./turns.js").Need} Need */
@@ -14,7 +15,8 @@ const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrow
 /** The control that each key stands for. @type {Record<string, string>} */
 const CONTROLS = {
   a: "accept", f: "flag", x: "clear", t: "take", g: "shape", d: "disputed", z: "zoom-focus", 0: "zoom-fit", "?": "keys",
-  v: "tool-move", b: "tool-brush", e: "tool-eraser", l: "tool-lasso", k: "tool-cut", w: "tool-click",
+  v: "tool-move", b: "tool-brush", e: "tool-eraser", l: "tool-lasso", k: "tool-cut", w: "tool-click", i: "tool-polygon",
+  ",": "carry-back", ".": "carry-on", q: "object-keep", r: "object-drop", y: "object-split", ";": "object-merge",
 };
 /** @type {Record<string, string>} */
 const SWITCHES = { u: "uncertainty", m: "drawn", h: "bare", o: "alone" };
@@ -39,7 +41,7 @@ export function styleKey({ key, repeat, ctrlKey, metaKey }) {
 export class Commands {
   /** @param {any} browse */
   constructor(browse) {
-    const { editor, verdict, viewer, planes, layers, note, review, sync } = browse;
+    const { editor, verdict, viewer, planes, layers, note, objects, review, sync } = browse;
     this.browse = browse;
     this.last = { id: "", time: 0 };
     /** @type {Record<string, [Need | null, () => unknown]>} */
@@ -48,6 +50,7 @@ export class Commands {
       next: ["nothing", () => void browse.step(1)],
       accept: ["edits", () => verdict.accept()],
       flag: ["edits", () => verdict.flag()],
+      nothing: ["edits", () => verdict.nothing()],
       clear: ["edits", () => verdict.clear()],
       discard: ["edits", () => editor.send("discard")],
       take: ["edits", () => byId("take").hidden || editor.take((/** @type {object} */ source) => layers.fullLabel(source))],
@@ -55,6 +58,12 @@ export class Commands {
       "note-undo": ["nothing", () => note.undo?.()],
       "edit-undo": ["image", () => (note.undo ? note.undo() : editor.send("undo"))],
       "edit-redo": ["image", () => editor.send("redo")],
+      "carry-back": ["edits", () => planes.isVolume && editor.carry(-1)],
+      "carry-on": ["edits", () => planes.isVolume && editor.carry(1)],
+      objects: ["edits", () => (objects.isOpen ? objects.close() : objects.step(0))],
+      "object-back": ["edits", () => objects.step(-1)],
+      "object-on": ["edits", () => objects.step(1)],
+      ...Object.fromEntries(OBJECT_TOOLS.map((tool) => [`object-${tool}`, ["edits", () => objects.edit(tool)]])),
       disputed: ["image", () => planes.toDisputed()],
       download: ["edits", () => sync.now().then(() => download(review.images, review.marks))],
       reviewer: ["edits", () => askName().then(() => void browse.reload())],
@@ -78,7 +87,7 @@ export class Commands {
   press(id, isSecondClick = false) {
     const { turns, verdict } = this.browse;
     const isEarly = isSecondClick || turns.isBusy || !verdict.isSeen || performance.now() - this.last.time < DOUBLE_PRESS_MILLISECONDS;
-    if (id === this.last.id && isEarly && ["accept", "flag", "download"].includes(id)) return;
+    if (id === this.last.id && isEarly && ["accept", "flag", "nothing", "download"].includes(id)) return;
     this.last = { id, time: performance.now() };
     if (!(id in this.buttons)) return byId(id).click();
     const [need, work] = this.buttons[id];
@@ -128,11 +137,14 @@ export class Commands {
       "[": [null, () => editor.brush.step(-1), true],
       "]": [null, () => editor.brush.step(1), true],
       "/": [null, () => byId("search").focus()],
-      escape: [null, () => (editor.stroke ? editor.cancel() : editor.use("move"))],
+      escape: [null, () => editor.escape()],
+      j: ["edits", () => browse.objects.step(shiftKey ? -1 : 1)],
       s: [null, () => editor.nextStructure()],
       p: ["image", () => void (planes.isVolume && planes.toPlane((planes.plane + 1) % planes.planes.length))],
       n: ["edits", () => void layers.chooseNext(shiftKey ? -1 : 1)],
     };
+    if (editor.polygon && key === "enter") return [null, () => editor.closePolygon()];
+    if (editor.polygon && key === "backspace") return [null, () => editor.dropPoint(), true];
     // By its place, as Shift turns a digit into a sign.
     const number = key === "c" ? "0" : /^(?:Digit|Numpad)([1-9])$/.exec(code)?.[1];
     return keys[key] ?? (number && ["edits", () => void layers.pressNumber(Number(number), shiftKey)]);

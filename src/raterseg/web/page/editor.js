@@ -8,6 +8,7 @@ import { byId, element } from "./dom.js";
 import { DRAFT, Edits } from "./edits.js";
 import { Ink } from "./ink.js";
 import { coalesced } from "./pacing.js";
+import { Polygon } from "./polygon.js";
 
 const TOOLS = {
   move: null,
@@ -15,6 +16,7 @@ const TOOLS = {
   eraser: { shape: "brush", adds: false },
   lasso: { shape: "lasso", adds: true },
   cut: { shape: "lasso", adds: false },
+  polygon: { shape: "polygon", adds: true },
   click: { shape: "click", adds: true },
 };
 const SHAPINGS = [
@@ -26,11 +28,12 @@ const SHAPINGS = [
 const PEN_ERASER = 32;
 const MOST_POINTS = 10_000;
 const SMALLEST_BOX = 8;
+const REACHES = { mouse: 8, pen: 10, touch: 18 };
 
 export class Editor {
   // `listener` has onChange(), onBusy(), drawableView(), and what Edits needs.
   constructor(review, scene, choice, listener) {
-    Object.assign(this, { review, scene, choice, listener, viewer: scene.viewer, name: "move", stroke: null, unseen: [] });
+    Object.assign(this, { review, scene, choice, listener, viewer: scene.viewer, name: "move", stroke: null, polygon: null, unseen: [] });
     this.ink = new Ink(this.viewer);
     this.edits = new Edits(listener);
     this.brush = new BrushSize(() => this.showBrush(this.pointer));
@@ -53,6 +56,7 @@ export class Editor {
 
   // A stroke that is under way is finished with the tool that began it.
   use(name) {
+    this.closePolygon();
     this.name = name;
     this.viewer.tool = TOOLS[name] && this;
     byId("stage").dataset.tool = name;
@@ -84,16 +88,20 @@ export class Editor {
   // So that a click on what is on show is quick, and missing weights are reported before anyone clicks.
   async encode() {
     if (this.name !== "click" || !this.scene.view) return;
-    const { index, plane, slice, display } = this.scene.view;
     byId("stage").classList.add("encoding");
-    await request(`images/${index}/encoded?${query({ plane, slice, ...display })}`).catch((error) => {
+    await this.encodeAhead(this.scene.view).catch((error) => {
       showProblem(error);
       if (this.name === "click") this.use("move");
     });
     byId("stage").classList.remove("encoding");
   }
 
+  async encodeAhead({ index, plane, slice, display }) {
+    if (this.name === "click") await request(`images/${index}/encoded?${query({ plane, slice, ...display })}`);
+  }
+
   begin(event) {
+    if (this.polygon) return this.pressPolygon(event);
     const view = this.listener.drawableView();
     if (!view) return;
     // Nothing is edited unseen: this press only brings the contour back.
@@ -102,18 +110,57 @@ export class Editor {
     const isInside = shape === "click" && this.scene.holds(this.outline, event);
     const isFlipped = Boolean(event.buttons & PEN_ERASER) || event.altKey || isInside;
     const [{ plane, slice }, { structure }] = [view, this];
-    this.stroke = { shape, adds: adds && !isFlipped, radius: this.brush.radius, points: [], structure, plane, slice };
+    const stroke = { shape, adds: adds && !isFlipped, radius: this.brush.radius, points: [], structure, plane, slice };
     this.begunOn = { view, source: this.base() };
+    if (shape === "polygon") {
+      this.polygon = Object.assign(new Polygon(), { stroke });
+      return this.pressPolygon(event);
+    }
+    this.stroke = stroke;
     this.lifted = new Promise((resume) => (this.onLift = resume));
     this.extend(event);
   }
 
+  pointOf(event) {
+    const { x, y } = this.viewer.pointAt(event);
+    return [x, y].map((value) => Math.round(value * 100) / 100);
+  }
+
+  pressPolygon(event) {
+    this.polygon.press(this.pointOf(event), (REACHES[event.pointerType] ?? REACHES.mouse) / this.viewer.matrix.a);
+    this.draw();
+  }
+
+  dropPoint() {
+    this.polygon.points.pop();
+    this.draw();
+  }
+
+  // Whatever else the person does closes it too, so that it is never lost.
+  closePolygon() {
+    const { polygon } = this;
+    if (!polygon) return;
+    this.polygon = null;
+    this.sendStroke({ ...polygon.stroke, shape: "lasso", points: polygon.points });
+    this.draw();
+  }
+
+  escape() {
+    if (!this.stroke && !this.polygon) return this.use("move");
+    this.polygon = null;
+    this.cancel();
+  }
+
   extend(event) {
+    if (this.polygon) {
+      this.polygon.drag(this.pointOf(event));
+      return this.ink.showPolygon(this.polygon.points);
+    }
     if (!this.stroke) return;
     const { points, shape } = this.stroke;
     const [from, events] = [Math.max(points.length - 1, 0), event.getCoalescedEvents?.() ?? []];
-    for (const { x, y } of (events.length ? events : [event]).map((moved) => this.viewer.pointAt(moved))) {
-      if (points.length < MOST_POINTS) points.push([x, y].map((value) => Math.round(value * 100) / 100));
+    for (const moved of events.length ? events : [event]) {
+      if (points.length < MOST_POINTS) points.push(this.pointOf(moved));
     }
     if (shape === "brush") return this.ink.add(this.stroke, points.slice(from));
     if (shape === "lasso") return this.ink.showLasso(points);
@@ -125,20 +172,32 @@ export class Editor {
 
   cancel() {
     this.stroke = null;
+    this.polygon?.takeBack();
     this.onLift?.();
-    this.ink.showLasso([]);
     this.draw();
   }
 
   end() {
-    const { stroke, begunOn } = this;
-    if (stroke && (stroke.shape !== "lasso" || stroke.points.length > 2)) {
-      const { view } = begunOn;
-      const source = this.base() === DRAFT && this.hasEdited(view) ? DRAFT : begunOn.source;
-      showProblem(null);
-      this.send(stroke.shape === "click" ? "clicks" : "strokes", { ...stroke, ...view.display, source }, stroke, view);
-    }
+    if (this.polygon?.release()) this.closePolygon();
+    if (this.stroke) this.sendStroke(this.stroke);
     this.cancel();
+  }
+
+  sendStroke(stroke) {
+    if (stroke.shape === "lasso" && stroke.points.length < 3) return;
+    const { view } = this.begunOn;
+    const source = this.base() === DRAFT && this.hasEdited(view) ? DRAFT : this.begunOn.source;
+    showProblem(null);
+    this.send(stroke.shape === "click" ? "clicks" : "strokes", { ...stroke, ...view.display, source }, stroke, view);
+  }
+
+  // With the Click tool, it is the contour's box that is carried, and the model outlines what is in it.
+  carry(step) {
+    const { view } = this.scene;
+    if (!view) return;
+    if (!this.isEditedOnShow) this.choice.reveal();
+    const { plane, slice, display } = view;
+    this.send("carry", { source: this.base(), structure: this.structure, plane, slice, step, as_box: this.name === "click", ...display });
   }
 
   // Whether an edit of the person's own has been made since that view was drawn.
@@ -180,6 +239,7 @@ export class Editor {
     this.unseen.push(edit);
     this.listener.onBusy();
     this.edits.add(edit);
+    return edit;
   }
 
   // The edits that a reload which starts now will show.
@@ -193,6 +253,8 @@ export class Editor {
 
   draw() {
     const { view } = this.scene;
+    if (this.polygon && ["index", "plane", "slice"].some((key) => view?.[key] !== this.begunOn.view[key])) this.closePolygon();
+    if (!this.stroke) this.ink.showPolygon(this.polygon?.points ?? []);
     byId("ink").hidden = !view || !(TOOLS[this.name] || this.stroke) || this.choice.isBare;
     if (byId("ink").hidden) return;
     const isHere = ({ plane, slice, structure }) => plane === view.plane && slice === view.slice && structure === this.structure;

@@ -6,6 +6,7 @@ import { byId } from "./dom.js";
 
 const COLOUR = "#22F0E0";
 const CLICK_RADIUS = 5;
+const HANDLE = 4;
 
 export class Ink {
   constructor(viewer) {
@@ -43,9 +44,15 @@ export class Ink {
     for (const [name, value] of Object.entries(ring)) byId("ring").setAttribute(name, value);
   }
 
-  showLasso(points) {
+  showLasso(points, hasHandles = false) {
     const { matrix } = this.viewer;
     const onScreen = points.map((point) => new DOMPoint(...point).matrixTransform(matrix));
     byId("loop").setAttribute("points", onScreen.map(({ x, y }) => `${x},${y}`).join(" "));
+    const handle = ({ x, y }) => `M${x - HANDLE},${y - HANDLE}h${2 * HANDLE}v${2 * HANDLE}h${-2 * HANDLE}Z`;
+    byId("handles").setAttribute("d", hasHandles ? onScreen.map(handle).join("") : "");
+  }
+
+  showPolygon(points) {
+    this.showLasso(points, true);
   }
 }

@@ -5,7 +5,7 @@ import { byId, element, rebuild } from "./dom.js";
 import { shorten } from "./names.js";
 import { swatch } from "./pens.js";
 
-const PANELS = { model: "outputs", rater: "raters", fusion: "fusions", blank: "fusions", draft: "yours", saved: "yours" };
+const PANELS = { model: "outputs", rater: "raters", fusion: "fusions", blank: "fusions", proposal: "fusions", settled: "fusions", draft: "yours", saved: "yours" };
 const OPTION_LETTERS = 22;
 const KEY_LETTERS = 14;
 
@@ -71,6 +71,7 @@ export class Layers {
     rebuild(byId("accept-as"), [labels, choice.sources.map(({ key }) => key)], () =>
       shorten(labels, OPTION_LETTERS).map((label, place) => element("option", { value: choice.sources[place].key }, label)));
     byId("accept-as").value = choice.key;
+    byId("accept-as").hidden = this.review.mode === "draw" && !choice.sources.some(({ kind }) => kind === "proposal");
     byId("drawn").checked = choice.showsRaters;
     byId("bare").checked = choice.isBare;
     byId("alone").checked = choice.isAlone;

@@ -13,20 +13,21 @@ const FILTERS = {
   accepted: (mark) => mark?.status === "accepted",
   flagged: (mark) => mark?.status === "flagged",
   edited: (mark) => mark?.unaccepted || mark?.edited,
+  suspicious: (mark, reason) => reason === undefined || reason.startsWith("⚠"),
 };
 
-function sign(mark, flagged) {
+function sign(mark, { flagged, accepted, waiting }) {
   if (mark?.status === "changed") return ["!", "changed", "The image has changed since it was accepted"];
   if (mark?.status === "flagged") return mark.unaccepted ? ["⚑✎", "flagged", `${flagged}, and edited`] : ["⚑", "flagged", flagged];
-  if (mark?.unaccepted) return ["✎", "unaccepted", "Edited, and not accepted yet"];
-  if (mark?.status) return ["✓", "accepted", "Accepted"];
+  if (mark?.unaccepted) return ["✎", "unaccepted", waiting];
+  if (mark?.status) return ["✓", "accepted", accepted];
   return mark?.excluded ? ["⊘", "soft", "A mask is excluded"] : ["", "", ""];
 }
 
 export class ImageList {
   constructor(review, onChoose) {
     Object.assign(this, { review, onChoose, scores: new Map(), reasons: new Map(), unfamiliar: new Set(), current: 0, highest: 0.01 });
-    this.rowHeight = review.method ? 38 : 46;
+    this.rowHeight = review.mode === "data" ? 46 : 38;
     this.order = review.images.map((_, index) => index);
     this.labels = shorten(review.images, LETTERS);
     this.visited = new Set();
@@ -74,7 +75,7 @@ export class ImageList {
   fits() {
     const [filter, words] = [FILTERS[byId("filter").value], folded(byId("search").value).split(" ").filter(Boolean)];
     this.searched ??= this.review.images.map((name, index) => folded(`${name} ${name.replace(/[^/]*$/, "")}${this.review.files?.[index] ?? ""}`));
-    return (index) => filter(this.review.marks[index]) && words.every((word) => this.searched[index].includes(word));
+    return (index) => filter(this.review.marks[index], this.reasons.get(index)) && words.every((word) => this.searched[index].includes(word));
   }
 
   shown() {
@@ -87,6 +88,12 @@ export class ImageList {
     const place = order.indexOf(this.current);
     if (step < 0) return order.slice(0, place).findLast((index) => fits(index) || this.decided.has(index));
     return order.slice(place + 1).find(fits) ?? (fits(this.current) ? undefined : order.find(fits));
+  }
+
+  // The next that is still to do, or else the first.
+  nextOpen(after = this.current) {
+    const open = this.order.filter((index) => index !== after && FILTERS.open(this.review.marks[index]));
+    return open.find((index) => index > after) ?? open[0];
   }
 
   choose(index) {
@@ -120,7 +127,7 @@ export class ImageList {
 
   row(index, place) {
     const [name, score, reason] = [this.review.images[index], this.scores.get(index), this.reasons.get(index)];
-    const [symbol, className, title] = sign(this.review.marks[index], this.review.words.flagged);
+    const [symbol, className, title] = sign(this.review.marks[index], this.review.words);
     const bar = element("i");
     bar.style.width = `${(100 * (score ?? 0)) / this.highest}%`;
     const row = element(

@@ -10,19 +10,27 @@ import { FindStyle } from "./style.js";
 import { Sync } from "./sync.js";
 
 const RETRY_MILLISECONDS = 1000;
+const USUAL_WORDS = { accept: "Accept", accepted: "Accepted", waiting: "Edited, not accepted yet", open: "Undecided" };
 const WORDS = {
   model: { flag: "Flag", flagged: "Flagged" },
   data: { flag: "Second opinion", flagged: "Second opinion asked" },
+  draw: { flag: "Cannot judge", flagged: "Cannot judge", accept: "Done", accepted: "Done", waiting: "Not finished", open: "To do" },
 };
 const differ = (a, b) => JSON.stringify(a) !== JSON.stringify(b);
 
 class Page {
-  constructor(review) {
-    const mode = review.method ? "model" : "data";
-    this.review = Object.assign(review, { marks: {}, words: WORDS[mode] });
+  constructor(given) {
+    const { mode, rater } = given;
+    const words = { ...USUAL_WORDS, ...WORDS[mode] };
+    const review = (this.review = { outputs: [], raters: [], practice: [], ...given, marks: {}, words });
+    if (rater) sessionStorage.person = rater;
+    if (rater) document.title = `${rater} · raterseg`;
     document.body.dataset.mode = mode;
-    for (const part of document.querySelectorAll("[data-only]")) part.hidden = part.dataset.only !== mode;
-    byId("filter").querySelector("[value=flagged]").textContent = review.method ? "Flagged" : "Second opinion";
+    for (const part of document.querySelectorAll("[data-only]")) part.hidden = !part.dataset.only.split(" ").includes(mode);
+    const filters = { open: words.open, accepted: words.accepted, flagged: review.method ? words.flagged : words.flag };
+    for (const [value, text] of Object.entries(filters)) byId("filter").querySelector(`[value=${value}]`).textContent = text;
+    if (review.opens_on_suspects) byId("filter").value = "suspicious";
+    byId("to-project").hidden = !location.pathname.endsWith("/settle/");
     byId("command").textContent = review.command;
     this.sync = new Sync(review, this);
     this.browse = new Browse(review, this.sync);
@@ -40,7 +48,10 @@ class Page {
     const asked = location.hash;
     await this.sync.now().catch(showProblem);
     history.replaceState(null, "", asked || location.pathname + location.search);
-    this.follow(readAddress(this.review.images)).catch(showProblem);
+    const { list, editor } = this.browse;
+    const isDrawing = this.review.mode === "draw";
+    this.follow({ index: isDrawing ? list.nextOpen(-1) : undefined, ...readAddress(this.review.images) }).catch(showProblem);
+    if (isDrawing) editor.use("lasso");
     await this.sync.keepUp();
   }
 
@@ -86,10 +97,16 @@ class Page {
 
   onChange(before) {
     const [{ browse, review }, index] = [this, this.browse.list.current];
+    byId("guidelines").textContent = review.guidelines ?? "";
+    byId("guidelines-part").hidden = !review.guidelines;
     browse.list.draw();
     browse.drawControls();
     if (differ(before.marks[index], review.marks[index]) || before.has_masks !== review.has_masks) browse.reload();
     if (!byId("style").hidden && differ(before.style, review.style)) this.style.draw().catch(showProblem);
+  }
+
+  get isBusy() {
+    return Boolean(this.browse.editor.stroke || this.browse.editor.polygon);
   }
 
   onBack() {

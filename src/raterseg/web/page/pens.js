@@ -17,7 +17,7 @@ const GOLDEN_ANGLE = 137.5;
 
 export class Pens {
   constructor(review) {
-    Object.assign(this, { review, colours: new Map(), hollow: new Set(), places: new Map(), isByStructure: review.structures.length > DASHES.length });
+    Object.assign(this, { review, colours: new Map(), hollow: new Set(), places: new Map(), isByStructure: review.structures.length > (review.mode === "draw" ? 1 : DASHES.length) });
     this.people = new Set([...review.outputs.slice(1).map(({ name }) => name), ...review.raters]);
   }
 

@@ -96,7 +96,7 @@ export class Planes {
     const others = [...this.planes.keys()].filter((plane) => plane !== view.plane);
     const [{ disputed }, ...sides] = await Promise.all([
       request(`images/${view.index}/disputed?${query({ plane: view.plane, hidden: view.hidden })}`),
-      ...others.map((plane) => Scene.fetch({ ...view, plane, slice: this.position[plane], uncertainty: false })),
+      ...others.map((plane) => Scene.fetch({ ...view, plane, slice: this.position[plane], beside: null, uncertainty: false })),
     ]);
     if (turn !== this.turn) return;
     this.disputed[view.plane] = disputed;

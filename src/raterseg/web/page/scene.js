@@ -2,7 +2,7 @@
 // What the viewer holds: the picture, a sharper part of it where it is large, the uncertainty and the contours.
 
 import { fetchPicture, query, request } from "./api.js";
-import { byId, picture } from "./dom.js";
+import { byId, picture, svgElement } from "./dom.js";
 import { contour } from "./pens.js";
 
 const SETTLED_MILLISECONDS = 120;
@@ -14,13 +14,13 @@ export class Scene {
     this.probe = document.createElement("canvas").getContext("2d");
   }
 
-  // A `view` has index, pixels, plane, slice, display, wanted, hidden and uncertainty.
+  // A `view` has index, pixels, plane, slice, display, wanted, chosen, beside, hidden and uncertainty.
   static async fetch(view) {
-    const { index, pixels, plane, slice, display, wanted, hidden, uncertainty } = view;
+    const { index, pixels, plane, slice, display, wanted, chosen, beside, hidden, uncertainty } = view;
     const source = wanted.map(([key]) => key);
     const [shown, traced] = await Promise.all([
       fetchPicture(index, pixels, { plane, slice, ...display }),
-      request(`images/${index}/outlines?${query({ plane, slice, source, hidden, uncertainty })}`),
+      request(`images/${index}/outlines?${query({ plane, slice, source, chosen, beside, hidden, uncertainty })}`),
     ]);
     return { ...view, ...shown, ...traced, doubt: traced.uncertainty };
   }
@@ -35,10 +35,11 @@ export class Scene {
     this.view = view;
     this.lines = this.linesOf(view);
     const doubt = view.doubt ? [picture(view.doubt, view.box)] : [];
+    const neighbours = (this.choice.isBare ? [] : (view.neighbours ?? [])).map((d) => svgElement("path", { class: "neighbour", d }));
     const kept = [this.overview, this.sharp].filter(Boolean);
     // A picture that is put in again is decoded again, which flickers.
     for (const child of [...this.viewer.svg.children]) if (!kept.includes(child)) child.remove();
-    this.viewer.svg.append(...(isSamePicture ? [] : kept), ...doubt, ...this.lines.map(({ node }) => node));
+    this.viewer.svg.append(...(isSamePicture ? [] : kept), ...doubt, ...neighbours, ...this.lines.map(({ node }) => node));
     if (!isSamePicture) this.sharpenSoon();
   }
 

@@ -31,7 +31,14 @@ export class Verdict {
       return void browse.show();
     }
     const [{ chosen }, { source, origin }] = [browse.settledView(), choice];
-    await this.decide("decision", { status: "accepted", source: chosen }, `✓ Accepted ${browse.layers.fullLabel(source).replace(/^(Your|As) /, (word) => word.toLowerCase())}`, () => choice.prefer(origin));
+    const label = browse.layers.fullLabel(source).replace(/^(Your|As) /, (word) => word.toLowerCase());
+    const saying = this.review.mode === "draw" ? "✓ Saved your answer" : `✓ Accepted ${label}`;
+    await this.decide("decision", { status: "accepted", source: chosen }, saying, () => choice.prefer(origin));
+  }
+
+  nothing() {
+    const body = { status: "accepted", source: "blank", is_meant_empty: true };
+    return this.browse.settledView() && this.decide("decision", body, "✓ Nothing here");
   }
 
   flag() {
@@ -58,10 +65,13 @@ export class Verdict {
     });
     onSaved();
     browse.list.decided.add(index);
-    const next = body.status ? browse.list.neighbour(1) : undefined;
+    // A practice stays on show, to be compared with what was settled.
+    const stays = !body.status || (body.status === "accepted" && review.practice.includes(index));
+    const next = stays ? undefined : review.mode === "draw" ? browse.list.nextOpen() : browse.list.neighbour(1);
+    const ending = review.mode === "draw" && !stays && next === undefined ? ". That was the last one." : "";
     if (next === undefined) browse.reload();
     else browse.go(next);
-    browse.note.show(`${saying} on ${review.images[index]}`, () => this.undo(index, after));
+    browse.note.show(`${saying} on ${review.images[index]}${ending}`, () => this.undo(index, after));
     this.sync.now().catch(showProblem);
   }
 
@@ -86,19 +96,21 @@ export class Verdict {
     byId("discard").hidden = !browse.settledView() || !(edit === "waiting" || mark?.unaccepted);
     // Not `disabled`, which would take the keyboard's focus away at every image. A press waits for its turn.
     byId("accept").ariaDisabled = String(!this.canAccept);
-    byId("flag").ariaDisabled = String(!this.isSeen);
-    byId("accept").textContent = this.choice.source && !this.choice.isInFullView ? "Show, to accept" : "Accept";
+    byId("flag").ariaDisabled = byId("nothing").ariaDisabled = String(!this.isSeen);
+    byId("accept").textContent = this.choice.source && !this.choice.isInFullView ? "Show, to accept" : review.words.accept;
     byId("download").disabled = !marks.some(({ status, excluded }) => status || excluded);
     byId("accepted-count").textContent = marks.filter(({ status }) => status === "accepted").length.toLocaleString();
-    Object.assign(byId("reviewer"), { textContent: person().by, hidden: !person().by });
+    Object.assign(byId("reviewer"), { textContent: person().by, hidden: !person().by, disabled: review.mode === "draw" });
   }
 
   describe(decision, edit) {
-    const [status, by, isWaiting] = [decision?.status, decision?.by ? ` · ${decision.by}` : "", edit === "waiting"];
-    const waiting = "✎ Edited, not accepted yet";
+    const isOwn = this.review.mode === "draw";
+    const [status, by, isWaiting] = [decision?.status, decision?.by && !isOwn ? ` · ${decision.by}` : "", edit === "waiting"];
+    const waiting = `✎ ${this.review.words.waiting}`;
     if (status === "changed") return ["changed", "! This image has changed since it was accepted. Decide again."];
     if (status === "flagged") return ["flagged", `⚑ ${this.review.words.flagged}${by}${isWaiting ? ` · ${waiting}` : ""}`];
-    if (isWaiting) return ["unaccepted", status ? "✎ Edited since it was accepted" : waiting];
+    if (isWaiting) return ["unaccepted", status ? `✎ Edited since it was ${this.review.words.accepted.toLowerCase()}` : waiting];
+    if (status && isOwn) return ["accepted", decision.source === "nothing" && !decision.edited ? "✓ Nothing here" : "✓ Done"];
     return status ? ["accepted", `✓ Accepted: ${decision.source}${decision.edited ? ", edited" : ""}${by}`] : ["", ""];
   }
 }

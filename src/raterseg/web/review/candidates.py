@@ -1,9 +1,10 @@
 """The contours that can be shown, edited and accepted on one image, by the keys that the page knows them by."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from raterseg.data.masks.settled import SettledMasks, masks_file
 from raterseg.fusion.merging import fused_masks
 from raterseg.fusion.rules import DEFAULT_METHOD
 from raterseg.web.editor.drafts import Draft, Drafts, Masks
+from raterseg.web.editor.objects import parted
 from raterseg.web.guard import NotFoundError
 from raterseg.web.review.choices import Store
 from raterseg.web.review.images import Images
@@ -68,7 +70,22 @@ class Candidates:
 
     def refreshed(self) -> "Candidates":
         """After a decision."""
-        return Candidates(self.images, self.index, self._store, self._drafts)
+        return type(self)(self.images, self.index, self._store, self._drafts)
+
+    @property
+    def start(self) -> str:
+        """The contour to draw on, where there is neither a model nor a rater's."""
+        return BLANK
+
+    def further_sources(self) -> Iterator[dict[str, Any]]:
+        return iter(())
+
+    def remarks(self) -> Iterator[dict[str, Any]]:
+        return iter(())
+
+    def doubts(self, key: str) -> list[str]:
+        """What to ask about before this contour is accepted."""
+        return []
 
     @property
     def draft(self) -> Draft:
@@ -141,7 +158,9 @@ class Candidates:
         assert data
         assert case
         return {
-            ours: Crop.of(data.read_mask(case, mask, theirs)).tight()
+            ours: _apart(data.reader.objects(mask, theirs, case.shape))
+            if data.instances
+            else Crop.of(data.read_mask(case, mask, theirs)).tight()
             for mask in (case.annotations[index] for index in opinion.masks)
             for theirs, ours in self.images.pairs.items()
             if mask.covers(theirs)
@@ -155,12 +174,19 @@ class Candidates:
         return {ours: fused[theirs].tight() for theirs, ours in self.images.pairs.items() if theirs in fused}
 
     def _saved(self, verdict: Verdict) -> Masks:
-        return read_accepted(self._store.folder, verdict, self.names, self.shape)
+        return read_accepted(self._store, verdict, self.names, self.shape)
 
 
-def read_accepted(folder: Path, verdict: Verdict, names: tuple[str, ...], shape: tuple[int, ...]) -> Masks:
-    file, stored = masks_file(folder, verdict.masks), SettledMasks.read(folder, verdict.masks).structures
-    pairs = same_structures(stored, names)
+def _apart(objects: Crop) -> Crop:
+    return Crop(parted(objects.values), objects.box, objects.shape).tight()
+
+
+def read_accepted(store: Store, verdict: Verdict, names: tuple[str, ...], shape: tuple[int, ...]) -> Masks:
+    return unpacked_masks(store.read_masks(verdict.masks), names, shape, masks_file(store.folder, verdict.masks))
+
+
+def unpacked_masks(masks: SettledMasks, names: tuple[str, ...], shape: tuple[int, ...], file: Path) -> Masks:
+    pairs = same_structures(stored := masks.structures, names)
     if strange := set(stored) - set(pairs):
         raise RatersegError(f"{file}: has a mask of '{min(strange)}', which is no structure now. Accept it again.")
     return {structure: stored[name].unpack(shape, file) for name, structure in pairs.items()}

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError, argument
 from raterseg.core.names import composed, safe_names
 from raterseg.data.decisions.verdicts import REVIEW_NAME, Decisions
+from raterseg.data.masks.settled import SettledMasks, masks_file
 from raterseg.storage.output import check_output_folder, remove_leftovers
 from raterseg.storage.resuming import check_same_run
 from raterseg.storage.stored import Document, StoredFormat, read_document
+from raterseg.web.editor.drafts import FileLog, Log
 
 
 @dataclass(frozen=True)
@@ -73,14 +77,42 @@ def _by_person(document: Document) -> Document:
 _FORMAT = StoredFormat(Choices, migrations=(_with_folders, _by_person))
 
 
-class Store:
-    """A review's folder. Each choice is saved there before it counts."""
+class Store(ABC):
+    """Where the work on some images is kept. Each choice is saved there before it counts."""
+
+    def __init__(self, folder: Path, choices: Choices) -> None:
+        self.folder, self.choices, self.revision = folder, choices, 0
+        self.changing = threading.RLock()
+        """Held from reading the choices until the changed ones are kept."""
+
+    def keep(self, **changes: Any) -> None:
+        with self.changing:
+            if (changed := replace(self.choices, **changes)) != self.choices:
+                self._save(changed)
+            self.choices, self.revision = changed, self.revision + 1
+
+    @abstractmethod
+    def read_masks(self, checksum: str) -> SettledMasks: ...
+
+    @abstractmethod
+    def write_masks(self, masks: SettledMasks) -> None: ...
+
+    @abstractmethod
+    def drop_masks(self, checksum: str) -> None:
+        """Once no verdict names them."""
+
+    @abstractmethod
+    def log(self, image: str, pixels: str, number: int) -> Log: ...
+
+    @abstractmethod
+    def _save(self, changed: Choices) -> None: ...
+
+
+class FolderStore(Store):
+    """A review's folder."""
 
     def __init__(self, folder: Path, empty: Choices, names: Collection[str]) -> None:
         """`names` are those of the images and the variants."""
-        self.folder, self.revision = folder, 0
-        self.changing = threading.RLock()
-        """Held from reading the choices until the changed ones are kept."""
         self._owner = FileLock(folder / ".lock", thread_local=False)
         if not (folder / REVIEW_NAME).is_file():
             remove_leftovers(folder)
@@ -88,7 +120,7 @@ class Store:
             _FORMAT.write(folder / REVIEW_NAME, empty, indent=None, durable=True)
         stored = _read(folder / REVIEW_NAME, [*names, empty.images])
         _check_same_review(folder, stored, empty)
-        self.choices = replace(stored, images=empty.images)  # they may have moved
+        super().__init__(folder, replace(stored, images=empty.images))  # they may have moved
 
     def lock(self) -> None:
         try:
@@ -99,11 +131,21 @@ class Store:
     def unlock(self) -> None:
         self._owner.release()
 
-    def keep(self, **changes: Any) -> None:
-        with self.changing:
-            if (changed := replace(self.choices, **changes)) != self.choices:
-                _FORMAT.write(self.folder / REVIEW_NAME, changed, indent=None, durable=True)
-            self.choices, self.revision = changed, self.revision + 1
+    def read_masks(self, checksum: str) -> SettledMasks:
+        return SettledMasks.read(self.folder, checksum)
+
+    def write_masks(self, masks: SettledMasks) -> None:
+        masks.write(self.folder)
+
+    def drop_masks(self, checksum: str) -> None:
+        masks_file(self.folder, checksum).unlink(missing_ok=True)
+
+    def log(self, image: str, pixels: str, number: int) -> Log:
+        name = digest([image, pixels, number] if number else [image, pixels], 24)
+        return FileLog(self.folder / "edits" / f"{name}.jsonl")
+
+    def _save(self, changed: Choices) -> None:
+        _FORMAT.write(self.folder / REVIEW_NAME, changed, indent=None, durable=True)
 
 
 def _read(file: Path, names: Collection[str]) -> Choices:

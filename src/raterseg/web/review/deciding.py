@@ -1,5 +1,6 @@
 """Making decisions: accepting, flagging, clearing and excluding, and taking the last one back."""
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError
 from raterseg.data.decisions.identity import StoredGrid
 from raterseg.data.decisions.verdicts import Exclusion, Verdict, exclusion_of, origin_of
-from raterseg.data.masks.settled import SettledMasks, masks_file
+from raterseg.data.masks.settled import SettledMasks
 from raterseg.web.editor.drafts import flipped
 from raterseg.web.editor.people import Action, Person
 from raterseg.web.guard import NotFoundError
@@ -30,25 +31,26 @@ class Earlier:
     @classmethod
     def of(cls, store: Store, name: str, candidates: Candidates | None) -> "Earlier":
         verdict, masks = store.choices.verdicts.get(name), None
-        if verdict and verdict.masks and masks_file(store.folder, verdict.masks).is_file():
-            masks = SettledMasks.read(store.folder, verdict.masks)
+        with suppress(RatersegError):  # a new decision is how lost masks are mended
+            masks = store.read_masks(verdict.masks) if verdict and verdict.masks else None
         edits = candidates.draft.revision if candidates else 0
         return cls(verdict, masks, store.choices.exclusions.get(name, ()), edits)
 
     def restore(self, store: Store, name: str, candidates: Candidates | None, by: Person) -> None:
         if self.masks:
-            self.masks.write(store.folder)
+            store.write_masks(self.masks)
         if candidates and candidates.draft.revision > self.edits:  # the decision discarded an edit
             candidates.draft.move("undo", by)
         keep(store, name, self.verdict, candidates, self.exclusions)
 
 
-def accept(store: Store, candidates: Candidates, key: str, action: Action) -> None:
+def accept(store: Store, candidates: Candidates, key: str, action: Action, is_meant_empty: bool = False) -> None:
     if cause := _contradiction(candidates, candidates.get(key)):
         raise RatersegError(f"{cause} Restore that mask, or choose another contour.")
     state = State.of(candidates)
     drops_edit = bool(state.edit) and key not in (DRAFT, state.chosen)
     costs = [f"{action.by.whose(state.author)} edit is not part of this contour, and will be discarded."] * drops_edit
+    costs += [] if is_meant_empty else candidates.doubts(key)
     action.confirm("Accept this contour?", costs + _replaced(candidates.verdict, action), "Accept")
     verdict = replace(accepted(store, candidates, key), by=action.by.name, when=_now())
     keep(store, candidates.name, verdict, candidates)
@@ -62,7 +64,7 @@ def accepted(store: Store, candidates: Candidates, key: str) -> Verdict:
     if not candidate.masks:
         raise RatersegError("That mask is about none of these structures. Choose another.")
     masks = SettledMasks.of(candidate.masks, candidates.names)
-    masks.write(store.folder)
+    store.write_masks(masks)
     if key == SAVED and candidates.accepted:
         key = candidates.accepted.key
     kind, _, number = key.partition("~")[0].partition("-")

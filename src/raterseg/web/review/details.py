@@ -1,7 +1,10 @@
 """What the page is told of one image: its geometry, its contours, and why it is worth a look."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from raterseg.audit.figures import RankedMask
 from raterseg.web.editor.people import Person
@@ -56,7 +59,8 @@ def details(candidates: Candidates, audited: Sequence[RankedMask], person: Perso
             "can_undo": draft.can("undo"),
             "can_redo": draft.can("redo"),
         },
-        "reasons": list(_reasons(candidates, audited)),
+        "reasons": [*_reasons(candidates, audited), *candidates.remarks()],
+        "has_objects": len(candidates.counted) > 1,
     }
 
 
@@ -70,6 +74,29 @@ def outlines(
         "focus": focus([line for lines in traced.values() for k, line in lines.items() if k not in hidden], plane),
         "uncertainty": _uncertainty(candidates, plane, index) if uncertainty and candidates.images.model else None,
     }
+
+
+def sizes(candidates: Candidates, key: str) -> dict[int, str]:
+    """Each structure's area or volume. None are given for a contour that is only sketched."""
+    grid, contour = candidates.opened.image.grid, candidates.get(key)
+    if grid.unit == "px":
+        pixel, unit = 1.0, "pixels" if grid.dimensions == 2 else "voxels"
+    else:
+        pixel, unit = (
+            (math.prod(grid.spacing), "mm²") if grid.dimensions == 2 else (math.prod(grid.spacing) / 1000, "ml")
+        )
+    found = {k: pixel * np.count_nonzero(mask.values) for k, mask in ({} if contour.sketch else contour.masks).items()}
+    return {structure: f"{size:{',.0f' if size >= 100 else '.3g'}} {unit}" for structure, size in found.items()}
+
+
+def neighbours(candidates: Candidates, key: str, plane: Plane, index: int, structure: int) -> list[str]:
+    """The structure's outline on the nearest slice that has one, on either side."""
+    contour = candidates.get(key)
+    if plane.slices == 1 or structure not in contour.masks:
+        return []
+    drawn = np.flatnonzero(plane.areas(contour.masks[structure]))
+    nearest = [*drawn[drawn < index][-1:].tolist(), *drawn[drawn > index][:1].tolist()]
+    return [line.path for other in nearest if (line := contour.outlines(plane, other).get(structure))]
 
 
 def _uncertainty(candidates: Candidates, plane: Plane, index: int) -> str:
@@ -93,6 +120,7 @@ def _sources(
     yield from _raters(candidates, {mask.annotation for mask in audited if mask.kind})
     for method in (name for name in FUSIONS if name in candidates.fusions or state.chosen == f"fusion-{name}"):
         yield {"key": f"fusion-{method}", "kind": "fusion", "label": method, "about": _FUSED[method]}
+    yield from candidates.further_sources()
     yield {"key": BLANK, "kind": BLANK, "label": "nothing", "about": "An empty mask, to accept or to draw on"}
 
 

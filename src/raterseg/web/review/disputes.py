@@ -9,7 +9,7 @@ import numpy as np
 from raterseg.core.arrays import Array
 from raterseg.core.crops import Crop, box_around
 from raterseg.metrics.overlap import dice
-from raterseg.web.review.candidates import Candidates
+from raterseg.web.review.candidates import DRAFT, Candidates
 from raterseg.web.viewer.planes import Plane, planes_of, reduced
 
 
@@ -24,14 +24,18 @@ def worst_position(candidates: Candidates, plane: Plane, structure: int | None) 
 
     Without a `structure`, all of them count.
     """
-    planes = planes_of(plane.grid)
-    if len(planes) == 1:
+    if plane.grid.dimensions == 2:
         return [0]
     disputes = _disputes(candidates)
     pairs = [pair for number, pair in disputes.items() if structure in (None, number)]
     masks = [mask for mask, _ in pairs if mask.values.size] or [mask for _, mask in pairs if mask.values.size]
-    if not masks:
-        return [other.slices // 2 for other in planes]
+    return position_in(masks, plane)
+
+
+def position_in(masks: list[Crop], plane: Plane) -> list[int]:
+    """A slice of each plane: the fullest of this one, and those that cross it within the masks."""
+    if not masks or plane.grid.dimensions == 2:
+        return [other.slices // 2 for other in planes_of(plane.grid)]
     index = int(np.argmax(sum(plane.areas(mask) for mask in masks)))
     points = np.argwhere(max((plane.cut(mask, index) for mask in masks), key=np.count_nonzero))
     # A point of the mask itself: the middle of a pair of organs, or of a rim, lies in neither.
@@ -74,7 +78,10 @@ def _opinions(candidates: Candidates) -> dict[int, list[Crop]]:
 
 
 def _disputes(candidates: Candidates) -> dict[int, tuple[Crop, Crop]]:
-    """For each structure, what is disputed and what is drawn at all."""
+    """For each structure, what is disputed and what is drawn at all. Someone who draws alone has only their own."""
+    if not (candidates.opinions or candidates.images.model):
+        own = candidates.get(DRAFT if candidates.draft.last else candidates.start).masks
+        return {structure: (tight := mask.tight(), tight) for structure, mask in own.items()}
 
     def work() -> dict[int, tuple[Crop, Crop]]:
         shape, found = candidates.shape, {}

@@ -137,7 +137,7 @@ def _save(stem: Path, image: Image, source: Source) -> Path:
 def _write_masks(
     folder: Path, session: Session, case: Case, verdict: Verdict, layout: Structures, format: str | None
 ) -> list[Row]:
-    masks = read_accepted(session.store.folder, verdict, layout.names, case.shape)
+    masks = read_accepted(session.store, verdict, layout.names, case.shape)
     packed = SlabMasks.of(masks, len(layout), case.shape)
     files = write_masks(folder / "masks", case.name, packed, layout, case.grid, masks)
     if format:

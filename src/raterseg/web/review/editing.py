@@ -19,7 +19,13 @@ Tool = Callable[[Crop], tuple[Crop, Crop]]
 
 
 def change(
-    candidates: Candidates, key: str, structure: int, tool: Tool, action: Action, at: tuple[int, int] | None = None
+    candidates: Candidates,
+    key: str,
+    structure: int,
+    tool: Tool,
+    action: Action,
+    at: tuple[int, int] | None = None,
+    is_clicked: bool = False,
 ) -> list[int]:
     """Gives the structures that have changed."""
     _confirm(candidates, key, action)
@@ -28,7 +34,7 @@ def change(
     flips = changes(masks, candidates.images.structures, structure, wanted, where) if where.values.size else {}
     changed = [number for number, mask in flips.items() if mask.values.any() or number not in masks]
     if changed:
-        _started(candidates, key, action.by).edit(flips, action.by, at)
+        _started(candidates, key, action.by).edit(flips, action.by, at, is_clicked)
     return changed
 
 

@@ -152,7 +152,7 @@ class Images:
         image = self.data.read_image(case)
         if not StoredGrid.of(case.grid).fits(image.grid):
             raise UnreadableError(case.source, "no longer has the size or the position of its masks. Restore it")
-        return Opened(image, image.digest, stamp, modality=_modality(case.source))
+        return Opened(image, image.digest, stamp, modality=modality_of(case.source))
 
     def find_masks(self) -> None:
         """A data set has them from the start."""
@@ -170,7 +170,7 @@ class ModelImages(Images):
 
     def read(self, index: int, stamp: str) -> Opened:
         image = self.model.read(self._files[index])
-        return Opened(image, image.digest, stamp, self.model, modality=_modality(self._files[index]))
+        return Opened(image, image.digest, stamp, self.model, modality=modality_of(self._files[index]))
 
     def find_masks(self) -> None:
         """A data set's files are all checked first, which the page does not wait for."""
@@ -197,7 +197,7 @@ class ModelImages(Images):
         return not (location.is_file() and location in files)
 
 
-def _modality(source: Source) -> str:
+def modality_of(source: Source) -> str:
     with suppress(UnreadableError):
         if isinstance(source, Path) and (path := image_file(source)):
             with opened_dicom(path, pixels=False) as file:

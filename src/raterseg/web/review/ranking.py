@@ -12,9 +12,11 @@ from pathlib import Path
 
 from raterseg.audit.audit import audit_dataset
 from raterseg.audit.figures import RankedMask
-from raterseg.core.errors import RatersegError, brief, warn
+from raterseg.core.errors import RatersegError, brief, counted, warn
+from raterseg.data.dataset import Dataset
 from raterseg.storage.journal import read_lines
 from raterseg.storage.output import append_line
+from raterseg.storage.tables import read_table
 from raterseg.web.review.images import Images
 
 _PAUSE_SECONDS = 0.25
@@ -58,12 +60,12 @@ class Ranking:
             pass
         return not self.closing.is_set()
 
-    def by_audit(self) -> None:
+    def by_audit(self, ranked: Sequence[RankedMask] | None = None) -> None:
         """An image ranks as its most suspicious mask."""
         assert self._images.data
         audited = defaultdict(list)
         try:
-            for mask in audit_dataset(self._images.data).ranking:
+            for mask in ranked or audit_dataset(self._images.data).ranking:
                 audited[self._images.indices[mask.case.name]].append(mask)
         except (RatersegError, MemoryError) as error:
             warn(f"The images are left unranked, as the audit failed: {brief(error)}")
@@ -87,7 +89,7 @@ class Ranking:
 
     def _audited_rank(self, index: int) -> Rank:
         if not (masks := self.audited.get(index)):
-            return Rank(index, None)
+            return Rank(index, 0 if self.audited else None)
         worst, lowest = masks[0], furthest(masks)
         if worst.reason:
             reason = "⚠ " + ": ".join(filter(None, (worst.annotation.rater, worst.reason)))
@@ -102,6 +104,34 @@ class Ranking:
             warn(f"{self._images.names[index]} is left unranked: {brief(error)}")
             return Rank(index, None, True)
         return Rank(index, round(predicted.disagreement, 4), predicted.is_empty, predicted.is_unfamiliar)
+
+
+def read_ranking(audit: Path, data: Dataset) -> list[RankedMask]:
+    """From an audit's folder. That audit may have had a model to judge by."""
+    if not (file := audit / "masks.csv" if audit.is_dir() else audit).is_file():
+        raise RatersegError(f"{file}: no such file. Give the folder that `raterseg audit` wrote.")
+    columns = ("image", "mask", "rater", "score", "kind", "reason", "structure", "dice_with_others")
+    table = read_table(file, lambda cells: set(columns) <= set(cells), "those of an audit's masks.csv")
+    masks, ranked = defaultdict(list), []
+    for case in data.cases:
+        for mask in case.annotations:
+            masks[case.name, mask.name, mask.rater or ""].append((case, mask))
+    for line, cells in table.rows:
+        image, name, rater, score, kind, reason, structure, dice = (cells[table.header.index(c)] for c in columns)
+        if structure in data.structures.names:
+            try:
+                figures = float(score or 0), kind, reason, structure, float(dice or "nan")
+            except ValueError as error:
+                raise RatersegError(f"{file}: line {line} is damaged ({error}). Run the audit again.") from error
+            theirs = data.structures.names.index(structure)
+            ranked += [
+                RankedMask(case, mask, *figures) for case, mask in masks[image, name, rater] if mask.covers(theirs)
+            ]
+    if not ranked:
+        raise RatersegError(f"{file}: is about none of the masks of {data.origin}. Give the audit of this data set.")
+    if unranked := len(set(data.annotations) - {mask.annotation for mask in ranked}):
+        warn(f"{file} does not rank {counted(unranked, 'mask')} of the data set. Run the audit again to include them.")
+    return ranked
 
 
 def furthest(masks: Sequence[RankedMask]) -> RankedMask | None:

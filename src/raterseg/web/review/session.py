@@ -1,11 +1,12 @@
 """One review: some images, a model or the raters' masks, and a folder in which each choice is saved."""
 
+import shlex
 import threading
-import uuid
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from raterseg.core.digest import digest
 from raterseg.core.errors import RatersegError, some, unknown
@@ -14,50 +15,55 @@ from raterseg.data.dataset import Dataset
 from raterseg.data.decisions.identity import StoredGrid, same_structures
 from raterseg.data.decisions.verdicts import has_moved
 from raterseg.data.masks.settled import SettledMasks
-from raterseg.web.editor.drafts import Drafts, read_steps
+from raterseg.web.editor.drafts import FileLog
 from raterseg.web.editor.people import Person
 from raterseg.web.guard import NotFoundError
-from raterseg.web.review.candidates import Candidates
-from raterseg.web.review.choices import Choices, Store
-from raterseg.web.review.deciding import Earlier, accepted
+from raterseg.web.review.choices import Choices, FolderStore
+from raterseg.web.review.deciding import accepted
+from raterseg.web.review.desk import Desk
 from raterseg.web.review.images import Images, ModelImages
 from raterseg.web.review.predictor import ReviewedModel
-from raterseg.web.review.ranking import Ranking
+from raterseg.web.review.ranking import read_ranking
 from raterseg.web.review.styles import Styles
 
 if TYPE_CHECKING:
     from raterseg.inference.model import Model
 
 
-class Session:
-    def __init__(self, subject: "Model | Dataset", location: Path, folder: Path, opens_on: str | None = None) -> None:
+class Session(Desk):
+    store: FolderStore
+
+    def __init__(
+        self,
+        subject: "Model | Dataset",
+        location: Path,
+        folder: Path,
+        opens_on: str | None = None,
+        audit: Path | None = None,
+    ) -> None:
         """Of a model on the images at `location`, or of the data set that was read from there.
 
-        `opens_on` names the model's output, or else the rater, whose contour is chosen at first.
+        `opens_on` names the model's output, or else the rater, whose contour is chosen at first. `audit` is the folder
+        of one whose ranking to take, in place of a new one.
         """
         self.location = location.resolve()
-        self.images = Images(subject) if isinstance(subject, Dataset) else ModelImages(ReviewedModel(subject), location)
-        self.model = model = self.images.model
+        images = Images(subject) if isinstance(subject, Dataset) else ModelImages(ReviewedModel(subject), location)
+        self.model = model = images.model
         fingerprint, spread, outputs = (model.fingerprint, model.spread, model.names) if model else (None, 1.0, [])
         offered = subject.raters if isinstance(subject, Dataset) else outputs
         self.opens_on = opens_on and respelt([opens_on], offered)[0]
         if self.opens_on is not None and self.opens_on not in offered:
             raise unknown("variant" if model else "rater", self.opens_on, offered)
         empty = Choices(model=fingerprint, spread=spread, images=str(self.location), verdicts={})
-        self.store = Store(folder, empty, [*self.images.names, *outputs])
-        self.ranking, self._drafts = Ranking(self.images), Drafts(folder, self.images.structures.names)
+        ranked = read_ranking(audit, subject) if audit and isinstance(subject, Dataset) else None
+        self._has_suspects = any(mask.kind for mask in ranked or ())
+        place = digest([str(folder.resolve()), fingerprint, images.names, images.structures.names])
+        super().__init__(images, FolderStore(folder, empty, [*images.names, *outputs]), place)
         self._check_structures()
-        self.id = digest([str(folder.resolve()), fingerprint, self.images.names, self.images.structures.names])
-        """A page that is left open goes on only with a server that has the same."""
-        self.run = uuid.uuid4().hex
-        self.edited: dict[int, int] = {}
-        """The revision of each draft that has changed in this run, for other tabs to notice."""
-        self.earlier: dict[int, tuple[Earlier, str]] = {}
-        """Each image before its last decision, and its revision after that."""
         if data := self.images.data:
             cases = ((case, self.store.choices.verdicts.get(case.name)) for case in data.cases)
             self.images.moved = {found for case, found in cases if found and has_moved(data, case, found, folder)}
-        work = (self._predict_all, self.images.find_masks) if model else (self.ranking.by_audit,)
+        work = (self._predict_all, self.images.find_masks) if model else (partial(self.ranking.by_audit, ranked),)
         self.workers = [threading.Thread(target=target, daemon=True) for target in (*work, self._restamp)]
 
     def __enter__(self) -> "Session":
@@ -78,14 +84,25 @@ class Session:
         if self.model:
             self.workers[1].join()
 
-    def name(self, index: int) -> str:
-        if index not in range(len(self.images.names)):
-            raise NotFoundError("There is no such image.")
-        return self.images.names[index]
+    def overview(self, person: Person) -> dict[str, Any]:
+        images, model, folder = self.images, self.model, self.store.folder.absolute()
+        return {
+            "mode": "model" if model else "data",
+            "method": model.method if model else None,
+            "outputs": [{"name": name} for name in model.names] if model else [],
+            "offered": [model.variants.index(name) for name in model.offered] if model else [],
+            "files": [path.name if path else "" for path in images.paths],
+            "opens_on": self.opens_on,
+            "opens_on_suspects": self._has_suspects,
+            "raters": images.data.raters if images.data else [],
+            "style": model and self.styles(person).state(),
+            "command": shlex.join(["raterseg", "fuse", str(self.location), "-o", "fused", "--decisions", str(folder)]),
+        }
 
-    def candidates(self, index: int) -> Candidates:
-        self.name(index)
-        return Candidates(self.images, index, self.store, self._drafts)
+    def news(self, person: Person) -> dict[str, Any]:
+        styles = self.model and self.styles(person)
+        style = {"style": styles.state() | {"can_undo": styles.can_undo}} if styles else {}
+        return {"has_masks": self.images.data is not None} | style
 
     def styles(self, person: Person) -> Styles:
         if not self.model:
@@ -108,7 +125,7 @@ class Session:
     def _check_structures(self) -> None:
         """A new decision would replace those about a structure that is no longer on show."""
         choices, folder, names = self.store.choices, self.store.folder, self.images.structures.names
-        edits = list(self._drafts.folder.glob("*.jsonl"))
+        edits = list((folder / "edits").glob("*.jsonl"))
         stored = set(choices.structures if choices.verdicts or edits else ())
         if not stored:
             for verdict in choices.verdicts.values():
@@ -116,7 +133,7 @@ class Session:
                     stored |= set(SettledMasks.read(folder, verdict.masks).structures)
             for file in edits:
                 with suppress(RatersegError):
-                    stored |= {name for step in read_steps(file) for name in step.structures}
+                    stored |= {name for step in FileLog(file).read() for name in step.structures}
         if gone := sorted(stored - set(same_structures(stored, names))):
             raise RatersegError(
                 f"{folder}: holds a review of {some(gone, 6)}, and this one is of {some(names, 6)}. Give another "

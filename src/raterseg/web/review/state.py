@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from raterseg.core.digest import digest
 from raterseg.data.decisions.verdicts import Exclusion, Verdict
-from raterseg.data.masks.settled import SettledMasks, masks_file
+from raterseg.data.masks.settled import SettledMasks
 from raterseg.web.editor.people import Person
 from raterseg.web.guard import NotFoundError
 from raterseg.web.review.candidates import DRAFT, SAVED, Candidates
@@ -55,7 +55,7 @@ def keep(
     )
     before = choices.verdicts.get(name)
     if before and before.masks and all(other.masks != before.masks for other in verdicts.values()):
-        masks_file(store.folder, before.masks).unlink(missing_ok=True)
+        store.drop_masks(before.masks)
 
 
 def decision_revision(verdict: Verdict | None) -> str:
@@ -64,7 +64,16 @@ def decision_revision(verdict: Verdict | None) -> str:
 
 def revision(candidates: Candidates) -> str:
     """Changes with the decision, which comes first, and whenever a key may come to stand for other masks."""
-    return f"{decision_revision(candidates.verdict)} {candidates.draft.revision} {sorted(candidates.excluded)}"
+    masks = digest(
+        [
+            [mask.name for mask in candidates.case.annotations]
+            if candidates.case and not candidates.images.model
+            else [],
+            sorted(candidates.excluded),
+        ],
+        8,
+    )
+    return f"{decision_revision(candidates.verdict)} {candidates.draft.revision} {masks}"
 
 
 def marks(store: Store, images: Images) -> dict[int, dict[str, Any]]:

@@ -1,6 +1,6 @@
 """The routes by which the page edits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -9,14 +9,17 @@ import numpy as np
 from fastapi import FastAPI
 from pydantic import Field, FiniteFloat
 
+from raterseg.core.arrays import Mask
 from raterseg.web.editor import clicks, shaping
 from raterseg.web.editor.brush import Stroke
+from raterseg.web.editor.objects import ObjectTool
 from raterseg.web.guard import NotFoundError
 from raterseg.web.review import editing
 from raterseg.web.review.candidates import Candidates
+from raterseg.web.review.desk import Desk
+from raterseg.web.review.objects import DisputedObjects
 from raterseg.web.review.pictures import displayed, window_of
 from raterseg.web.review.routes.requests import Change, Key, as_seen, find_plane, look_again
-from raterseg.web.review.session import Session
 from raterseg.web.review.state import keep
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -51,13 +54,27 @@ class Take(Edit):
     other: Key
 
 
-class Click(OnSlice):
-    adds: bool
-    points: Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=2)]
-    """One, or two corners of a box."""
+class AsShown(OnSlice):
     channel: int | None = None
     low: FiniteFloat | None = None
     high: FiniteFloat | None = None
+
+
+class Click(AsShown):
+    adds: bool
+    points: Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=2)]
+    """One, or two corners of a box."""
+
+
+class Carry(AsShown):
+    step: Literal[-1, 1]
+    as_box: bool = False
+    """Whether to outline anew what lies in the contour's box there, instead of copying the contour."""
+
+
+class OnObject(Edit):
+    tool: ObjectTool
+    mark: tuple[int, Annotated[int, Field(gt=0, lt=2**31)]]
 
 
 class Shaping(OnSlice):
@@ -66,18 +83,18 @@ class Shaping(OnSlice):
     """The brush's, which sets how fine the details are that go."""
 
 
-def add_routes(app: FastAPI, session: Session) -> None:
+def add_routes(app: FastAPI, desk: Desk) -> None:
     @contextmanager
     def edited(index: int, asked: Step) -> Iterator[Candidates]:
-        with as_seen(session, index, asked) as candidates:
+        with as_seen(desk, index, asked) as candidates:
             if isinstance(asked, Edit) and asked.structure not in range(len(candidates.names)):
                 raise NotFoundError("There is no such structure.")
             unseen = candidates.draft.authors[asked.edits :] if asked.edits is not None else []
             if not all(map(asked.action.by.is_same, unseen)):
                 raise look_again("Someone else has just edited this image.")
             yield candidates
-            session.edited[index] = candidates.draft.revision
-            keep(session.store, candidates.name, candidates.verdict, candidates)
+            desk.edited[index] = candidates.draft.revision
+            keep(desk.store, candidates.name, candidates.verdict, candidates)
 
     @app.post("/api/images/{index}/strokes")
     def draw(index: int, asked: Drawing) -> Answer:
@@ -88,14 +105,36 @@ def add_routes(app: FastAPI, session: Session) -> None:
 
     @app.post("/api/images/{index}/clicks")
     def click(index: int, asked: Click) -> Answer:
-        opened = session.candidates(index).opened
+        opened = desk.candidates(index).opened
         plane, window = find_plane(opened, asked.plane, asked.slice), window_of(asked.low, asked.high)
         clicks.require(opened.has_image)  # before the lock, as loading the model takes seconds
         with edited(index, asked) as found:
             picture = displayed(found.opened, plane, asked.slice, asked.channel, window)
             tool = clicks.Click(asked.adds, np.array(asked.points), picture, plane, asked.slice)
             at = asked.plane, asked.slice
-            return {"changed": editing.change(found, asked.source, asked.structure, tool, asked.action, at)}
+            return {"changed": editing.change(found, asked.source, asked.structure, tool, asked.action, at, True)}
+
+    @app.post("/api/images/{index}/carry")
+    def carry(index: int, asked: Carry) -> Answer:
+        opened, at = desk.candidates(index).opened, (asked.plane, asked.slice + asked.step)
+        plane = find_plane(opened, asked.plane, asked.slice)
+        fitted: Callable[[Mask], Mask] = np.copy
+        find_plane(opened, *at)
+        if asked.as_box:
+            clicks.require(opened.has_image)
+            fitted = partial(
+                clicks.boxed, displayed(opened, plane, at[1], asked.channel, window_of(asked.low, asked.high))
+            )
+        with edited(index, asked) as found:
+            tool = partial(shaping.carried, plane, asked.slice, at[1], fitted)
+            changed = editing.change(found, asked.source, asked.structure, tool, asked.action, at, asked.as_box)
+            return {"changed": changed, "place": at}
+
+    @app.post("/api/images/{index}/object")
+    def change_object(index: int, asked: OnObject) -> Answer:
+        with edited(index, asked) as found:
+            tool = DisputedObjects.of(found, asked.structure).edit(asked.tool, *asked.mark)
+            return {"changed": editing.change(found, asked.source, asked.structure, tool, asked.action)}
 
     @app.post("/api/images/{index}/shape")
     def reshape(index: int, asked: Shaping) -> Answer:
@@ -113,7 +152,7 @@ def add_routes(app: FastAPI, session: Session) -> None:
     def discard(index: int, asked: Step) -> Answer:
         with edited(index, asked) as found:
             editing.confirm_touching(found, asked.action)
-            editing.discard(session.store, found, asked.action.by)
+            editing.discard(desk.store, found, asked.action.by)
             return {}
 
     @app.post("/api/images/{index}/undo")

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field, StringConstraints
 from raterseg.web.editor.people import Action, Person
 from raterseg.web.guard import NotFoundError
 from raterseg.web.review.candidates import Candidates
+from raterseg.web.review.desk import Desk
 from raterseg.web.review.images import Opened
-from raterseg.web.review.session import Session
 from raterseg.web.viewer.planes import Plane, planes_of
 
 Key = Annotated[str, Field(max_length=100)]
@@ -43,9 +43,9 @@ def look_again(cause: str) -> HTTPException:
 
 
 @contextmanager
-def as_seen(session: Session, index: int, change: Change) -> Iterator[Candidates]:
-    with session.ranking.in_front(), session.store.changing:
-        if (candidates := session.candidates(index)).opened.version != change.pixels:
+def as_seen(desk: Desk, index: int, change: Change) -> Iterator[Candidates]:
+    with desk.ranking.in_front(), desk.store.changing:
+        if (candidates := desk.candidates(index)).opened.version != change.pixels:
             raise look_again("This image's file has changed since it was shown.")
         yield candidates
 
