@@ -53,6 +53,7 @@ def test_two_people_draw_blind_and_the_lead_settles_their_conflict(browser, tmp_
         lead.get_by_label(f"Revoke: {HOSTILE}").click()
         expect(bob.locator("#offline")).to_contain_text("This link no longer works")
         lead.get_by_role("button", name="Settle conflicts").click()
+        ready(lead)
         lead.get_by_label("Search by name").fill(name := running.queue("ann")[0])
         lead.keyboard.press("Enter")
         expect(lead.locator("#raters .source")).to_have_count(2)

@@ -16,6 +16,7 @@ from raterseg.web.annotate.project import Project
 from raterseg.web.annotate.store import RaterStore
 from raterseg.web.editor.drafts import Drafts, Masks
 from raterseg.web.editor.people import Person
+from raterseg.web.guard import NotFoundError
 from raterseg.web.review.candidates import BLANK, SAVED, Candidate, Candidates, unpacked_masks
 from raterseg.web.review.desk import Desk
 from raterseg.web.review.images import Images, Opened, modality_of
@@ -115,6 +116,8 @@ class RaterDesk(Desk):
             self.drafts = Drafts(self.store.log, self.images.structures.names)
 
     def candidates(self, index: int) -> Candidates:
+        if not self.images.names:
+            raise NotFoundError("Your queue is empty. This page will show any images that the lead adds.")
         self.name(index)
         self.store.note_activity()
         return TaskCandidates(self.images, index, self.store, self.drafts)

@@ -15,7 +15,7 @@ from raterseg.data.cases import rater_indices
 from raterseg.data.decisions.identity import same_structures
 from raterseg.data.decisions.verdicts import Origin, Verdict, find_excluded
 from raterseg.data.masks.settled import SettledMasks, masks_file
-from raterseg.fusion.merging import fused_masks
+from raterseg.fusion.merging import fused_masks, fused_objects
 from raterseg.fusion.rules import DEFAULT_METHOD
 from raterseg.web.editor.drafts import Draft, Drafts, Masks
 from raterseg.web.editor.objects import parted
@@ -170,7 +170,10 @@ class Candidates:
         assert self.images.data
         assert self.case
         data = self.images.data.with_cases([self.case]).without(self.case.annotations[index] for index in excluded)
-        fused = fused_masks(data, data.cases[0], method)
+        if data.instances:
+            fused = {k: _apart(objects) for k, objects in fused_objects(data, data.cases[0], method).items()}
+        else:
+            fused = fused_masks(data, data.cases[0], method)
         return {ours: fused[theirs].tight() for theirs, ours in self.images.pairs.items() if theirs in fused}
 
     def _saved(self, verdict: Verdict) -> Masks:
