@@ -72,7 +72,11 @@ def test_habits_are_measured_against_the_consensus():
     wide, twin, rough, none = measure_habits([torch.from_numpy(masks - 0.5)], ["wide", "twin", "rough", "none"], ["x"])
     assert wide.area == pytest.approx(disc(15).sum() / disc(12).sum(), abs=1e-3)
     assert (wide.alike, twin.alike, rough.alike) == ("twin", "wide", None)
-    assert [str(habit).split(" (")[0] for habit in (wide, rough, none)] == ["larger", "more jagged", "empty"]
+    assert [str(habit).split(" (")[0] for habit in (wide, rough, none)] == [
+        "larger",
+        "same size as the consensus, with a rougher outline",
+        "empty",
+    ]
     [of_nothing] = measure_habits([torch.from_numpy(masks[[4, 1]] - 0.5)], ["wide"], ["x"])
     assert str(of_nothing) == "cannot be described, as the consensus is empty"
 

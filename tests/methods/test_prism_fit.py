@@ -56,16 +56,17 @@ def test_the_level_leaves_a_faint_blob_as_it_is_also_beside_an_object(peak):
     assert bool((raised > 0).sum() > (logits > 0).sum()) == (peak > 0)
 
 
+@pytest.mark.parametrize("shape", [(64, 64), (12, 32, 32)])
 @pytest.mark.parametrize("seed", range(6))
-def test_every_levelled_object_holds_one_that_was_found(seed):
-    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(64, 64)), 3)
+def test_every_levelled_object_holds_one_that_was_found(seed, shape):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 3)
     logits = torch.from_numpy(1.2 * field / field.std() - 1.5 - seed / 3).float()[None, None]
-    objects, count = ndimage.label(levelled(logits, torch.tensor([True]))[0, 0] > 0, np.ones((3, 3)))
+    objects, count = ndimage.label(levelled(logits, torch.tensor([True]))[0, 0] > 0, np.ones([3] * len(shape)))
     assert set(objects[logits[0, 0] > 0]) == set(range(1, count + 1))
 
 
-@pytest.mark.parametrize(("empty", "patches", "is_levelled"), [(0, False, True), (4, False, False), (0, True, False)])
-def test_neither_a_patch_nor_a_structure_that_may_be_absent_is_levelled(empty, patches, is_levelled):
+@pytest.mark.parametrize(("empty", "patches", "is_levelled"), [(0, False, True), (4, False, False), (0, True, True)])
+def test_a_structure_that_may_be_absent_is_not_levelled(empty, patches, is_levelled):
     masks = [disc(12 * (index >= empty), (32, 32), (64, 64)) for index in range(12)]
     data = raterseg.dataset_from_arrays([noise(seed, (64, 64)) for seed in range(12)], [{"a": mask} for mask in masks])
     network = raterseg.train(data, steps=3, **TINY | {"patches": patches}).network
@@ -77,14 +78,14 @@ def test_neither_a_patch_nor_a_structure_that_may_be_absent_is_levelled(empty, p
 
 
 def test_an_offset_that_does_harm_is_taken_back():
-    sizes = [12 + 0.2 * index for index in range(5)]
+    sizes = [12 + 0.1 * index for index in range(10)]
     named = batch_of(
         [size + more > RADIUS for more in (3, 0, 1.5) for size in sizes] + [RADIUS < 12],
-        [0] * 5 + [1] * 5 + [2] * 5 + [3],
+        [0] * 10 + [1] * 10 + [2] * 10 + [3],
     )
     consensus = torch.stack([size - RADIUS for size in [*sizes * 3, 12]])[:, None]
     fit = RaterFit()
-    fit.add(named, consensus, consensus + torch.tensor([3.0] * 10 + [3.6] * 5 + [3]).view(-1, 1, 1, 1))
+    fit.add(named, consensus, consensus + torch.tensor([3.0] * 20 + [3.6] * 10 + [3]).view(-1, 1, 1, 1))
     assert fit.trust(torch.full((5, 1), 0.25))[:, 0].tolist() == [1, 0, 0.5, 1, 0.25]
     assert fit.grain(torch.ones(5)).tolist() == [0, 0, 0, 0, 1]
 
@@ -101,9 +102,11 @@ def test_an_offset_without_trust_leaves_the_consensus(trained, synthetic):
     ("drawn", "per_image", "share"), [((0, 0, 1, 1), 4, 0.8), ((1, 1, 1, 1), 4, 0), ((0, 1), 1, 0)]
 )
 def test_styles_move_towards_cuts_only_if_those_are_spread_more_like_the_masks(drawn, per_image, share):
-    consensus = torch.where(RADIUS < 12, 0.0, -9.0).expand(3, 1, -1, -1)
-    styles = (torch.where(RADIUS < 12, 2.0, -9.0) + torch.zeros(3, 4, 1, 1, 1)).contiguous()
-    masks = [(RADIUS < 12) * each for each in (drawn * 3)[: 3 * per_image]]
+    consensus = torch.where(RADIUS < 12, 0.0, -9.0).expand(9, 1, -1, -1)
+    styles = (torch.where(RADIUS < 12, 2.0, -9.0) + torch.zeros(9, 4, 1, 1, 1)).contiguous()
+    masks = [
+        (12 + 0.1 * (index // per_image) > RADIUS) * each for index, each in enumerate((drawn * 9)[: 9 * per_image])
+    ]
     batch = replace(batch_of(masks, [UNNAMED] * len(masks)), images=consensus)
     blend = StyleBlend()
     blend.add(replace(batch, image_index=batch.image_index // per_image), consensus, styles)
@@ -174,8 +177,8 @@ def test_only_habits_that_the_masks_show_are_named():
     claims = [Habit(name, "x", 1.3, 1.1 if name == "plain" else 1, 0.9, None, None) for name in edges]
     network, batch = Fixed(Task(1, 4, 0), [RADIUS] * 4), batch_of(masks, np.repeat(range(4), 5))
     said = [str(habit).split(" (")[0] for habit in with_support(claims, network, [batch], list(edges), ["x"])]
-    nothing = "no habit that the masks bear out"
-    assert said == ["larger", nothing, nothing, f"{nothing}, though the masks are jagged"]
+    assert [each.split(",")[0] for each in said] == ["larger", "smaller", *["no clear difference in size"] * 2]
+    assert ["rougher" in each for each in said] == [False, False, False, True]
 
 
 def test_a_score_in_3d_forgives_nothing_on_an_empty_mask():

@@ -66,7 +66,7 @@ def test_mixed_sizes_depths_and_channels_train_together():
     images = [
         noise(0, shapes[0]),
         noise(1, (*shapes[1], 3)),
-        noise(2, (*shapes[2], 4)),
+        np.dstack([noise(2, (*shapes[2], 3)), np.full(shapes[2], 255, np.uint8)]),
         noise(3, shapes[3]) * np.uint16(257),
     ]
     data = raterseg.dataset_from_arrays(images, [disc(shape=shape) for shape in shapes], splits=["train"] * 3 + ["val"])

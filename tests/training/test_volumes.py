@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import raterseg
 from raterseg.core.crops import Crop, whole_box
 from raterseg.core.errors import RatersegError, RatersegWarning
 from raterseg.core.processes import Processes
+from raterseg.data.masks.settled import PackedMask, SettledSource
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.methods.batch import Batch
 from raterseg.metrics.overlap import dice
@@ -136,7 +138,7 @@ def test_a_volume_of_another_size_and_spacing_is_predicted_on_its_own_grid(model
     prediction = model.predict(item.image)
     assert dice(prediction.variants["wide"], item.masks[1]) > 0.7
     index = prediction._outputs.most_disputed_slice
-    shown = prediction.preview(shape[1:], index).consensus
+    shown = prediction._outputs.preview(shape[1:], index).masks().whole()
     np.testing.assert_array_equal(shown, item.image.grid.slices(prediction.consensus, 0)[:, index])
 
 
@@ -166,8 +168,8 @@ def test_few_validation_groups_cannot_prefer_an_early_checkpoint(monkeypatch):
 def test_a_review_s_settled_mask_does_not_count_as_unnamed(monkeypatch):
     data, tasks, build = study(count=4), [], fitting.build_method
     first = data.cases[0]
-    settled = replace(first.annotations[0], rater=None)
-    monkeypatch.setattr("raterseg.data.cases.Annotation.settled", property(lambda mask: mask is settled))
+    source = SettledSource(Path("settled.json"), first.shape, {0: PackedMask.of(Crop.of(data[0].masks[0, 0]))})
+    settled = replace(first.annotations[0], rater=None, source=source)
     monkeypatch.setattr(
         fitting, "build_method", lambda name, task, *rest: tasks.append(task) or build(name, task, *rest)
     )

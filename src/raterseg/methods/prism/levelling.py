@@ -6,7 +6,6 @@ much of the structure. That reckoning takes it for granted that something is the
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from raterseg.nn.losses import per_pixel, probabilities
 
@@ -30,7 +29,7 @@ def best_level(logits: Tensor) -> Tensor:
 
 
 def levelled(logits: Tensor, is_wanted: Tensor) -> Tensor:
-    """Logits `[B, K, H, W]`, with the objects above 0 grown to the best cut, for the structures `is_wanted` `[K]`.
+    """Logits `[B, K, *spatial]`, with the objects above 0 grown to the best cut, for the structures `is_wanted` `[K]`.
 
     What is raised is a pixel's lowest logit on the best path to an object (a reconstruction by dilation). On an
     object's slope that is its own logit. For a faint blob elsewhere it is the background's, so the blob stays as it is.
@@ -38,8 +37,16 @@ def levelled(logits: Tensor, is_wanted: Tensor) -> Tensor:
     is_found = logits > 0
     reached = logits.where(is_found, logits.clamp(max=_BACKGROUND))
     for _ in range(_FARTHEST):
-        before, reached = reached, torch.minimum(F.max_pool2d(reached, 3, 1, 1), logits)
+        before, reached = reached, torch.minimum(_dilated(reached), logits)
         if not torch.compiler.is_exporting() and torch.equal(before, reached):
             break
     has_object = logits.flatten(2).amax(dim=2) > 0
     return torch.maximum(logits, reached + best_level(logits) * per_pixel(has_object & is_wanted, logits))
+
+
+def _dilated(maps: Tensor) -> Tensor:
+    """Each pixel's highest neighbour. On a CPU this is several times quicker than torch's pooling."""
+    for axis, side in enumerate(maps.shape[2:], start=2):
+        padded = torch.cat([maps.narrow(axis, 0, 1), maps, maps.narrow(axis, side - 1, 1)], dim=axis)
+        maps = padded.narrow(axis, 0, side).maximum(padded.narrow(axis, 2, side)).maximum(maps)
+    return maps

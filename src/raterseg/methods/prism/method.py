@@ -59,7 +59,7 @@ class PrismOptions(DiceOptions):
     style_margin: float = 0.05
     """See `best_count`."""
     levelling: bool = True
-    """Whether a whole image's objects are `levelled`, for the structures that nearly every training mask has."""
+    """Whether the objects in each input are `levelled`, for the structures that nearly every training mask has."""
     fit_raters: bool = True
     """Whether held-out masks may shrink a rater's offset, and roughen their samples."""
     blend_styles: bool = True
@@ -242,8 +242,7 @@ class Prism(UNetMethod):
         levels = self.unet.decode(self.unet.encode(images))
         consensus = self.head(levels[-1])
         described = self.branch.describe(levels[self.level], consensus)
-        # A patch's level would depend on where the image happened to be cut.
-        if self.options.levelling and not (self.training or self.task.in_patches or consensus.ndim > 4):
+        if self.options.levelling and not self.training:
             consensus = levelled(consensus, self.seen[1] < _RARELY_EMPTY * self.seen[0])
         return _Encoded(consensus, described)
 
