@@ -20,7 +20,11 @@ def export(
     anonymous: Annotated[bool, Option("--anonymous", help="Call the other raters rater-1, rater-2 and so on.")] = False,
     spread: arg.Spread = 1.0,
 ) -> None:
-    """Write the model as one file: .raterseg, to hand to a colleague, or ONNX, which runs without torch."""
+    """Write the model as one file: .raterseg, to hand to a colleague, or ONNX, which runs without torch.
+
+    raterseg export model/ -o lesions.raterseg --anonymous
+    raterseg export model/ -o model.onnx
+    """
     from raterseg.inference.sharing import summary
     from raterseg.model.archive import SUFFIX
 
@@ -30,7 +34,7 @@ def export(
     loaded = raterseg.load_model(model, device="cpu").with_spread(spread)
     difference = raterseg.export(loaded, output, rename=names, anonymous=anonymous)
     if output.suffix.lower() == SUFFIX:
-        terminal.say(summary(raterseg.load_model(output, device="cpu")))
-        terminal.say(f"\nWrote {output}. Give it wherever a MODEL is taken.")
+        card = summary(raterseg.load_model(output, device="cpu"))
+        terminal.conclude([card], f"Wrote {output}", ["predict", output, "IMAGES", "-o", "masks"])
     else:
-        terminal.say(f"Wrote {output}. ONNX Runtime's probabilities are within {difference:.0e} of torch's.")
+        terminal.conclude([f"ONNX Runtime's probabilities are within {difference:.0e} of torch's."], f"Wrote {output}")

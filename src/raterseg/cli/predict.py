@@ -1,4 +1,4 @@
-"""`raterseg predict`, and `export`, which makes it quicker."""
+"""`raterseg predict`."""
 
 import os
 import re
@@ -25,20 +25,24 @@ def predict(
         Option("--as", metavar="NAME", help="Write only this: consensus, uncertainty or a variant. Repeatable."),
     ] = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Also write probabilities, as .npy.")] = False,
-    samples: Annotated[int, Option(min=0, help="Also write this many plausible masks.")] = 0,
+    samples: Annotated[int, arg.Rare(min=0, help="Also write this many plausible masks.")] = 0,
     spread: arg.Spread = 1.0,
     coco: arg.Coco = False,
     format: Annotated[str | None, Option(help="Write the masks as rtstruct, dicom-seg or seg.nrrd.")] = None,
     seed: arg.Seed = 0,
     resume: arg.Resume = False,
     shard: Annotated[
-        str | None, Option(metavar="I/N", help="Do the I-th of N shares. torchrun and srun say which themselves.")
+        str | None, arg.Rare(metavar="I/N", help="Do the I-th of N shares. torchrun and srun say which themselves.")
     ] = None,
     device: arg.Device = "auto",
-    devices: Annotated[int, Option(min=1, help="Share the images between this many GPUs, or CPU processes.")] = 1,
+    devices: Annotated[int, arg.Rare(min=1, help="Share the images between this many GPUs, or CPU processes.")] = 1,
     quiet: arg.Quiet = False,
 ) -> None:
-    """Write the consensus, every rater's or style's mask, and the uncertainty."""
+    """Write the consensus, every rater's or style's mask, and the uncertainty.
+
+    raterseg predict model/ new-images/ -o masks/
+    raterseg predict model/ ct/ -o contours/ --as consensus --format rtstruct
+    """
     launched = find_processes()
     if devices > 1 and shard is None and launched.count == 1:
         raise Exit(_in_shards(devices))
@@ -65,14 +69,14 @@ def predict(
         shard=share,
         verbose=not quiet and (beside == 1 or share[0] == 1),
     )
-    if share[0] == 1:
-        for sentence in caveats(loaded):
-            terminal.say(sentence)
-    done = f"Predicted {counted(count, 'image')}" + (" more" if resume else "")
+    done, summary = f"Predicted {counted(count, 'image')}{' more' * resume}", output / "summary.csv"
+    notes = caveats(loaded) if share[0] == 1 else []
     if share[1] > 1:
-        terminal.say(f"{done} in shard {share[0]}/{share[1]}. The last shard to end writes {output / 'summary.csv'}.")
-    else:
-        terminal.say(f"{done}. {output / 'summary.csv'} lists the most doubtful first.")
+        terminal.conclude([*notes, f"{done} in shard {share[0]}/{share[1]}. The last shard to end writes {summary}."])
+        return
+    objects = f", and {output / 'objects.csv'} each object" * (loaded.card.objects != "region")
+    files = f"The masks are in {output}. {summary} lists the most doubtful first{objects}."
+    terminal.conclude([*notes, f"{done}."], files, ["review", model, images])
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

@@ -9,12 +9,13 @@ from typer import Option
 import raterseg
 from raterseg.cli import arguments as arg
 from raterseg.cli import terminal
-from raterseg.core.errors import RatersegError
+from raterseg.core.errors import RatersegError, counted
 from raterseg.core.processes import find_processes
 from raterseg.inference.allocator import keep_freed_memory
 from raterseg.model.settings import ALL, Settings, takes
 from raterseg.storage.output import check_output_folder
 
+_BIASES_SHOWN = 6
 NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="A new or empty folder for the model.")]
 
 
@@ -25,15 +26,20 @@ def train(
     *,
     resume: arg.Resume = False,
     device: arg.Device = "auto",
-    devices: Annotated[int | None, Option(min=1, help="GPUs, or CPU processes, on each machine.")] = None,
-    nodes: Annotated[int | None, Option(min=1, help="Machines. torchrun and srun say both themselves.")] = None,
+    devices: Annotated[int | None, arg.Rare(min=1, help="GPUs, or CPU processes, on each machine.")] = None,
+    nodes: Annotated[int | None, arg.Rare(min=1, help="Machines. torchrun and srun say both themselves.")] = None,
     skip_bad: arg.SkipBad = False,
     invert_masks: arg.InvertMasks = False,
     resize_masks: arg.ResizeMasks = False,
     quiet: arg.Quiet = False,
+    verbose: arg.Verbose = False,
     **asked: Any,
 ) -> None:
-    """Learn the consensus, and each rater's way of drawing or the styles in the masks."""
+    """Learn the consensus, and each rater's way of drawing or the styles in the masks.
+
+    raterseg train study/ -o model/ --minutes 10
+    raterseg train study/ -o model-2/ --from model/
+    """
     started = time.monotonic()
     from raterseg.training.resuming import check_free
 
@@ -48,13 +54,13 @@ def train(
     where = {"device": device, "devices": devices, "nodes": nodes}
     model = raterseg.train(dataset, output, resume=resume, verbose=not quiet, _started=started, **where, **asked)
     if is_rank_zero:
-        if description := model.describe():
-            terminal.say(description)
-        if model.card.calibration.ranges.caveat:
-            terminal.say(model.card.calibration.ranges.caveat)
-        steps_kept = [entry.step for entry in model.history if entry.kept]
-        which = f"checkpoint of step {steps_kept[-1]:,} of {model.history[-1].step:,}" if steps_kept else "model"
-        terminal.say(f"Saved the {which} in {output}")
+        card, kept = model.card, [entry.step for entry in model.history if entry.kept]
+        styles = [f"The held-out masks support {counted(card.styles, 'style')}."] * bool(card.style_errors)
+        briefly = card.calibration.lines(model.structures, styles, _BIASES_SHOWN)
+        answer = model.describe().splitlines() if verbose else briefly
+        which = f"checkpoint of step {kept[-1]:,} of {model.history[-1].step:,}" if kept else "model"
+        scoring, using = ["evaluate", output, data, "-o", "scores"], ["predict", output, "IMAGES", "-o", "masks"]
+        terminal.conclude(answer, f"Saved the {which} in {output}", scoring if card.known.count("test") else using)
 
 
 def personalize(
@@ -72,23 +78,30 @@ def personalize(
     resize_masks: arg.ResizeMasks = False,
     quiet: arg.Quiet = False,
 ) -> None:
-    """Add a style that draws like a few masks. All other outputs stay as they are."""
+    """Add a style that draws like a few masks. All other outputs stay as they are.
+
+    raterseg personalize model/ my-masks/ --name me -o my-model/
+    """
     check_output_folder(output)
     dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet)
     keep_freed_memory()
     loaded = raterseg.load_model(model, device=device)
     result = raterseg.personalize(loaded, dataset, output, name=name, rater=rater, masks=masks)
     style = result.card.personal[-1]
-    if style.name in loaded.variants:
-        terminal.say(f"Updating {style.name}. Its earlier style is still in {model}.")
-    terminal.say(f"The closest variant is {style.same_as}." if style.same_as else "Fitted a new style.")
-    for habit in (habit for habit in result.card.calibration.habits if habit.variant == style.name):
-        terminal.say(f"  {habit.structure}, against the consensus: {habit}")
-    terminal.say(f"Saved in {output}. Predict with --as {name}")
+    habits = (habit for habit in result.card.calibration.habits if habit.variant == style.name)
+    answer = [
+        *[f"Updating {style.name}. Its earlier style is still in {model}."] * (style.name in loaded.variants),
+        f"The closest variant is {style.same_as}." if style.same_as else "Fitted a new style.",
+        *(f"  {habit.structure}, against the consensus: {habit}" for habit in habits),
+    ]
+    terminal.conclude(answer, f"Saved in {output}", ["predict", output, "IMAGES", "-o", "masks", "--as", style.name])
 
 
 def describe(model: arg.ModelFolder) -> None:
-    """Say how each of a model's raters and styles draws, and which draw alike."""
+    """Say how each of a model's raters and styles draws, and which draw alike.
+
+    raterseg describe model/
+    """
     loaded = raterseg.load_model(model, device="cpu")
     terminal.say(f"{loaded!r}\n{loaded.describe()}".rstrip())
 

@@ -40,8 +40,6 @@ class Task:
     chooses_styles: bool = False
     """Whether `styles` is only the most that training may choose."""
     has_unnamed: bool = True
-    in_patches: bool = False
-    """Whether the network sees parts of an image, and not all of it at once."""
 
     @property
     def variants(self) -> int:

@@ -1,6 +1,8 @@
 """A batch: images, and a flat list of the masks that exist for them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -116,6 +118,14 @@ class Batch:
         distinct = UNNAMED - torch.arange(len(self.masks), device=self.masks.device)
         rater = torch.where(self.rater_index == UNNAMED, distinct, self.rater_index)
         return torch.stack([self.image_index, rater], dim=1).unique(dim=0, return_inverse=True)
+
+
+def concatenated(batches: Sequence[Batch]) -> Batch:
+    starts = accumulate((len(batch.images) for batch in batches), initial=0)
+    shifted = [
+        replace(batch, image_index=batch.image_index + start) for batch, start in zip(batches, starts, strict=False)
+    ]
+    return Batch(*(torch.cat([getattr(batch, name) for batch in shifted]) for name in ("images", *_PER_MASK)))
 
 
 def shares_of_judged(marked: Tensor, judged: Tensor) -> Tensor:

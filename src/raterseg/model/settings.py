@@ -43,7 +43,7 @@ class Settings:
     exclude_raters: tuple[str, ...] = _setting((), "Leave a rater out. Repeatable.", "NAME")
     exclude: str | None = _setting(None, "Leave out the masks listed here, such as an audit's redo.csv.", "FILE")
     decisions: str | None = _setting(None, "Apply what was decided in this folder of `raterseg review`.", "DIR")
-    from_model: str | None = _setting(None, "Go on from this model, with new images, masks or raters.", "MODEL")
+    from_model: str | None = _setting(None, "Fine-tune this model with new images, masks or raters.", "MODEL")
     recipe: str = _setting("default", "default; adamw, without Muon; or paper, for TAB as it was published.")
     options: Mapping[str, str] | None = _setting(
         None, "An option of the method, such as ablation=diagonal. Repeatable.", "KEY=VALUE"
@@ -64,10 +64,14 @@ class Settings:
         None, "full, no-flips or none. By default full, without flips that would swap a structure's side.", shared=True
     )
     encoder: str | None = _setting(
-        None, "A timm model: convolutional, Swin, PVT or ViT. By default resnet18.a1_in1k.", "NAME", shared=True
+        None,
+        "sam2.1-hiera-tiny, which stays frozen, or a timm model: convolutional, Swin, PVT or ViT. By default the "
+        "first for up to 100 whole pictures, and else resnet18.a1_in1k.",
+        "NAME",
+        shared=True,
     )
     encoder_weights: str | None = _setting(None, "Its weights, instead of a download.", "FILE", shared=True)
-    pretrained: bool = _setting(True, "Start from ImageNet weights.", shared=True)
+    pretrained: bool = _setting(True, "Start from the encoder's published weights.", shared=True)
     seed: int = _setting(0, "The seed of everything random.")
 
     def __post_init__(self) -> None:

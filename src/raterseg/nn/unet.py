@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from raterseg.nn.blocks import PerAxis, conv_block, convolution
 from raterseg.nn.encoder import Adapter, Encoder, Pretraining, probe_encoder
+from raterseg.nn.frozen_encoder import FROZEN_ENCODER, FrozenEncoder
 from raterseg.nn.volume_encoder import Level, VolumeEncoder
 
 _WIDTH_AT_STRIDE = {16: 96, 8: 64, 4: 48, 2: 16}
@@ -23,7 +24,7 @@ class NetworkSpec:
     dimensions: Literal[2, 3]
     channels: int
     encoder: str
-    """A timm model, or `VOLUME_ENCODER`."""
+    """A timm model, `FROZEN_ENCODER` or `VOLUME_ENCODER`."""
     strides: tuple[int, ...]
     """Of the encoder's levels that are used, from fine to coarse. In 3D, within the slices."""
     widths: tuple[int, ...]
@@ -37,6 +38,10 @@ class NetworkSpec:
             raise ValueError("its levels are not those of its decoder")
 
     @property
+    def is_frozen(self) -> bool:
+        return self.encoder == FROZEN_ENCODER
+
+    @property
     def cell(self) -> tuple[int, ...]:
         """The pixels along each axis that one of the finest features stands for."""
         return self.levels[0].stride if self.levels else (self.strides[0],) * 2
@@ -48,7 +53,7 @@ class NetworkSpec:
 
     @classmethod
     def default(cls, encoder: str, channels: int) -> "NetworkSpec":
-        strides, adapter = probe_encoder(encoder, 16)
+        strides, adapter = probe_encoder(encoder, 16) if encoder != FROZEN_ENCODER else ((2, 4, 8, 16), "none")
         widths = tuple(_WIDTH_AT_STRIDE.get(stride, 16) for stride in strides)
         return cls(2, channels, encoder, strides, widths, adapter)
 
@@ -59,11 +64,7 @@ class UNet(nn.Module):
     def __init__(self, spec: NetworkSpec, pretraining: Pretraining = False) -> None:
         super().__init__()
         self.spec, self.pretraining = spec, pretraining
-        self.encoder = (
-            VolumeEncoder(spec.channels, spec.levels)
-            if spec.levels
-            else Encoder(spec.encoder, spec.channels, spec.strides, pretraining, spec.adapter)
-        )
+        self.encoder = _encoder(spec, pretraining)
         skips, widths = self.encoder.widths[::-1], spec.widths[::-1]
         kernels: list[PerAxis] = [level.kernel for level in reversed(spec.levels)] or [3] * len(widths)
         self.laterals = nn.ModuleList(
@@ -95,6 +96,14 @@ class UNet(nn.Module):
         if not self.narrowing:
             return joined(levels[-1], skip)
         return skip + F.interpolate(self.narrowing[len(levels) - 1](levels[-1]), skip.shape[2:])
+
+
+def _encoder(spec: NetworkSpec, pretraining: Pretraining) -> VolumeEncoder | FrozenEncoder | Encoder:
+    if spec.levels:
+        return VolumeEncoder(spec.channels, spec.levels)
+    if spec.is_frozen:
+        return FrozenEncoder(spec.channels, spec.strides, pretraining)
+    return Encoder(spec.encoder, spec.channels, spec.strides, pretraining, spec.adapter)
 
 
 def resized(maps: Tensor, like: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Carrying out a plan, from the start or from a saved state."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,9 +39,9 @@ def run(
     if state.best and state.card.finished:
         on_device(state.best.network, plan.device)
         return state.best
-    with StopRequest() as stop:
+    with StopRequest() as stop, ExitStack() as memory:
         if state.position.progress < 1:
-            fit_network(plan, state, inputs, folder, started, Display(verbose), stop, extras)
+            fit_network(plan, state, inputs, folder, started, Display(verbose), stop, extras, memory)
         assert state.best
         finished = replace(state.best.card, finished=state.position.progress >= 1)
         model = Model(finished, on_device(state.best.network, plan.device), state.history)

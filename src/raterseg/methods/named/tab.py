@@ -13,6 +13,7 @@ from raterseg.core.errors import RatersegError
 from raterseg.methods.base import Logits, Method, Recipe, Task, VariantKind
 from raterseg.methods.batch import Batch
 from raterseg.nn.encoder import Encoder, encoder_strides
+from raterseg.nn.frozen_encoder import FROZEN_ENCODER
 from raterseg.nn.gaussian import GaussianHead
 from raterseg.nn.losses import annotated_mean, bce, probabilities, sample_likelihood_loss, smooth_dice
 from raterseg.nn.queries import HEADS, QueryAttention
@@ -61,8 +62,7 @@ class Tab(Method):
     def __init__(self, task: Task, options: TabOptions, unet: UNet) -> None:
         super().__init__(task, options)
         self.unet = unet
-        assert isinstance(unet.encoder, Encoder)
-        if options.freeze:
+        if options.freeze and isinstance(unet.encoder, Encoder):
             unet.encoder.freeze_early_layers()
         self.project = nn.Conv2d(unet.encoder.widths[-1], options.width, 1)
         self.attention = QueryAttention(options.width, task.variants + 1, options.dropout) if task.variants else None
@@ -90,7 +90,8 @@ class Tab(Method):
 
     @classmethod
     def network_spec(cls, encoder: str, channels: int) -> NetworkSpec:
-        if (strides := encoder_strides(encoder, 32)) != (2, 4, 8, 16, 32):
+        strides = (2, 4, 8, 16, 32)
+        if encoder != FROZEN_ENCODER and encoder_strides(encoder, 32) != strides:
             raise RatersegError(f"TAB needs features from 1/2 to 1/32, which '{encoder}' lacks. Use a ResNet.")
         return NetworkSpec(2, channels, encoder, strides, widths=())
 

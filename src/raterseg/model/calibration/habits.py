@@ -93,12 +93,15 @@ def measure_habits(outputs: Iterable[Tensor], variants: Sequence[str], structure
     return tuple(habits)
 
 
-def habit_lines(habits: Sequence[Habit], several: bool) -> Iterator[str]:
-    """With `several`, each line names its structure."""
+def habit_lines(habits: Sequence[Habit], several: bool, most: int | None = None) -> Iterator[str]:
+    """With `several`, each line names its structure. The `most` that lie furthest from the consensus are kept."""
+    shown = sorted(habits, key=lambda habit: habit.consensus_dice)[:most]
     if habits:
         yield "Compared with the consensus:"
-    for habit in habits:
+    for habit in filter(shown.__contains__, habits):
         yield f"  {habit.variant}{f', {habit.structure}' if several else ''}: {habit}"
+    if len(shown) < len(habits):
+        yield f"  and {len(habits) - len(shown):,} more that lie nearer to it, which `describe` lists"
 
 
 def style_count_lines(errors: Mapping[int, float] | None, chosen: int) -> Iterator[str]:

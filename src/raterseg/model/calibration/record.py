@@ -23,15 +23,16 @@ class Calibration:
     familiar: tuple[Familiarity, ...] = ()
     """The images of each training that led to it. Empty if it cannot tell what is unfamiliar."""
 
-    def lines(self, structures: Sequence[str], style_count: Iterable[str]) -> Iterator[str]:
-        """In words. Of a structure at which the model is poor, nothing is said but that."""
+    def lines(self, structures: Sequence[str], style_count: Iterable[str], most: int | None = None) -> Iterator[str]:
+        """In words, with at `most` so many lines on the variants. Those are not described where the model is poor."""
         poor = {each.structure for each in self.quality if each.is_poor}
         yield from poor_lines(self.quality)
         if len(poor) < len(structures):
             yield from style_count
             yield from [str(self.style_worth)] if self.style_worth else []
-            yield from habit_lines([habit for habit in self.habits if habit.structure not in poor], len(structures) > 1)
+            habits = [habit for habit in self.habits if habit.structure not in poor]
+            yield from habit_lines(habits, len(structures) > 1, most)
         yield from quality_lines(self.quality)
         for name, cut in zip(structures, self.cuts, strict=False):
             if cut != 0.5:
-                yield f"The consensus of {name} is cut at {cut:g}, which fits those masks best."
+                yield f"The consensus of {name} has a threshold of {cut:g}, which fits those masks best."

@@ -1,7 +1,7 @@
 """Batches from the cache. Which images a step gets depends only on the seed, the step's number and the process."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import count
@@ -11,6 +11,7 @@ import torch
 
 from raterseg.core.arrays import Array, Box
 from raterseg.core.processes import Processes
+from raterseg.core.progress import in_threads
 from raterseg.data.dataset import Dataset
 from raterseg.data.matching import match_structures
 from raterseg.methods.base import TrainingSubsets
@@ -29,7 +30,7 @@ class Batches:
         self, cache: Cache, raters: Sequence[str], size: int, seed: int, structures: Sequence[str] = ()
     ) -> None:
         """With `structures`, masks have those channels, and give no opinion on one that the data set lacks."""
-        self._cache, self._size, self._seed, self._channels = cache, size, seed, None
+        self._cache, self.size, self.seed, self._channels = cache, size, seed, None
         if structures and tuple(structures) != cache.data.structures.names:
             pairs = match_structures(cache.data, tuple(structures))
             self._channels = torch.zeros(len(cache.data.structures), len(structures))
@@ -46,20 +47,30 @@ class Batches:
 
         for step in count(first_step):
             turn, member = divmod(step, len(members))
-            start = (turn * processes.count + processes.rank) * self._size
+            start = (turn * processes.count + processes.rank) * self.size
             items = [
                 subset[order(index // len(subset), part, len(subset))[index % len(subset)]]
                 for part, subset in enumerate(members[member], start=member * len(members[member]))
-                for index in range(start, start + self._size)
+                for index in range(start, start + self.size)
             ]
             yield replace(self._gather(items, self._rng(1, step, processes.rank)), member=member)
+
+    def series(self, masks: Dataset, part: int) -> Callable[[int], Batch]:
+        """From a number to one image or patch with these masks. The numbers go through the images, epoch by epoch."""
+        items = self._items(masks)
+
+        def at(number: int) -> Batch:
+            epoch, place = divmod(number, len(items))
+            return self._gather([items[self._rng(0, epoch, part).permutation(len(items))[place]]], self._rng(4, number))
+
+        return at
 
     def fixed(self, most: int) -> Iterator[Batch]:
         """The same batches every time: up to `most` of the images, or that many patches."""
         items, inputs = self._all_items, self.fixed_count(most)
         chosen = [items[index] for index in np.resize(self._rng(2, 0).permutation(len(items)), inputs)]
-        for step in range(math.ceil(inputs / self._size)):
-            yield self._gather(chosen[step * self._size : (step + 1) * self._size], self._rng(3, step))
+        for step in range(math.ceil(inputs / self.size)):
+            yield self._gather(chosen[step * self.size : (step + 1) * self.size], self._rng(3, step))
 
     def fixed_count(self, most: int) -> int:
         return min(most, len(self._all_items)) if self._cache.preprocessor.patch_scale is None else most
@@ -74,7 +85,7 @@ class Batches:
         return [(index, masks) for index, masks in enumerate(rows) if masks]
 
     def _rng(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, *key])
+        return np.random.default_rng([self.seed, *key])
 
     def _gather(self, items: list[_Item], rng: np.random.Generator) -> Batch:
         cache, cases = self._cache, self._cache.data.cases
@@ -103,3 +114,14 @@ class Batches:
         before = np.append(0, rng.integers(preprocessor.input_shape))[-3:]
         starts = (inside - before).clip(0, np.maximum(whole - preprocessor.tile, 0))
         return tuple(map(slice, starts.tolist(), np.minimum(starts + preprocessor.tile, whole).tolist()))
+
+
+def ahead(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
+    """Gathered by a thread while the device works. CUDA copies from pinned memory without waiting."""
+
+    def gather(_: int) -> Batch:
+        batch = next(batches)
+        is_cuda = device.type == "cuda"
+        return replace(batch, images=batch.images.pin_memory(), masks=batch.masks.pin_memory()) if is_cuda else batch
+
+    return in_threads(gather, count(), threads=1)

@@ -19,7 +19,7 @@ from raterseg.model.preprocessor import Preprocessor
 from raterseg.training.cache.cache import Cache
 from raterseg.training.cache.inputs import Inputs
 from raterseg.training.calibration.support import as_audited, style_worth, with_support
-from raterseg.training.plan.held_out import calibration_cases, seconds_allowed
+from raterseg.training.plan.held_out import FROZEN_INPUTS, calibration_cases, seconds_allowed
 from raterseg.training.plan.plan import Plan
 
 _KNOWN_IMAGES = 300
@@ -30,8 +30,8 @@ _INPUTS_CHECKED = {2: 64, 3: 12}
 def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -> ModelCard:
     """An unfinished model gets only what is quick to measure."""
     deadline, card = time.monotonic() + seconds_allowed(plan, seconds_spent), model.card
-    checked = _INPUTS_CHECKED[card.network.dimensions]
-    described = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), 32)
+    checked = FROZEN_INPUTS if plan.reuses_views else _INPUTS_CHECKED[card.network.dimensions]
+    described = min(max(_OUTLINES_DESCRIBED // (1 + len(model.variants)), 4), checked, 32)
     habits = model.predictor.measure_habits(batch.images for batch in inputs.standardised(inputs.training, described))
     if habits:
         habits, batches = as_audited(habits, plan.data), inputs.standardised(inputs.training, checked)

@@ -25,7 +25,6 @@ _STEPS_BETWEEN_VALIDATIONS = {2: (10, 1000), 3: (10, 5000)}
 _STEPS_PER_HELD_OUT_BATCH = 15
 """So that validating takes a small share of a short run."""
 _SECONDS_BETWEEN_SAVES = 60
-_ESTIMATE_AT_STEP = 8
 
 
 class TrainingCallback(lightning.Callback):
@@ -70,8 +69,6 @@ class TrainingCallback(lightning.Callback):
         position.progress, position.seconds = max(*shares, position.progress), seconds[0]
         left = clock.seconds_left(position.step)
         self._display.step(position.step, position.progress, fmean(position.losses[-20:]), left)
-        if trainer.global_step == _ESTIMATE_AT_STEP and position.progress < 1:
-            self._display.estimate(left)
 
         is_due, is_asked_to_stop = self._is_time_to_validate(), any(signals) and position.progress < 1
         metrics = {"loss": loss, "learning_rate": self._lr}

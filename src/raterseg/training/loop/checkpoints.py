@@ -18,6 +18,7 @@ from raterseg.training.loop.distributed import all_gather, broadcast_buffers
 from raterseg.training.loop.learner import DivergedError, Learner
 from raterseg.training.loop.state import RunState
 from raterseg.training.loop.validation import validate
+from raterseg.training.plan.held_out import FROZEN_INPUTS
 from raterseg.training.plan.plan import Plan
 
 _VALIDATION_INPUTS = {2: 160, 3: 64}
@@ -31,7 +32,7 @@ class Checkpoints:
     def __init__(self, plan: Plan, state: RunState, learner: Learner, held_out: Batches, folder: Path | None) -> None:
         self._plan, self._state, self._learner, self._held_out = plan, state, learner, held_out
         self._folder = folder if plan.processes.is_rank_zero else None
-        self._inputs = _VALIDATION_INPUTS[plan.network.dimensions]
+        self._inputs = FROZEN_INPUTS if plan.reuses_views else _VALIDATION_INPUTS[plan.network.dimensions]
         self.batch_count = math.ceil(held_out.fixed_count(self._inputs) / plan.recipe.batch_size)
 
     def validate(self) -> LogEntry:

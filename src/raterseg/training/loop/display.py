@@ -1,4 +1,4 @@
-"""What a run shows while it trains: a bar on a terminal, and a line per validation anywhere."""
+"""What a run shows while it trains: a bar on a terminal, and elsewhere a line for each validation."""
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -8,7 +8,7 @@ from raterseg.model.history import LogEntry
 
 class Display:
     def __init__(self, verbose: bool) -> None:
-        self._console = console(verbose)
+        self._console, self._score = console(verbose), ""
         self._bar = Progress(
             TextColumn("Training"),
             BarColumn(),
@@ -30,16 +30,14 @@ class Display:
             self._bar.stop()
 
     def step(self, step: int, progress: float, loss: float, seconds_left: float) -> None:
-        description = f"step {step:,}  loss {loss:.3f}  {_clock(seconds_left)} left"
+        description = f"step {step:,}  loss {loss:.3f}{self._score}  {_clock(seconds_left)} left"
         self._bar.update(self._task, completed=progress, description=description)
 
-    def estimate(self, seconds_left: float) -> None:
-        self._console.print(f"This will take about {_clock(seconds_left)} more.")
-
     def validated(self, entry: LogEntry, seconds_left: float) -> None:
-        score = "" if entry.validation is None else f"  validation {entry.validation:.4f}"
-        kept = "  (kept)" if entry.kept else ""
-        self._console.print(f"step {entry.step:>6,}  loss {entry.loss:.4f}{score}  {_clock(seconds_left)} left{kept}")
+        self._score = "" if entry.validation is None else f"  validation {entry.validation:.4f}"
+        if self._bar.disable:
+            line = f"step {entry.step:>6,}  loss {entry.loss:.4f}{self._score}  {_clock(seconds_left)} left"
+            self._console.print(line + "  (kept)" * entry.kept)
 
 
 def _clock(seconds: float) -> str:

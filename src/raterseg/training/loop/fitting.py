@@ -1,5 +1,6 @@
 """The steps of a run, from a new network or a saved state."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import torch
 from raterseg.core.errors import RatersegError, argument
 from raterseg.inference.model import on_device
 from raterseg.methods.registry import build_method
+from raterseg.nn.frozen_encoder import remembering
+from raterseg.training.cache.batches import ahead
 from raterseg.training.cache.inputs import Inputs
+from raterseg.training.cache.views import POOL, pooled_views
 from raterseg.training.loop import inheriting
 from raterseg.training.loop.callback import TrainingCallback
 from raterseg.training.loop.checkpoints import Checkpoints
@@ -17,6 +21,9 @@ from raterseg.training.loop.learner import DivergedError, Extras, Learner, fit
 from raterseg.training.loop.state import RunState
 from raterseg.training.loop.stopping import StopRequest
 from raterseg.training.plan.plan import Plan, has_unnamed
+
+_OTHER_INPUTS = 128
+"""Room for the validation images beside the views."""
 
 
 def fit_network(
@@ -28,7 +35,9 @@ def fit_network(
     display: Display,
     stop: StopRequest,
     extras: Extras,
+    memory: ExitStack,
 ) -> None:
+    """A frozen encoder remembers its inputs until `memory` is closed."""
     training, held_out = inputs.training, inputs.held_out
     unnamed = has_unnamed(plan.data.subset("train"))
     card, task = state.card, replace(state.card.task, chooses_styles=plan.chooses_styles, has_unnamed=unnamed)
@@ -43,11 +52,24 @@ def fit_network(
             inheriting.inherit_weights(network, plan.raters, plan.base)
         absent = plan.absent_raters
         rehearsal = inheriting.Rehearsal(plan.base, plan.raters, absent) if plan.base and absent else None
-        learner = Learner(network, plan.recipe, state.card.preprocessing, plan.augmentation, state.optimizer, rehearsal)
+        learner = Learner(
+            network,
+            plan.recipe,
+            state.card.preprocessing,
+            plan.augmentation,
+            state.optimizer,
+            rehearsal,
+            plan.reuses_views,
+        )
+        if plan.reuses_views:
+            memory.enter_context(remembering(network, POOL + _OTHER_INPUTS))
+            steps = pooled_views(training, plan.subsets, learner.prepared, plan.processes, state.position.step)
+        else:
+            steps = training.endless(plan.subsets, plan.processes, state.position.step)
+            steps = steps if plan.device.type == "cpu" else ahead(steps, plan.device)
         checkpoints = Checkpoints(plan, state, learner, held_out, folder)
         callback = TrainingCallback(plan, state.position, checkpoints, started, display, stop)
         try:
-            steps = training.endless(plan.subsets, plan.processes, state.position.step)
             fit(learner, steps, callback, plan.device, plan.is_mixed, plan.processes, extras)
         except DivergedError as error:
             saved = f"The last good checkpoint is in {folder}." if folder and state.best else "Nothing was saved."

@@ -54,9 +54,11 @@ class Learner(lightning.LightningModule):
         augmentation: Augmentation | None,
         moments: dict[str, Tensor],
         rehearsal: Callable[[Batch], Batch] | None = None,
+        gets_views: bool = False,
     ) -> None:
-        """`moments` are the `optimizer_tensors` of the run that this one resumes."""
+        """`moments` are the `optimizer_tensors` of the run that this one resumes. Views come `prepared`."""
         super().__init__()
+        self._gets_views = gets_views
         self._augmentation, self._moments, self._rehearsal = augmentation, moments, rehearsal
         # Told to look for unused parameters, DDP prints a long warning if it finds none.
         self.unused = torch.nn.Parameter(torch.zeros(1))
@@ -67,6 +69,9 @@ class Learner(lightning.LightningModule):
         return replace(batch, images=self._preprocessor.standardise(batch.images))
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+        return batch if self._gets_views else self.prepared(batch)
+
+    def prepared(self, batch: Batch) -> Batch:
         batch = self.standardised(batch)
         return self._augmentation(batch) if self._augmentation else batch
 

@@ -9,12 +9,17 @@ from raterseg.data.dataset import Dataset
 from raterseg.model.calibration.ranges import FEWEST_GROUPS, FEWEST_MASKS
 from raterseg.training.plan.plan import Plan
 
+FROZEN_INPUTS = 24
+"""The most images that a frozen encoder is given on a CPU, to validate or to describe a model."""
+
 _HELD_OUT_IMAGES, _TRAINING_IMAGES = 100, 50
 
 _WITHOUT_HELD_OUT = 3
 
 _SECONDS_PER_IMAGE, _SECONDS_PER_PIXEL = 0.05, 5e-7
 """A guess on the slow side, for each structure."""
+
+_SECONDS_TO_ENCODE = 0.1
 
 _LARGEST_SHARE = 0.05
 
@@ -25,6 +30,8 @@ def seconds_to_set_aside(plan: Plan) -> float:
     """From a budget in minutes."""
     pixels = (math.prod(case.shape) for case in calibration_cases(plan.data))
     needed = len(plan.data.structures) * sum(_SECONDS_PER_IMAGE + _SECONDS_PER_PIXEL * count for count in pixels)
+    described = min(FROZEN_INPUTS, len(plan.data.subset("train"))) + len(calibration_cases(plan.data))
+    needed += _SECONDS_TO_ENCODE * described * plan.reuses_views
     return min(needed, _LARGEST_SHARE * 60 * (plan.budget.minutes or 0))
 
 

@@ -13,7 +13,6 @@ from raterseg.core.names import natural_order
 from raterseg.core.processes import Processes
 from raterseg.data.dataset import Dataset
 from raterseg.data.decisions.exclusions import chosen_masks
-from raterseg.data.splits import with_splits
 from raterseg.data.structures import Structures
 from raterseg.inference.model import Model
 from raterseg.methods.base import Recipe, TrainingSubsets, VariantKind
@@ -28,8 +27,10 @@ from raterseg.training.augment import Augmentation
 from raterseg.training.plan import continuing, volumes
 from raterseg.training.plan.budget import Budget
 from raterseg.training.plan.drawings import Drawings, object_kind, one_sided, some_drawings
+from raterseg.training.plan.encoders import choose_encoder, for_the_input
 from raterseg.training.plan.precision import trains_in_bfloat16
 from raterseg.training.plan.preprocessing import check_units, for_a_2d_network, for_the_images
+from raterseg.training.plan.splitting import split_as_begun, split_for_training
 
 _DEFAULT_STYLES = 3
 _MOST_CHOSEN_STYLES = 6
@@ -67,6 +68,7 @@ class Plan:
     one_sided: tuple[str | None, ...]
     """For each of the network's axes, a structure that a flip would put on the wrong side."""
     why_dimensions: str
+    why_encoder: str
     objects: ObjectKind
 
     @property
@@ -88,6 +90,10 @@ class Plan:
         return trains_in_bfloat16(self.device, self.network.dimensions)
 
     @property
+    def reuses_views(self) -> bool:
+        return self.network.is_frozen and self.device.type == "cpu"
+
+    @property
     def pretraining(self) -> Pretraining:
         return Path(self.settings.encoder_weights) if self.settings.encoder_weights else self.settings.pretrained
 
@@ -106,16 +112,14 @@ def make_plan(
     data.require_images("training")
     data = chosen_masks(data, settings.exclude, settings.decisions).without_raters(settings.exclude_raters)
     data = data.anonymous() if settings.ignore_raters else data
-    if begun and begun.training.asked.seed == settings.seed:
-        data = _split_as_begun(data, begun)
     if base:
         recipe, options = choose_recipe(name, continuing.inherited_settings(base, settings), accelerated)
         recipe = replace(recipe, muon_lr=_CONTINUING_MUON_SHARE * recipe.muon_lr)
-        data = continuing.in_the_models_terms(data, base)
+        data = continuing.in_the_models_terms(split_as_begun(data, settings.seed, begun), base)
         data = continuing.with_inherited_splits(data, base.card, settings.seed, recipe.validation_share)
     else:
         recipe, options = choose_recipe(name, settings, accelerated)
-        data = with_splits(data, settings.seed, recipe.validation_share)
+        data = split_for_training(data, settings.seed, recipe.validation_share, begun)
     if begun and begun.method == name:  # a default may have changed since
         asked = {key.replace("-", "_") for each in (begun.training.asked, settings) for key in each.options or ()}
         options = replace(options, **{key: value for key, value in begun.options.items() if key not in asked})
@@ -127,7 +131,7 @@ def make_plan(
         some_drawings(training),
     )
     if base:
-        preprocessor, network, why = base.card.preprocessing, base.card.network, "as the model"
+        preprocessor, network, why = base.card.preprocessing, base.card.network, ("as the model",) * 2
     else:
         preprocessor, network, why = _input_and_network(training, drawings, settings, name, recipe, accelerated, begun)
     if network.dimensions == 3:
@@ -138,12 +142,6 @@ def make_plan(
     if network.adapter != "none" and settings.pretrained:  # the rate that suits a ResNet undoes a Swin or a ViT
         recipe = replace(recipe, encoder_lr=recipe.encoder_lr / 10)
     check_units(data, preprocessor)
-    if not data.subset("val").cases:
-        shared = " Series with one PatientID count as one, unless a `group` column tells them apart."
-        warn(
-            "There are too few images or groups to hold any out for validation, so the last weights are kept."
-            + shared * any(case.patient for case in data.cases)
-        )
     if caveat := method.caveat(training):
         warn(f"{name} is degenerate on this data: {caveat}.")
     subsets = method.training_subsets(training, options, settings.seed)
@@ -175,7 +173,7 @@ def make_plan(
         base,
         None if recipe.augment == "none" else Augmentation(mirrored, volumes.pivots(preprocessor)),
         sides,
-        why,
+        *why,
         earlier.objects if (earlier := begun or (base and base.card)) else object_kind(training, drawings),
     )
     if plan.absent_raters and base and max(base.card.members, len(subsets)) > 1:
@@ -186,14 +184,6 @@ def make_plan(
     return plan
 
 
-def _split_as_begun(data: Dataset, begun: ModelCard) -> Dataset:
-    """The way in which splits are drawn may have changed since."""
-    splits = begun.known.splits(data)
-    if data.cases[0].split or not all(case.unit in splits for case in data.cases):
-        return data
-    return data.with_cases(replace(case, split=splits[case.unit]) for case in data.cases)
-
-
 def _input_and_network(
     training: Dataset,
     drawings: Drawings,
@@ -202,16 +192,19 @@ def _input_and_network(
     recipe: Recipe,
     accelerated: bool,
     begun: ModelCard | None,
-) -> tuple[Preprocessor, NetworkSpec, str]:
-    """With the reason for slices or 3D."""
+) -> tuple[Preprocessor, NetworkSpec, tuple[str, str]]:
+    """With the reasons for slices or 3D, and for the encoder."""
     base, method = for_the_images(training), find_method(name)
     earlier = begun.network.dimensions if begun else None
     dimensions, why = volumes.choose_dimensions(training, base, settings, name, method, earlier)
     if dimensions == 3:
-        return *volumes.for_a_3d_network(base, drawings, training, settings, accelerated), why
+        return *volumes.for_a_3d_network(base, drawings, training, settings, accelerated), (why, "")
     size, is_square = settings.size or recipe.square_size, bool(recipe.square_size)
     preprocessor = for_a_2d_network(base, drawings, training, size, settings.patches, accelerated, is_square)
-    return preprocessor, method.network_spec(settings.encoder or recipe.encoder, preprocessor.network_channels), why
+    kept = begun.network.encoder if begun and not begun.network.levels else None
+    encoder, reason = choose_encoder(training, preprocessor, settings, name, recipe, kept)
+    network = method.network_spec(encoder, preprocessor.network_channels)
+    return preprocessor, for_the_input(network, preprocessor, accelerated), (why, reason)
 
 
 def choose_recipe(name: str, settings: Settings, accelerated: bool) -> tuple[Recipe, Any]:

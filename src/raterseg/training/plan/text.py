@@ -12,6 +12,7 @@ from raterseg.model.card import style_names
 from raterseg.model.preprocessor import Intensities
 from raterseg.training.plan.plan import Plan
 
+_OBJECTS = {"connected": "counted", "numbered": "counted, and kept apart where they touch"}
 _PLANES = ("axial", "coronal", "sagittal")
 _UP, _FORWARD, _SIDEWAYS = "top to bottom", "front to back", "left to right"
 _DIRECTIONS = ((_UP, _FORWARD, _SIDEWAYS), (_FORWARD, _UP, _SIDEWAYS), (_SIDEWAYS, _UP, _FORWARD))
@@ -22,7 +23,7 @@ def describe_plan(plan: Plan) -> list[str]:
     sizes = ", ".join(f"{len(plan.data.subset(split)):,} {split}" for split in SPLITS)
     is_pretrained = plan.pretraining and plan.network.dimensions == 2
     weights = plan.settings.encoder_weights or ("pretrained" if is_pretrained else "random weights")
-    weights = f"going on from {plan.settings.from_model or 'the given model'}" if plan.base else weights
+    weights = f"fine-tuning {plan.settings.from_model or 'the given model'}" if plan.base else weights
     absent = [f"Kept      {some(plan.absent_raters, 6)}, from the model's own masks"] if plan.absent_raters else []
     threads = f" ({counted(torch.get_num_threads(), 'thread')})" if plan.device.type == "cpu" else ""
     chosen = [f"1 to {plan.styles} styles, as many as the held-out masks support"]
@@ -31,18 +32,25 @@ def describe_plan(plan: Plan) -> list[str]:
     group = f", in each of {plan.processes.count} processes" if plan.processes.count > 1 else ""
     return [
         f"Data      {plan.data!r}",
-        f"Split     {sizes}",
-        f"Method    {plan.method}, {plan.settings.recipe} recipe, encoder {plan.network.encoder} ({weights})",
+        f"Split     {sizes}{_why_no_validation(plan)}",
+        f"Method    {plan.method}, {plan.settings.recipe} recipe",
+        f"Encoder   {plan.network.encoder} ({weights}){f': {plan.why_encoder}' * bool(plan.why_encoder)}",
         f"Outputs   {', '.join([some(['consensus', *plan.raters], 9), *styles])}",
         *absent,
-        *["Objects   counted" + ", and kept apart where they touch" * (plan.objects == "numbered")]
-        * (plan.objects != "region"),
+        *([f"Objects   {_OBJECTS[plan.objects]}"] if plan.objects in _OBJECTS else []),
         f"Input     {_input(plan)}, batches of {plan.recipe.batch_size}, augmentation: {plan.recipe.augment}",
         *_volumes(plan),
         *_channels(plan),
         *_flips(plan),
         f"Budget    {plan.budget} on {plan.device}{threads}{' in bfloat16' * plan.is_mixed}{group}{members}",
     ]
+
+
+def _why_no_validation(plan: Plan) -> str:
+    if plan.data.subset("val").cases:
+        return ""
+    shared = ". Series with one PatientID are one case, unless a `group` column tells them apart"
+    return "; the cases are too few to hold any out for validation" + shared * any(x.patient for x in plan.data.cases)
 
 
 def _input(plan: Plan) -> str:
