@@ -90,7 +90,7 @@ def make_view(
         shown[axis], caption = slice(index, index + 1), _slice_name(grid, plane, index)
     flat = np.stack([grid.slices(crop.within(tuple(shown)), plane)[0] for crop in crops])
     _, down, across = grid.slice_spacing(plane)
-    window = _window(flat.any(axis=0), np.array([down, across]))
+    window = _window(np.asarray(flat.any(axis=0)), np.array([down, across]))
     if widest and max(flat[0][window].shape) > (side := max(widest, _SMALLEST_CROP)):
         window, caption = _disputed_window(flat, side), f"{caption}: a part" if caption else "A part of the image"
     channels = image.values[: 1 if grid.dimensions == 3 else None, *shown]

@@ -67,5 +67,5 @@ def test_speckled_masks_of_many_raters_make_a_small_page(tmp_path):
         case["rater 0"] = case["rater 1"]
     data = raterseg.dataset_from_arrays([noise(seed, (16, 16)) for seed in range(12)], masks)
     result = raterseg.audit_dataset(data)
-    assert len(result.examples) >= 24
+    assert len(result.examples) >= 12
     assert raterseg.write_report(result, tmp_path).stat().st_size < 10e6

@@ -188,7 +188,7 @@ class Objects:
         """`[marks, N]`: the sums of a value for each overlap, by its first mark and its second mark's map."""
         count = len(self.counts)
         sums = np.bincount(self._mark * count + self._owner[self._other], values, len(self._owner) * count)
-        return sums.reshape(-1, count)
+        return sums.reshape(-1, count).astype(float)
 
     def _by_map(self, values: Array) -> Floats:
         """`[N, N]`: the sums of `[marks, N]` over each map's marks."""

@@ -71,7 +71,7 @@ def _areas(spacing: tuple[float, ...]) -> Floats:
     codes, sides = _facets(len(spacing))
     sides = sides * spacing
     spans = sides[:, 0] if len(spacing) == 2 else np.cross(sides[:, 0], sides[:, 1]) / 2
-    return np.bincount(codes, np.linalg.norm(spans, axis=1), 2**2 ** len(spacing))
+    return np.bincount(codes, np.linalg.norm(spans, axis=1), 2**2 ** len(spacing)).astype(float)
 
 
 @cache

@@ -28,6 +28,7 @@ def audit_part(result: Audit) -> dict[str, Any]:
     unit, several = result.data.distance_unit, len(result.structures) > 1
     shown = dict(list(worst_first(result.structures).items())[:MOST_IN_FULL])
     is_brief = len(result.structures) > MOST_IN_FULL
+    is_tabled = is_brief and bool(only_two(result.data))  # one table has all that the bias plots would
     suspects, disagreements = defaultdict(list), []
     for example in result.examples:
         card = example, figures.overlay(example.view, palette, True)
@@ -49,7 +50,7 @@ def audit_part(result: Audit) -> dict[str, Any]:
         "is_brief": is_brief,
         "overview": figures.structure_plot(result.structures) if is_brief else None,
         "matrices": {name: matrix for name, matrix in matrices.items() if matrix and len(matrix.cells) > 2},
-        "biases": {name: plots for name in shown if (plots := _bias_plots(result, name))},
+        "biases": {} if is_tabled else {name: plots for name in shown if (plots := _bias_plots(result, name))},
         "suspects": galleries,
         "in_a_gallery": _IN_A_GALLERY,
         "disagreements": disagreements,
