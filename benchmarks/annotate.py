@@ -1,14 +1,14 @@
 """`raterseg annotate`, played through its routes by scripts that stand in for people.
 
 python benchmarks/annotate.py strokes [--people 20] [--side 1024]
-python benchmarks/annotate.py learning DATA --rater NAME [--images 40] [--minutes M] [--proposals none]
+python benchmarks/annotate.py learning DATA --rater NAME [--images 40] [--steps N] [--proposals none]
 python benchmarks/annotate.py filling DATA [--split test]
 
 strokes   Everyone draws at once, with a stroke a second, and each asks for what their page would. The target for a
           saved stroke is 0.2 s.
 learning  Copies one real rater's masks of the last structure, until the Dice is 0.9. Each click is at the centre of the
           largest error. Where there is no proposal, or it is poor, a box comes first, and counts as two clicks.
-          It waits for each training, as if the person were slow. The default budget is a minute or more for each.
+          It waits for each training, as if the person were slow. Each takes a minute or more.
 filling   Draws the first, middle and last slice of each mask of 12 slices or more, and fills between them.
 """
 
@@ -132,7 +132,7 @@ def learning(arguments: argparse.Namespace, scratch: Path) -> None:
     project.add_images(batch)
     project.add_raters([arguments.rater])
     project.replan()
-    team, learner = Team(project), Learner(project, asked={"minutes": arguments.minutes} if arguments.minutes else {})
+    team, learner = Team(project), Learner(project, asked={"steps": arguments.steps} if arguments.steps else {})
     client = TestClient(make_app(team.desks[1], "x"), "http://127.0.0.1", headers={"Authorization": "Bearer x"})
     results = []
     for index, task in enumerate(project.tasks()):
@@ -145,9 +145,10 @@ def learning(arguments: argparse.Namespace, scratch: Path) -> None:
     for name, part in (("The first five", results[:5]), ("The last twenty", results[5:][-20:])):
         clicks, proposed, final = np.array(part).T
         offered = f"{np.nanmean(proposed):.3f}" if np.isfinite(proposed).any() else "none"
+        error = clicks.std(ddof=1) / len(part) ** 0.5
         print(
-            f"  {name} ({len(part)}): {clicks.mean():.1f} ±{clicks.std(ddof=1) / len(part) ** 0.5:.1f} clicks (standard "
-            f"error); {(final < GOAL).sum()} stopped at {MOST_CLICKS}; Dice of the proposals {offered}"
+            f"  {name} ({len(part)}): {clicks.mean():.1f} ±{error:.1f} clicks (standard error); "
+            f"{(final < GOAL).sum()} stopped at {MOST_CLICKS}; Dice of the proposals {offered}"
         )
 
 
@@ -172,7 +173,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=1024)
     parser.add_argument("--rater")
     parser.add_argument("--images", type=int, default=40)
-    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--proposals", default="unshared", choices=["unshared", "none"])
     parser.add_argument("--split", default="test")
     arguments = parser.parse_args()

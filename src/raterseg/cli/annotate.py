@@ -11,6 +11,7 @@ from typer import Argument, Option
 from raterseg.cli import arguments as arg
 from raterseg.cli import serving, terminal
 from raterseg.core.errors import RatersegError, counted, some
+from raterseg.inference.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
     from raterseg.web.annotate.project import Project
@@ -104,6 +105,7 @@ def annotate(
                 project.revoke(name)
             if is_changed or revoke or before != (project.settings.overlap, project.settings.repeats):
                 project.replan()
+        keep_freed_memory()  # for clicks
         team, usual = Team(project, device), project.database.setting("port") or _USUAL_PORT
         server = Server(Site(team, secret, known_as), port, usual, host, certificate, key)
         project.database.set("port", server.port)  # so that the links stay as they are

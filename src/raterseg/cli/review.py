@@ -58,6 +58,7 @@ def review(
     from raterseg.web.server import Server, in_browser
 
     secret = server_secret()
+    keep_freed_memory()
     if images is None:
         _check_data(model, spread)
         data = arg.open_data(model, skip_bad, invert_masks, resize_masks, quiet=not sys.stderr.isatty())
@@ -70,7 +71,6 @@ def review(
                 "--audit, --skip-bad, --invert-masks and --resize-masks are for `raterseg review DATA`. Drop them: "
                 "with a model, bad masks are passed over, and dataset.toml says whether to invert or resize."
             )
-        keep_freed_memory()
         loaded = raterseg.load_model(model, device=device).with_spread(spread)
         session = Session(loaded, images, output or _beside(model), opens_on)
     with session:

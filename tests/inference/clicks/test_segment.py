@@ -6,6 +6,7 @@ from safetensors.numpy import save_file
 
 import raterseg
 from raterseg.inference.clicks import outline, sam
+from raterseg.nn import sam_weights
 from tests.helpers import disc, grey, save
 from tests.inference.clicks.stand_in import use_stand_in
 
@@ -119,7 +120,7 @@ def test_a_wrong_prompt_is_explained(asked, said):
 
 def test_missing_or_wrong_weights_are_explained(tmp_path, monkeypatch):
     monkeypatch.delenv(sam.VARIABLE, raising=False)
-    monkeypatch.setattr(sam, "_REVISION", "0" * 40)
+    monkeypatch.setattr(sam_weights, "REVISION", "0" * 40)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     sam._load.cache_clear()
     with pytest.raises(raterseg.RatersegError, match=r"could not be downloaded.*RATERSEG_SAM"):
@@ -133,7 +134,7 @@ def test_missing_or_wrong_weights_are_explained(tmp_path, monkeypatch):
 
 
 def test_sam_itself_outlines_the_prompted_one_of_two_objects():
-    if not isinstance(try_to_load_from_cache(sam.NAME, "model.safetensors", revision=sam._REVISION), str):
+    if not isinstance(try_to_load_from_cache(sam.NAME, "model.safetensors", revision=sam_weights.REVISION), str):
         pytest.skip(f"The weights of {sam.NAME} have not been downloaded. One call of raterseg.segment does that.")
     outline._slot.cache_clear()
     for asked in ({"box": ((28, 68), (72, 112))}, {"inside": [(50, 90)]}):

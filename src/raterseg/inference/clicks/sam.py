@@ -1,14 +1,12 @@
-"""SAM 2.1 (Ravi et al. 2024, arXiv:2408.00714): its weights, its image encoder and its mask decoder."""
+"""SAM 2.1 (Ravi et al. 2024, arXiv:2408.00714): its image encoder and its mask decoder."""
 
 import os
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
@@ -16,11 +14,8 @@ from torch.nn import functional as F
 from raterseg.core.arrays import Array, Floats
 from raterseg.core.errors import RatersegError, brief
 from raterseg.inference.device import choose_device
+from raterseg.nn.sam_weights import FILE, NAME, VARIABLE, sam_file
 
-NAME = "facebook/sam2.1-hiera-tiny"
-VARIABLE = "RATERSEG_SAM"
-_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
-_FILE = "model.safetensors"
 SIDE = 512
 """Half of what it was trained at, for a fifth of the time. Cropping around the object makes up for it."""
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -76,8 +71,8 @@ def load_sam() -> Sam:
 
 
 @cache
-def _load(folder: str | None) -> Sam:
-    file = Path(folder, _FILE) if folder else _downloaded()
+def _load(_folder: str | None) -> Sam:
+    file = sam_file("The other drawing tools work without them.")
     from transformers import Sam2Config, Sam2Model  # takes seconds
 
     # The architecture is set here and not by a file, so only tensors are read. The defaults are those of `NAME`.
@@ -91,16 +86,6 @@ def _load(folder: str | None) -> Sam:
     except Exception as error:  # safetensors and torch each have their own
         raise RatersegError(
             f"{file}: does not hold the weights of {NAME} ({brief(error)}). "
-            f"Set {VARIABLE} to a folder with the {_FILE} from huggingface.co/{NAME}."
+            f"Set {VARIABLE} to a folder with the {FILE} from huggingface.co/{NAME}."
         ) from error
     return Sam(network.eval().to(choose_device("auto")))
-
-
-def _downloaded() -> Path:
-    try:
-        return Path(hf_hub_download(NAME, _FILE, revision=_REVISION))
-    except Exception as error:  # the hub client and its HTTP library each have their own
-        raise RatersegError(
-            f"Boxes and clicks need the weights of {NAME}, which could not be downloaded ({brief(error)}). "
-            f"Go online once, or set {VARIABLE} to a folder with the {_FILE} from huggingface.co/{NAME}."
-        ) from error

@@ -29,7 +29,10 @@ _GROWTH = 1.5
 """It trains again when there are this many times as many images."""
 _AHEAD = 20
 """Proposals are ready for this many of each rater's next images, which last while it trains again."""
-_IMAGES_PER_MINUTE, _MOST_MINUTES = 15, 10
+_FIRST_STEPS, _STEPS_PER_IMAGE, _MOST_STEPS = 100, 10, 1500
+"""Not minutes: on a busy machine, a process of low priority would spend those waiting."""
+_STEPS_FOR_VOLUMES = 4
+"""Times as many, as their network may have no pretrained weights."""
 _REST_SECONDS = 3
 
 
@@ -80,7 +83,8 @@ class Learner:
             data = load_dataset(self.project.folder, skip_bad=True)
             data = data.without(mask for mask in data.annotations if mask.attributes.get("edited") == "no")
             data = data.with_cases(replace(case, split=case.split or "train") for case in data.cases)
-            asked = self.asked or {"minutes": min(1 + count // _IMAGES_PER_MINUTE, _MOST_MINUTES)}
+            steps = min(_FIRST_STEPS + _STEPS_PER_IMAGE * count, _MOST_STEPS)
+            asked = self.asked or {"steps": steps * (_STEPS_FOR_VOLUMES if data.is_volumetric else 1)}
             model = train(data, **{"device": self.device, "verbose": False} | asked)
             shutil.rmtree(self._folder(count), ignore_errors=True)
             model.save(self._folder(count))

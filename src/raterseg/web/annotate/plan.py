@@ -43,7 +43,7 @@ def plan_queues(
     draws[is_shared] = _shared(had[is_shared], is_free[is_shared], len(active))
     load += (draws & ~had).sum(axis=0)
     for image in np.flatnonzero(~draws.any(axis=1) & is_free.any(axis=1)):
-        column = np.where(is_free[image], load, math.inf).argmin()
+        column = int(np.where(is_free[image], load, math.inf).argmin())
         draws[image, column], load[column] = True, load[column] + 1
     return {
         rater: _with_repeats(
@@ -64,7 +64,7 @@ def _shared(had: Mask, is_free: Mask, active: int) -> Mask:
         met[:, rater] += draws[image]
 
     for image, (row, free) in enumerate(zip(draws, is_free, strict=True)):
-        while row.sum() < _SHARED_BY and len(choice := np.flatnonzero(free & ~row)):
+        while row.sum() < _SHARED_BY and len(choice := np.flatnonzero(free & ~row).tolist()):
             add(image, min(choice, key=lambda rater: (met[rater, row].sum(), met[rater, rater])))
     while draws.size:
         is_lacking = (met < _IMAGES_PER_PAIR) & ~np.eye(len(met), dtype=bool)

@@ -52,7 +52,8 @@ def agreement(project: Project, files: DatasetFiles) -> dict[str, Any]:
         | {"people": list(map(_bias, result.raters.values()))}
         for name, result in audit.structures.items()
     ]
-    findings = [finding.text for finding in audit.findings if not finding.minor]
+    # Advice about the audit's flags is of no use on this page.
+    findings = [finding.text for finding in audit.findings if not (finding.minor or " --" in finding.text)]
     return {"structures": structures, "findings": findings[:_MOST_FINDINGS]}
 
 

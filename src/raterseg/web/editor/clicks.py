@@ -9,7 +9,6 @@ from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.core.crops import Crop
 from raterseg.core.errors import RatersegError
 from raterseg.core.objects import connected_parts
-from raterseg.inference.allocator import keep_freed_memory
 from raterseg.web.viewer.planes import Plane
 
 _MOST_BOXES = 12
@@ -21,7 +20,6 @@ def require(has_image: bool) -> None:
         raise RatersegError("Clicks follow the image, and these masks came without one. Use the other tools.")
     from raterseg.inference.clicks import sam
 
-    keep_freed_memory()
     sam.load_sam()
 
 

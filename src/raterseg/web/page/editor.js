@@ -114,6 +114,7 @@ export class Editor {
     this.begunOn = { view, source: this.base() };
     if (shape === "polygon") {
       this.polygon = Object.assign(new Polygon(), { stroke });
+      this.listener.onBusy();
       return this.pressPolygon(event);
     }
     this.stroke = stroke;
