@@ -3,9 +3,13 @@ import json
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
+from scipy import ndimage
 
 import raterseg
 from raterseg.consensus import fuse_objects, midway
+from raterseg.core.crops import Crop
+from raterseg.fusion.merging import merge
+from raterseg.fusion.rules import make_rule
 from raterseg.measures import match_objects
 from tests.helpers import cells, disc, merged, noise, pixels, read_csv, shuffled, tiles, write_csv, write_study
 from tests.volumes import save_nifti
@@ -91,3 +95,27 @@ def test_volumes_with_two_classes_of_object(tmp_path):
     fused = raterseg.load_dataset(raterseg.fuse(write_csv(tmp_path / "manifest.csv", rows), tmp_path / "out"))
     maps = dict(zip(fused.structures.names, fused[0].objects.max(axis=0), strict=True))
     assert all(is_same(maps[name], numbers) for name, numbers in classes.items())
+
+
+@pytest.mark.parametrize("method", ["midway", "staple", "mean"])
+def test_empty_and_lone_masks(method, tmp_path):
+    nothing = 0 * tiles()
+    cases = [{"a": nothing, "b": nothing}, {"a": tiles()}, {"a": tiles(), "b": nothing, "c": nothing}]
+    study = write_study(tmp_path / "in", cases, NUMBERED)
+    raterseg.fuse(study, tmp_path / "out", method=method, with_images=True)
+    largest = [pixels(tmp_path / f"out/{image}.png").max() for image in range(3)]
+    assert largest == ([0, 255, 85] if method == "mean" else [0, 40, 0])
+    for reference in (None, "consensus"):
+        assert raterseg.audit_dataset(study, reference=reference).structures["foreground"].object_f1 == pytest.approx(
+            2 / 3
+        )
+
+
+def test_objects_keep_their_numbers_when_a_model_moves_their_edges(tmp_path):
+    def grown(case, drawn, scores):
+        return Crop.of(ndimage.binary_dilation(scores.whole() > 0.5, iterations=2).astype(np.float32))
+
+    data = raterseg.load_dataset(write_study(tmp_path, [dict.fromkeys("ab", tiles())], NUMBERED))
+    fused = merge(data, data.cases[0], make_rule("midway", data), grown).objects[0].numbers.whole()
+    assert np.array_equal(fused * (tiles() > 0), tiles())
+    assert (fused.max(), fused[2, 8], fused[45, 64]) == (40, 1, 40)
