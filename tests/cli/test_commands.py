@@ -93,7 +93,7 @@ def test_demo(cli, tmp_path, monkeypatch):
     ("arguments", "message"),
     [
         ("train missing", "missing: no such file or folder"),
-        ("train study/images", "no mask could be matched"),
+        ("train study/images", "holds no masks"),
         ("train study --method tap", "Did you mean 'tab'"),
         ("train study --minutes 1 --steps 5", "Give only one"),
         ("train study --minutes nan", "Give a number above 0"),

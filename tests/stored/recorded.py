@@ -15,6 +15,9 @@ SMALL = {"encoder": "test_resnet", "pretrained": False, "size": 64, "batch_size"
 MODIFIED = 1_700_000_000
 """A prediction knows its input by size and time."""
 ROOT = "/RECORDED"
+CORRECTED = ("(/|_)(low|high)$", "/p_(value|holm)$", "rater_range/verdict", "surface_dice", "^/findings")
+"""Figures that both releases got wrong. Their intervals and tests did not hold their level, and with them the verdicts
+and findings. Their surface Dice was not weighted by area. The means that those go with must stay."""
 
 
 def outputs(model, image, mask=None):
@@ -34,7 +37,8 @@ def outputs(model, image, mask=None):
     return found
 
 
-def assert_outputs(found, file):
+def assert_outputs(found, file, may_differ=0.0):
+    """A share of the probabilities `may_differ`."""
     found, expected = dict(found), dict(np.load(file))
     assert np.ptp(expected["probabilities"]) > 0.005
     for key in ("labels", "samples"):  # another processor may round a pixel the other way
@@ -42,19 +46,24 @@ def assert_outputs(found, file):
     np.testing.assert_allclose(found.pop("area_range"), expected["area_range"], atol=2)
     np.testing.assert_allclose(found.pop("disagreement"), expected["disagreement"], atol=5e-3)
     for key, values in found.items():
-        np.testing.assert_allclose(values, expected[key], rtol=1e-2, atol=1e-4, err_msg=key)
+        assert np.mean(~np.isclose(values, expected[key], rtol=1e-2, atol=1e-4)) <= may_differ, key
 
 
-def assert_holds(found, expected):
-    """All that was there, with the same values. Keys may have been added."""
-    if isinstance(expected, dict):
+def assert_holds(found, expected, but=()):
+    """All that was there, with the same values. Keys may have been added. Those that match one of `but` may differ."""
+    changed = [line for path, line in _differences(found, expected, "") if not any(re.search(x, path) for x in but)]
+    assert not changed, "\n".join(changed)
+
+
+def _differences(found, expected, path):
+    if isinstance(expected, dict) and isinstance(found, dict):
         for key, value in expected.items():
-            assert_holds(found[key], value)
-    elif isinstance(expected, list):
-        for pair in zip(found, expected, strict=True):
-            assert_holds(*pair)
-    else:
-        assert found == (pytest.approx(expected, rel=2e-3, abs=2e-3) if isinstance(expected, float) else expected)
+            yield from _differences(found.get(key, "missing"), value, f"{path}/{key}")
+    elif isinstance(expected, list) and isinstance(found, list) and len(found) == len(expected):
+        for index, pair in enumerate(zip(found, expected, strict=True)):
+            yield from _differences(*pair, f"{path}/{index}")
+    elif found != (pytest.approx(expected, rel=2e-3, abs=2e-3) if isinstance(expected, float) else expected):
+        yield path, f"{path}: {found!r:.80}, and was {expected!r:.80}"
 
 
 def document(path):

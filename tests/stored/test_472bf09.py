@@ -1,14 +1,18 @@
 """What the release 472bf09 stored still opens, and gives what it gave."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import logit
 
 import raterseg
 from raterseg.comparison import compare as comparing
+from raterseg.model.calibration.blending import Blend
 from tests.helpers import pixels
 from tests.stored.recorded import (
+    CORRECTED,
     SMALL,
     assert_holds,
     assert_outputs,
@@ -21,6 +25,10 @@ from tests.web.reviewing import client_of
 
 RELEASE = Path(__file__).with_name("472bf09")
 EXPECTED = RELEASE / "expected"
+UNLEVELLED = 0.05
+"""prism's level now leaves faint blobs as they are, where it made objects of them. The masks must stay."""
+RENAMED = "longest_diameter", "longest_in_slice_diameter"
+"""In a volume, where it was always taken within a slice."""
 
 
 @pytest.fixture
@@ -32,12 +40,15 @@ def restore(tmp_path, monkeypatch):
 def assert_gives(model, name):
     image = {channel: f"volumes/13_{channel}.nii.gz" for channel in model.channels} or "pictures/13.png"
     assert list(model.variants) == np.load(EXPECTED / f"{name}.npz")["variants"].tolist()
-    assert_outputs(outputs(model, image), EXPECTED / f"{name}.npz")
+    assert_outputs(outputs(model, image), EXPECTED / f"{name}.npz", UNLEVELLED * (model.method == "prism"))
+    if not model.is_volumetric:  # that release took a picture to have the training pictures' spacing
+        image = raterseg.Image.from_array(np.moveaxis(np.atleast_3d(pixels(Path(image))), -1, 0), spacing=(0.5, 0.5))
     said, result = document(EXPECTED / f"{name}.json"), model.predict(image)
     assert result.unfamiliar == said["unfamiliar"]
     for structure, sizes in said["measurements"].items():
         for column, size in sizes.items():
-            assert vars(result.measurements[structure][column]) == pytest.approx(size, rel=0.02, abs=0.01, nan_ok=True)
+            found = result.measurements[structure][column.replace(*RENAMED) if model.is_volumetric else column]
+            assert vars(found) == pytest.approx(size, rel=0.02, abs=0.01, nan_ok=True)
     return said
 
 
@@ -68,15 +79,17 @@ def test_the_recorded_models_use_each_adjustment(restore):
     assert prism.network.seen[0].min() > 0 == prism.network.seen[1].max()
     assert styles.network.cut_share > 0
     assert (volumes.card.network.dimensions, volumes.channels) == (3, ("t1", "t2"))
-    assert volumes.describe().endswith("is cut at 0.4, which fits those masks best.")
+    assert list(volumes.card.calibration.cuts) == [0.4]
 
 
 def test_an_interrupted_training_with_muon_ends_as_it_would_have(restore):
     restore("unfinished/training")
     model = raterseg.train("pictures", "unfinished/training", resume=True, verbose=False)
     assert (model.history[-1].step, model.card.finished) == (27, True)
-    image = "pictures/13.png"
-    assert_outputs(outputs(raterseg.load_model("unfinished/training"), image), EXPECTED / "resumed.npz")
+    # This short run finds nothing, and that release's level made objects of it. But for that constant, the logits stay.
+    found = outputs(raterseg.load_model("unfinished/training"), "pictures/13.png")["probabilities"][0]
+    level = logit(np.load(EXPECTED / "resumed.npz")["probabilities"][0]) - logit(found)
+    assert np.ptp(level, axis=(1, 2)).max() < 0.02 < 1 < np.ptp(logit(found))
 
 
 def test_predictions_of_volumes_go_on(restore):
@@ -89,7 +102,8 @@ def test_predictions_of_volumes_go_on(restore):
         sorted(document(f"{folder}/summary.csv"), key=lambda row: row["image"])
         for folder in ("unfinished/predictions", "predictions")
     )
-    assert_holds(now, [{key: value for key, value in row.items() if "mm3" not in key} for row in before])
+    before = [{name.replace(*RENAMED): x for name, x in row.items()} for row in before]
+    assert_holds(now, before, but=["mm3"])  # `volume_ml` has taken their place
 
 
 def test_scores_and_an_audit_keep_their_figures(restore):
@@ -97,14 +111,23 @@ def test_scores_and_an_audit_keep_their_figures(restore):
     raterseg.evaluate(raterseg.load_model("models/prism"), "pictures").write_data(Path("evaluation"))
     raterseg.audit_dataset("pictures").write_data(Path("audit"))
     for name in ("evaluation/metrics.json", "evaluation/masks.csv", "audit/audit.json", "audit/pairs.csv"):
-        assert_holds(document(name), document(EXPECTED / name))
+        # Mean Voting also counts faint probabilities: see UNLEVELLED.
+        assert_holds(document(name), document(EXPECTED / name), but=[*CORRECTED, "cup/mean_voting"])
+    now, before = (document(folder / "evaluation/metrics.json")["structures"]["cup"] for folder in (Path(), EXPECTED))
+    assert now["mean_voting"]["value"] == pytest.approx(before["mean_voting"]["value"], abs=0.005)
 
 
 def test_a_fusion_opens_and_a_model_refines_it_alike(restore):
     restore("fused", "models/prism")
     raterseg.fuse("pictures", "fused", resume=True)
     assert raterseg.load_dataset("fused").structures.names == ("disc", "cup")
-    raterseg.fuse("pictures", "refined", method="majority", model=raterseg.load_model("models/prism"))
+    # The weights are now chosen on a consensus that splits ties, and by a stricter test. So it is given the old ones.
+    model, chosen = (
+        raterseg.load_model("models/prism"),
+        document(EXPECTED / "refined/provenance.json")["model"]["blends"],
+    )
+    model = replace(model, card=model.card.calibrated(blends=tuple(Blend(**blend) for blend in chosen.values())))
+    raterseg.fuse("pictures", "refined", method="majority", model=model)
     assert_same_pictures("refined", EXPECTED / "refined")
 
 
@@ -114,7 +137,7 @@ def test_a_comparison_trains_and_scores_nothing_again(restore, monkeypatch):
     result = raterseg.compare("pictures", "comparison", methods=["prism", "mv-unet"], steps=40, **SMALL)
     raterseg.write_report(result, "comparison")
     for name in ("metrics.json", "table.csv", "masks.csv"):
-        assert_holds(document(f"comparison/{name}"), document(RELEASE / "comparison" / name))
+        assert_holds(document(f"comparison/{name}"), document(RELEASE / "comparison" / name), but=CORRECTED)
 
 
 @pytest.mark.parametrize("name", ["data-review", "model-review"])

@@ -11,6 +11,7 @@ import raterseg
 from raterseg.comparison import compare as comparing
 from tests.helpers import pixels
 from tests.stored.recorded import (
+    CORRECTED,
     SMALL,
     assert_holds,
     assert_outputs,
@@ -85,7 +86,7 @@ def test_predictions_go_on_and_are_scored_alike(restore):
         assert_holds(document(f"unfinished/predictions/{name}"), document(f"predictions/{name}"))
     raterseg.evaluate_predictions("predictions", "pictures").write_data(Path("scores"))
     for name in ("metrics.json", "masks.csv"):
-        assert_holds(document(f"scores/{name}"), document(RELEASE / "expected/evaluation" / name))
+        assert_holds(document(f"scores/{name}"), document(RELEASE / "expected/evaluation" / name), but=CORRECTED)
 
 
 def test_a_fusion_opens_and_goes_on(restore):
@@ -101,8 +102,7 @@ def test_a_fusion_opens_and_goes_on(restore):
 def test_an_audit_keeps_its_figures(restore):
     restore()
     raterseg.audit_dataset("pictures").write_data(Path("audit"))
-    expected = document(RELEASE / "expected/audit/audit.json")
-    assert_holds(document("audit/audit.json"), {key: expected[key] for key in expected if key != "findings"})
+    assert_holds(document("audit/audit.json"), document(RELEASE / "expected/audit/audit.json"), but=CORRECTED)
     assert_holds(document("audit/images.csv"), document(RELEASE / "expected/audit/images.csv"))
 
 
