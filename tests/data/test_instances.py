@@ -198,6 +198,15 @@ def test_a_shape_or_two_are_a_region_unless_they_touch(tmp_path, corners, are_ob
     assert (data.instances, counts(data)) == (are_objects, [[len(corners)]])
 
 
+def test_labels_that_count_up_are_asked_about(tmp_path):
+    for count, image in enumerate(write_images(tmp_path, "a.png", "b.png"), start=2):
+        shapes = [{"label": f"cell {n + 1}", "points": square(6, 8 * n)} for n in range(count)]
+        write_json(image.with_suffix(".json"), {"imagePath": image.name, "shapes": shapes})
+    data = answered(tmp_path, "labels are numbered", "only number")
+    assert (data.structures.names, counts(data)) == (("cell",), [[2], [3]])
+    assert len(answered(tmp_path, "labels are numbered", "is a structure").structures) == 3
+
+
 def test_outlines_on_neighbouring_slices_are_one_object(tmp_path):
     (tmp_path / "in").mkdir()
     tifffile.imwrite(tmp_path / "in/a.tif", noise(0, (5, SIDE, SIDE)), imagej=True, metadata={"axes": "ZYX"})

@@ -80,6 +80,15 @@ def test_what_the_pixels_do_not_bear_out_is_not_taken(tmp_path, files, doubt):
         find_layout([tmp_path])
 
 
+def test_folders_that_never_mark_the_same_image_are_not_taken_for_raters(tmp_path):
+    for case in range(4):
+        save(tmp_path / f"x/{case}.png", noise(case))
+        for number, name in enumerate(("crack", "dent")):
+            save(tmp_path / f"{name}/{case}.png", grey(disc(8 * (case % 2 == number))))
+    with pytest.raises(RatersegError, match=r"raters or structures.\n  1\..*2 structures"):
+        find_layout([tmp_path])
+
+
 def test_masks_in_a_format_that_is_not_read_stop_the_reading_unless_they_are_the_others_source(tmp_path):
     build(tmp_path, RATERS)
     np.save(tmp_path / "ann/0.npy", disc())

@@ -1,5 +1,6 @@
 """Which drawings are someone's opinion, and on which labels. What was skipped or never offered is no empty mask."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,14 +9,16 @@ from typing import Any
 from raterseg.core.errors import RatersegError, counted, some, warn
 from raterseg.core.names import first_spellings, folded
 from raterseg.data.config import IGNORED
+from raterseg.data.meaning.instances import OBJECTS_OR_CLASSES
 from raterseg.data.questions import Question, ask
 from raterseg.discovery.exports.placing import Placed, declared_config
 from raterseg.discovery.layout import Layout
 from raterseg.io.regions import Region
-from raterseg.io.tools.drawing import Drawing
+from raterseg.io.tools.drawing import UNNAMED, Drawing
 from raterseg.io.tools.exports import Export
 
 Regions = tuple[tuple[Region, bool], ...]
+_NUMBERED = re.compile(r"(.*?)[\W_]*(\d{1,6})")
 _REPLICAS = "The raters' own masks are in the replica jobs: export each of those"
 
 
@@ -42,6 +45,7 @@ def without_parent_jobs(layout: Layout, exports: Sequence[Export]) -> list[Expor
 def opinions(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) -> Iterator[tuple[Placed, str, Regions]]:
     """Each drawing's mask of each label that it has an opinion on. A label that it does not use is an empty mask."""
     _check_outlines(placed)
+    _join_numbered_labels(layout, [item.drawing for item in placed])
     spellings = first_spellings(
         item.columns.get("structure") or label for item in placed for label in _labels(item.drawing)
     )
@@ -63,6 +67,28 @@ def opinions(layout: Layout, placed: Sequence[Placed], skip_unmarked: bool) -> I
     if not_offered:
         lacks = some(f"{path.name} lacks {some(names)}" for path, names in not_offered.items())
         warn(f"Some exports do not list every label ({lacks}). Those masks are absent, and not empty.")
+
+
+def _join_numbered_labels(layout: Layout, drawings: Sequence[Drawing]) -> None:
+    """`cell 1`, `cell 2` and so on, each once and as far as each image needs, may count objects."""
+    counts, stems = defaultdict(set), {}
+    for drawing in drawings:
+        numbers = defaultdict(list)
+        for found in filter(None, map(_NUMBERED.fullmatch, _labels(drawing))):
+            stems[found[0]] = found[1] or UNNAMED
+            numbers[stems[found[0]]].append(int(found[2]))
+        for stem, used in numbers.items():
+            is_count = min(used) < 2 and sorted(used) == list(range(min(used), min(used) + len(used)))
+            counts[stem].add(len(used) * is_count)
+    counting = {stem for stem, found in counts.items() if len(found) > 1 and all(found) and max(found) > 2}
+    if not (stems := {label: stem for label, stem in stems.items() if stem in counting}):
+        return
+    config = declared_config(layout)
+    if config.instances is None and not (config.structures or config.spellings or config.only):
+        ask(str(layout.root), [Question(f"The labels are numbered ({some(stems)}).", OBJECTS_OR_CLASSES)])
+    for drawing in drawings if config.instances else ():
+        drawing.regions = [(label and stems.get(label, label), region) for label, region in drawing.regions]
+        drawing.offered = drawing.offered and frozenset(stems.get(label, label) for label in drawing.offered)
 
 
 def _regions(drawing: Drawing, label: str | None) -> Regions:

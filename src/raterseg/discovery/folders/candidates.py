@@ -127,7 +127,7 @@ def check(candidate: Candidate, evidence: Evidence) -> Checked:
         things[values.get("structure")].append(name)
     groups = {name: min(group) for names in things.values() for group in evidence.alike(names) for name in group}
     if all(groups[one] == groups[other] for one, other in of_raters):
-        raters = SHOWN
+        raters = OPEN if evidence.take_turns and candidate.named("rater") else SHOWN
     else:
         raters = REFUTED if evidence.compared > 1 and set(of_raters.values()) == {Relation.APART} else OPEN
     if candidate.named("piece"):

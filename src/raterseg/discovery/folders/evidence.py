@@ -147,6 +147,12 @@ class Evidence:
         self.compared += bool(found)
         return {name for pair, _ in found for name in pair}
 
+    @property
+    def take_turns(self) -> bool:
+        """Whether, wherever one name marks anything, all others are empty."""
+        marked = [[name for name, drawn in masks.items() if drawn.area] for masks in self.images if len(masks) > 1]
+        return max(map(len, marked), default=0) == 1 and len(set(map(tuple, filter(None, marked)))) > 1
+
     def kappa(self, pairs: Iterable[tuple[Name, Name]]) -> float:
         return fmean([found.kappa for pair in pairs for found in self.overlaps[pair]] or [0])
 
