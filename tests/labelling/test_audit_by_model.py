@@ -140,7 +140,7 @@ def test_a_few_masks_are_judged_by_their_dice():
 
 def test_a_poor_model_is_said_to_be_so_and_changes_no_rank():
     masks = [{"ann": drawn(index)} for index in range(20)]
-    with pytest.warns(raterseg.RatersegWarning, match="not fit to judge"):
+    with pytest.warns(raterseg.RatersegWarning, match="not fit to check"):
         result = judged(masks, truth=lambda index: 3)
     assert result.model is None
     assert [mask.score for mask in result.ranking] == [mask.score for mask in audit_dataset(dataset(masks)).ranking]

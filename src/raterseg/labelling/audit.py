@@ -36,7 +36,7 @@ def audit_dataset(
 ) -> Audit:
     """Audit every mask of a data set, whatever its split.
 
-    With `learn` or `model`, the masks are also judged by what a model expects, which is the only real check of an
+    With `learn` or `model`, the masks are also checked against a model, which is the only real check of an
     image's only mask. The settings of a training apply to `learn`, whose budget is five minutes by default.
 
     Args:
@@ -46,8 +46,8 @@ def audit_dataset(
             Or `consensus`, for the label that `fuse` would make of each image's masks.
         exclude_raters: The names of raters to leave out.
         tolerance: For surface Dice and the added path length, in the data set's unit. By default two pixels.
-        model: A model to judge by, or its path.
-        learn: Whether to train two models for the purpose. Each judges the half of the images that it never saw.
+        model: A model to check against, or its path.
+        learn: Whether to train two models for the purpose. Each checks the half of the images that it never saw.
         device: Where the models run: auto, cpu, cuda, cuda:N or mps.
         verbose: Whether to show progress.
 

@@ -30,7 +30,8 @@ def fuse(
 ) -> Path:
     """Write each image's fused mask, with a record of the masks that it came from.
 
-    An image with an unreadable file is passed over, and reported in one error at the end.
+    Numbered objects are voted on one by one. An image with an unreadable file is passed over, and reported in one error
+    at the end.
 
     Args:
         data: A `Dataset`, or a path that `load_dataset` takes.
@@ -40,7 +41,7 @@ def fuse(
         exclude: A file that lists masks to leave out, such as an audit's `redo.csv`.
         exclude_raters: The names of raters to leave out.
         decisions: The folder of a review. The masks that it accepted are written as they are.
-        model: A `Model` or its folder. It takes each rater's habit out and counts as one more opinion, as far as
+        model: A `Model` or its folder. It corrects each rater's bias and gets a vote of its own, as far as
             held-out masks showed a gain. The masks that it moves are marked as model-labelled.
         format: rtstruct, dicom-seg or seg.nrrd. By default pictures are PNG, and volumes are NIfTI.
         coco: Whether to write the masks as `coco.json` too.

@@ -97,7 +97,8 @@ def divide(data: Dataset, drawn: Mask, seed: int) -> Array:
 def _plan(data: Dataset, settings: Settings, device: torch.device) -> Plan:
     """One plan for both models, so that they see the images alike. No image is spent on validation."""
     cases = [replace(case, split="train", other_splits=()) for case in data.cases]
-    stand_in = replace(cases[0], split="val")  # or the plan would set some aside
+    # Without it the plan would set some aside. With its original's unit, it would take that along.
+    stand_in = replace(cases[0], split="val", linked_to="stand-in")
     plan = make_plan(data.with_cases([*cases, stand_in]), settings, device, find_processes(1, 1))
     return replace(plan, data=plan.data.subset("train"))
 

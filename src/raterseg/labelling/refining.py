@@ -104,6 +104,6 @@ def _told(structure: str, blend: Blend) -> str:
     if not (blend.habit or blend.weight):
         return f"{structure}: the model is not used, as it brought no clear gain on {images}."
     return (
-        f"{structure}: {blend.habit:.0%} of each rater's habit is taken out, and the model counts as {blend.weight:g} "
+        f"{structure}: {blend.habit:.0%} of each rater's bias is taken out, and the model counts as {blend.weight:g} "
         f"of a rater. On {images} that raised a single mask's Dice with the other raters by {blend.gain:.3f}."
     )

@@ -42,7 +42,7 @@ def gather_evidence(data: Dataset, judge: Judge, verbose: bool) -> dict[int, Arr
     """By structure, a row for each row of its `Measurements.masks`."""
     tables: dict[int, GrowingTable] = {}
     judged = zip(data.cases, judge.predict(data.cases), strict=True)
-    for case, probabilities in tracked(judged, "Judging", len(data), verbose):
+    for case, probabilities in tracked(judged, "Checking against the model", len(data), verbose):
         for drawn in data.structure_masks(case, probabilities):
             if not drawn.pixels:
                 continue

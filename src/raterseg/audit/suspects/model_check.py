@@ -39,9 +39,9 @@ def distrust(data: Dataset, judge: Judge, evidence: Mapping[int, Array]) -> str:
     figures = f"median Dice with them is {some((f'{dice:.2f}' for dice in poor.values()), 6)}, below {_LEAST_DICE}"
     if judge.is_learned:
         fix = f"Give it more {argument('minutes')}, or more images."
-        return f"Too little was learned to judge {what}: the model's {figures}. The ranking does without it. {fix}"
+        return f"Too little was learned to check {what}: the model's {figures}. The ranking does without it. {fix}"
     fix = f"Check that it was made for such images, or use {argument('learn', True)}."
-    return f"The model is not fit to judge {what}: its {figures}. The ranking does without it. {fix}"
+    return f"The model is not fit to check {what}: its {figures}. The ranking does without it. {fix}"
 
 
 def check_of(
