@@ -76,7 +76,7 @@ def write_series(folder, patients, *extra):
         voxels = np.random.default_rng(index).integers(0, 99, SHAPE, np.int16) + 200 * ball().astype(np.int16)
         save_series(folder / f"case{index}/ct", voxels, PatientID=patient)
         grid = load_image(folder / f"case{index}/ct", 3).affine[:, [2, 1, 0, 3]]
-        for rater, radius in (("ann", 5), ("bob", 7)):
+        for rater, radius in (("ann", 5), ("bob", 6)):
             save_nifti(folder / f"case{index}/{rater}.nii.gz", ball(radius), grid)
             rows.append([f"case{index}/ct", f"case{index}/{rater}.nii.gz", rater, *extra[index : index + 1]])
     return write_csv(folder / "by-hand.csv", rows)

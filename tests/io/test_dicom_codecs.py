@@ -39,4 +39,4 @@ def test_each_codec_gives_the_pixels_back(tmp_path, syntax, pixels, encode, erro
     file.PixelData = pydicom.encaps.encapsulate([bytes(encode(pixels))])
     file.file_meta.TransferSyntaxUID = syntax
     file.save_as(tmp_path / "a.dcm", enforce_file_format=True)
-    np.testing.assert_allclose(read_dicom_picture(tmp_path / "a.dcm").astype(int), pixels, atol=error, rtol=0)
+    np.testing.assert_allclose(read_dicom_picture(tmp_path / "a.dcm")[0].astype(int), pixels, atol=error, rtol=0)

@@ -64,6 +64,7 @@ class Overlap(NamedTuple):
     held: float
     """The share of the smaller mask that is in the larger."""
     log_ratio: float
+    """Of their areas, or for volumes of their sections, so that a margin counts alike in both."""
 
 
 def overlap(first: Drawn, second: Drawn) -> Overlap | None:
@@ -72,7 +73,8 @@ def overlap(first: Drawn, second: Drawn) -> Overlap | None:
         return None
     shared, by_chance = first.inside.overlap(second.inside), first.share * second.area
     kappa = (shared - by_chance) / ((first.area + second.area) / 2 - by_chance)
-    return Overlap(kappa, shared / min(first.area, second.area), log(first.area / second.area))
+    dimensions = max(sum(side > 1 for side in first.labels.shape), 2)
+    return Overlap(kappa, shared / min(first.area, second.area), log(first.area / second.area) * 2 / dimensions)
 
 
 def relation(overlaps: Sequence[Overlap]) -> Relation:
