@@ -94,7 +94,7 @@ def test_a_patients_series_stay_together_and_no_output_holds_an_id_or_an_absolut
     for arguments in (
         ("splits", manifest),
         ("train", manifest, "--steps", 1, "--dimensions", 2, *TINY_FLAGS, "--exclude", home / "redo.txt"),
-        ("evaluate", out / "train", manifest),
+        ("evaluate", out / "train", manifest, "--split", "all"),
         ("audit", home / "study"),
         ("fuse", home / "study"),
     ):
