@@ -23,7 +23,7 @@ def _loose_masks(synthetic):
 
 def test_a_loose_raters_masks_come_closer_to_the_others_and_are_marked(trained, synthetic, tmp_path):
     (data, loose), model = _loose_masks(synthetic), _with_blend(trained("prism")[1], Blend(1, 0.35, 0.05, 9))
-    with pytest.warns(raterseg.RatersegWarning, match="100% of each rater's habit is taken out"):
+    with pytest.warns(raterseg.RatersegWarning, match="100% of each rater's bias is taken out"):
         fused = raterseg.load_dataset(raterseg.fuse(loose, tmp_path, model=model))
     gains = []
     for before, after, everyone in zip(loose, fused, data, strict=True):

@@ -56,10 +56,16 @@ def audit(
 
     check_output_folder(output)
     checked_settings(learn, model is not None, asked)  # so that a slip shows before the data is read
-    dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet).without_raters(exclude_raters or ())
+    dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet)
     if learn or model:
         keep_freed_memory()
-    asked |= {"model": model, "learn": learn, "device": device, "_started": started}
+    asked |= {
+        "exclude_raters": exclude_raters or (),
+        "model": model,
+        "learn": learn,
+        "device": device,
+        "_started": started,
+    }
     result = raterseg.audit_dataset(
         dataset, by=by or (), reference=reference, tolerance=tolerance, verbose=not quiet, **asked
     )

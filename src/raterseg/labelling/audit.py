@@ -66,7 +66,8 @@ def audit_dataset(
     started = time.monotonic() if _started is None else _started
     settings = checked_settings(learn, model is not None, asked)
     excluded = [exclude_raters] if isinstance(exclude_raters, str) else exclude_raters
-    dataset, make_judge = as_dataset(data, verbose).without_raters(excluded), None
+    dataset, make_judge = as_dataset(data, verbose), None
+    dataset = dataset.without_raters(excluded) if excluded else dataset  # so that the result has the caller's cases
     if learn or model is not None:
         dataset.require_images(argument("learn", True) if learn else argument("model"))
         make_judge = _judge_maker(dataset, model, settings, started, device, verbose)
