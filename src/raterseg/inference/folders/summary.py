@@ -70,6 +70,9 @@ def write_summary(path: Path, model: Model, written: Sequence[Output], entries: 
         name: (entry.get("measured", {}) if _has_consensus(written) else {}) | entry.get("variants", {})
         for name, entry in entries.items()
     }
+    if model.is_volumetric:  # a release called it so, though it is taken within a slice
+        old, new = "longest_diameter", "longest_in_slice_diameter"
+        measured = {name: {key.replace(old, new): x for key, x in row.items()} for name, row in measured.items()}
     columns = list(dict.fromkeys(column for figures in measured.values() for column in figures))
     novelty = {name: entry.get("novelty") for name, entry in entries.items()}
     names = sorted(entries, key=lambda name: (-max(novelty[name] or 0, 0), -entries[name]["disagreement"]))
