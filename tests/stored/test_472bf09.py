@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.special import logit
 
 import raterseg
 from raterseg.comparison import compare as comparing
+from raterseg.methods.prism.levelling import best_level
 from raterseg.model.calibration.blending import Blend
 from tests.helpers import pixels
 from tests.stored.recorded import (
@@ -82,14 +82,13 @@ def test_the_recorded_models_use_each_adjustment(restore):
     assert list(volumes.card.calibration.cuts) == [0.4]
 
 
-def test_an_interrupted_training_with_muon_ends_as_it_would_have(restore):
+def test_an_interrupted_training_with_muon_ends_as_it_would_have(restore, monkeypatch):
+    """All that this short run finds is what that release's level made, so its checkpoint is chosen with that level."""
+    monkeypatch.setattr("raterseg.methods.prism.method.levelled", lambda logits, _: logits + best_level(logits))
     restore("unfinished/training")
     model = raterseg.train("pictures", "unfinished/training", resume=True, verbose=False)
     assert (model.history[-1].step, model.card.finished) == (27, True)
-    # This short run finds nothing, and that release's level made objects of it. But for that constant, the logits stay.
-    found = outputs(raterseg.load_model("unfinished/training"), "pictures/13.png")["probabilities"][0]
-    level = logit(np.load(EXPECTED / "resumed.npz")["probabilities"][0]) - logit(found)
-    assert np.ptp(level, axis=(1, 2)).max() < 0.02 < 1 < np.ptp(logit(found))
+    assert_outputs(outputs(raterseg.load_model("unfinished/training"), "pictures/13.png"), EXPECTED / "resumed.npz")
 
 
 def test_predictions_of_volumes_go_on(restore):
