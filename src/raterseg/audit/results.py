@@ -76,7 +76,7 @@ class Audit:
     by: tuple[str, ...]
     findings: tuple[Finding, ...]
     structures: dict[str, StructureAudit]
-    ranking: tuple[RankedMask, ...]
+    ranking: tuple[RankedMask, ...] = field(repr=False)
     """Every mask, the most suspicious first."""
     examples: tuple[Example, ...] = field(repr=False)
     typical: Picture | None = field(repr=False)
@@ -88,7 +88,7 @@ class Audit:
     ratings: dict[str, dict[str, Ratings]] = field(repr=False)
     """By structure and measurement."""
     maps: tuple[SpreadMap, ...] = field(repr=False)
-    second_opinions: tuple[SecondOpinion, ...]
+    second_opinions: tuple[SecondOpinion, ...] = field(repr=False)
     """Every image, the one that one more mask would help most first."""
     barely_checked: int
     """How many masks had neither another rater's to be compared with, nor a model that had not seen them."""

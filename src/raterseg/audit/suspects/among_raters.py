@@ -12,6 +12,7 @@ from raterseg.audit.reference import Reference
 from raterseg.audit.suspects.peers import DICE_NOISE, Peers, median, usual_values
 from raterseg.core.arrays import Array, Floats, Mask
 from raterseg.data.dataset import Dataset
+from raterseg.metrics.objects import is_countable
 
 SUSPICIOUS = 3.5
 """The usual limit for a score in robust standard deviations (Iglewicz and Hoaglin)."""
@@ -141,7 +142,7 @@ def _division(masks: Array, reference: Reference) -> _Check:
     """The right pixels in the wrong objects, as where touching cells are left as one. Dice cannot see that."""
     gaps = np.where(masks["their_objects"] >= _FEWEST_OBJECTS, masks["dice_over_f1"], np.nan)
     gaps -= median(gaps) if reference else usual_values(gaps, masks["rater"], median(gaps))
-    is_divided = masks["splits"] + masks["merges"] > 0
+    is_divided = (masks["splits"] + masks["merges"] > 0) & is_countable(masks["crowding"])
 
     def reason(row: int) -> str:
         counts = f"{masks['objects'][row]:,} objects against {masks['their_objects'][row]:,.0f}"
