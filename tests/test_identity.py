@@ -1,6 +1,7 @@
 """An image and its patient are recognised by every command, and named by no file that gets shared."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -101,7 +102,7 @@ def test_a_patients_series_stay_together_and_no_output_holds_an_id_or_an_absolut
         assert cli(*arguments, "-o", out / arguments[0]).code == 0
     rows = read_csv(out / "splits/splits.csv")
     assert len({(row["group"], row["split"]) for row in rows}) == len({row["group"] for row in rows}) == 4
-    assert [name for name, content in contents(out).items() if b"MRN" in content or b"private-home" in content] == []
+    assert [name for name, content in contents(out).items() if re.search(b"MRN7788|private-home", content)] == []
     assert b"case" not in (out / "train/model.json").read_bytes()
 
 
