@@ -198,6 +198,18 @@ def test_masks_of_an_image_that_has_changed_leave_the_data_set(start, folder, tm
     assert (list(masks_of(folder)), len(list(folder.rglob("*.png")))) == ([(queue[1], "ann")], 2)
 
 
+def test_answers_and_strokes_stand_when_the_spacing_is_corrected(start, folder, tmp_path):
+    (tmp_path / "dataset.toml").write_text("spacing = 0.5")
+    with start() as running:
+        draw(running.rater("ann"), 0, BOXES["ann"])
+        running.rater("ann").fill(1, "blank", 0, BOXES["ann"])
+    (config := folder / "dataset.toml").write_text(config.read_text().replace("0.5", "0.25"))
+    with annotating(folder) as running:
+        ann = running.rater("ann")
+        assert (ann.marks()["0"]["status"], ann.details(1)["edit"]) == ("accepted", "waiting")
+        assert ann.get("/api/images/1/outlines?source=draft&chosen=draft").json()["sizes"] == {"0": "25 mm²"}
+
+
 def test_a_break_is_not_counted_as_work(start, monkeypatch):
     with start() as running:
         ann, now = running.rater("ann"), [1e9]

@@ -72,7 +72,8 @@ class DatasetFiles:
         for file in {file for row in replaced for file in json.loads(row[0]).values()} - used:
             if (path := (project.folder / file).resolve()).is_relative_to(project.folder.resolve() / "masks"):
                 path.unlink(missing_ok=True)
-        remove_leftovers(project.folder, below_too=True)
+        remove_leftovers(project.folder)
+        remove_leftovers(project.folder / "masks", below_too=True)
 
     def _write_tables(self) -> None:
         project, rows, answers = self._project, [], []

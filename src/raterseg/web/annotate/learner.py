@@ -75,10 +75,10 @@ class Learner:
         return [task for place, task in sorted(found, key=lambda pair: pair[0]) if place <= _AHEAD]
 
     def _train(self, count: int) -> None:
-        from raterseg.training.train import train
-
         before, self._model = self.state["model"], None
         self._note(is_training=True)
+        from raterseg.training.train import train
+
         try:
             data = load_dataset(self.project.folder, skip_bad=True)
             data = data.without(mask for mask in data.annotations if mask.attributes.get("edited") == "no")
@@ -139,9 +139,8 @@ class LearnerProcess:
         if not self._process and project.settings.proposals != "none" and len(teaching_images(project)) >= FIRST_IMAGES:
             threads = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) - 1, 1))}
             command = [sys.executable, "-P", "-m", __spec__.name, str(project.folder.absolute()), self._device]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, env=threads | os.environ, start_new_session=True
-            )
+            # Its own group keeps Ctrl-C from it. In a session of its own, Linux would pass over its low priority.
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, env=threads | os.environ, process_group=0)
 
     @property
     def has_ended(self) -> bool:

@@ -4,10 +4,12 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from raterseg.core.grids import Grid
+from raterseg.data.decisions.identity import StoredGrid
 from raterseg.data.decisions.verdicts import Verdict
 from raterseg.data.masks.settled import SettledMasks
 from raterseg.web.annotate.dataset import DatasetFiles
@@ -17,6 +19,7 @@ from raterseg.web.review.choices import Choices, Store
 
 _BREAK_SECONDS = 60
 """A page that asks for nothing for longer, not even the value under the pointer, has been left alone."""
+Work = TypeVar("Work", Verdict, Step)
 
 
 class RaterStore(Store):
@@ -54,7 +57,7 @@ class RaterStore(Store):
     def _read(self) -> Choices:
         project = self._project
         self.tasks = {f"Image {place}": task for place, task in enumerate(project.tasks(self._rater), start=1)}
-        verdicts = {name: verdict for name, task in self.tasks.items() if (verdict := project.verdict(task))}
+        verdicts = {name: _in_pixels(found) for name, task in self.tasks.items() if (found := project.verdict(task))}
         waiting = tuple(sorted(name for name, task in self.tasks.items() if task["is_waiting"]))
         return Choices(model=None, spread=1, images="", verdicts=verdicts, unaccepted=waiting)
 
@@ -100,10 +103,16 @@ class _Log:
     def read(self) -> list[Step]:
         database = self.project.database
         rows = database.rows("SELECT step FROM steps WHERE task = ? AND draft = ? ORDER BY id", self.task, self.draft)
-        return [database.parsed(STEP, row[0]) for row in rows]
+        return [_in_pixels(database.parsed(STEP, row[0])) for row in rows]
 
     def append(self, step: Step) -> None:
         row = self.task, self.draft, json.dumps(STEP.document(step))
         with self.project.database.transaction():
             self.project.database.run("INSERT INTO steps (task, draft, step) VALUES (?, ?, ?)", *row)
             self.store.spend_time(self.task)
+
+
+def _in_pixels(work: Work) -> Work:
+    """What was drawn on a picture stands when the lead corrects the spacing."""
+    is_picture = work.grid and len(work.grid.shape) == 2
+    return replace(work, grid=StoredGrid.of(Grid.of_picture(work.grid.shape))) if work.grid and is_picture else work

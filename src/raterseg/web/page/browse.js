@@ -205,7 +205,7 @@ export class Browse {
     byId("viewer").dataset.image = this.review.images[view.index];
     if (this.list.visited.size && !byId("browse").hidden) writeAddress(this.review.images[view.index], this.planes.isVolume && view);
     this.planes.draw(view, this.followsContours).catch(showProblem);
-    if (isNew && !this.planes.isVolume) this.loadAhead().catch(() => {});
+    if (isNew && !this.planes.isVolume) this.ahead = this.loadAhead().catch(() => {});
     encoded.then(() => this.encodeNext(view)).catch(() => {});
   }
 
@@ -228,13 +228,13 @@ export class Browse {
     if (index === undefined) return;
     const details = await request(`images/${index}/details`);
     const wanted = this.choice.wanted().filter(([key]) => details.sources.some((source) => source.key === key));
-    await Scene.fetch((this.ahead = { ...this.view({ ...details, index }), wanted }));
+    return Scene.fetch({ ...this.view({ ...details, index }), wanted });
   }
 
   // For clicks: the next image, or the slices beside this one. Once the view has moved on, those are no longer next.
   async encodeNext(view) {
     const slices = [view.slice + 1, view.slice - 1].filter((slice) => slice >= 0 && slice < this.planes.planes[view.plane].slices);
-    for (const next of this.planes.isVolume ? slices.map((slice) => ({ ...view, slice })) : [this.ahead]) {
+    for (const next of this.planes.isVolume ? slices.map((slice) => ({ ...view, slice })) : [await this.ahead]) {
       if (next && view === this.scene.view) await this.editor.encodeAhead(next);
     }
   }
