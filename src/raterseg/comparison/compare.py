@@ -191,9 +191,9 @@ def compare(
         scored = [replace(run, tests=run.tests | {GIVEN_TEST: run.tests[MAIN_TEST].on(given_test)}) for run in scored]
     tests, images = {}, {}
     for test in scored[0].tests:
-        rows, found = _rows(scored, list(costs), test), [run.tests[test] for run in scored if test in run.tests]
+        by_seed, found = _rows(scored, list(costs), test), [run.tests[test] for run in scored if test in run.tests]
         structures = dict.fromkeys(name for run in found for name in run.measures)
-        tests[test] = {name: paired_scores(rows, reference, name) for name in structures}
+        tests[test] = {name: paired_scores(by_seed, reference, name) for name in structures}
         images[test] = scored_images(found, further.get(test, dataset).distance_unit)
     ranking = rank(_rows(scored, list(costs), MAIN_TEST))
     causes = {run: _FOLDERS.sub("", cause) for run, cause in failures.items()}

@@ -77,8 +77,10 @@ def evaluate(
     known, is_test = model.card.known, split is None or split_name(split) == "test"
     if known.is_source(dataset):
         dataset, split = _with_splits(dataset, known.splits(dataset)), split or "test"
-    chosen, split = _select(dataset, split or "all")
-    scored = without_seen(chosen, known.among(dataset, "train", "val")) if is_test else chosen
+    seen = known.among(dataset, "train", "val") if is_test else []
+    # If the model has seen them all, that is the reason to give, and not that the test split is empty.
+    chosen, split = _select(dataset, "all" if len(seen) == len(dataset) else split or "all")
+    scored = without_seen(chosen, seen)
     if trained := [case.name for case in known.among(scored, "train")]:
         warn(
             f"The model was trained on {len(trained):,} of these {counted(len(scored), 'image')} ({some(trained)}), "

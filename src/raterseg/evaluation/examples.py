@@ -27,25 +27,28 @@ def pick_examples(
 ) -> Iterator[Example]:
     """The median image of the hardest structure, and then the worst. The structures take turns among those."""
     measures = {data.structures.names.index(name): scores.main_measure for name, scores in structures.items()}
-    gaps = {}
+    gaps: dict[ImageScore, tuple[float, float]] = {}
     for images in details.values():
         gaps |= _gaps(images, measures[images[0].structure])
     ranked = sorted((sorted(images, key=gaps.__getitem__) for images in details.values()), key=lambda row: gaps[row[0]])
     hardest = min(ranked, key=lambda row: fmean(_scores(image, measures[image.structure])[0] for image in row))
     visible = [image for image in hardest if any(mask.area for mask in image.masks)] or hardest
     chosen = [visible[(len(visible) - 1) // 2], *[image for image in chain(*zip_longest(*ranked)) if image][:_WORST]]
-    examples, cases = {}, data.with_cases(dict.fromkeys(image.case for image in chosen))
+    examples: dict[ImageScore, Example] = {}
+    cases = data.with_cases(dict.fromkeys(image.case for image in chosen))
     for case, outputs in zip(cases.cases, source.outputs(cases), strict=True):
         draw = partial(_example, data, source, outputs, background(data, case))
         examples |= {image: draw(image, measures[image.structure]) for image in set(chosen) if image.case is case}
     return (examples[image] for image in chosen)
 
 
-def _gaps(images: list[ImageScore], measure: str) -> dict[ImageScore, float]:
-    """Each image's score less the raters' own there. Where they disagree, a low score is no failure of the model."""
+def _gaps(images: list[ImageScore], measure: str) -> dict[ImageScore, tuple[float, float]]:
+    """How far each falls short of the raters' own score, and then its score. Where they disagree, a low one is fair."""
     scores = {image: _scores(image, measure) for image in images}
     usual = fmean([peers for _, peers in scores.values() if not math.isnan(peers)] or [1])
-    return {image: own - (usual if math.isnan(peers) else peers) for image, (own, peers) in scores.items()}
+    return {
+        image: (min(own - (usual if math.isnan(peers) else peers), 0), own) for image, (own, peers) in scores.items()
+    }
 
 
 def _scores(image: ImageScore, measure: str) -> tuple[float, float]:

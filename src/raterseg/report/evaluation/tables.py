@@ -66,8 +66,9 @@ def _objects(scores: StructureScores, suffix: str, images: int) -> Iterator[Tabl
         [
             rater.rater or UNKNOWN,
             f"{rater.masks:,}",
-            *map(number, (rater.object_f1, rater.consensus_object_f1 if has_own else math.nan, rater.peer_object_f1)),
-            *map(number, (rater.panoptic_quality, rater.peer_panoptic_quality)),
+            number(rater.object_f1),
+            number(rater.consensus_object_f1) if has_own else UNDEFINED,
+            *map(number, (rater.peer_object_f1, rater.panoptic_quality.value, rater.peer_panoptic_quality)),
             *(number(count, ",.1f") for count in (rater.count, rater.predicted_count)),
         ]
         for rater in sorted(scores.raters, key=lambda rater: rater.object_f1.value)
