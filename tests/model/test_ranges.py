@@ -42,6 +42,26 @@ def test_a_range_holds_nine_in_ten_new_values_and_beats_a_fixed_margin():
     assert ranges.caveat is None
 
 
+@pytest.mark.parametrize("images", [5, 19, 20, 40])
+def test_ranges_hold_85_to_95_per_cent_or_are_blank_though_an_images_masks_share_its_error(images):
+    rng, shares = np.random.default_rng(0), []
+
+    def drawings(count):
+        return 1000 * np.exp(rng.normal(0, 0.1, (count, 1)) + rng.normal(0, 0.2, (count, 4)))
+
+    for _ in range(60):
+        fit, sizes, ends = RangeFit(()), {"area_px": 1000.0}, np.array([800, 1300])
+        for group, drawn in enumerate(drawings(images)):
+            fit.add(str(group), "cell", {"area_px": drawn}, sizes, ends, GRID)
+        found, new = (
+            fit.fit(("cell",), False).apply({"cell": sizes}, ends[None], GRID)["cell"]["area_px"],
+            drawings(500),
+        )
+        shares += [] if math.isnan(found.low) else [np.mean((found.low <= new) & (new <= found.high))]
+    assert len(shares) == (60 if images >= 20 else 0)
+    assert not shares or np.mean(np.abs(np.array(shares) - 0.9) <= 0.05) >= 0.8
+
+
 def test_too_few_masks_give_no_range_and_say_so():
     ranges = _ranges(np.random.default_rng(0), 4)
     estimate = ranges.apply({"cell": {"area_px": 900.0}}, np.array([[800, 1000]]), GRID)["cell"]["area_px"]
@@ -62,7 +82,7 @@ def test_the_summary_gives_measurements_in_the_images_own_units(synthetic, tmp_p
     study = shutil.copytree(synthetic, tmp_path / "study")
     (study / "dataset.toml").write_text("spacing = [0.5, 0.5]")
     rows = [
-        row | {"split": "train" if number < 120 else "val"}
+        row | {"split": "train" if number < 80 else "val"}
         for number, row in enumerate(read_csv(study / "manifest.csv"))
     ]
     write_csv(study / "manifest.csv", [list(rows[0]), *(row.values() for row in rows)])

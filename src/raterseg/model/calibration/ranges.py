@@ -19,7 +19,8 @@ from raterseg.metrics.intervals import Estimate
 from raterseg.metrics.sizes import Sizes, pixel_size, size_columns
 
 COVERAGE = 0.9
-FEWEST_MASKS, FEWEST_GROUPS = 19, 4
+FEWEST_MASKS, FEWEST_GROUPS = 80, 20
+"""With fewer, the share that a range holds would often be more than five points from what it promises."""
 UNFINISHED = "Measurements have no range, as that is calibrated when the training is finished."
 _POWER = 0.4
 """0 would be a fixed margin. At 1, the few most doubtful images make the mean width larger than that."""
@@ -48,7 +49,7 @@ class Ranges:
     margins: Mapping[str, Mapping[str, Margin]] = field(default_factory=dict)
     """By structure and measurement."""
     caveat: str | None = (
-        "Measurements have no range, as the model is from an earlier release. Going on from it for a few steps "
+        "Measurements have no range, as the model is from an earlier release. Fine-tuning it for a few steps "
         "calibrates one."
     )
     """Why some or all measurements have no range."""
