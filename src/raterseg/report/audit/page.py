@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from raterseg.audit.examples import MODEL, MOST_SUSPECTS
+from raterseg.audit.figures import Example
 from raterseg.audit.findings import KINDS, worst_first
 from raterseg.audit.habits import only_two
 from raterseg.audit.results import Audit
@@ -19,6 +20,7 @@ from raterseg.report.palette import Palette
 
 _MOST_STRUCTURES_DRAWN = 32
 _NOTEBOOK_PICTURES, _IN_A_GALLERY = 3, 8
+_Card = tuple[Example, figures.Overlay]
 _BARS = "Bars are 95% confidence intervals."
 
 
@@ -29,7 +31,8 @@ def audit_part(result: Audit) -> dict[str, Any]:
     shown = dict(list(worst_first(result.structures).items())[:MOST_IN_FULL])
     is_brief = len(result.structures) > MOST_IN_FULL
     is_tabled = is_brief and bool(only_two(result.data))  # one table has all that the bias plots would
-    suspects, disagreements = defaultdict(list), []
+    suspects: dict[str, list[_Card]] = defaultdict(list)
+    disagreements: list[_Card] = []
     for example in result.examples:
         card = example, figures.overlay(example.view, palette, True)
         (disagreements if example.disagreement else suspects[example.mask.kind]).append(card)

@@ -29,7 +29,7 @@ class _Block(NamedTuple):
     """Figures of one structure that rest on the same images."""
 
     counted: str
-    count: int
+    n: int
     cells: dict[str, str]
 
 
@@ -53,13 +53,11 @@ def paper_tables(result: Audit) -> list[Table]:
 
 
 def _column(blocks: Iterable[_Block]) -> dict[str, str]:
-    return {
-        label: cell for block in blocks for label, cell in {block.counted: f"{block.count:,}", **block.cells}.items()
-    }
+    return {label: cell for block in blocks for label, cell in {block.counted: f"{block.n:,}", **block.cells}.items()}
 
 
 def _row(blocks: Sequence[_Block]) -> dict[tuple[int, str], str]:
-    cells = ({"n": f"{block.count:,}", **block.cells} for block in blocks)
+    cells = ({"n": f"{block.n:,}", **block.cells} for block in blocks)
     return {(place, label): cell for place, part in enumerate(cells) for label, cell in part.items()}
 
 
