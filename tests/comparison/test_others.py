@@ -154,6 +154,17 @@ def test_names_stay_text_in_latex(tmp_path):
     assert r"\input{x}" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, encoding="utf-8")
 
 
+def test_a_wide_table_is_divided_for_a_paper_and_loses_no_cell():
+    cells = [f"0.{number}00 ± 0.001" for number in range(9)]
+    text = latex(
+        [Table("Wide", ["Method", *(f"Long heading number {n}" for n in range(9))], [["prism", *cells]], "A note.")]
+    )
+    rows = [line.split(" & ") for line in text.splitlines() if line.startswith("prism")]
+    assert [len(row) for row in rows] == [6, 5]
+    assert re.findall(r"0\.\d00", text) == [cell[:5] for cell in cells]
+    assert (text.count("Wide, continued"), text.count("A note.")) == (1, 1)
+
+
 def test_a_class_from_outside_is_compared_and_its_earlier_runs_are_pointed_out(study, tmp_path, monkeypatch):
     monkeypatch.setattr("raterseg.methods.registry._outside", {})
 

@@ -7,6 +7,7 @@ import pytest
 import raterseg
 from raterseg import RatersegError, RatersegWarning
 from raterseg.data.synthetic import write_synthetic_dataset
+from raterseg.report.evaluation.findings import verdict
 from tests.helpers import disc, grey, noise, read_csv, save, write_csv, write_study
 
 
@@ -137,3 +138,26 @@ def test_the_files_hold_the_same_figures(trained, synthetic, tmp_path):
     best = np.mean([max(float(row[f"dice_with_style-{n}"]) for n in (1, 2, 3)) for row in rows])
     assert stored["structures"]["foreground"]["styles"]["best"]["value"] == pytest.approx(best, abs=1e-5)
     assert stored["structures"]["foreground"]["styles"]["classifier_accuracy"] > 0.5
+
+
+def test_many_structures_are_told_worst_first_in_a_few_sentences(tmp_path):
+    centres = [(8 + 16 * row, 8 + 16 * column) for row in range(3) for column in range(3)]
+
+    def organs(radii):
+        return sum(
+            disc(radius, centre) * np.uint8(n + 1)
+            for n, (radius, centre) in enumerate(zip(radii, centres, strict=True))
+        )
+
+    config = "[structures]\n" + "".join(f"organ-{n} = [{n}]\n" for n in range(1, 10))
+    study = write_study(tmp_path / "in", [{"a": organs([7] * 9), "b": organs([6] * 9)}] * 3, config)
+    result = raterseg.evaluate_predictions([organs([6.5] * 7 + [0, 3])] * 3, study)
+    told = verdict(result)
+    assert [sentence.partition(":")[0] for sentence in told if sentence.startswith("organ")][:2] == [
+        "organ-8",
+        "organ-9",
+    ]
+    assert len(told) <= 8
+    assert "The other 6 structures" in " ".join(told)
+    page = raterseg.write_report(result, tmp_path / "out").read_text()
+    assert page.index("By structure") < page.index("The tables for each structure") < page.index("Per rater: organ-8")

@@ -9,6 +9,8 @@ import pytest
 
 import raterseg
 from raterseg.evaluation.measuring import Measured, measurement_scores
+from raterseg.evaluation.rater_range import rater_range
+from raterseg.evaluation.scoring import Match
 from raterseg.metrics.intervals import Estimate
 from raterseg.model.calibration.ranges import Ranges
 from raterseg.report.evaluation.findings import findings, verdict
@@ -16,6 +18,10 @@ from tests.evaluation.test_evaluate import disc_dice, scores, write_outputs
 from tests.helpers import NESTED, disc, grey, read_csv, save, write_study
 
 RATIO = '[ratios]\nvcdr = { numerator = "cup", denominator = "disc", measure = "vertical_diameter" }\n'
+
+
+class Plain(SimpleNamespace):
+    __hash__, __eq__ = object.__hash__, object.__eq__
 
 
 def nested(outer, inner):
@@ -29,6 +35,23 @@ def test_the_model_and_a_left_out_rater_meet_the_same_others(radius, standing, t
     assert (found.verdict, found.overall.images) == (standing, 8)
     assert found.raters["a"].rater.value == pytest.approx((disc_dice(8, 10.5) + disc_dice(8, 14)) / 2)
     assert found.raters["a"].model.value == pytest.approx((disc_dice(radius, 10.5) + disc_dice(radius, 14)) / 2)
+
+
+@pytest.mark.parametrize("patients", [3, 10])
+def test_a_model_as_good_as_each_rater_is_seldom_called_better_or_worse(patients):
+    """The differences are skewed, and the same on a patient's three images."""
+    rng, verdicts = np.random.default_rng(0), []
+    for _ in range(100):
+        images = []
+        for unit in range(patients):
+            gaps = 0.02 * (rng.exponential() - 1) + 0.01 * (rng.exponential(size=3) - 1)
+            masks = [
+                Plain(annotation=Plain(rater=rater), matches={"dice": Match(0, 0, 0.8, 0.8 + gap)})
+                for rater, gap in zip("abc", gaps, strict=True)
+            ]
+            images += [Plain(case=Plain(unit=unit), masks=masks) for _ in range(3)]
+        verdicts.append(rater_range(images, "dice").verdict)
+    assert verdicts.count("unclear") >= 95
 
 
 def test_with_one_mask_per_image_there_is_no_range_of_raters(tmp_path):
