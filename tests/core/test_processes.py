@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 import raterseg
 from raterseg import RatersegError
 from raterseg.core.processes import Processes, find_processes
-from tests.helpers import command, contents, disc, write_study
+from tests.helpers import TINY_FLAGS, command, contents, disc, write_study
 from tests.volumes import write_volumes
 
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
@@ -54,6 +55,15 @@ def test_two_tasks_of_a_bare_srun_train_one_3d_model(tmp_path):
     assert "in each of 2 processes" in " ".join((first.stdout + first.stderr).split())
     card = raterseg.load_model(tmp_path / "model").card
     assert (card.network.dimensions, card.finished) == (3, True)
+
+
+@pytest.mark.slow
+def test_a_launcher_that_is_a_zip_as_on_windows_starts_further_processes(synthetic, tmp_path):
+    with zipfile.ZipFile(tmp_path / "raterseg.exe", "w") as launcher:
+        launcher.writestr("__main__.py", "from raterseg.cli import main\nmain()")
+    flags = ["-o", tmp_path / "model", "--devices", 2, "--device", "cpu", "--steps", 1, *TINY_FLAGS]
+    run([sys.executable, *map(str, [tmp_path / "raterseg.exe", "train", synthetic, *flags])])
+    assert raterseg.load_model(tmp_path / "model").card.training.chosen["processes"] == 2
 
 
 def test_nodes_with_unequal_numbers_of_tasks_are_refused(monkeypatch):

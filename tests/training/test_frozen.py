@@ -53,8 +53,8 @@ def test_few_whole_pictures_get_the_frozen_encoder_and_the_plan_says_why(images,
     assert any(encoder in line and plan.why_encoder in line for line in describe_plan(plan))
 
 
-@pytest.mark.parametrize(("images", "learned_from"), [(5, 5), (9, 9), (10, 7)])
-def test_of_few_cases_none_is_held_out(images, learned_from):
+@pytest.mark.parametrize(("images", "learned_from"), [(5, 5), (6, 5), (9, 7), (10, 7)])
+def test_of_few_cases_less_is_held_out(images, learned_from):
     assert len(_plan(_discs(images)).data.subset("train")) == learned_from
 
 

@@ -23,7 +23,7 @@ from raterseg.training.loop import checkpoints, fitting
 from raterseg.training.loop.checkpoints import _by_chance
 from raterseg.training.plan.plan import make_plan
 from raterseg.training.plan.text import describe_plan
-from tests.volumes import ball
+from tests.volumes import ball, save_nifti
 
 SMALL = (8, 16, 16)
 
@@ -163,6 +163,16 @@ def test_few_validation_groups_cannot_prefer_an_early_checkpoint(monkeypatch):
     monkeypatch.setattr(checkpoints, "validate", lambda *given: validate(*given)._replace(score=next(scores)))
     history = raterseg.train(study(), method="naive", dimensions=3, steps=24, verbose=False).history
     assert [entry.kept for entry in history] == [True] * 3
+
+
+def test_a_volume_in_other_units_is_refused_by_name_and_the_others_are_predicted(model, tmp_path):
+    for name, step in (("a", 1), ("b", 1000), ("c", 0.001), ("d", 1.2)):
+        save_nifti(
+            tmp_path / f"in/{name}.nii.gz", 9 * ball(5, SMALL).astype(np.float32), np.diag([step, step, 2 * step, 1])
+        )
+    with pytest.raises(raterseg.RatersegError, match=r"(?s)b\.nii\.gz.*another unit.*c\.nii\.gz"):
+        raterseg.predict_folder(model, tmp_path / "in", tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out/consensus").iterdir()) == ["a.nii.gz", "d.nii.gz"]
 
 
 def test_a_review_s_settled_mask_does_not_count_as_unnamed(monkeypatch):

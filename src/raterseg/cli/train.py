@@ -1,6 +1,8 @@
 """The commands that make a model."""
 
+import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +49,7 @@ def train(
         check_free(output)
     if not (is_rank_zero := find_processes(devices, nodes).is_rank_zero):
         terminal.hide_warnings()
+    _restartable()
     asked["options"] = _key_values(asked["options"] or [])
     Settings(**asked)  # so that a slip shows before the data is read
     dataset = arg.open_data(data, skip_bad, invert_masks, resize_masks, quiet or not is_rank_zero)
@@ -104,6 +107,13 @@ def describe(model: arg.ModelFolder) -> None:
     """
     loaded = raterseg.load_model(model, device="cpu")
     terminal.say(f"{loaded!r}\n{loaded.describe()}".rstrip())
+
+
+def _restartable() -> None:
+    """Lightning starts further processes by the main module's name, and Windows's launcher is a zip that has none."""
+    main = sys.modules["__main__"]
+    if main.__spec__ and main.__spec__.name == "__main__":
+        main.__spec__ = find_spec("raterseg.__main__")
 
 
 def _key_values(texts: list[str]) -> dict[str, str]:
