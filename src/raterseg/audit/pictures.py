@@ -8,7 +8,7 @@ import numpy as np
 
 from raterseg.audit.figures import Picture
 from raterseg.audit.measuring.measurements import Choice
-from raterseg.audit.measuring.records import Measurements, grouped
+from raterseg.audit.measuring.records import Measurements
 from raterseg.core.arrays import Array
 from raterseg.core.crops import Crop
 from raterseg.data.cases import Case
@@ -76,9 +76,9 @@ def _most_disputed(objects: Array, is_missed: bool) -> Array:
         (objects["marked_by"] < objects["raters"]) & ((objects["found_by"] < objects["raters"]) == is_missed)
     ]
     rows = rows[np.lexsort([-rows["size"], np.abs(rows["marked_by"] / rows["raters"] - 0.5).round(6)])]
-    turns = np.zeros(len(rows), int)
-    for _, places in grouped(np.rec.fromarrays([rows["case"], np.arange(len(rows))], names="case,row"), "case"):
-        turns[places["row"]] = np.arange(len(places))
+    by_image = np.argsort(rows["case"], kind="stable")
+    turns, cases = np.zeros(len(rows), int), rows["case"][by_image]
+    turns[by_image] = np.arange(len(rows)) - cases.searchsorted(cases)
     return rows[np.argsort(turns, kind="stable")[:_MOST_DISPUTED]]
 
 

@@ -138,7 +138,7 @@ class Summariser:
     def _spread(self, measured: Measurements) -> LocalSpread:
         images, objects = measured.images, measured.objects
         cases = per_image(images, "spread")[0]
-        disputed = objects["case"][objects["found_by"] < objects["raters"]] if len(objects) else []
+        disputed = objects["case"][objects["found_by"] < objects["raters"]] if len(objects) else cases[:0]
         return LocalSpread(
             len(cases),
             self._mean(images, "spread"),

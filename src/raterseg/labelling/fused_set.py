@@ -27,7 +27,7 @@ class FusedManifest(_ThisSystemsPath):
             return None
         fused, names = load_dataset(self), self.drawn.structures.names
         case = self.drawn.cases[0]
-        result = fused.read_masks(fused.cases[0]).any(axis=0)
+        result = fused.read_masks(fused.cases[0]).max(axis=0)
         masks = {"fused": result}
         order = [names.index(name) for name in fused.structures.names]
         for number, mask in enumerate(case.annotations[:MOST_PLOTTED], start=1):

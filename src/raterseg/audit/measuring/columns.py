@@ -143,7 +143,7 @@ def counting_columns(stack: Stack) -> Columns:
     nearest = (np.max(matrix * (stack.weights > 0), axis=1) for matrix in (stack.overlaps.dice(), f1))
     return {
         "object_f1": mean(f1),
-        "their_objects": mean(counts),
+        "their_objects": mean(counts.astype(float)),
         "log_count": log_counts - mean(log_counts),
         "log_size": mean(log_sizes - log_sizes.T),
         "splits": mean(splits.T),

@@ -96,11 +96,11 @@ class Stack:
     def local(self) -> tuple[Array, LocalOffsets] | None:
         """Which masks are not empty, and their offsets from their consensus, on the objects that all of them found."""
         drawn = np.flatnonzero(self.overlaps.areas)
-        if len(set(self.raters[drawn].tolist())) < 2:
+        if len(set(raters := self.raters[drawn].tolist())) < 2:
             return None
         common = self.objects.common_part()
         masks = (self.masks if common is None else common)[drawn]
-        consensus = consensus_mask([Crop.of(mask) for mask in masks], self._votes(drawn), self.spacing).whole()
+        consensus = consensus_mask([Crop.of(mask) for mask in masks], raters, self.spacing).whole()
         if not consensus.any():
             return None
         surfaces = [self.surfaces[index] for index in drawn] if common is None else list(map(self._surface, masks))
