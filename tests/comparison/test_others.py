@@ -83,7 +83,7 @@ def test_the_table_of_methods_by_raters_marks_the_best_and_has_the_raters_own_di
     assert [row[:3] for row in table.rows] == [
         ["as-a", "1.000", apart],
         ["as-b", apart, "1.000"],
-        ["Raters with each other", apart, apart],
+        ["Other raters", apart, apart],
     ]
     assert [[isinstance(cell, Best) for cell in row[1:3]] for row in table.rows[:2]] == [[True, False], [False, True]]
     assert "8 images" in table.note

@@ -95,12 +95,12 @@ def _marked(values: Sequence[float], measure: str, suffixes: Sequence[str] = ())
     return [Best(text + suffix) if text == best else text + suffix for text, suffix in cells]
 
 
-def _column(block: Block, measure: str) -> list[str]:
+def _column(block: Block, measure: str, with_spread: bool = True) -> list[str]:
     """Each method's mean, and then the raters' own."""
     figures, spec = [row.measures.get(measure) for row in block.rows.values()], MEASURES[measure].spec
     spreads = [f" ± {each.deviation:{spec}}" if each and not math.isnan(each.deviation) else "" for each in figures]
     peers = block.raters.get(MEASURES[measure].between_raters)
-    means = _marked([figure.mean.value if figure else math.nan for figure in figures], measure, spreads)
+    means = _marked([figure.mean.value if figure else math.nan for figure in figures], measure, spreads * with_spread)
     return [*means, number(peers.mean, spec) if peers else UNDEFINED]
 
 
@@ -137,11 +137,11 @@ def _by_rater(block: Block, has_hard_masks: bool) -> Iterator[Table]:
             [*_marked([each.get(rater, math.nan) for each in scores], overall[0]), number(peers.get(rater, math.nan))]
             for rater in across
         ]
-        columns += [_column(block, name) for name in overall]
+        columns += [_column(block, name, with_spread=False) for name in overall]
         yield Table(
             f"Methods by raters{block.where}" + ", continued" * bool(start),
             ["Method", *across, *(MEASURES[name].title for name in overall)],
-            list(zip([*block.rows, _RATERS], *columns, strict=True)),
+            list(zip([*block.rows, "Other raters"], *columns, strict=True)),
             f"{note} {_note(block, columns)}",
         )
 
