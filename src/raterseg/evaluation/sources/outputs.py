@@ -14,7 +14,6 @@ from raterseg.data.cases import Annotation, Case
 from raterseg.data.dataset import Dataset
 from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.fusion.midway import split_ties
-from raterseg.fusion.objects import consensus_objects
 from raterseg.metrics.intervals import Estimate
 
 
@@ -96,6 +95,8 @@ def given_outputs(
     variants, fused = Outputs(masks, channels, given, numbered), {}
     for structure, channel in enumerate(channels):
         if any(channel in found for found in numbers):
+            from raterseg.fusion.objects import consensus_objects  # slow to import, and seldom needed
+
             maps = np.stack([variants.objects(output, structure).whole() for output in range(len(masks))])
             fused[channel] = Crop.of(consensus_objects(maps, None, grid.spacing)).tight()
     numbers.insert(0, fused)
