@@ -67,7 +67,7 @@ def compare(
     quiet: arg.Quiet = False,
     **asked: Any,
 ) -> None:
-    """Train several methods alike, and tabulate their scores. Run it again to go on, or to add methods.
+    """Train several methods alike, and say which is best. Run it again to resume, or to add methods.
 
     raterseg compare study -o comparison --methods prism,tab,mv-unet --seeds 3
     raterseg compare study -o comparison --methods prism --predictions nnunet=nnunet-masks
