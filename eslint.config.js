@@ -4,7 +4,7 @@ import globals from "globals";
 
 // These have no types. When you give one its types, take it off this list and remove its first line.
 const UNTYPED = `
-  address browse choice display editor hover ink layers list
+  address browse choice display hover layers list
   main names pacing pens planes saved scene structures style sync verdict viewer
 `;
 

@@ -147,9 +147,7 @@ def _announce(project: "Project", server: "Server", link: str) -> None:
     links = [
         f"  {p['name']:{width}}  {p['done']:,} of {p['total']:,} done  {server.address}{p['link']}" for p in people
     ]
-    summary = (
-        f"{counted(state['images'], 'image')}: {state['shared']:,} are shared, and {state['finished']:,} finished."
-    )
+    summary = f"{counted(state['images'], 'image')}: {state['shared']:,} shared, {state['finished']:,} finished."
     listed = ["Send each person their own link:", *links] if len(links) <= _MOST_LINKS else ["It has everyone's links."]
     files = f"Every stroke is saved in {project.folder}, which is a data set at any time. Ctrl-C stops the server."
     terminal.conclude(

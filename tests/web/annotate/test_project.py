@@ -1,5 +1,6 @@
 """A project, through the routes that its pages use."""
 
+import random
 import re
 import shutil
 import sqlite3
@@ -65,6 +66,33 @@ def test_only_finished_answers_are_masks_and_other_commands_read_them(start, fol
         ann.act(0, "decision", status=None)
         assert (queue[0], "ann") not in masks_of(folder)
         raterseg.fuse(folder, tmp_path / "fused")
+
+
+def test_after_random_work_and_new_plans_the_data_set_holds_what_was_shown(start, folder):
+    rng, expected, shown = random.Random(0), {}, {}
+    with start(12) as running:
+        clients = {name: running.rater(name) for name in BOXES}
+        for step in range(45):
+            client, index = clients[name := rng.choice(list(BOXES))], rng.randrange(3)
+            subject, key = (running.queue(name)[index], name), client.details(index)["chosen"] or "blank"
+            mask = enclosed(client.get(f"/api/images/{index}/outlines?source={key}").json()["outlines"][key])[0]
+            assert np.array_equal(mask, shown.pop(subject, mask))
+            kind = rng.choice(["fill", "fill", "fill", "accepted", "accepted", "flagged", None, "undo"])
+            if kind == "fill":
+                box = (left := rng.randrange(36), top := rng.randrange(36), left + 12, top + 12)
+                client.fill(index, key, 0, box)
+                shown[subject] = mask | block(*box)
+            elif kind == "undo":
+                client.act(index, "undo")
+            elif (after := client.act(index, "decision", status=kind, source=key).json()) and rng.random() < 0.2:
+                client.act(index, "decision/undo", revision=after)
+            else:
+                expected[subject] = mask if kind == "accepted" else None
+            if step % 15 == 14:
+                running.change("add", f"newcomer {step}")
+    masks = masks_of(folder)
+    assert masks.keys() == {subject for subject, mask in expected.items() if mask is not None}
+    assert all(np.array_equal(masks[subject], [expected[subject]]) for subject in masks)
 
 
 def test_a_repeat_looks_like_any_image_and_both_attempts_count(start, folder):

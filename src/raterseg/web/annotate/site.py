@@ -26,6 +26,8 @@ class Site:
         self._team, self._secret, self._lead = team, secret, _lead_app(team, secret, host)
         self._app_of: Callable[[Desk, str], FastAPI] = lru_cache(256)(lambda desk, key: make_app(desk, key, host))
         self._review_app: Callable[[Desk], FastAPI] = lru_cache(1)(lambda desk: make_app(desk, secret, host))
+        for rater, key in team.secrets.items():  # now, and not while the others are drawing
+            self._app_of(team.desks[rater], key)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A link that is revoked leads to the lead's application, which refuses it."""

@@ -1,4 +1,3 @@
-// @ts-nocheck
 // The drawing tools. A stroke shows at once in ink, and the server then draws it into the mask, at full resolution.
 
 import { action, query, request, showProblem } from "./api.js";
@@ -10,6 +9,15 @@ import { Ink } from "./ink.js";
 import { coalesced } from "./pacing.js";
 import { Polygon } from "./polygon.js";
 
+/**
+ * @typedef {import("./ink.js").Stroke} Stroke
+ * @typedef {import("./edits.js").Edit} Edit
+ * @typedef {{index: number, pixels: string, edits: number, plane: number, slice: number, display: object}} View
+ * @typedef {{key: string}} Source
+ * @typedef {import("./edits.js").Listener & {onChange: () => unknown, onBusy: () => void, drawableView: () => View | null}} Listener
+ */
+
+/** @type {Record<string, {shape: string, adds: boolean} | null>} */
 const TOOLS = {
   move: null,
   brush: { shape: "brush", adds: true },
@@ -28,12 +36,30 @@ const SHAPINGS = [
 const PEN_ERASER = 32;
 const MOST_POINTS = 10_000;
 const SMALLEST_BOX = 8;
+/** @type {Record<string, number>} */
 const REACHES = { mouse: 8, pen: 10, touch: 18 };
 
 export class Editor {
-  // `listener` has onChange(), onBusy(), drawableView(), and what Edits needs.
+  name = "move";
+  /** The one under way. @type {Stroke | null} */
+  stroke = null;
+  /** @type {(Polygon & {stroke: Stroke}) | null} */
+  polygon = null;
+  /** What that stroke or polygon edits. @type {{view: View, source: string} | null} */
+  begunOn = null;
+  /** The edits that the contours on screen do not show yet. @type {Edit[]} */
+  unseen = [];
+  /** @type {PointerEvent | null} */
+  pointer = null;
+  select = /** @type {HTMLSelectElement} */ (byId("structure"));
+
+  /** @param {{structures: string[]}} review @param {any} scene @param {any} choice @param {Listener} listener */
   constructor(review, scene, choice, listener) {
-    Object.assign(this, { review, scene, choice, listener, viewer: scene.viewer, name: "move", stroke: null, polygon: null, unseen: [] });
+    this.review = review;
+    this.scene = scene;
+    this.choice = choice;
+    this.listener = listener;
+    this.viewer = scene.viewer;
     this.ink = new Ink(this.viewer);
     this.edits = new Edits(listener);
     this.brush = new BrushSize(() => this.showBrush(this.pointer));
@@ -42,19 +68,19 @@ export class Editor {
     byId("structure").append(...review.structures.map((name, structure) => element("option", { value: structure }, name)));
     byId("structure").hidden = byId("take").hidden = review.structures.length < 2;
     byId("structure").onchange = action(() => this.use(this.name));
-    this.viewer.svg.addEventListener("pointermove", (event) => this.showBrush(event));
+    this.viewer.svg.addEventListener("pointermove", (/** @type {PointerEvent} */ event) => this.showBrush(event));
     this.viewer.svg.addEventListener("pointerleave", () => this.showBrush(null));
   }
 
   get structure() {
-    return Number(byId("structure").value);
+    return Number(this.select.value);
   }
 
   get isBusy() {
     return Boolean(this.stroke || this.unseen.length);
   }
 
-  // A stroke that is under way is finished with the tool that began it.
+  /** A stroke that is under way is finished with the tool that began it. @param {string} name */
   use(name) {
     this.closePolygon();
     this.name = name;
@@ -67,7 +93,7 @@ export class Editor {
   }
 
   nextStructure() {
-    byId("structure").value = (this.structure + 1) % byId("structure").length;
+    this.select.value = String((this.structure + 1) % this.select.length);
     return this.use(this.name);
   }
 
@@ -77,9 +103,10 @@ export class Editor {
   }
 
   get outline() {
-    return this.scene.lines.find(({ source, structure }) => source.key === this.choice.key && structure === this.structure)?.path ?? "";
+    return this.scene.lines.find((/** @type {{source: Source, structure: number}} */ { source, structure }) => source.key === this.choice.key && structure === this.structure)?.path ?? "";
   }
 
+  /** @param {PointerEvent | null} event */
   showBrush(event) {
     this.pointer = event;
     this.ink.showBrush(TOOLS[this.name]?.shape === "brush" ? event : null, this.brush.radius);
@@ -96,17 +123,19 @@ export class Editor {
     byId("stage").classList.remove("encoding");
   }
 
+  /** @param {View} view */
   async encodeAhead({ index, plane, slice, display }) {
     if (this.name === "click") await request(`images/${index}/encoded?${query({ plane, slice, ...display })}`);
   }
 
+  /** @param {PointerEvent} event */
   begin(event) {
     if (this.polygon) return this.pressPolygon(event);
-    const view = this.listener.drawableView();
-    if (!view) return;
+    const [view, tool] = [this.listener.drawableView(), TOOLS[this.name]];
+    if (!view || !tool) return;
     // Nothing is edited unseen: this press only brings the contour back.
     if (this.choice.source && !this.isEditedOnShow) return action(() => this.use(this.name))();
-    const { shape, adds } = TOOLS[this.name];
+    const { shape, adds } = tool;
     const isInside = shape === "click" && this.scene.holds(this.outline, event);
     const isFlipped = Boolean(event.buttons & PEN_ERASER) || event.altKey || isInside;
     const [{ plane, slice }, { structure }] = [view, this];
@@ -118,22 +147,24 @@ export class Editor {
       return this.pressPolygon(event);
     }
     this.stroke = stroke;
-    this.lifted = new Promise((resume) => (this.onLift = resume));
+    this.lifted = new Promise((resume) => (this.onLift = () => resume(null)));
     this.extend(event);
   }
 
+  /** @param {PointerEvent} event @returns {import("./ink.js").Point} */
   pointOf(event) {
     const { x, y } = this.viewer.pointAt(event);
-    return [x, y].map((value) => Math.round(value * 100) / 100);
+    return [Math.round(x * 100) / 100, Math.round(y * 100) / 100];
   }
 
+  /** @param {PointerEvent} event */
   pressPolygon(event) {
-    this.polygon.press(this.pointOf(event), (REACHES[event.pointerType] ?? REACHES.mouse) / this.viewer.matrix.a);
+    this.polygon?.press(this.pointOf(event), (REACHES[event.pointerType] ?? REACHES.mouse) / this.viewer.matrix.a);
     this.draw();
   }
 
   dropPoint() {
-    this.polygon.points.pop();
+    this.polygon?.points.pop();
     this.draw();
   }
 
@@ -152,6 +183,7 @@ export class Editor {
     this.cancel();
   }
 
+  /** @param {PointerEvent} event */
   extend(event) {
     if (this.polygon) {
       this.polygon.drag(this.pointOf(event));
@@ -165,7 +197,7 @@ export class Editor {
     }
     if (shape === "brush") return this.ink.add(this.stroke, points.slice(from));
     if (shape === "lasso") return this.ink.showLasso(points);
-    const [[left, top], [right, bottom]] = [points[0], points.at(-1)];
+    const [[left, top], [right, bottom]] = [points[0], points[points.length - 1]];
     const isBox = Math.hypot(right - left, bottom - top) * this.viewer.matrix.a >= SMALLEST_BOX;
     this.stroke.points = isBox ? [[left, top], [right, bottom]] : [[left, top]];
     this.ink.showLasso(isBox ? [[left, top], [right, top], [right, bottom], [left, bottom]] : []);
@@ -184,15 +216,16 @@ export class Editor {
     this.cancel();
   }
 
+  /** @param {Stroke} stroke */
   sendStroke(stroke) {
-    if (stroke.shape === "lasso" && stroke.points.length < 3) return;
+    if (!this.begunOn || (stroke.shape === "lasso" && stroke.points.length < 3)) return;
     const { view } = this.begunOn;
     const source = this.base() === DRAFT && this.hasEdited(view) ? DRAFT : this.begunOn.source;
     showProblem(null);
     this.send(stroke.shape === "click" ? "clicks" : "strokes", { ...stroke, ...view.display, source }, stroke, view);
   }
 
-  // With the Click tool, it is the contour's box that is carried, and the model outlines what is in it.
+  /** With the Click tool, the contour's box is carried, and the model outlines what is in it. @param {1 | -1} step */
   carry(step) {
     const { view } = this.scene;
     if (!view) return;
@@ -201,7 +234,7 @@ export class Editor {
     this.send("carry", { source: this.base(), structure: this.structure, plane, slice, step, as_box: this.name === "click", ...display });
   }
 
-  // Whether an edit of the person's own has been made since that view was drawn.
+  /** Whether an edit of the person's own has been made since that view was drawn. @param {View} view */
   hasEdited({ index, edits }) {
     return this.scene.view?.edits !== edits || this.unseen.some((edit) => edit.index === index && edit.hasChanged);
   }
@@ -212,11 +245,13 @@ export class Editor {
     return view && this.hasEdited(view) ? DRAFT : this.choice.source ? this.choice.fullKey : "blank";
   }
 
+  /** @param {(source: Source) => string} labelOf */
   async take(labelOf) {
-    const options = this.choice.sources.filter(({ key }) => key !== DRAFT).map((source) => ({ value: source.key, label: labelOf(source) }));
+    const options = /** @type {Source[]} */ (this.choice.sources).filter(({ key }) => key !== DRAFT).map((source) => ({ value: source.key, label: labelOf(source) }));
     await this.sendChosen("take", "other", { title: `Take the ${this.review.structures[this.structure]} from`, options });
   }
 
+  /** @param {boolean} isVolume */
   async reshape(isVolume) {
     const { structures } = this.review;
     const title = structures.length > 1 ? `Shape the ${structures[this.structure]}` : "Shape the contour";
@@ -224,6 +259,7 @@ export class Editor {
     await this.sendChosen("shape", "tool", { title, text, options: SHAPINGS.slice(isVolume ? 0 : 1) });
   }
 
+  /** @param {string} route @param {string} field @param {import("./dialog.js").Question} question */
   async sendChosen(route, field, question) {
     const [{ view }, source] = [this.scene, this.base()];
     const answer = view && (await ask(question));
@@ -233,9 +269,11 @@ export class Editor {
     this.send(route, { source, structure: this.structure, [field]: answer, plane, slice, radius: this.brush.radius }, null, view);
   }
 
+  /** @param {string} route @param {object} body @param {Stroke | null} stroke @param {View | null} view */
   send(route, body = {}, stroke = null, view = this.scene.view) {
     if (!view) return;
     const { index, pixels, edits } = view;
+    /** @type {Edit} */
     const edit = { index, route, body: { ...body, pixels, edits }, stroke };
     this.unseen.push(edit);
     this.listener.onBusy();
@@ -248,18 +286,20 @@ export class Editor {
     return this.unseen.filter((edit) => !this.edits.waiting.includes(edit));
   }
 
+  /** @param {Edit[]} edits */
   forget(edits) {
     this.unseen = this.unseen.filter((edit) => !edits.includes(edit));
   }
 
   draw() {
     const { view } = this.scene;
-    if (this.polygon && ["index", "plane", "slice"].some((key) => view?.[key] !== this.begunOn.view[key])) this.closePolygon();
+    const placeOf = (/** @type {View | undefined} */ shown) => `${shown?.index} ${shown?.plane} ${shown?.slice}`;
+    if (placeOf(view) !== placeOf(this.begunOn?.view)) this.closePolygon();
     if (!this.stroke) this.ink.showPolygon(this.polygon?.points ?? []);
     byId("ink").hidden = !view || !(TOOLS[this.name] || this.stroke) || this.choice.isBare;
     if (byId("ink").hidden) return;
-    const isHere = ({ plane, slice, structure }) => plane === view.plane && slice === view.slice && structure === this.structure;
-    const strokes = this.unseen.filter(({ index, stroke }) => index === view.index && stroke && isHere(stroke)).map(({ stroke }) => stroke);
+    const isHere = (/** @type {Stroke} */ { plane, slice, structure }) => plane === view.plane && slice === view.slice && structure === this.structure;
+    const strokes = this.unseen.flatMap(({ index, stroke }) => (index === view.index && stroke && isHere(stroke) ? [stroke] : []));
     this.ink.draw(this.outline, [...strokes, ...(this.stroke?.shape === "brush" ? [this.stroke] : [])]);
   }
 }

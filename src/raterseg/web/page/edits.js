@@ -6,8 +6,8 @@ import { NoAnswer, change, showProblem } from "./api.js";
  * @typedef {object} Edit
  * @property {number} index
  * @property {string} route
- * @property {{source?: string}} body
- * @property {object | null} stroke
+ * @property {Record<string, unknown>} body
+ * @property {import("./ink.js").Stroke | null} stroke
  * @property {boolean} [hasChanged] Whether the server has made it, and the contour is now the draft.
  * @typedef {object} Listener
  * @property {(edit: Edit, answer: any) => void} onAnswer
