@@ -1,5 +1,7 @@
 """Clicks, filling between slices, smoothing and removing islands."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +10,7 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.core.crops import Crop
 from raterseg.core.grids import Grid
+from raterseg.inference.clicks import outline
 from raterseg.metrics.overlap import dice
 from raterseg.web.editor.shaping import reshaped
 from raterseg.web.viewer.planes import Plane, planes_of
@@ -135,3 +138,26 @@ def test_a_box_is_carried_on_and_outlined_anew(tmp_path, monkeypatch):
         assert client.act(0, "carry", **asked | {"source": "draft"}).json()["place"] == [0, 2]
         client.accept(0, "draft")
     assert np.array_equal(*(image.grid.slices(mask, 0)[2] for mask in (saved(manifest, folder)[0], ball() > 0)))
+
+
+def test_clicks_by_a_box_go_with_it_and_others_remember_the_clicks_before(tmp_path, monkeypatch):
+    use_stand_in(monkeypatch)
+    asked, drawn = [], disc(4, (40, 40))
+    monkeypatch.setattr(outline, "outline", lambda *given, real=outline.outline: asked.append(given) or real(*given))
+    save(write_study(tmp_path / "study", [{"ann": drawn}]) / "images/0.png", grey(disc(8, (14, 14)) | drawn))
+    with client_of(tmp_path / "study", tmp_path / "review") as client:
+        client.act(0, "clicks", source="rater-0", structure=0, adds=True, points=[[4, 4], [23, 23]])
+        for point, adds in (([14, 8], False), ([24, 14], True), ([40, 40], False)):
+            client.act(0, "clicks", source="draft", structure=0, adds=adds, points=[point])
+        client.act(0, "undo")
+        client.fill(0, "draft", 0, (0, 0, 2, 2))
+        client.act(0, "clicks", source="draft", structure=0, adds=False, points=[[14, 14]])
+    box = ((4, 4), (24, 24))
+    assert [astuple(prompt) for _, prompt, _ in asked] == [
+        (box, (), ()),
+        (box, (), ((8, 14),)),
+        (box, ((14, 24),), ((8, 14),)),
+        (None, ((14, 24),), ((8, 14), (40, 40))),
+        (None, (), ((14, 14),)),
+    ]
+    assert [np.array_equal(start, drawn) for _, _, start in asked] == [True, True, True, False, False]

@@ -15,6 +15,7 @@ import raterseg
 from raterseg import RatersegError
 from raterseg.web.annotate.store import _BREAK_SECONDS
 from tests.helpers import command, noise, read_csv, save
+from tests.inference.clicks.stand_in import use_stand_in
 from tests.volumes import ball, save_nifti
 from tests.web.annotate.annotating import annotating, block, draw, write_images
 from tests.web.reviewing import SECRET, enclosed, square
@@ -236,6 +237,16 @@ def test_answers_and_strokes_stand_when_the_spacing_is_corrected(start, folder, 
         ann = running.rater("ann")
         assert (ann.marks()["0"]["status"], ann.details(1)["edit"]) == ("accepted", "waiting")
         assert ann.get("/api/images/1/outlines?source=draft&chosen=draft").json()["sizes"] == {"0": "25 mm²"}
+
+
+def test_the_manifest_says_where_clicks_were_used(start, folder, monkeypatch):
+    use_stand_in(monkeypatch)
+    with start() as running:
+        draw(ann := running.rater("ann"), 0, BOXES["ann"])
+        ann.act(1, "clicks", source="blank", structure=0, adds=True, points=[[2, 2], [45, 45]])
+        ann.accept(1, "draft")
+        rows = {row["image"].split("/")[-1]: row["clicks"] for row in read_csv(folder / "manifest.csv")}
+        assert [rows[f"{name}.png"] for name in running.queue("ann")[:2]] == ["no", "yes"]
 
 
 def test_a_break_is_not_counted_as_work(start, monkeypatch):

@@ -42,7 +42,8 @@ def outline(picture: Array, prompt: Prompt, start: Mask | None = None) -> Mask:
     boxes = ndimage.find_objects(objects)
     owners = [_owner(objects, boxes, point) for point in prompt.inside]
     mask = start.copy()
-    for number in {*owners, *(int(objects[point]) for point in prompt.outside)}:
+    missed = [owner for point, owner in zip(prompt.inside, owners, strict=True) if not start[point]]
+    for number in {*missed, *(int(objects[point]) for point in prompt.outside if start[point])}:
         own = replace(
             prompt, inside=tuple(p for p, owner in zip(prompt.inside, owners, strict=True) if owner == number)
         )
@@ -108,9 +109,12 @@ def _corrected(picture: Array, prompt: Prompt, old: Mask) -> Mask:
     before, mask = old[window], old.copy()
     distance = np.where(before, _depth(before), _depth(~before, beyond=True))
     rows, columns = np.ogrid[: before.shape[0], : before.shape[1]]
-    for row, column in _seen(prompt.inside + prompt.outside, window):
-        reach = _ERROR_DEPTH * distance[row, column] + 1
-        is_near = (distance <= reach) & (np.hypot(rows - row, columns - column) <= 2 * reach)
+    sides = _seen(prompt.inside, window), _seen(prompt.outside, window)
+    for row, column, opposed in [(*point, others) for own, others in (sides, sides[::-1]) for point in own]:
+        reach, away = _ERROR_DEPTH * distance[row, column] + 1, np.hypot(rows - row, columns - column)
+        is_near = (distance <= reach) & (away <= 2 * reach)
+        for other in opposed:  # or two clicks could undo each other for ever
+            is_near &= away < np.hypot(rows - other[0], columns - other[1])
         changed = _parts_at(is_near & (new != before) & (before == before[row, column]), ((row, column),))
         mask[window][changed] = new[changed]
     return mask

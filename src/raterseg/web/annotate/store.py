@@ -82,7 +82,7 @@ class RaterStore(Store):
     def _answer(self, task: sqlite3.Row, verdict: Verdict | None, files: dict[str, str]) -> None:
         database, answer = self._project.database, None
         if verdict:
-            clicked = "SELECT EXISTS (SELECT 1 FROM steps WHERE task = ? AND json_extract(step, '$.is_clicked'))"
+            clicked = "SELECT EXISTS (SELECT 1 FROM steps WHERE task = ? AND json_extract(step, '$.clicked') NOT NULL)"
             has_clicks = verdict.edited and database.one(clicked, task["id"])
             row = task["id"], json.dumps(VERDICT.document(verdict)), json.dumps(files), has_clicks
             answer = database.run("INSERT INTO answers (task, verdict, files, has_clicks) VALUES (?, ?, ?, ?)", *row)

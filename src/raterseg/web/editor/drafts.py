@@ -24,6 +24,14 @@ Masks = dict[int, Crop]
 
 
 @dataclass(frozen=True)
+class Clicked:
+    structure: str
+    points: tuple[tuple[int, int], ...] = ()
+    """Rows and columns on the slice: a click, or a box's corners. None for boxes that were carried."""
+    adds: bool = True
+
+
+@dataclass(frozen=True)
 class Step:
     action: Literal["change", "undo", "redo"] = "change"
     flips: dict[str, PackedMask] = field(default_factory=dict)
@@ -39,8 +47,8 @@ class Step:
     """On a step that starts afresh."""
     taken: str | None = None
     """The structure that it took from another contour."""
-    is_clicked: bool = False
-    """Whether the model for clicks drew it."""
+    clicked: Clicked | None = None
+    """If the model for clicks drew it."""
 
 
 STEP = StoredFormat(Step, (dict,), fix="Restore it from a copy, or delete it to drop these edits.")
@@ -106,12 +114,12 @@ class Draft:
         """With no masks, this discards the draft. It is a step like any other, so undo leads back."""
         self._change(masks, Step(origins=origins, edited=edited, by=by, grid=StoredGrid.of(self._grid)))
 
-    def edit(self, flips: Masks, by: Person, at: tuple[int, int] | None, is_clicked: bool = False) -> None:
+    def edit(self, flips: Masks, by: Person, at: tuple[int, int] | None, clicked: Clicked | None = None) -> None:
         """One that changes nothing is no step."""
         assert self.last
         masks = self.masks
         if any(mask.values.any() or structure not in masks for structure, mask in flips.items()):
-            step = Step(origins=self.last.origins, edited=True, slice=at, by=by, is_clicked=is_clicked)
+            step = Step(origins=self.last.origins, edited=True, slice=at, by=by, clicked=clicked)
             self._add(flips, {*masks, *flips}, step)
 
     def take(self, masks: Masks, structure: int, origin: Origin, by: Person) -> None:
@@ -140,6 +148,16 @@ class Draft:
                         flips.part(box)[other.part(box)] = False
                 masks[self._number(name)] = flipped([masks[self._number(name)], flips])
         return masks
+
+    def last_clicks(self, structure: int, at: tuple[int, int]) -> list[tuple[Clicked, Crop]]:
+        """The clicks and boxes on this slice since anything else was done, each with the pixels that it flipped."""
+        found = []
+        for step in reversed(self._steps[: self._done]):
+            clicked, name = step.clicked, self._names[structure]
+            if not (clicked and clicked.points and (clicked.structure, step.slice) == (name, at)):
+                break
+            found.append((clicked, self._unpacked(step.flips[name])))
+        return found[::-1]
 
     def move(self, action: Literal["undo", "redo"], by: Person) -> tuple[int, int] | None:
         """Gives the plane and the slice of the stroke that it was about."""

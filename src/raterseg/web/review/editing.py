@@ -8,7 +8,7 @@ from raterseg.core.crops import Crop, box_around, box_shape
 from raterseg.core.errors import RatersegError
 from raterseg.data.decisions.verdicts import origin_of
 from raterseg.web.editor.brush import changes
-from raterseg.web.editor.drafts import Draft, differences, flipped
+from raterseg.web.editor.drafts import Clicked, Draft, differences, flipped
 from raterseg.web.editor.people import Action, Person
 from raterseg.web.review.candidates import BLANK, DRAFT, SAVED, Candidates
 from raterseg.web.review.choices import Store
@@ -25,7 +25,7 @@ def change(
     tool: Tool,
     action: Action,
     at: tuple[int, int] | None = None,
-    is_clicked: bool = False,
+    clicked: Clicked | None = None,
 ) -> list[int]:
     """Gives the structures that have changed."""
     _confirm(candidates, key, action)
@@ -34,7 +34,7 @@ def change(
     flips = changes(masks, candidates.images.structures, structure, wanted, where) if where.values.size else {}
     changed = [number for number, mask in flips.items() if mask.values.any() or number not in masks]
     if changed:
-        _started(candidates, key, action.by).edit(flips, action.by, at, is_clicked)
+        _started(candidates, key, action.by).edit(flips, action.by, at, clicked)
     return changed
 
 

@@ -12,10 +12,11 @@ from pydantic import Field, FiniteFloat
 from raterseg.core.arrays import Mask
 from raterseg.web.editor import clicks, shaping
 from raterseg.web.editor.brush import Stroke
+from raterseg.web.editor.drafts import Clicked
 from raterseg.web.editor.objects import ObjectTool
 from raterseg.web.guard import NotFoundError
 from raterseg.web.review import editing
-from raterseg.web.review.candidates import Candidates
+from raterseg.web.review.candidates import DRAFT, Candidates
 from raterseg.web.review.desk import Desk
 from raterseg.web.review.objects import DisputedObjects
 from raterseg.web.review.pictures import displayed, window_of
@@ -110,9 +111,11 @@ def add_routes(app: FastAPI, desk: Desk) -> None:
         clicks.require(opened.has_image)  # before the lock, as loading the model takes seconds
         with edited(index, asked) as found:
             picture = displayed(found.opened, plane, asked.slice, asked.channel, window)
-            tool = clicks.Click(asked.adds, np.array(asked.points), picture, plane, asked.slice)
+            clicked = clicks.clicked_at(found.names[asked.structure], np.array(asked.points), asked.adds, plane)
             at = asked.plane, asked.slice
-            return {"changed": editing.change(found, asked.source, asked.structure, tool, asked.action, at, True)}
+            earlier = found.draft.last_clicks(asked.structure, at) if asked.source == DRAFT else []
+            tool = clicks.Click(clicked, earlier, picture, plane, asked.slice)
+            return {"changed": editing.change(found, asked.source, asked.structure, tool, asked.action, at, clicked)}
 
     @app.post("/api/images/{index}/carry")
     def carry(index: int, asked: Carry) -> Answer:
@@ -127,7 +130,8 @@ def add_routes(app: FastAPI, desk: Desk) -> None:
             )
         with edited(index, asked) as found:
             tool = partial(shaping.carried, plane, asked.slice, at[1], fitted)
-            changed = editing.change(found, asked.source, asked.structure, tool, asked.action, at, asked.as_box)
+            clicked = Clicked(found.names[asked.structure]) if asked.as_box else None
+            changed = editing.change(found, asked.source, asked.structure, tool, asked.action, at, clicked)
             return {"changed": changed, "place": at}
 
     @app.post("/api/images/{index}/object")
