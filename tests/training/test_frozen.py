@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import raterseg
 from raterseg.core.processes import find_processes
+from raterseg.methods.registry import METHODS
 from raterseg.model.settings import Settings
 from raterseg.nn import sam_weights
 from raterseg.nn.frozen_encoder import FROZEN_ENCODER, FrozenEncoder, remembering
@@ -129,10 +130,16 @@ def test_a_saved_model_needs_no_download_and_can_be_fine_tuned_and_personalised(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["prism", "tab", "d-lema", "mr-net", "prob-unet", "styleseg"])
-def test_other_methods_take_it_and_it_goes_into_onnx(method, tmp_path):
-    model = raterseg.train(_discs(4), method=method, steps=2, **FROZEN)
-    assert raterseg.export(model, tmp_path / "model.onnx") < 1e-3
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_takes_it(method):
+    data = _discs(4)
+    model = raterseg.train(data, method=method, steps=2, **FROZEN)
+    assert np.isfinite(model.predict(data.read_image(data.cases[0])).probabilities()).all()
+
+
+@pytest.mark.slow
+def test_it_goes_into_onnx(tmp_path):
+    assert raterseg.export(raterseg.train(_discs(4), steps=2, **FROZEN), tmp_path / "model.onnx") < 1e-3
 
 
 def test_weights_of_another_network_are_refused_by_name(tmp_path):
