@@ -23,6 +23,7 @@ RUNNABLE = [
     "check",
     "review",
     "fuse",
+    "objects",
     "study",
     "training",
     "predict",

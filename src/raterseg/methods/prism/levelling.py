@@ -6,6 +6,7 @@ much of the structure. That reckoning takes it for granted that something is the
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from raterseg.nn.losses import per_pixel, probabilities
 
@@ -45,7 +46,9 @@ def levelled(logits: Tensor, is_wanted: Tensor) -> Tensor:
 
 
 def _dilated(maps: Tensor) -> Tensor:
-    """Each pixel's highest neighbour. On a CPU this is several times quicker than torch's pooling."""
+    """Each pixel's highest neighbour. Pooling makes a far smaller export, but is ten times slower on a CPU."""
+    if torch.compiler.is_exporting():
+        return (F.max_pool2d if maps.ndim == 4 else F.max_pool3d)(maps, 3, 1, 1)
     for axis, side in enumerate(maps.shape[2:], start=2):
         padded = torch.cat([maps.narrow(axis, 0, 1), maps, maps.narrow(axis, side - 1, 1)], dim=axis)
         maps = padded.narrow(axis, 0, side).maximum(padded.narrow(axis, 2, side)).maximum(maps)
