@@ -5,7 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 import raterseg
-from tests.web.annotate.annotating import annotating, block, write_images
+from raterseg.core.crops import Crop
+from raterseg.data.masks.settled import SettledMasks
+from tests.web.annotate.annotating import annotating, block, draw, write_images
 from tests.web.reviewing import HOSTILE, SECRET, drag, ready, shows, square, tab
 
 pytestmark = pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
@@ -60,4 +62,32 @@ def test_two_people_draw_blind_and_the_lead_settles_their_conflict(browser, tmp_
         assert lead.locator("img").count() == 0
     assert np.array_equal(
         raterseg.load_dataset(folder)[name].masks[:, 0], [block(10, 10, 30, 30), block(10, 10, 34, 30)]
+    )
+
+
+def test_a_practice_stays_on_show_beside_the_settled_contour_and_a_proposal_is_corrected(browser, tmp_path):
+    images, folder = write_images(tmp_path / "images", 4), tmp_path / "project"
+    with annotating(images, folder, listens=True, raters="ann", overlap=0, repeats=0) as running, tab(browser) as page:
+        draw(running.rater("ann"), 0, (10, 10, 30, 30))
+        running.lead.post("/api/settle")
+        running.client("settle/", SECRET).accept(0, "rater-0")
+        for change, name in (("add", "cat"), ("revoke", "ann"), ("practise", "cat")):
+            running.change(change, name)
+        database, task = running.team.project.database, running.team.project.tasks(2)[1]
+        proposed = database.packed(SettledMasks.of({0: Crop.of(block(20, 20, 30, 30))}, ["foreground"]))
+        database.run("INSERT INTO proposals VALUES (1, ?, 5, 'consensus', ?, ?)", task["id"], task["pixels"], proposed)
+        page.goto(running.link("cat"))
+        ready(page)
+        drag(page, square(10, 10, 34, 30))
+        page.keyboard.press("a")
+        expect(page.locator("#reasons")).to_contain_text("20% larger")
+        expect(page.locator("#viewer [data-key=settled]")).to_have_count(1)
+        page.keyboard.press("ArrowRight")
+        expect(page.locator("#viewer .chosen")).to_have_attribute("data-key", "proposal-1")
+        ready(page)
+        drag(page, square(0, 0, 5, 5))
+        page.keyboard.press("a")
+        shows(page, "Image 3")
+    assert np.array_equal(
+        raterseg.load_dataset(folder)[task["name"]].masks, [[block(20, 20, 30, 30) | block(0, 0, 5, 5)]]
     )

@@ -110,7 +110,7 @@ def _corrected(picture: Array, prompt: Prompt, old: Mask) -> Mask:
     distance = np.where(before, _depth(before), _depth(~before, beyond=True))
     rows, columns = np.ogrid[: before.shape[0], : before.shape[1]]
     sides = _seen(prompt.inside, window), _seen(prompt.outside, window)
-    for row, column, opposed in [(*point, others) for own, others in (sides, sides[::-1]) for point in own]:
+    for row, column, opposed in [(*point, others) for own, others in (sides, sides[::-1]) for point in own.tolist()]:
         reach, away = _ERROR_DEPTH * distance[row, column] + 1, np.hypot(rows - row, columns - column)
         is_near = (distance <= reach) & (away <= 2 * reach)
         for other in opposed:  # or two clicks could undo each other for ever

@@ -112,7 +112,9 @@ class Datastore:
         case, data = self._images.case(self._images.indices.get(name, -1)), self._images.data
         # A test image stays one, so that no style is fitted to it.
         split = (case and case.split) or ("train" if data and any(other.split for other in data.cases) else None)
-        about: dict[str, Row] = {structure: {"split": split, "group": case and case.group} for structure in masks}
+        about: dict[str, Row] = {
+            structure: {"split": split, "group": case.group if case else None} for structure in masks
+        }
         for structure, mask in masks.items() if shown else ():
             is_unchanged = any(np.array_equal(mask, output[structure]) for output in shown)
             about[structure] |= {"origin": MODEL_LABELLED, "edited": "no" if is_unchanged else "yes"}
