@@ -20,6 +20,7 @@ def consensus_dice(report):
     return np.mean([rater["consensus_dice"]["value"] for rater in raters])
 
 
+@pytest.mark.slow
 def test_the_new_method_learns_the_raters_levels(synthetic, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(registry, "_outside", {})
     runpy.run_path(EXAMPLES / "new_method.py")["main"](synthetic, tmp_path, steps=40, **TINY)

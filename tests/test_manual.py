@@ -83,7 +83,9 @@ def workplace(tmp_path, synthetic, trained, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::raterseg.RatersegWarning")
-@pytest.mark.parametrize("page", RUNNABLE)
+@pytest.mark.parametrize(
+    "page", [pytest.param(x, marks=[pytest.mark.slow] * (x in ("compare", "export"))) for x in RUNNABLE]
+)
 def test_the_examples_run(page, cli, workplace):
     found = list(examples(page))
     assert found

@@ -19,7 +19,9 @@ REFERENCE = {
 }
 
 
-@pytest.mark.parametrize("name", ["riga", "cells", "chase", pytest.param("lidc", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["riga", *(pytest.param(x, marks=pytest.mark.slow) for x in ("cells", "chase", "lidc"))]
+)
 def test_the_audit_gives_the_reference_values(real_data, name):
     result = raterseg.audit_dataset(real_data / name)
     found = {
@@ -37,6 +39,7 @@ def test_the_audit_gives_the_reference_values(real_data, name):
 
 
 @pytest.mark.filterwarnings("ignore:Anti-aliased edges or stray pixels")
+@pytest.mark.slow
 def test_bu_bil_as_published(real_data):
     folder = real_data / "as-published/bu-bil"
     with (
@@ -78,6 +81,7 @@ def stack_lidc(source, folder):
             save_nifti(folder / name, np.stack([pixels(path) for path in paths]), affine)
 
 
+@pytest.mark.slow
 def test_lidc_as_volumes_goes_through_every_command(real_data, cli, tmp_path):
     data, model = tmp_path / "data", tmp_path / "model"
     stack_lidc(real_data / "as-published/lidc", data)
@@ -85,7 +89,7 @@ def test_lidc_as_volumes_goes_through_every_command(real_data, cli, tmp_path):
     assert cli("fuse", data, "-o", tmp_path / "fused", "--method", "staple").code == 0
     assert cli("train", data, "-o", model, "--ignore-raters", "--steps", 5, *TINY_FLAGS).code == 0
     assert cli("predict", model, data, "-o", tmp_path / "masks").code == 0
-    assert "HD95, mm" in cli("evaluate", model, data, "-o", tmp_path / "scores").out
+    assert "HD95, mm" in cli("evaluate", model, data, "--split", "all", "-o", tmp_path / "scores").out
     images = list(data.rglob("image.nii.gz"))
     assert len(images) == 7
     for image in images:

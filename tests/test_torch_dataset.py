@@ -24,7 +24,7 @@ def ragged(tmp_path):
     rows = [
         ["a.png", "ann", "cup", "train", disc(6, (14, 30))],
         ["a.png", "ann", "cup", "train", disc(7)],
-        ["a.png", "", "rim", "train", disc(8)],
+        ["a.png", "", "rim", "train", disc(8, (30, 17))],
         ["b.png", "bo", "rim", "test", disc(9, shape=(40, 60))],
     ]
     for number, row in enumerate(rows):

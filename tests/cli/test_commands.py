@@ -73,6 +73,7 @@ def test_from_a_manifest_to_scores(cli, synthetic, tmp_path):
     assert json.loads((tmp_path / "other/metrics.json").read_text())["variants"] == ["tight"]
 
 
+@pytest.mark.slow
 def test_the_style_tables_are_printed(cli, trained, synthetic, tmp_path):
     printed = cli("evaluate", trained("styleseg")[0], synthetic, "-o", tmp_path, "--by", "rater", "--verbose").out
     for text in ("Best style", "Worst style", "Dice_IASS", "Dice_ASSS", "AS²", "Style by rater", "Style consistency"):

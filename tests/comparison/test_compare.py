@@ -77,7 +77,8 @@ def test_differences_are_paired_by_image():
 
 
 @pytest.mark.parametrize(
-    ("methods", "patients", "gain", "least", "most"), [(2, 4, 0, 0, 0.05), (4, 20, 0, 0, 0.05), (3, 20, 0.1, 0.9, 1)]
+    ("methods", "patients", "gain", "least", "most"),
+    [(2, 4, 0, 0, 0.05), pytest.param(4, 20, 0, 0, 0.05, marks=pytest.mark.slow), (3, 20, 0.1, 0.9, 1)],
 )
 def test_equal_methods_seldom_get_a_winner_and_a_better_one_mostly_wins(methods, patients, gain, least, most):
     """Scores are skewed and bounded, a patient's three images are alike, and each seed is lucky or not."""

@@ -73,6 +73,7 @@ def test_nodes_with_unequal_numbers_of_tasks_are_refused(monkeypatch):
         find_processes()
 
 
+@pytest.mark.slow
 def test_shards_write_what_one_process_would(cli, trained, synthetic, tmp_path):
     arguments = ("predict", trained("prism")[0], synthetic / "images", "--as", "tight")
     run(command(*arguments, "-o", tmp_path / "shared", "--devices", 2))

@@ -99,6 +99,7 @@ def test_rand_annot_id_deals_each_mask_to_one_of_four():
     assert any(len(subset.raters) == 2 for (subset,) in members)
 
 
+@pytest.mark.slow
 def test_multi_net_trains_each_raters_network_alone_for_all_its_steps(trained):
     _, members = shares("multi-net", [{"a": disc(), "b": disc()}, {"b": disc()}])
     assert [(subset.raters, len(subset)) for (subset,) in members] == [(["a"], 1), (["b"], 2)]
@@ -178,6 +179,7 @@ def test_ssns_samples_are_spatially_coherent(trained, synthetic):
     assert samples.sum(axis=(1, 2)).std() > 3 * independent.sum(axis=(1, 2)).std()
 
 
+@pytest.mark.slow
 def test_cm_net_recovers_a_planted_confusion_matrix():
     images, masks = discs(20)
     rng = np.random.default_rng(0)
@@ -246,6 +248,7 @@ def test_the_divergence_of_the_codes_is_torchs():
     assert wild.divergence_from(DiagonalGaussian.of(torch.tensor([[0.0, -1e4]]))).isfinite().all()
 
 
+@pytest.mark.slow
 def test_d_personas_second_stage_changes_only_the_raters_heads(trained):
     network = deepcopy(trained("d-persona")[1].network).train()
     assert network.is_second_stage

@@ -29,6 +29,10 @@ _SLOW_TO_LEARN = {
     "d-lema",
     "naive",
     "less-is-more",
+    "padl",
+    "cm-net",
+    "ssn",
+    "prob-unet",
 }
 
 

@@ -44,7 +44,7 @@ def test_a_near_tie_goes_to_the_fewest_styles():
     assert (best_count(errors, 0), best_count(errors, PrismOptions().style_margin)) == (3, 1)
 
 
-@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("count", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_auto_finds_the_planted_styles_though_their_areas_are_equal(count, tmp_path):
     rng = np.random.default_rng(0)
     images, masks = zip(*(draw_lobed_case(rng, 64, PLANTED[count] * (2 // count)) for _ in range(50)), strict=True)

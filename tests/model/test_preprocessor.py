@@ -25,9 +25,6 @@ from tests.volumes import ball, oblique, save_nifti, write_volumes
 
 
 def choose_preprocessor(data):
-    data = data.with_cases(
-        [*(replace(case, split="train") for case in data.cases), replace(data.cases[0], split="val")]
-    )
     with warnings.catch_warnings(action="ignore"):
         return make_plan(data, Settings(encoder="test_resnet"), torch.device("cpu"), Processes()).preprocessor
 

@@ -37,7 +37,7 @@ def test_at_its_own_size_a_vit_gives_the_tokens_of_its_weights(tmp_path):
     torch.testing.assert_close(found.flatten(2).mT, vit.forward_features(images)[:, 1:], atol=1e-2, rtol=1e-2)
 
 
-@pytest.mark.parametrize("name", ["test_vit", "swin_tiny_patch4_window7_224"])
+@pytest.mark.parametrize("name", ["test_vit", pytest.param("swin_tiny_patch4_window7_224", marks=pytest.mark.slow)])
 def test_a_stored_model_gives_the_same_outputs(name, tmp_path):
     data = raterseg.dataset_from_arrays([noise(seed) for seed in range(6)], [{"a": disc(9), "b": disc(11)}] * 6)
     model = raterseg.train(data, tmp_path, steps=1, batch_size=1, **TINY | {"encoder": name})

@@ -25,7 +25,14 @@ def _areas(model, data):
     return {name: sum(each.areas(name)[0] for each in predictions) for name in ("consensus", *model.variants)}
 
 
-@pytest.mark.parametrize("method", ["prism", "tab", "multi-net", "mh-unet", "cm-net", "padl", "avap"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "prism",
+        "tab",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("multi-net", "mh-unet", "cm-net", "padl", "avap")),
+    ],
+)
 def test_the_old_raters_start_with_the_outputs_that_they_had(method, trained):
     model = trained(method)[1]
     raters = ("anna", *model.card.raters[:2], "kim", *model.card.raters[2:])

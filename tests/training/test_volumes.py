@@ -142,6 +142,7 @@ def test_a_volume_of_another_size_and_spacing_is_predicted_on_its_own_grid(model
     np.testing.assert_array_equal(shown, item.image.grid.slices(prediction.consensus, 0)[:, index])
 
 
+@pytest.mark.slow
 def test_a_3d_model_is_personalised_exported_and_trained_further(model, tmp_path):
     data = study()
     personal = raterseg.personalize(model, data, name="Ada", rater="wide")

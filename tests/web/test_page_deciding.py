@@ -280,6 +280,7 @@ def test_the_whole_flow_with_a_model(browser, cli, trained, synthetic, tmp_path)
         shows(page, order[1])
         assert verdicts(tmp_path)[order[0]]["key"] == "output-0~0.25"
         ready(page)
+        page.wait_for_timeout(400)  # or it would be the second half of a double press
         page.keyboard.press("a")
 
         page.get_by_role("button", name="Find my style").click()

@@ -123,13 +123,17 @@ class Predictor:
 
     def _tiled(self, function: Runner, outputs: int, stack: Tensor, grid: Grid) -> Stacks:
         shape, tile = (outputs, len(self.card.structures), *stack.shape[1:]), self.card.preprocessing.tile
-        return run_tiled(lambda tiles: self._run(function, self._inputs(stack, grid, tiles)), shape, tile)
+        device = self.network.order.device
+        return run_tiled(lambda tiles: self._on_device(function, self._inputs(stack, grid, tiles)), shape, tile, device)
 
     def _run(self, function: Runner, images: Tensor) -> Tensor:
+        return self._on_device(function, images).cpu()
+
+    def _on_device(self, function: Runner, images: Tensor) -> Tensor:
         if self.network.training:
             self.network.eval()
         with torch.no_grad():
-            return function(images.to(self.network.order.device)).float().cpu()
+            return function(images.to(self.network.order.device)).float()
 
     def _spread(self, consensus: Tensor, others: Tensor) -> Tensor:
         return others if self.spread == 1 else (1 - self.spread) * consensus[:, None] + self.spread * others

@@ -39,11 +39,14 @@ def tile_weight(tile: Shape) -> Tensor:
     return torch.einsum("d,h,w->dhw", *(torch.hann_window(side + 2, periodic=False)[1:-1] for side in tile))
 
 
-def run_tiled(network: TileRunner, shape: Shape, tile: Shape) -> Stacks:
-    """Blend the tiles into logits of the shape `[outputs, K, D, h, w]`, trusting each most at its centre."""
-    weight, weights = tile_weight(tile), torch.zeros(shape[2:])
+def run_tiled(network: TileRunner, shape: Shape, tile: Shape, device: torch.device | str = "cpu") -> Stacks:
+    """Blend the tiles into logits of the shape `[outputs, K, D, h, w]`, trusting each most at its centre.
+
+    The tiles come on `device`, and the result is on the CPU.
+    """
+    weight, weights = tile_weight(tile).to(device), torch.zeros(shape[2:], device=device)
     is_whole = shape[2] == 1 or math.prod(shape) <= _MOST_WHOLE_VALUES
-    total, pieces = torch.zeros(shape if is_whole else 0), []
+    total, pieces = torch.zeros(shape if is_whole else 0, device=device), []
     for window, logits in _tiles(network, shape, tile):
         weights[window] += (trust := weight[whole_box(box_shape(window))])
         if is_whole:
@@ -51,11 +54,11 @@ def run_tiled(network: TileRunner, shape: Shape, tile: Shape) -> Stacks:
         else:
             pieces += [(k, window, box, _within(logits[:, k], box).half()) for k, box in _found(logits).items()]
     if is_whole:
-        return WholeStacks(total.div_(weights))
+        return WholeStacks(total.div_(weights).cpu())
     blended: dict[int, list[tuple[Box, Tensor]]] = defaultdict(list)
     for structure, window, box, values in pieces:
         share = weight[box] / weights[place := _shifted(box, window)]
-        blended[structure].append((place, values.copy_((values.float() - NOTHING) * share)))
+        blended[structure].append((place, values.copy_((values.float() - NOTHING) * share).cpu()))
     return SparseStacks(shape, blended)
 
 
@@ -84,10 +87,10 @@ def _run(network: TileRunner, wanted: list[Box], shape: Shape, tile: Shape) -> I
 
 def _found(logits: Tensor) -> dict[int, Box]:
     """By structure, the box of a tile around all that any output suspects."""
-    highest = logits.amax(dim=0)
+    is_found = (logits.amax(dim=0) > _FOUND).cpu()
     return {
-        structure: box_around([Crop.of((highest[structure] > _FOUND).numpy()).tight()], logits.shape[2:], _MARGIN)
-        for structure in (highest.flatten(1).amax(dim=1) > _FOUND).nonzero()[:, 0].tolist()
+        structure: box_around([Crop.of(is_found[structure].numpy()).tight()], logits.shape[2:], _MARGIN)
+        for structure in is_found.flatten(1).any(dim=1).nonzero()[:, 0].tolist()
     }
 
 

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from raterseg.nn.transfers import on_cpu, sent, shared
+
 UNNAMED = -1
 _LEAST_JUDGED = 0.3
 """Below a half, so that a single drawn slice survives being resampled."""
-_PER_MASK = ("masks", "image_index", "rater_index", "annotated")
+_LAYOUT = ("image_index", "rater_index", "annotated")
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,14 @@ class Batch:
         Returns:
             The batch on that device.
         """
-        # Only CUDA has read its source by the time that a non-blocking copy returns.
-        is_safe = torch.device(device).type == "cuda"
-        moved = {name: getattr(self, name).to(device, non_blocking=is_safe) for name in ("images", *_PER_MASK)}
-        return replace(self, **moved)
+        layout: dict[str, Any] = {name: shared(getattr(self, name), device) for name in _LAYOUT}
+        return replace(self, images=sent(self.images, device), masks=sent(self.masks, device), **layout)
 
     def select(self, chosen: Tensor) -> "Batch":
         """The same images, with only these masks."""
-        return replace(self, **{name: getattr(self, name)[chosen] for name in _PER_MASK})
+        rows, device = torch.arange(len(self.masks))[on_cpu(chosen)], self.masks.device
+        layout: dict[str, Any] = {name: shared(on_cpu(getattr(self, name))[rows], device) for name in _LAYOUT}
+        return replace(self, masks=self.masks[sent(rows, device)], **layout)
 
     def named(self) -> "Batch":
         """Leave out the unnamed masks.
@@ -63,7 +66,10 @@ class Batch:
         Returns:
             The same images with the other masks, of which there may be none.
         """
-        return self.select(self.rater_index != UNNAMED)
+        return self.select(on_cpu(self.rater_index) != UNNAMED)
+
+    def unnamed(self) -> "Batch":
+        return self.select(on_cpu(self.rater_index) == UNNAMED)
 
     def halves(self) -> tuple["Batch", "Batch"]:
         middle = len(self.images) // 2
@@ -115,9 +121,10 @@ class Batch:
 
     def _image_rater_pairs(self) -> tuple[Tensor, Tensor]:
         """The distinct pairs of image and rater, and each mask's index among them. An unnamed mask is a rater."""
-        distinct = UNNAMED - torch.arange(len(self.masks), device=self.masks.device)
-        rater = torch.where(self.rater_index == UNNAMED, distinct, self.rater_index)
-        return torch.stack([self.image_index, rater], dim=1).unique(dim=0, return_inverse=True)
+        image, rater = on_cpu(self.image_index), on_cpu(self.rater_index)
+        rater = torch.where(rater == UNNAMED, UNNAMED - torch.arange(len(rater)), rater)
+        pairs, slot = torch.stack([image, rater], dim=1).unique(dim=0, return_inverse=True)
+        return sent(pairs, self.masks.device), sent(slot, self.masks.device)
 
 
 def concatenated(batches: Sequence[Batch]) -> Batch:
@@ -125,7 +132,7 @@ def concatenated(batches: Sequence[Batch]) -> Batch:
     shifted = [
         replace(batch, image_index=batch.image_index + start) for batch, start in zip(batches, starts, strict=False)
     ]
-    return Batch(*(torch.cat([getattr(batch, name) for batch in shifted]) for name in ("images", *_PER_MASK)))
+    return Batch(*(torch.cat([getattr(batch, name) for batch in shifted]) for name in ("images", "masks", *_LAYOUT)))
 
 
 def shares_of_judged(marked: Tensor, judged: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from raterseg.nn.transfers import on_cpu, sent
+
 CROWDING = 1.5
 _NEVER = 1e3
 
@@ -20,7 +22,7 @@ def assign_styles(errors: Tensor, image_index: Tensor, annotated: Tensor, crowdi
     masks never exceed their share.
     """
     table = errors.detach().float().nan_to_num(1.0).cpu().numpy()
-    keys = torch.cat([image_index[:, None], annotated.long()], dim=1).cpu().numpy()
+    keys = torch.cat([on_cpu(image_index)[:, None], on_cpu(annotated).long()], dim=1).numpy()
     _, group, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
     group = np.where(sizes[group] > 1, group, -1)
     styles, fine = table.shape[1], crowding * table.min(axis=1).mean()
@@ -30,4 +32,4 @@ def assign_styles(errors: Tensor, image_index: Tensor, annotated: Tensor, crowdi
         seats = np.arange(len(rows) * styles)
         is_extra = seats // styles >= math.ceil(len(rows) / styles)
         chosen[rows] = linear_sum_assignment(table[rows][:, seats % styles] + price * is_extra)[1] % styles
-    return torch.from_numpy(chosen).to(errors.device)
+    return sent(torch.from_numpy(chosen), image_index.device)

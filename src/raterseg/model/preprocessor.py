@@ -20,6 +20,7 @@ from raterseg.core.crops import Crop, slabs, whole_box
 from raterseg.core.grids import Grid
 from raterseg.core.image import Image
 from raterseg.model.settings import SIZE_STEP
+from raterseg.nn.transfers import sent
 
 Intensities = Literal["bit-depth", "percentiles"] | tuple[float, float]
 PATCH_STEP = 4
@@ -192,7 +193,8 @@ class Preprocessor:
         return values.expand(self.channels, *values.shape[1:])
 
     def _statistics(self, like: Tensor) -> list[Tensor]:
-        return [like.new_tensor(values).view(-1, *[1] * len(self.input_shape)) for values in (self.mean, self.std)]
+        both = sent(torch.tensor([self.mean, self.std], dtype=like.dtype), like.device)
+        return list(both.view(2, -1, *[1] * len(self.input_shape)))
 
     def _resample(
         self,

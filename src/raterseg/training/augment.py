@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from raterseg.methods.batch import Batch, shares_of_judged
 from raterseg.nn.losses import per_pixel
+from raterseg.nn.transfers import sent
 
 _LOG_STRETCH = 0.07
 _LOG_CONTRAST = 0.3
@@ -38,11 +39,13 @@ class Augmentation:
     """For each spatial axis, whether it may be flipped."""
     pivots: tuple[int, ...] = (0,)
     """The axes that a volume may turn about. A batch takes one, as sampling in two axes is several times quicker."""
+    may_ignore: bool = True
+    """Whether a mask may have ignored pixels. Looking for them waits for a GPU."""
 
     def __call__(self, batch: Batch) -> Batch:
         move = _moved if batch.images.ndim == 4 else self._moved_in_3d
-        ignored = batch.masks.isnan()
-        if ignored.any():  # a NaN would spread to its neighbours, and wipe out a single drawn slice
+        # A NaN would spread to its neighbours, and wipe out a single drawn slice.
+        if self.may_ignore and (ignored := batch.masks.isnan()).any():
             both = torch.cat([batch.masks.nan_to_num(), (~ignored).float()], dim=1)
             images, both = move(batch.images, both, batch.image_index, self.mirrored)
             masks = shares_of_judged(*both.chunk(2, dim=1))
@@ -88,7 +91,7 @@ def _random_affines(images: Tensor, mirrored: tuple[bool, ...], reach: Reach) ->
     angle = _uniform(images, (count,), math.radians(reach.degrees))
     scale = (_uniform(images, (count, 1), reach.log_zoom) + _uniform(images, (count, 2), _LOG_STRETCH)).exp()
     if any(mirrored):
-        allowed = torch.tensor(mirrored[::-1], device=images.device)  # the grid has the columns first
+        allowed = sent(torch.tensor(mirrored[::-1]), images.device)  # the grid has the columns first
         scale = torch.where((_uniform(images, (count, 2), 1) < 0) & allowed, -scale, scale)
     # The grid runs from -1 to 1 along both sides, so a true rotation needs the aspect ratio.
     cos, sin = angle.cos(), angle.sin()

@@ -1,5 +1,7 @@
 """A folder that `predict` wrote: masks without images, with each output as a rater."""
 
+from dataclasses import replace
+
 from raterseg.core.errors import RatersegError, argument
 from raterseg.core.names import safe_names
 from raterseg.core.sources import SLICER_SUFFIX, NoImage, split_suffix
@@ -20,6 +22,7 @@ def predicted_layout(listing: Listing) -> Layout:
         {} if structures.fit_one_picture else {folder: name for name, folder in safe_names(structures.names).items()}
     )
     layout = Layout(listing, "a model's predictions, without their images, and with each output as a rater")
+    layout.config = replace(layout.config, complete=True)  # an empty output is an answer
     layout.tables.add(listing.root / INDEX_NAME)
     layout.leave_out([*listing.pictures, *listing.others], "part of the results, and no output's mask")
     for mask in listing.pictures:

@@ -4,7 +4,7 @@ The vectors are the named raters', then the styles'. To choose the number of sty
 one of two, and so on side by side, and goes on with the bank that fits held-out masks best.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from raterseg.methods.base import LAST_STAGE_AT, DiceOptions, Logits, Method, Task, UNetMethod
-from raterseg.methods.batch import UNNAMED, Batch
+from raterseg.methods.batch import Batch
 from raterseg.methods.matching import CROWDING, assign_styles
 from raterseg.methods.prism.grain import roughened
 from raterseg.methods.prism.levelling import levelled
@@ -92,6 +92,8 @@ class Prism(UNetMethod):
         inputs = unet.spec.widths[::-1][self.level]
         self.branch = OffsetBranch(inputs, task.structures, options.width, options.vector_size, unet.spec.dimensions)
         self.banks: dict[int, slice] = {}
+        self._banks_left: list[slice] | None = None
+        """Known from the first step after each calibration on, so that no other step reads it from a GPU."""
         end = task.raters
         for count in range(1 if task.chooses_styles else max(task.styles, 1), task.styles + 1):
             self.banks[count], end = slice(end, end + count), end + count
@@ -147,7 +149,7 @@ class Prism(UNetMethod):
             # Where one rater drew nothing, a style may too.
             empties = torch.zeros_like(annotated).index_add_(0, batch.image_index, is_empty)
             drawn = unnamed.annotated * (empties == 0)[unnamed.image_index]
-            total = total + sum(self._style_losses(encoded, unnamed, bank, drawn).sum() for bank in banks) / len(banks)
+            total = total + sum(each.sum() for each in self._style_losses(encoded, unnamed, banks, drawn)) / len(banks)
             count += len(unnamed.masks)
         return consensus_loss + total / max(count, 1)
 
@@ -182,6 +184,7 @@ class Prism(UNetMethod):
         if is_choosing:
             self.bank_errors.copy_(torch.cat(errors, dim=1).mean(dim=1))
             self.is_decided.fill_(progress >= LAST_STAGE_AT)
+            self._banks_left = None
         if self.options.blend_styles and self.banks:
             self.cut_share.fill_(blends[self._best_count()].share())
 
@@ -201,6 +204,7 @@ class Prism(UNetMethod):
             kept.vectors = nn.Parameter(torch.cat([self.vectors[:raters], self.vectors[self.banks[count]]]).detach())
             kept.task = replace(self.task, styles=count, chooses_styles=False)
             kept.order, kept.banks = kept.order[: raters + count], {count: slice(raters, raters + count)}
+            kept._banks_left = None
             del kept.bank_errors, kept.is_decided
         return kept
 
@@ -283,15 +287,18 @@ class Prism(UNetMethod):
             self._paired(encoded, batch, vectors), batch.masks, batch.annotated, self.options.dice_weight
         )
 
-    def _style_losses(self, encoded: _Encoded, batch: Batch, bank: slice, drawn: Tensor) -> Tensor:
-        """`[N]`: each mask's with its matched style, and with all styles for the structures `drawn` `[N, K]`."""
-        logits = self._in_styles(encoded, self.vectors[bank])
-        errors = 1 - dice_from_sums(*dice_sums(probabilities(logits), batch.masks, batch.image_index, as_loss=True))
-        table = annotated_mean(errors, batch.annotated[:, None])
-        styles = assign_styles(table, batch.image_index, batch.annotated, self.options.crowding, strict=True)
-        matched = logits.flatten(0, 1).index_select(0, batch.image_index * logits.shape[1] + styles)
-        losses = mask_losses(matched, batch.masks, batch.annotated, self.options.dice_weight)
-        return losses + self.options.plausibility * annotated_mean(errors.mean(dim=1), drawn)
+    def _style_losses(self, encoded: _Encoded, batch: Batch, banks: list[slice], drawn: Tensor) -> Iterator[Tensor]:
+        """For each bank, `[N]`: each mask's with its matched style, and with all for the structures `drawn` `[N, K]`."""
+        outputs = [self._in_styles(encoded, self.vectors[bank]) for bank in banks]
+        sums = (dice_sums(probabilities(logits), batch.masks, batch.image_index, as_loss=True) for logits in outputs)
+        errors = torch.cat([1 - dice_from_sums(*each) for each in sums], dim=1)
+        # The one place where a step waits for a GPU.
+        tables, counts = annotated_mean(errors, batch.annotated[:, None]).cpu(), [each.shape[1] for each in outputs]
+        for logits, error, table in zip(outputs, errors.split(counts, 1), tables.split(counts, 1), strict=True):
+            styles = assign_styles(table, batch.image_index, batch.annotated, self.options.crowding, strict=True)
+            matched = logits.flatten(0, 1).index_select(0, batch.image_index * logits.shape[1] + styles)
+            losses = mask_losses(matched, batch.masks, batch.annotated, self.options.dice_weight)
+            yield losses + self.options.plausibility * annotated_mean(error.mean(dim=1), drawn)
 
     def _best_count(self) -> int:
         if not self.task.chooses_styles:
@@ -300,12 +307,13 @@ class Prism(UNetMethod):
 
     def _style_masks(self, batch: Batch) -> Batch:
         """The masks that teach the styles: the unnamed ones, or all if the data set has none."""
-        return batch.select(batch.rater_index == UNNAMED) if self.task.has_unnamed else batch
+        return batch.unnamed() if self.task.has_unnamed else batch
 
     def _banks_in_training(self) -> list[slice]:
-        if self.task.chooses_styles and self.is_decided:
-            return [self.banks[self._best_count()]]
-        banks = list(self.banks.values())
+        if self._banks_left is None:
+            is_decided = self.task.chooses_styles and self.is_decided
+            self._banks_left = [self.banks[self._best_count()]] if is_decided else list(self.banks.values())
+        banks = self._banks_left
         # A 3D network makes many small steps, so the banks can take turns.
         return [banks[int(torch.randint(len(banks), ()))]] if self.unet.spec.dimensions == 3 and banks else banks
 

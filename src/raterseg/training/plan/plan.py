@@ -171,7 +171,9 @@ def make_plan(
         device,
         processes,
         base,
-        None if recipe.augment == "none" else Augmentation(mirrored, volumes.pivots(preprocessor)),
+        None
+        if recipe.augment == "none"
+        else Augmentation(mirrored, volumes.pivots(preprocessor), any(mask.ignored for mask in data.annotations)),
         sides,
         *why,
         earlier.objects if (earlier := begun or (base and base.card)) else object_kind(training, drawings),
