@@ -45,9 +45,11 @@ def with_few_images(data: Path, count: int, seed: int, folder: Path) -> Path:
     return folder
 
 
-def measure(data: Path, images: int | None, minutes: float, name: str, seed: int) -> dict[str, object]:
+def measure(
+    data: Path, images: int | None, minutes: float, name: str, seed: int, keep: Path | None
+) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "model")
+        folder = Path(keep or scratch, f"seed-{seed}")
         given = with_few_images(data, images, seed, Path(scratch, "data")) if images else data
         flags = ["-o", folder, "--minutes", minutes, "--seed", seed, "--quiet", *MODELS[name]]
         command = [sys.executable, "-m", "raterseg", "train", given, *flags]
@@ -74,10 +76,11 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=2)
     parser.add_argument("--model", choices=MODELS, default="Default")
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--keep", type=Path, help="A folder for the models.")
     given = parser.parse_args()
     data = Path(os.environ.get("RATERSEG_DATA", ""), given.data).resolve()
     for seed in range(given.seeds):
-        row, is_first = measure(data, given.images, given.minutes, given.model, seed), not RESULTS.exists()
+        row, is_first = measure(data, given.images, given.minutes, given.model, seed, given.keep), not RESULTS.exists()
         print(row, flush=True)
         with RESULTS.open("a", newline="", encoding="utf-8") as file:
             csv.writer(file, lineterminator="\n").writerows([row] * is_first + [row.values()])

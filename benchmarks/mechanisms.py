@@ -9,7 +9,6 @@ scored with what it chose. An adjustment after training is undone in the same mo
 import argparse
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -22,31 +21,21 @@ from raterseg.comparison.summary import method_scores
 from raterseg.inference.allocator import keep_freed_memory
 
 MOST_SCORED = 200
-MEASURES = ("personal_dice", "consensus_dice", "mean_voting", "ged", "ged_of_samples")
-RETRAINED: dict[str, dict[str, Any]] = {"plausibility": {"options": {"plausibility": 0}}, "Muon": {"recipe": "adamw"}}
+MEASURES = ("personal_dice", "consensus_dice", "mean_voting", "ged", "best", "worst")
+RETRAINED: dict[str, dict[str, Any]] = {"Muon": {"recipe": "adamw"}}
 
 
-def reset(buffer: str, value: float) -> Callable[[raterseg.Model], raterseg.Model | None]:
-    def without(model: raterseg.Model) -> raterseg.Model | None:
-        network = deepcopy(model.network)
-        is_idle = (network.get_buffer(buffer) == value).all()
-        network.get_buffer(buffer).fill_(value)
-        return None if is_idle else replace(model, network=network)
-
-    return without
+def unlevelled(model: raterseg.Model) -> raterseg.Model:
+    network = deepcopy(model.network)
+    network.options = replace(network.options, levelling=False)
+    return replace(model, network=network)
 
 
 def uncut(model: raterseg.Model) -> raterseg.Model | None:
     return replace(model, card=model.card.calibrated(cuts=())) if model.card.calibration.cuts else None
 
 
-UNDONE = {
-    "level": reset("seen", 0),
-    "fit_raters": reset("trust", 1),
-    "grain": reset("grain", 0),
-    "blend_styles": reset("cut_share", 0),
-    "cut": uncut,
-}
+UNDONE = {"level": unlevelled, "cut": uncut}
 """Each gives the model without it, or None if it changed nothing in this one."""
 
 
@@ -76,7 +65,7 @@ def main() -> None:
     runs, used = defaultdict[str, dict[int, list[RunScores]]](dict), defaultdict[str, int](int)
 
     def scores(model: raterseg.Model) -> list[RunScores]:
-        return [RunScores.of(raterseg.evaluate(model, data, samples=0 if given.styles else 8), parameters=0)]
+        return [RunScores.of(raterseg.evaluate(model, data), parameters=0)]
 
     for seed in range(given.seeds):
         model = raterseg.train(data, seed=seed, verbose=False, **asked)
@@ -84,10 +73,8 @@ def main() -> None:
         for name in given.only:
             if name in UNDONE:
                 other = UNDONE[name](model)
-            elif name != "plausibility" or given.styles:
-                other = raterseg.train(data, seed=seed, verbose=False, **asked, **RETRAINED[name])
             else:
-                other = None
+                other = raterseg.train(data, seed=seed, verbose=False, **asked, **RETRAINED[name])
             runs[name][seed] = scores(other) if other else runs[""][seed]
             used[name] += other is not None
     for name in given.only:

@@ -28,7 +28,8 @@ def surface():
             yield from (f"raterseg {name} {flag}" for flag in option.opts + option.secondary_opts)
     for name, method in METHODS.items():
         yield f"--method {name}"
-        yield from (f"--method {name} --option {key}" for key in vars(method.options_type()))
+        keys = [key for key in vars(method.options_type()) if key not in method.retired_options]
+        yield from (f"--method {name} --option {key}" for key in keys)
     for name, public in public_names():
         yield from _described(name, public)
         if inspect.isclass(public):

@@ -11,14 +11,12 @@ from skimage.measure import perimeter_crofton
 import raterseg
 from raterseg.methods.base import Logits, Method, Task
 from raterseg.methods.batch import UNNAMED, Batch
-from raterseg.methods.prism.grain import roughened
-from raterseg.methods.prism.levelling import levelled
-from raterseg.methods.prism.rater_fit import RaterFit
-from raterseg.methods.prism.style_blend import StyleBlend
+from raterseg.methods.levelling import levelled
+from raterseg.methods.prism.stored import roughened
 from raterseg.model.calibration.habits import Habit
 from raterseg.nn.losses import dice_table
 from raterseg.training.calibration.support import style_worth, with_support
-from tests.helpers import TINY, disc, noise, pixels
+from tests.helpers import TINY, disc, noise
 from tests.networks import build
 
 ROWS, COLUMNS = np.indices((48, 48)) - 24
@@ -77,44 +75,24 @@ def test_a_structure_that_may_be_absent_is_not_levelled(empty, patches, is_level
     assert bool((raised > network(images, network.order).consensus).any()) == is_levelled
 
 
-def test_an_offset_that_does_harm_is_taken_back():
-    sizes = [12 + 0.1 * index for index in range(10)]
-    named = batch_of(
-        [size + more > RADIUS for more in (3, 0, 1.5) for size in sizes] + [RADIUS < 12],
-        [0] * 10 + [1] * 10 + [2] * 10 + [3],
-    )
-    consensus = torch.stack([size - RADIUS for size in [*sizes * 3, 12]])[:, None]
-    fit = RaterFit()
-    fit.add(named, consensus, consensus + torch.tensor([3.0] * 20 + [3.6] * 10 + [3]).view(-1, 1, 1, 1))
-    assert fit.trust(torch.full((5, 1), 0.25))[:, 0].tolist() == [1, 0, 0.5, 1, 0.25]
-    assert fit.grain(torch.ones(5)).tolist() == [0, 0, 0, 0, 1]
+@pytest.mark.parametrize(("empty", "is_levelled"), [(0, True), (4, False)])
+def test_another_methods_consensus_gets_the_same_level(empty, is_levelled, tmp_path):
+    masks = [{"a": disc(12 * (index >= empty), (32, 32), (64, 64))} for index in range(12)]
+    data = raterseg.dataset_from_arrays([noise(seed, (64, 64)) for seed in range(12)], masks)
+    raterseg.train(data, tmp_path, method="mv-unet", steps=1, **TINY)
+    model, logits = raterseg.load_model(tmp_path), (1 - RADIUS / 6)[None, None, 8:40, 8:40].repeat(1, 1, 2, 2)
+    model.network.eval().head.register_forward_hook(lambda *_: logits)
+    expected = levelled(logits, torch.tensor([True])) if is_levelled else logits
+    assert torch.equal(model.predictor.logits(torch.zeros(1, 1, 64, 64))[:, 0], expected)
 
 
-def test_an_offset_without_trust_leaves_the_consensus(trained, synthetic):
-    model = raterseg.load_model(trained("prism")[0])
-    model.network.trust[model.variants.index("loose")] = 0
-    prediction = model.predict(synthetic / "images/039.png")
-    assert np.array_equal(prediction.variants["loose"], prediction.consensus)
-    assert prediction.variants["tight"].sum() < prediction.consensus.sum()
-
-
-@pytest.mark.parametrize(
-    ("drawn", "per_image", "share"), [((0, 0, 1, 1), 4, 0.8), ((1, 1, 1, 1), 4, 0), ((0, 1), 1, 0)]
-)
-def test_styles_move_towards_cuts_only_if_those_are_spread_more_like_the_masks(drawn, per_image, share):
-    consensus = torch.where(RADIUS < 12, 0.0, -9.0).expand(9, 1, -1, -1)
-    styles = (torch.where(RADIUS < 12, 2.0, -9.0) + torch.zeros(9, 4, 1, 1, 1)).contiguous()
-    masks = [
-        (12 + 0.1 * (index // per_image) > RADIUS) * each for index, each in enumerate((drawn * 9)[: 9 * per_image])
-    ]
-    batch = replace(batch_of(masks, [UNNAMED] * len(masks)), images=consensus)
-    blend = StyleBlend()
-    blend.add(replace(batch, image_index=batch.image_index // per_image), consensus, styles)
-    assert blend.share() == share
+def test_an_adjustment_that_training_no_longer_makes_is_refused(synthetic):
+    with pytest.raises(raterseg.RatersegError, match="no longer trains with fit_raters"):
+        raterseg.train(synthetic, steps=1, options={"fit_raters": True}, **TINY)
 
 
 def test_styles_that_are_all_cuts_are_the_consensus_at_even_levels():
-    network = build("prism").eval()
+    network = build("prism", blend_styles=True).eval()
     network.cut_share.fill_(1)
     network.fitted, network.task = torch.ones(1, 16), replace(network.task, fitted=1)
     images = torch.randn(2, 3, 64, 64)
@@ -131,18 +109,6 @@ def test_grain_lengthens_an_outline_and_keeps_it_whole(seed):
     assert ndimage.label(rough[0, 0], np.ones((3, 3)))[1] == 1
     assert rough.sum() == pytest.approx(disc(14).sum(), rel=0.15)
     assert jaggedness(rough[0, 0].numpy()) > 1.1
-
-
-def test_the_jagged_raters_samples_are_jagged(trained, synthetic):
-    model = trained("prism")[1]
-    assert (model.network.grain > 0).tolist() == [name == "jagged" for name in model.variants]
-    drawn, sampled, smooth = [], [], []
-    for number in range(32, 40):
-        prediction = model.predict(synthetic / f"images/0{number}.png")
-        drawn.append(jaggedness(pixels(next(synthetic.glob(f"**/jagged/0{number}.png"))) > 0))
-        sampled.append(max(map(jaggedness, prediction.sample(4, seed=number)[:, 0])))
-        smooth.append(jaggedness(prediction.consensus[0]))
-    assert 0.5 < (np.mean(sampled) - np.mean(smooth)) / (np.mean(drawn) - np.mean(smooth)) < 1.5
 
 
 class Fixed(Method):

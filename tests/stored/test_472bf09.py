@@ -8,7 +8,7 @@ import pytest
 
 import raterseg
 from raterseg.comparison import compare as comparing
-from raterseg.methods.prism.levelling import best_level
+from raterseg.methods.levelling import best_level
 from raterseg.model.calibration.blending import Blend
 from tests.helpers import pixels
 from tests.stored.recorded import (

@@ -27,10 +27,10 @@ class Waits(TorchDispatchMode):
         if operation is torch.ops.aten._local_scalar_dense.default and arguments[0].is_meta:
             self.count += 1
             return 0
-        if operation is torch.ops.aten._to_copy.default and arguments[0].is_meta:
-            if keywords.get("device") == torch.device("cpu"):
-                self.count += 1
-                return torch.rand(arguments[0].shape).to(arguments[0].dtype)
+        is_copy_to_cpu = operation is torch.ops.aten._to_copy.default and keywords.get("device") == torch.device("cpu")
+        if is_copy_to_cpu and arguments[0].is_meta:
+            self.count += 1
+            return torch.rand(arguments[0].shape).to(arguments[0].dtype)
         return operation(*arguments, **keywords)
 
 

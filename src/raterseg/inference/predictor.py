@@ -18,6 +18,7 @@ from raterseg.inference.outputs import ImageOutputs
 from raterseg.inference.stacks import Stacks, WholeStacks
 from raterseg.inference.tiling import TILES_AT_ONCE, inputs_at_once, run_tiled, windows
 from raterseg.methods.base import Method
+from raterseg.methods.levelling import levelled
 from raterseg.model.calibration.familiarity import is_colourful
 from raterseg.model.calibration.habits import Habit, measure_habits
 from raterseg.model.card import ModelCard
@@ -41,6 +42,8 @@ class Predictor:
         order, fitted = self.network.order, self.network.task.fitted
         wanted = torch.cat([order, len(order) + torch.arange(fitted, device=order.device)]) if fitted else order
         consensus, variants = self.network(images, wanted)
+        if self.card.calibration.levelled and not self.network.training:
+            consensus = levelled(consensus, torch.tensor(self.card.calibration.levelled, device=consensus.device))
         if not self.card.variants:
             return consensus[:, None]
         if (indices := self.card.variant_indices) != list(range(len(wanted))):

@@ -128,6 +128,9 @@ class Method(nn.Module, ABC):
     has_classifier: ClassVar[bool] = False
     can_choose_styles: ClassVar[bool] = False
     can_fit_styles: ClassVar[bool] = False
+    levels_itself: ClassVar[bool] = False
+    retired_options: ClassVar[tuple[str, ...]] = ()
+    """Those that only a stored model can have on."""
     order: Tensor
     """For each variant as users see it, its index in the network. It sorts discovered styles by area."""
 

@@ -14,20 +14,15 @@ from torch import Tensor, nn
 
 from raterseg.methods.base import LAST_STAGE_AT, DiceOptions, Logits, Method, Task, UNetMethod
 from raterseg.methods.batch import Batch
+from raterseg.methods.levelling import count_masks, is_always_there, levelled
 from raterseg.methods.matching import CROWDING, assign_styles
-from raterseg.methods.prism.grain import roughened
-from raterseg.methods.prism.levelling import levelled
 from raterseg.methods.prism.offsets import OffsetBranch
-from raterseg.methods.prism.rater_fit import RaterFit
-from raterseg.methods.prism.style_blend import StyleBlend, blended, even_cuts
+from raterseg.methods.prism.stored import blended, even_cuts, roughened
 from raterseg.methods.prism.style_count import best_count
 from raterseg.nn.losses import (
     annotated_mean,
-    area,
     bce,
-    dice_from_sums,
     dice_semimetric_loss,
-    dice_sums,
     dice_table,
     mask_losses,
     per_pixel,
@@ -39,7 +34,6 @@ _BRANCH_STRIDE = 4
 _TEMPERATURES = torch.linspace(-1.1, 0.7, 19).exp()
 _HALF_TRUSTED = 30
 """With this many held-out inputs, the temperature goes halfway to the one that fits them."""
-_RARELY_EMPTY = 0.02
 _SAMPLE_JITTER = 0.5
 _FIT_STEPS, _FIT_LR, _FIT_PENALTY = 60, 0.15, 1e-3
 
@@ -54,16 +48,16 @@ class PrismOptions(DiceOptions):
     """Of its BCE."""
     consensus_dice_weight: float = 2.0
     """Without it the variants' Dice terms drown the consensus, and the offsets make up for a poor one."""
-    plausibility: float = 0.5
-    """Of every style's Dice with every mask. Matched alone, styles learn the extremes and not anyone's habit."""
     style_margin: float = 0.05
     """See `best_count`."""
     levelling: bool = True
     """Whether the objects in each input are `levelled`, for the structures that nearly every training mask has."""
-    fit_raters: bool = True
-    """Whether held-out masks may shrink a rater's offset, and roughen their samples."""
-    blend_styles: bool = True
-    """Whether held-out masks may move the styles towards cuts of the consensus."""
+    plausibility: float = 0.0
+    """The weight that a stored model's training gave to every style's Dice with every mask."""
+    fit_raters: bool = False
+    """Whether a stored model has shrunk offsets, and rough samples."""
+    blend_styles: bool = False
+    """Whether a stored model has styles that were moved towards cuts of the consensus."""
 
 
 class _Encoded(NamedTuple):
@@ -75,13 +69,14 @@ class Prism(UNetMethod):
     works_in_3d = True
     options_type = PrismOptions
     outputs = "both"
-    can_choose_styles = can_fit_styles = True
+    can_choose_styles = can_fit_styles = levels_itself = True
+    retired_options = ("plausibility", "fit_raters", "blend_styles")
     fitted: Tensor
     temperature: Tensor
     bank_errors: Tensor
     is_decided: Tensor
     seen: Tensor
-    """`[2, K]`: how many training masks had each structure, and how many of them were empty."""
+    """`count_masks` of all training batches."""
     trust: Tensor
     grain: Tensor
     cut_share: Tensor
@@ -129,9 +124,8 @@ class Prism(UNetMethod):
     def loss(self, batch: Batch) -> Tensor:
         encoded = self._encode(batch.images)
         votes, annotated = batch.mean_masks()
-        is_empty = (area(batch.masks) == 0) * batch.annotated
         if self.options.levelling:
-            self.seen += torch.stack([batch.annotated, is_empty]).sum(dim=1).long()
+            self.seen += count_masks(batch)
         losses = self.options.consensus_weight * bce(encoded.consensus, votes)
         losses = losses + self.options.consensus_dice_weight * dice_semimetric_loss(
             probabilities(encoded.consensus), votes
@@ -146,16 +140,12 @@ class Prism(UNetMethod):
         total, count = self._pair_losses(encoded, named, self.vectors[named.rater_index]).sum(), len(named.masks)
         unnamed = self._style_masks(batch)
         if len(unnamed.masks) and (banks := self._banks_in_training()):
-            # Where one rater drew nothing, a style may too.
-            empties = torch.zeros_like(annotated).index_add_(0, batch.image_index, is_empty)
-            drawn = unnamed.annotated * (empties == 0)[unnamed.image_index]
-            total = total + sum(each.sum() for each in self._style_losses(encoded, unnamed, banks, drawn)) / len(banks)
+            total = total + sum(each.sum() for each in self._style_losses(encoded, unnamed, banks)) / len(banks)
             count += len(unnamed.masks)
         return consensus_loss + total / max(count, 1)
 
     def calibrate(self, held_out: Iterable[Batch], progress: float) -> None:
-        """Pick the temperatures, fit the variants and, until the last stage, choose how many styles there are."""
-        raters, blends = RaterFit(), {count: StyleBlend() for count in self.banks}
+        """Pick the temperatures and, until the last stage, choose how many styles there are."""
         is_choosing = self.task.chooses_styles and not self.is_decided
         losses, errors = self.vectors.new_zeros(len(_TEMPERATURES), self.task.structures), []
         batches = list(held_out)
@@ -163,30 +153,16 @@ class Prism(UNetMethod):
         for batch in batches:
             encoded, (votes, annotated) = self._encode(batch.images), batch.mean_masks()
             losses += torch.stack([(bce(encoded.consensus / t, votes) * annotated).sum(dim=0) for t in _TEMPERATURES])
-            if self.options.fit_raters and self.task.raters and len((named := batch.named()).masks):
-                vectors, nothing = self.vectors[named.rater_index], self.vectors.new_zeros(self.task.structures)
-                raters.add(named, *(self._paired(encoded, named, vectors, trust) for trust in (nothing, None)))
-            if not len((unnamed := self._style_masks(batch) if any_unnamed else batch).masks):
-                continue
-            can_blend = self.options.blend_styles and unnamed.image_index.bincount().max() > 1
-            banks = self.banks if is_choosing else [self._best_count()] if can_blend and self.banks else []
-            styles = {count: self._in_styles(encoded, self.vectors[self.banks[count]]) for count in banks}
-            for count in styles if can_blend else ():
-                blends[count].add(unnamed, encoded.consensus, styles[count])
-            if is_choosing:
-                errors.append(torch.stack([self._matched_errors(logits, unnamed) for logits in styles.values()]))
+            if is_choosing and len((unnamed := self._style_masks(batch) if any_unnamed else batch).masks):
+                styles = (self._in_styles(encoded, self.vectors[bank]) for bank in self.banks.values())
+                errors.append(torch.stack([self._matched_errors(logits, unnamed) for logits in styles]))
         inputs = sum(len(batch.images) for batch in batches)
         fitting = _TEMPERATURES.to(losses.device)[losses.argmin(dim=0)] ** (inputs / (inputs + _HALF_TRUSTED))
         self.temperature.copy_(fitting.where(losses.any(dim=0), 1).view(-1, 1, 1))
-        if self.options.fit_raters:
-            self.trust.copy_(raters.trust(self.trust))
-            self.grain.copy_(raters.grain(self.grain))
         if is_choosing:
             self.bank_errors.copy_(torch.cat(errors, dim=1).mean(dim=1))
             self.is_decided.fill_(progress >= LAST_STAGE_AT)
             self._banks_left = None
-        if self.options.blend_styles and self.banks:
-            self.cut_share.fill_(blends[self._best_count()].share())
 
     def _as_teacher(self) -> Method:
         unlevelled = copy(self)
@@ -247,11 +223,11 @@ class Prism(UNetMethod):
         consensus = self.head(levels[-1])
         described = self.branch.describe(levels[self.level], consensus)
         if self.options.levelling and not self.training:
-            consensus = levelled(consensus, self.seen[1] < _RARELY_EMPTY * self.seen[0])
+            consensus = levelled(consensus, is_always_there(self.seen))
         return _Encoded(consensus, described)
 
     def _as_fitted(self, encoded: _Encoded, vectors: Tensor, variants: Tensor) -> Tensor:
-        """`_in_styles`, with what held-out masks have adjusted for the variant that each vector stands for."""
+        """`_in_styles`, with what a stored model has adjusted for the variant that each vector stands for."""
         logits = self._in_styles(encoded, vectors, self._trust_in(variants))
         if not self.options.blend_styles or self.task.styles < 2:
             return logits
@@ -276,29 +252,22 @@ class Prism(UNetMethod):
         ]
         return torch.stack(styles, dim=1) if styles else Logits.single(encoded.consensus).variants
 
-    def _paired(self, encoded: _Encoded, batch: Batch, vectors: Tensor, trust: Tensor | None = None) -> Tensor:
-        """Logits for each of the batch's masks."""
+    def _pair_losses(self, encoded: _Encoded, batch: Batch, vectors: Tensor) -> Tensor:
         # index_select, as its gradient is several times quicker than that of indexing.
         described = encoded.described.movedim(1, -1).index_select(0, batch.image_index).movedim(-1, 1)
-        return self.branch(described, encoded.consensus.index_select(0, batch.image_index), vectors, trust)
+        logits = self.branch(described, encoded.consensus.index_select(0, batch.image_index), vectors)
+        return mask_losses(logits, batch.masks, batch.annotated, self.options.dice_weight)
 
-    def _pair_losses(self, encoded: _Encoded, batch: Batch, vectors: Tensor) -> Tensor:
-        return mask_losses(
-            self._paired(encoded, batch, vectors), batch.masks, batch.annotated, self.options.dice_weight
-        )
-
-    def _style_losses(self, encoded: _Encoded, batch: Batch, banks: list[slice], drawn: Tensor) -> Iterator[Tensor]:
-        """For each bank, `[N]`: each mask's with its matched style, and with all for the structures `drawn` `[N, K]`."""
+    def _style_losses(self, encoded: _Encoded, batch: Batch, banks: list[slice]) -> Iterator[Tensor]:
+        """For each bank, `[N]`: each mask's with its matched style."""
         outputs = [self._in_styles(encoded, self.vectors[bank]) for bank in banks]
-        sums = (dice_sums(probabilities(logits), batch.masks, batch.image_index, as_loss=True) for logits in outputs)
-        errors = torch.cat([1 - dice_from_sums(*each) for each in sums], dim=1)
+        every = probabilities(torch.cat(outputs, dim=1).detach())
         # The one place where a step waits for a GPU.
-        tables, counts = annotated_mean(errors, batch.annotated[:, None]).cpu(), [each.shape[1] for each in outputs]
-        for logits, error, table in zip(outputs, errors.split(counts, 1), tables.split(counts, 1), strict=True):
+        errors = 1 - dice_table(every, batch.masks, batch.image_index, batch.annotated, as_loss=True).cpu()
+        for logits, table in zip(outputs, errors.split([each.shape[1] for each in outputs], dim=1), strict=True):
             styles = assign_styles(table, batch.image_index, batch.annotated, self.options.crowding, strict=True)
             matched = logits.flatten(0, 1).index_select(0, batch.image_index * logits.shape[1] + styles)
-            losses = mask_losses(matched, batch.masks, batch.annotated, self.options.dice_weight)
-            yield losses + self.options.plausibility * annotated_mean(error.mean(dim=1), drawn)
+            yield mask_losses(matched, batch.masks, batch.annotated, self.options.dice_weight)
 
     def _best_count(self) -> int:
         if not self.task.chooses_styles:

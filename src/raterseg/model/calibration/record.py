@@ -19,6 +19,8 @@ class Calibration:
     """For each structure, what the model has earned as one more opinion in a fusion."""
     cuts: tuple[float, ...] = ()
     """For each structure, the probability at which the consensus is cut. Empty if all are at 0.5."""
+    levelled: tuple[bool, ...] = ()
+    """For each structure, whether the consensus is `levelled` after the network. Empty if none is."""
     quality: tuple[Quality, ...] = ()
     familiar: tuple[Familiarity, ...] = ()
     """The images of each training that led to it. Empty if it cannot tell what is unfamiliar."""

@@ -1,14 +1,18 @@
 """What is measured on held-out masks after training: the model's quality, its ranges, and its worth in a fusion."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from raterseg.data.matching import match_structures
 from raterseg.inference.model import Model
 from raterseg.inference.opinions import Opinions, try_blends
+from raterseg.methods.batch import Batch
+from raterseg.methods.levelling import count_masks, is_always_there
+from raterseg.methods.registry import METHODS
 from raterseg.metrics.sizes import measure_drawings
 from raterseg.model.calibration import cuts, familiarity
 from raterseg.model.calibration.blending import MOST_TRIED, Trials
@@ -43,8 +47,17 @@ def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -
     card = card.calibrated(habits=habits, style_worth=worth, familiar=familiar)
     if not (card.finished and plan.processes.is_rank_zero):
         return card
-    card = card.calibrated(cuts=chosen_cuts(model, plan, deadline))
+    card = card.calibrated(levelled=_to_level(model, plan, inputs.training.fixed(checked)))
+    card = card.calibrated(cuts=chosen_cuts(replace(model, card=card), plan, deadline))
     return _with_held_out_figures(replace(model, card=card), plan, deadline)
+
+
+def _to_level(model: Model, plan: Plan, batches: Iterable[Batch]) -> tuple[bool, ...]:
+    """A paper's own recipe, and a user's method, give what their network gives."""
+    if model.network.levels_itself or plan.method not in METHODS or plan.settings.recipe == "paper":
+        return ()
+    wanted = is_always_there(torch.stack(list(map(count_masks, batches))).sum(dim=0))
+    return tuple(wanted.tolist()) if wanted.any() else ()
 
 
 def chosen_cuts(model: Model, plan: Plan, deadline: float) -> tuple[float, ...]:

@@ -23,9 +23,9 @@ def inherited_settings(model: Model, settings: Settings) -> Settings:
     }
     kept |= {"patches": card.preprocessing.patch_scale is not None, "dimensions": card.network.dimensions}
     changed = [argument(name) for name, value in kept.items() if asked.get(name, value) not in (value, "auto")]
-    options = {name: str(value) for name, value in card.options.items()}
-    wanted = parse_options(type(card.method_options), options | asked.get("options", {}))
-    if changed := changed + [argument("options")] * (wanted != card.method_options):
+    options = {name: str(value) for name, value in card.options.items() if name not in model.network.retired_options}
+    had, wanted = (parse_options(type(card.method_options), options | x) for x in ({}, asked.get("options", {})))
+    if changed := changed + [argument("options")] * (wanted != had):
         raise RatersegError(
             f"{argument('from_model')} keeps the model's network and outputs, which {some(changed)} would change. "
             "Drop that, or train afresh."

@@ -124,6 +124,8 @@ def make_plan(
         asked = {key.replace("-", "_") for each in (begun.training.asked, settings) for key in each.options or ()}
         options = replace(options, **{key: value for key, value in begun.options.items() if key not in asked})
         recipe = recipe if begun.training.chosen["muon_lr"] else replace(recipe, muon_lr=0.0)
+    elif retired := [key for key in method.retired_options if getattr(options, key)]:
+        raise RatersegError(f"{name} no longer trains with {some(retired)}, which brought no gain. Drop the option.")
     training, kind = data.subset("train"), method.variant_kind(options)
     raters = _raters(name, kind, data, continuing.raters_to_keep(base.card) if base else set())
     styles, drawings = (

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from raterseg.nn.losses import per_pixel, probabilities
+from raterseg.methods.batch import Batch
+from raterseg.nn.losses import area, per_pixel, probabilities
 
 _OVERCONFIDENCE = 1.3
 """A network is surer than it should be on images that it has not seen."""
@@ -17,6 +18,17 @@ _ROUNDS = 4
 _BACKGROUND = -3.0
 """Logits below this stay far from the cut, so they need no path to an object."""
 _FARTHEST = 32
+_RARELY_EMPTY = 0.02
+
+
+def count_masks(batch: Batch) -> Tensor:
+    """`[2, K]`: how many masks have each structure, and how many of them are empty."""
+    return torch.stack([batch.annotated, (area(batch.masks) == 0) * batch.annotated]).sum(dim=1).long()
+
+
+def is_always_there(counts: Tensor) -> Tensor:
+    """`[K]`, from `count_masks`: the structures that may be levelled."""
+    return counts[1] < _RARELY_EMPTY * counts[0]
 
 
 def best_level(logits: Tensor) -> Tensor:

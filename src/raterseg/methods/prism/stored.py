@@ -1,14 +1,29 @@
-"""Jagged outlines. Where each tooth falls cannot be predicted, so only a sample can have them."""
+"""What models of 0.2.0 need to predict: rough samples for a jagged rater, and styles moved towards thresholds."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from raterseg.nn.losses import per_pixel
 
 _TEETH = 24
 """Random displacements along the longer side of an input."""
 _FINEST = 3
 """The fewest pixels between two of them."""
 _HALVINGS = 4
+_SHARPNESS = 2.0
+"""About that of a variant."""
+
+
+def even_cuts(count: int) -> Tensor:
+    """Logits at the middles of `count` equal ranges of probability, from tight to loose as the styles start."""
+    return -((torch.arange(count) + 0.5) / count).logit()
+
+
+def blended(variants: Tensor, consensus: Tensor, cuts: Tensor, shares: Tensor) -> Tensor:
+    """Logits `[B, V, K, *spatial]`, with a cut and its share for each variant."""
+    cuts, shares = per_pixel(cuts, consensus), per_pixel(shares, consensus)
+    return variants + shares * (_SHARPNESS * (consensus[:, None] - cuts) - variants)
 
 
 def roughened(logits: Tensor, grain: float, generator: torch.Generator) -> Tensor:
