@@ -25,6 +25,7 @@ _FUSED, _RESNET = ("--method", "mv-unet", "--option", "dice_weight=1"), ("--enco
 MODELS = {
     "Default": (),
     "Default on ResNet-18": _RESNET,
+    "Default on SAM 2.1": ("--encoder", "sam2.1-hiera-tiny"),
     "U-Net on fused masks": _FUSED,
     "ResNet-18 U-Net on fused masks": (*_FUSED, *_RESNET),
 }

@@ -25,8 +25,9 @@ FROZEN = TINY | {"encoder": FROZEN_ENCODER, "batch_size": 2}
 RESNET = "resnet18.a1_in1k"
 
 
-def _discs(count, **columns):
-    masks = [{"ann": disc(8 + index % 5), "bob": disc(10 + index % 5)} for index in range(count)]
+def _discs(count, shift=12, **columns):
+    centres = np.random.default_rng(0).integers(24 - shift, 25 + shift, (count, 2)).tolist()
+    masks = [{"ann": disc(8 + n % 3, centre), "bob": disc(10 + n % 3, centre)} for n, centre in enumerate(centres)]
     images = [np.random.default_rng(index).integers(0, 99, (48, 48), np.uint8) for index in range(count)]
     return raterseg.dataset_from_arrays(images, masks, **columns)
 
@@ -52,6 +53,11 @@ def test_few_whole_pictures_get_the_frozen_encoder_and_the_plan_says_why(images,
     plan = _plan(_discs(images), **asked)
     assert plan.network.encoder == encoder
     assert any(encoder in line and plan.why_encoder in line for line in describe_plan(plan))
+
+
+def test_few_pictures_of_one_pose_get_the_trained_encoder():
+    plan = _plan(_discs(5, shift=1))
+    assert (plan.network.encoder, "same place" in plan.why_encoder) == (RESNET, True)
 
 
 @pytest.mark.parametrize(("images", "learned_from"), [(5, 5), (6, 5), (9, 7), (10, 7)])

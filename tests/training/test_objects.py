@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import raterseg
 from raterseg.core.objects import connected_parts, with_gaps, without_gaps
@@ -45,6 +46,20 @@ def test_touching_cells_are_predicted_apart_and_counted(tmp_path):
     )
     assert all(0.5 <= float(row["share_of_raters"]) <= 1 for row in rows)
     assert len(json.loads((tmp_path / "out/consensus/coco.json").read_text())["annotations"]) == written.max()
+
+
+@pytest.mark.parametrize("enlarged", [1, 2])
+def test_a_part_under_half_the_size_of_the_smallest_drawn_objects_is_dropped(tmp_path, enlarged):
+    mask = np.any([disc(4, (row, column), (64, 64)) for row in range(8, 64, 12) for column in range(8, 64, 12)], axis=0)
+    study = write_study(tmp_path / "study", [{"ann": np.roll(mask, shift)} for shift in range(5)])
+    raterseg.train(study, tmp_path / "model", steps=1, **TINY | {"options": {"levelling": False}})
+    model, found = raterseg.load_model(tmp_path / "model"), np.zeros((64, 64), np.float32)
+    assert model.card.calibration.specks == (disc(4).sum() / 2,)
+    found[4:8, 4:8] = found[20:26, 20:26] = found[40:60, 40:60] = 1
+    model.network.head.register_forward_hook(lambda *_: torch.from_numpy(20 * found - 10)[None, None])
+    prediction = model.predict(np.zeros((64 * enlarged, 64 * enlarged), np.uint8))
+    assert prediction.objects().max() == 2
+    assert not prediction.consensus[0, : 10 * enlarged].any()
 
 
 @pytest.mark.parametrize(("centres", "has_table"), [([(24, 24)], False), ([(8, 8), (24, 24), (40, 40)], True)])

@@ -35,6 +35,12 @@ def object_sizes(numbers: Array) -> Array:
     return np.bincount(numbers[numbers > 0])[1:]
 
 
+def without_specks(mask: Mask, least: float) -> Mask:
+    """Only the connected parts of at least so many pixels."""
+    parts = connected_parts(mask)
+    return np.append(False, object_sizes(parts) >= least)[parts]
+
+
 def with_gaps(numbers: Array, spacing: Sequence[float]) -> Mask:
     """A mask in which no two objects touch. A network that learns such masks keeps objects apart."""
     return (numbers > 0) & ~_near_two(numbers, _reach(numbers, spacing))

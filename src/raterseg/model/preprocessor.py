@@ -3,6 +3,7 @@
 In between, every image is a stack of slices `[C, D, h, w]` at the working size. A picture has one slice.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -103,6 +104,10 @@ class Preprocessor:
         ratio = grid.slice_spacing(self.plane)[0] / self.slice_distance if self.slice_distance else 1
         slices = slices if 1 / _NEAR_ENOUGH < ratio < _NEAR_ENOUGH else max(round(slices * ratio), 1)
         return slices, *(self.input_shape if scale is None else (max(round(x * scale), 1) for x in self.extent(grid)))
+
+    def working_share(self, grid: Grid) -> float:
+        """How many pixels one of the image's makes at the network's scale."""
+        return math.prod(self.working_shape(grid)) / math.prod(grid.shape)
 
     def channel_order(self, names: tuple[str, ...], count: int) -> list[int]:
         """For each of the model's channels, an image's. Raises `ChannelError` if one is missing or extra."""

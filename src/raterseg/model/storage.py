@@ -90,7 +90,7 @@ def fingerprint(card: ModelCard, network: Method) -> str:
     deciding = ("method", "options", "network", "preprocessing", "structures", "raters", "styles", "personal")
     plain = {key: value for key, value in as_plain(card).items() if key in deciding}
     plain |= {"objects": card.objects} if card.objects == "numbered" else {}
-    plain |= {"levelled": card.calibration.levelled} if card.calibration.levelled else {}
+    plain |= {key: value for key in ("levelled", "specks") if (value := getattr(card.calibration, key))}
     content = json.dumps(plain | {"cuts": card.calibration.cuts}, sort_keys=True)
     return _checksum(content.encode() + safetensors.torch.save(stored_tensors(network)))[:32]
 

@@ -21,6 +21,8 @@ class Calibration:
     """For each structure, the probability at which the consensus is cut. Empty if all are at 0.5."""
     levelled: tuple[bool, ...] = ()
     """For each structure, whether the consensus is `levelled` after the network. Empty if none is."""
+    specks: tuple[float, ...] = ()
+    """For each structure of many objects, the size at the network's scale below which a part is dropped."""
     quality: tuple[Quality, ...] = ()
     familiar: tuple[Familiarity, ...] = ()
     """The images of each training that led to it. Empty if it cannot tell what is unfamiliar."""

@@ -22,6 +22,7 @@ from raterseg.model.card import ModelCard
 from raterseg.model.preprocessor import Preprocessor
 from raterseg.training.cache.cache import Cache
 from raterseg.training.cache.inputs import Inputs
+from raterseg.training.calibration.specks import speck_sizes
 from raterseg.training.calibration.support import as_audited, style_worth, with_support
 from raterseg.training.plan.held_out import FROZEN_INPUTS, calibration_cases, seconds_allowed
 from raterseg.training.plan.plan import Plan
@@ -47,7 +48,10 @@ def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -
     card = card.calibrated(habits=habits, style_worth=worth, familiar=familiar)
     if not (card.finished and plan.processes.is_rank_zero):
         return card
-    card = card.calibrated(levelled=_to_level(model, plan, inputs.training.fixed(checked)))
+    card = card.calibrated(
+        levelled=_to_level(model, plan, inputs.training.fixed(checked)),
+        specks=speck_sizes(plan.data.subset("train"), card),
+    )
     card = card.calibrated(cuts=chosen_cuts(replace(model, card=card), plan, deadline))
     return _with_held_out_figures(replace(model, card=card), plan, deadline)
 

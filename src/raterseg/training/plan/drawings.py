@@ -12,6 +12,7 @@ from raterseg.core.grids import Grid
 from raterseg.core.objects import connected_parts, object_sizes, with_gaps
 from raterseg.data.cases import Case
 from raterseg.data.dataset import Dataset
+from raterseg.metrics.agreement import mean_over_pairs
 from raterseg.model.card import ObjectKind
 
 Drawings = dict[Case, dict[int, Crop]]
@@ -20,6 +21,7 @@ Drawings = dict[Case, dict[int, Crop]]
 _IMAGES = 24
 _NEARLY_ALWAYS = 0.9
 _SEVERAL = 2
+_THUMBNAIL = 64
 
 
 def some_drawings(data: Dataset) -> Drawings:
@@ -40,6 +42,16 @@ def object_kind(data: Dataset, drawings: Drawings) -> ObjectKind:
     # Specks beside one large part do not make a mask one of several objects.
     counts = [each.sum() / each.max() for each in sizes if len(each)]
     return "connected" if counts and np.median(counts) >= _SEVERAL else "region"
+
+
+def likeness(drawings: Drawings) -> float:
+    """The mean correlation between the masks of different images, for the structure that varies least."""
+    thumbnails = defaultdict(list)
+    for structure, crop in (pair for crops in drawings.values() for pair in crops.items()):
+        places = (((np.arange(_THUMBNAIL) + 0.5) * side / _THUMBNAIL).astype(int) for side in crop.shape)
+        if np.ptp(shrunk := crop.whole()[np.ix_(*places)].ravel().astype(int)):
+            thumbnails[structure].append(shrunk)
+    return max((mean_over_pairs(np.corrcoef(masks)) for masks in thumbnails.values() if len(masks) > 1), default=0)
 
 
 def one_sided(drawings: Drawings, plane: int) -> list[int | None]:

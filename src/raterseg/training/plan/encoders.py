@@ -10,14 +10,23 @@ from raterseg.model.preprocessor import Preprocessor
 from raterseg.model.settings import Settings
 from raterseg.nn.frozen_encoder import FROZEN_ENCODER
 from raterseg.nn.unet import NetworkSpec
+from raterseg.training.plan.drawings import Drawings, likeness
 
 _FEW_IMAGES = 100
 """Beyond these, a small encoder that is trained on all of them does as well, and predicts ten times as fast."""
+_ALIKE = 0.7
+"""The `likeness` above which a few images show all that there is to learn, as they do for anatomy in one pose."""
 _ENLARGED = 128
 
 
 def choose_encoder(
-    training: Dataset, preprocessor: Preprocessor, settings: Settings, name: str, recipe: Recipe, begun: str | None
+    training: Dataset,
+    drawings: Drawings,
+    preprocessor: Preprocessor,
+    settings: Settings,
+    name: str,
+    recipe: Recipe,
+    begun: str | None,
 ) -> tuple[str, str]:
     """With the reason. `begun` is that of the run that is resumed."""
     if asked := settings.encoder or begun:
@@ -29,10 +38,12 @@ def choose_encoder(
         return recipe.encoder, "trained, as each image gives many " + ("slices" if preprocessor.spacing else "patches")
     if len(training) > _FEW_IMAGES:
         return recipe.encoder, f"trained, as {counted(len(training), 'image')} are enough for that"
+    if likeness(drawings) > _ALIKE:
+        return recipe.encoder, "trained, as the images show the same structure in the same place"
     quicker = argument("encoder", recipe.encoder)
     return (
         FROZEN_ENCODER,
-        f"frozen, as it learns more from {counted(len(training), 'image')} ({quicker} predicts quicker)",
+        f"frozen, as it learns more from {counted(len(training), 'varied image')} ({quicker} predicts quicker)",
     )
 
 

@@ -206,7 +206,7 @@ def _input_and_network(
     size, is_square = settings.size or recipe.square_size, bool(recipe.square_size)
     preprocessor = for_a_2d_network(base, drawings, training, size, settings.patches, accelerated, is_square)
     kept = begun.network.encoder if begun and not begun.network.levels else None
-    encoder, reason = choose_encoder(training, preprocessor, settings, name, recipe, kept)
+    encoder, reason = choose_encoder(training, drawings, preprocessor, settings, name, recipe, kept)
     network = method.network_spec(encoder, preprocessor.network_channels)
     return preprocessor, for_the_input(network, preprocessor, accelerated), (why, reason)
 

@@ -15,6 +15,8 @@ from raterseg.web.viewer.planes import Plane
 _DECISIVE = 1000
 """A score that outweighs those of all the other structures."""
 
+_PIECES_AT_ONCE = 128
+
 
 @dataclass(frozen=True)
 class Stroke:
@@ -52,13 +54,16 @@ def brush(points: Floats, radii: tuple[float, float], shape: Shape) -> Crop:
     columns, rows = high - low
     steps = np.zeros((rows, columns + 1), np.int16)
     centres = (points - low - 0.5) / reach
-    for start, end in zip(centres, [*centres[1:], centres[-1]], strict=True):
-        top, bottom = (min(start[1], end[1]) - 1) * reach[1], (max(start[1], end[1]) + 1) * reach[1]
-        crossed = np.arange(max(np.ceil(top), 0), min(np.floor(bottom) + 1, rows)).astype(int)
+    pieces = np.stack([centres, np.concatenate([centres[1:], centres[-1:]])], axis=1)
+    for some in np.array_split(pieces, -(-len(pieces) // _PIECES_AT_ONCE)):
+        top = np.ceil((some[..., 1].min(axis=1) - 1) * reach[1]).clip(0, rows).astype(int)
+        counts = (np.floor((some[..., 1].max(axis=1) + 1) * reach[1]) + 1).clip(0, rows).astype(int) - top
+        crossed = np.arange(counts.sum()) + np.repeat(top + counts - counts.cumsum(), counts)
+        start, end = np.repeat(some, counts, axis=0).transpose(1, 2, 0)
         left, right = _run(start, end, crossed / reach[1]) * reach[0]
         covered = left <= right
-        steps[crossed[covered], np.ceil(left[covered]).clip(0, columns).astype(int)] += 1
-        steps[crossed[covered], (np.floor(right[covered]) + 1).clip(0, columns).astype(int)] -= 1
+        np.add.at(steps, (crossed[covered], np.ceil(left[covered]).clip(0, columns).astype(int)), 1)
+        np.add.at(steps, (crossed[covered], (np.floor(right[covered]) + 1).clip(0, columns).astype(int)), -1)
     inside = np.cumsum(steps, axis=1, dtype=np.int16)[:, :-1] > 0
     under = np.floor(points - low).astype(int)
     under = under[((under >= 0) & (under < (columns, rows))).all(axis=1)]
@@ -67,14 +72,15 @@ def brush(points: Floats, radii: tuple[float, float], shape: Shape) -> Crop:
 
 
 def _run(start: Floats, end: Floats, heights: Floats) -> Floats:
-    """`[2, n]`: at each height, the least and the greatest x within 1 of the line from `start` to `end`."""
+    """`[2, n]`: at each height, the least and the greatest x within 1 of its line from `start` to `end`."""
     edges = []
     for x, y in (start, end):
         squared = 1 - (heights - y) ** 2
         half = np.sqrt(np.where(squared >= 0, squared, np.nan))
         edges += [x - half, x + half]
     across, down = end - start
-    for side in (-1, 1) if down else ():
+    down = np.where(down == 0, np.nan, down)  # a level piece reaches furthest at its ends
+    for side in (-1, 1):
         x, y = start + side * np.array([down, -across]) / np.hypot(across, down)
         share = (heights - y) / down
         edges.append(np.where((share >= 0) & (share <= 1), x + share * across, np.nan))
