@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The comparisons of docs/benchmarks.md. Each goes on where it stopped. Run nothing beside them, as most are timed.
-#   RATERSEG_DATA=data/ benchmarks/compare.sh riga cells lidc isic2017 lidc-10 isic2017-10 tab
+#   RATERSEG_DATA=data/ benchmarks/compare.sh riga cells lidc isic2017 tab
 set -euo pipefail
 
 compare() {
@@ -23,10 +23,6 @@ for table in "$@"; do
         compare isic2017 --size 96 --no-patches --minutes 2 --ignore-raters --styles 3 \
             --methods prism,thresholds:dice_weight=1,mhp,styleseg
         ;;
-    lidc-10) compare lidc --minutes 10 --styles 4 --methods prism ;;
-    isic2017-10)
-        compare isic2017 --minutes 10 --ignore-raters --styles 3 --methods prism,prism:spread=0.5,prism:recipe=adamw
-        ;;
     tab) compare riga --size 128 --no-patches --minutes 4 --methods prism,tab,multi-net ;;
     tab-parts)
         compare riga --size 128 --no-patches --steps 300 --samples 8 --methods tab:seeds=3 \
@@ -40,7 +36,6 @@ for table in "$@"; do
             --methods naive,prism,thresholds,mhp,less-is-more,rand-annot-id,d-lema,ssn \
             --methods "$(printf 'styleseg:styles=%s,' 1 2 3 4)"
         ;;
-    chase) compare chase --size 128 --steps 500 --methods prism:seeds=3,tab,padl,mv-unet ;;
     *) echo "Unknown table: $table" >&2 && exit 2 ;;
     esac
 done

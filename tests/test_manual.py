@@ -1,6 +1,7 @@
 """The manual's examples run. Only the network and the budget are made small."""
 
 import re
+import runpy
 import shlex
 import shutil
 from functools import partial
@@ -125,3 +126,9 @@ def test_the_reference_is_that_of_the_commands():
     for name in registry.METHODS:
         assert re.search(rf" {name}[,. ]", reference())
         assert f"`{name}`" in PAGES["methods"].read_text()
+
+
+def test_the_tables_of_accuracy_are_those_of_the_results():
+    for path, text in runpy.run_path(str(ROOT / "benchmarks/tables.py"))["pages"]().items():
+        assert "| cells |" in text
+        assert path.read_text(encoding="utf-8") == text, "Run: python benchmarks/tables.py"

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import raterseg
-from raterseg.core.objects import connected_parts, with_gaps, without_gaps
+from raterseg.core.objects import connected_parts, parted, with_gaps, without_gaps
 from raterseg.metrics.objects import Objects
 from tests.helpers import TINY, disc, pixels, read_csv, write_study
 from tests.touching import touching_cells, write_touching_cells
@@ -25,6 +25,15 @@ def test_gaps_part_touching_objects_and_close_again(seed):
     closed = without_gaps(gapped, (1, 1))
     assert _f1(closed, numbers) == 1
     assert np.mean((closed > 0) == (numbers > 0)) > 0.96
+
+
+@pytest.mark.parametrize(("valley", "least", "count"), [(0.6, 0, 3), (0.9, 0, 2), (0.6, 30, 2)])
+def test_a_valley_between_two_sure_cores_parts_them_and_a_doubtful_object_stays(valley, least, count):
+    probability = np.zeros((12, 24))
+    probability[2:7, 2:16], probability[2:7, 11], probability[9:11, 2:8] = 0.95, valley, 0.6
+    mask = parted(probability > 0.5, probability, least)
+    assert connected_parts(mask).max() == count
+    assert (probability > 0.5).sum() - mask.sum() == 5 * (count - 2)
 
 
 def test_touching_cells_are_predicted_apart_and_counted(tmp_path):

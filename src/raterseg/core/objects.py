@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy  # loads ndimage, which is slow to import, only when there are objects
+import skimage
 
-from raterseg.core.arrays import Array, Mask
+from raterseg.core.arrays import Array, Floats, Mask
 
 _MOST_FOR_A_TABLE = 1 << 20
 """Looking numbers up is ten times as quick as sorting them."""
 _GAP = 0.08
 """What each of two touching objects gives up for a gap, as a share of the usual object's width."""
+_SURE = 0.8
 
 
 def connected_parts(mask: Mask) -> Array:
@@ -44,6 +46,24 @@ def without_specks(mask: Mask, least: float) -> Mask:
 def with_gaps(numbers: Array, spacing: Sequence[float]) -> Mask:
     """A mask in which no two objects touch. A network that learns such masks keeps objects apart."""
     return (numbers > 0) & ~_near_two(numbers, _reach(numbers, spacing))
+
+
+def parted(mask: Mask, probability: Floats, least: float) -> Mask:
+    """With a gap along the valleys between a part's sure cores, which have `least` pixels or more.
+
+    A gap is thin, so a network often lowers the probability there without taking it below a half.
+    """
+    parts, cores = connected_parts(mask), connected_parts(without_specks(mask & (probability > _SURE), least))
+    owners = np.zeros(cores.max(initial=0) + 1, int)
+    owners[cores] = parts
+    has_several = np.bincount(owners[1:], minlength=parts.max(initial=0) + 1) > 1
+    if not has_several.any():
+        return mask
+    basins, gaps = skimage.segmentation.watershed(-probability, cores, mask=has_several[parts]), np.zeros_like(mask)
+    for axis in range(mask.ndim):
+        along = basins.swapaxes(0, axis)
+        gaps.swapaxes(0, axis)[1:] |= (along[1:] != along[:-1]) & (along[1:] > 0) & (along[:-1] > 0)
+    return mask & ~gaps
 
 
 def without_gaps(mask: Mask, spacing: Sequence[float]) -> Array:

@@ -11,7 +11,7 @@ from scipy.special import logit
 from raterseg.core.arrays import Array, Box, Floats, Shape
 from raterseg.core.crops import Crop
 from raterseg.core.grids import Grid
-from raterseg.core.objects import connected_parts, without_gaps, without_specks
+from raterseg.core.objects import connected_parts, parted, without_gaps, without_specks
 from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.data.outputs import Output, find_output
 from raterseg.inference.enlarging import Enlarger
@@ -153,7 +153,7 @@ class ImageOutputs:
 
     def samples(self, count: int, seed: int) -> Iterator[SlabMasks]:
         enlarger = replace(self._enlarger, stacks=self._sampler(count, seed))
-        return (self._closed(self._cleaned(enlarger.masks(number, self.card.structures))) for number in range(count))
+        return (self._closed(self._cleaned(enlarger, number)) for number in range(count))
 
     def uncertainty_in_slabs(self) -> Iterator[tuple[Box, Floats]]:
         for box, inside in self._enlarger.slabs(0):
@@ -178,20 +178,29 @@ class ImageOutputs:
         return masks
 
     def _drawn(self, output: Output) -> SlabMasks:
-        """As the network gives them, with any gaps between objects."""
+        """With any gaps between objects."""
         if (drawn := self._last_drawn.get(output)) is None:
             cuts = () if output.number else self.card.calibration.cuts
-            drawn = self._cleaned(self._enlarger.masks(output.number, self.card.structures, cuts))
+            drawn = self._cleaned(self._enlarger, output.number, cuts)
             self._last_drawn = {output: drawn}
         return drawn
 
-    def _cleaned(self, drawn: SlabMasks) -> SlabMasks:
-        share = self.card.preprocessing.working_share(self.grid)
-        if max(specks := self.card.calibration.specks, default=0) <= share:
+    def _cleaned(self, enlarger: Enlarger, output: int, cuts: tuple[float, ...] = ()) -> SlabMasks:
+        """An output's masks without specks, and with gaps where objects touch."""
+        drawn, share = (
+            enlarger.masks(output, self.card.structures, cuts),
+            self.card.preprocessing.working_share(self.grid),
+        )
+        least = [size / share for size in self.card.calibration.specks] or [0] * len(self.structures)
+        if self.card.objects != "numbered" and max(least) <= 1:
             return drawn
         crops = {k: crop.tight() for k, crop in enumerate(drawn) if drawn.areas[k]}
-        kept = {k: replace(crop, values=without_specks(crop.values, specks[k] / share)) for k, crop in crops.items()}
-        return SlabMasks.of(kept, len(self.structures), self.grid.shape)
+        for k, crop in crops.items():
+            mask = crop.values
+            if self.card.objects == "numbered":
+                mask = parted(mask, enlarger.probability(output, k).within(crop.box), least[k])
+            crops[k] = replace(crop, values=without_specks(mask, least[k]))
+        return SlabMasks.of(crops, len(self.structures), self.grid.shape)
 
     def _closed(self, drawn: SlabMasks) -> SlabMasks:
         if self.card.objects != "numbered":
