@@ -50,8 +50,8 @@ class ModelModule(nn.Module):
         """
         preprocessor, shape = self._preprocessor, tuple(images.shape[2:])
         if len(shape) != preprocessor.dimensions:
-            axes = ", ".join("DHW"[-preprocessor.dimensions :])
-            raise RatersegError(f"The tensor's shape is {list(images.shape)}. Give [B, C, {axes}].")
+            names = ", ".join("DHW"[-preprocessor.dimensions :])
+            raise RatersegError(f"The tensor's shape is {list(images.shape)}. Give [B, C, {names}].")
         preprocessor.channel_order((), images.shape[1])
         grid = Grid.of_picture(shape) if self._affine is None else Grid(shape, tuple(self._affine.ravel().tolist()))
         orientation = grid.canonical(preprocessor.plane)

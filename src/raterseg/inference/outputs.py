@@ -196,9 +196,7 @@ class ImageOutputs:
             return drawn
         crops = {k: crop.tight() for k, crop in enumerate(drawn) if drawn.areas[k]}
         for k, crop in crops.items():
-            mask = crop.values
-            if self.card.objects == "numbered":
-                mask = parted(mask, enlarger.probability(output, k).within(crop.box), least[k])
+            mask = parted(crop.values, enlarger.probability(output, k).within(crop.box), least[k])
             crops[k] = replace(crop, values=without_specks(mask, least[k]))
         return SlabMasks.of(crops, len(self.structures), self.grid.shape)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from raterseg.core.errors import RatersegError, argument, counted, some, unknown
 from raterseg.core.image import KINDS
@@ -47,14 +48,12 @@ def renamed(model: Model, names: Mapping[str, str], anonymous: bool) -> Model:
     habits = [
         replace(x, variant=name_of(x.variant), alike=x.alike and name_of(x.alike)) for x in card.calibration.habits
     ]
+    no_paths: dict[str, Any] = dict.fromkeys(card.training.asked.paths)
     card = replace(
         card,
         raters=tuple(map(name_of, card.raters)),
         personal=tuple(PersonalStyle(name_of(x.name), x.same_as and name_of(x.same_as)) for x in card.personal),
-        training=replace(
-            card.training,
-            asked=replace(card.training.asked, exclude_raters=(), **dict.fromkeys(card.training.asked.paths)),
-        ),
+        training=replace(card.training, asked=replace(card.training.asked, exclude_raters=(), **no_paths)),
         format_1_fingerprint=None,
     )
     return replace(model, card=card.calibrated(habits=tuple(habits)), runner=None)

@@ -132,7 +132,9 @@ def concatenated(batches: Sequence[Batch]) -> Batch:
     shifted = [
         replace(batch, image_index=batch.image_index + start) for batch, start in zip(batches, starts, strict=False)
     ]
-    return Batch(*(torch.cat([getattr(batch, name) for batch in shifted]) for name in ("images", "masks", *_LAYOUT)))
+    names = ("images", "masks", *_LAYOUT)
+    joined: dict[str, Any] = {name: torch.cat([getattr(batch, name) for batch in shifted]) for name in names}
+    return Batch(**joined)
 
 
 def shares_of_judged(marked: Tensor, judged: Tensor) -> Tensor:

@@ -115,7 +115,7 @@ def _corrected(picture: Array, prompt: Prompt, old: Mask) -> Mask:
         is_near = (distance <= reach) & (away <= 2 * reach)
         for other in opposed:  # or two clicks could undo each other for ever
             is_near &= away < np.hypot(rows - other[0], columns - other[1])
-        changed = _parts_at(is_near & (new != before) & (before == before[row, column]), ((row, column),))
+        changed = _parts_at(is_near & (new != before) & (before == before[row, column]), ((int(row), int(column)),))
         mask[window][changed] = new[changed]
     return mask
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from raterseg.core.errors import RatersegError, argument, counted, some, warn
 from raterseg.data.dataset import Dataset
@@ -24,8 +25,8 @@ def inherited_settings(model: Model, settings: Settings) -> Settings:
     kept |= {"patches": card.preprocessing.patch_scale is not None, "dimensions": card.network.dimensions}
     changed = [argument(name) for name, value in kept.items() if asked.get(name, value) not in (value, "auto")]
     options = {name: str(value) for name, value in card.options.items() if name not in model.network.retired_options}
-    had, wanted = (parse_options(type(card.method_options), options | x) for x in ({}, asked.get("options", {})))
-    if changed := changed + [argument("options")] * (wanted != had):
+    parsed = partial(parse_options, type(card.method_options))
+    if changed := changed + [argument("options")] * (parsed(options | asked.get("options", {})) != parsed(options)):
         raise RatersegError(
             f"{argument('from_model')} keeps the model's network and outputs, which {some(changed)} would change. "
             "Drop that, or train afresh."
