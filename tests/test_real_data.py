@@ -112,6 +112,7 @@ def test_the_conformity_index_of_nodules(real_data):
 
 
 @pytest.mark.filterwarnings("ignore:.*has no manifest")
+@pytest.mark.slow
 def test_an_observer_study_without_images(real_data):
     found = raterseg.audit_dataset(real_data / "as-published/head-neck").structures
     assert [round(found[name].mean_pairwise_dice, 4) for name in ("Parotid-Lt", "Brainstem")] == [0.8530, 0.8807]

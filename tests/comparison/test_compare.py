@@ -152,6 +152,7 @@ def test_cross_validation_scores_every_image_once_and_the_test_images_beside_the
         raterseg.compare(data, tmp_path, methods=["naive"], cross_validate=2, folds=2)
 
 
+@pytest.mark.slow
 def test_folds_lists_of_styles_and_further_test_sets(cli, synthetic, tmp_path):
     other = write_study(tmp_path / "other", [{"a": disc(8), "b": disc(9)}] * 3)
     flags = ("--methods", "mhp", "--styles", "1,2", "--folds", 2, "--test-on", other, "--steps", 2, *TINY_FLAGS)

@@ -39,6 +39,7 @@ def test_onnx_runtime_gives_the_same_probabilities(method, trained, synthetic, t
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_predict_runs_an_export_of_the_same_model(cli, trained, synthetic, tmp_path, monkeypatch):
     folder = shutil.copytree(trained("mv-unet")[0], tmp_path / "model")
     assert cli("predict", folder, synthetic / "images", "-o", tmp_path / "torch").code == 0

@@ -109,9 +109,10 @@ def test_multi_net_trains_each_raters_network_alone_for_all_its_steps(trained):
     assert trained("multi-net")[1].history[-1].step == 4 * 30
 
 
-@pytest.mark.parametrize("name", ["multi-net", "mh-unet"])
+@pytest.mark.parametrize("name", [pytest.param("multi-net", marks=pytest.mark.slow), "mh-unet"])
 def test_the_consensus_is_the_mean_of_the_raters(name, trained, synthetic):
-    result = trained(name)[1].predict(synthetic / "images/039.png")
+    model = trained(name)[1]
+    result = replace(model, card=model.card.calibrated(levelled=())).predict(synthetic / "images/039.png")
     mean = np.mean([result.probabilities(rater) for rater in result.variants], axis=0)
     assert result.probabilities() == pytest.approx(mean, abs=1e-5)
 

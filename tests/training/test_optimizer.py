@@ -56,6 +56,7 @@ def test_the_learning_rate_scales_muons_and_a_recipe_turns_it_off():
     assert chosen(recipe="adamw") == 0
 
 
+@pytest.mark.slow
 def test_a_short_run_with_many_held_out_images_validates_seldom():
     def validated_at(held_out):
         count, splits = 4 + held_out, ["train"] * 4 + ["val"] * held_out

@@ -27,6 +27,7 @@ export class SavedStyles {
 
   async save() {
     const input = byId("style-name");
+    const typed = input.value;
     const earlier = this.review.style.saved.find(({ name }) => folded(name) === folded(input.value));
     const question = earlier && { title: `Replace “${earlier.name}”?`, text: `It is saved as ${this.variantOf(earlier)}.`, confirm: "Replace" };
     try {
@@ -36,7 +37,7 @@ export class SavedStyles {
       input.focus();
       throw error;
     }
-    input.value = "";
+    if (input.value === typed) input.value = "";
     await this.onSaved(this.review.style.saved.at(-1).output);
   }
 
