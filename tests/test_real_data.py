@@ -89,7 +89,7 @@ def test_lidc_as_volumes_goes_through_every_command(real_data, cli, tmp_path):
     assert cli("fuse", data, "-o", tmp_path / "fused", "--method", "staple").code == 0
     assert cli("train", data, "-o", model, "--ignore-raters", "--steps", 5, *TINY_FLAGS).code == 0
     assert cli("predict", model, data, "-o", tmp_path / "masks").code == 0
-    assert "HD95, mm" in cli("evaluate", model, data, "--split", "all", "-o", tmp_path / "scores").out
+    assert "HD95, mm" in cli("evaluate", model, data, "--split", "all", "-o", tmp_path / "scores", "--verbose").out
     images = list(data.rglob("image.nii.gz"))
     assert len(images) == 7
     for image in images:

@@ -19,8 +19,8 @@ _ANSWERS = {
     "behind": "The predictions agree with the raters less well than the average rater does{}, though not clearly less "
     "well than every rater.",
     "untested": "There are too few images to tell whether the predictions are within the raters' own range{}.",
-    "unclear": "The predictions may be within the raters' own range{}: they are neither clearly worse than every "
-    "rater, nor clearly better than any.",
+    "unclear": "These images cannot tell whether the predictions are within the raters' own range{}: they are "
+    "neither clearly worse than every rater, nor clearly better than any.",
     "within": "The predictions are within the raters' own range{}: they agree with the others better than some rater "
     "does.",
     "above": "The predictions agree with the raters better than the raters agree with each other{}.",
