@@ -30,6 +30,7 @@ def test_the_new_method_learns_the_raters_levels(synthetic, tmp_path, monkeypatc
     assert 0 < 1.1 * drawn.variants["tight"].sum() < drawn.variants["loose"].sum()
 
 
+@pytest.mark.slow
 def test_the_monai_loop_learns_pictures(synthetic, tmp_path):
     runpy.run_path(EXAMPLES / "monai_loop.py")["main"](raterseg.load_dataset(synthetic), tmp_path, epochs=8)
     assert consensus_dice(tmp_path) > 0.75

@@ -27,6 +27,7 @@ def run(arguments, **variables):
     return done
 
 
+@pytest.mark.slow
 def test_two_processes_train_one_model(tmp_path):
     """Each image has one of eight raters, so every batch lacks most of them."""
     cases = [{f"rater {n % 8}": disc(5 + n)} for n in range(10)]

@@ -105,6 +105,7 @@ def test_the_summary_has_each_images_range_of_areas(cli, trained, synthetic, tmp
     assert [int(row["min_area"]), int(row["max_area"])] == areas
 
 
+@pytest.mark.slow
 def test_a_new_person_is_learned_from_five_masks_and_nothing_else_changes(cli, synthetic, tmp_path):
     before = raterseg.train(synthetic, tmp_path / "old", exclude_raters=["loose"], steps=100, **TINY)
     done = cli("personalize", tmp_path / "old", synthetic, "--name", "loose", "--masks", 5, "-o", tmp_path / "new")

@@ -49,6 +49,7 @@ def test_the_old_raters_start_with_the_outputs_that_they_had(method, trained):
     assert (before.sigmoid() - after.sigmoid()).abs().mean() < (0.05 if method == "tab" else 1e-5)
 
 
+@pytest.mark.slow
 def test_a_new_raters_masks_alone_leave_the_old_outputs_as_they_draw(trained, synthetic, tmp_path):
     data, base = raterseg.load_dataset(synthetic), trained("prism")[1]
     base = raterseg.personalize(base, data, name="Ada", rater="tight").with_personal_style("wide", "loose")

@@ -65,6 +65,7 @@ def unfinished(study, unbroken, tmp_path, monkeypatch):
     return tmp_path / "model"
 
 
+@pytest.mark.slow
 def test_a_kill_before_any_file_is_replaced_leaves_a_model_and_a_way_on(study, unbroken, tmp_path, monkeypatch):
     """Each replacement in a run is a moment to be killed at, so a copy of the folder is taken before each."""
     replace, copies = Path.replace, []
