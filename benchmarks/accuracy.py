@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import raterseg
+from raterseg.storage.tables import write_table
 
 RESULTS = Path(__file__).with_name("results.csv")
 _FUSED, _RESNET = ("--method", "mv-unet", "--option", "dice_weight=1"), ("--encoder", "resnet18.a1_in1k")
@@ -37,10 +38,7 @@ def with_few_images(data: Path, count: int, seed: int, folder: Path) -> Path:
     chosen = set(np.random.default_rng(seed).choice(sorted({row["image"] for row in rows}), count, replace=False))
     kept = [row | {key: data / row[key] for key in ("image", "mask")} for row in rows if row["image"] in chosen]
     folder.mkdir()
-    with (folder / "manifest.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(kept)
+    write_table(folder / "manifest.csv", list(rows[0]), [list(row.values()) for row in kept])
     for config in data.glob("dataset.toml"):
         (folder / config.name).write_bytes(config.read_bytes())
     return folder

@@ -19,7 +19,7 @@ from raterseg.comparison.significance import overall_p_value
 from raterseg.core.arrays import Floats
 from raterseg.metrics.intervals import ANY, LEVEL, SHARE, SIZE, Bounds, Estimate, Jackknife, estimate_mean, holm
 from raterseg.metrics.reliability import coefficient_of_variation, intraclass_correlation, limits_of_agreement
-from raterseg.metrics.trials import clearly_best
+from raterseg.metrics.trials import sure_gains
 
 GROUPS = (3, 5, 10, 20, 30, 100)
 Trial = Callable[[Generator, int], float]
@@ -85,7 +85,7 @@ def no_habit(rng: Generator, count: int) -> float:
 def no_gain(rng: Generator, count: int) -> float:
     """Eight candidates that mostly gain a little and now and then lose much."""
     gains = 1 - rng.exponential(size=(count, 8))
-    return float(clearly_best(np.column_stack([np.zeros(count), gains]), 0.9, least_gain=0) == 0)
+    return float(sure_gains(np.column_stack([np.zeros(count), gains])).max() <= 0)
 
 
 def no_winner(rng: Generator, count: int, seeds: int) -> float:

@@ -8,6 +8,7 @@ python benchmarks/model_labels.py continue DATA --steps 400
 """
 
 import argparse
+import json
 import tempfile
 import warnings
 from collections import defaultdict
@@ -23,6 +24,7 @@ from raterseg.data.cases import rater_indices
 from raterseg.fusion.merging import fused_masks
 from raterseg.metrics.intervals import estimate_mean
 from raterseg.metrics.overlap import dice
+from raterseg.model.calibration.blend import Blend
 
 _FOREIGN_IMAGES, _SPOILED_IMAGES, _ORDINARY_IMAGES = 40, 10, 200
 
@@ -50,9 +52,17 @@ def ranges(model: Path, data: Path, split: str) -> None:
 
 
 def fuse(model: Path, data: Path, split: str) -> None:
-    """One mask, or three, of each image are fused, and scored against the consensus of the other raters."""
-    loaded, everything = raterseg.load_model(model), raterseg.load_dataset(data).subset(split)
-    print(dict(zip(loaded.structures, loaded.card.calibration.blends, strict=True)))
+    """One mask, or three, of each image are fused, and scored against the consensus of the other raters.
+
+    The model earns its weight on the validation images, with all their masks.
+    """
+    loaded, whole = raterseg.load_model(model), raterseg.load_dataset(data)
+    with tempfile.TemporaryDirectory() as folder:
+        provenance = raterseg.fuse(whole.subset("val"), folder, model=loaded).with_name("provenance.json")
+        earned = json.loads(provenance.read_text(encoding="utf-8"))["model"]["blends"]
+    print(earned)
+    loaded = replace(loaded, card=loaded.card.calibrated(blends=tuple(Blend(**each) for each in earned.values())))
+    everything = whole.subset(split)
     raters = {case: np.array(rater_indices(case.annotations)) for case in everything.cases}
     most = max(len(case.annotations) for case in everything.cases)
     for count in (1, 3) if most > 4 else (1,):
@@ -62,7 +72,7 @@ def fuse(model: Path, data: Path, split: str) -> None:
             if not chosen:
                 continue
             given = everything.only(case.annotations[row] for case, rows_ in chosen.items() for row in rows_)
-            # Without the model's own weights, several masks of an image would earn it new ones on these very images.
+            # As one group, these very images cannot earn it another weight.
             given = given.with_cases(replace(case, group="all") for case in given.cases)
             with tempfile.TemporaryDirectory() as folder:
                 fused = [

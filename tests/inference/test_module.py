@@ -10,6 +10,7 @@ from monai.inferers import sliding_window_inference
 
 import raterseg
 from raterseg import RatersegError
+from raterseg.model.intensities import TissueWindow
 from tests.helpers import pixels, read_csv
 from tests.stored.recorded import restore_into_cwd
 from tests.volumes import oblique, save_nifti
@@ -60,7 +61,7 @@ def test_a_volume_in_any_pose_and_spacing_gives_the_probabilities_of_predict(vol
         model.predict(turned.as_tensor())
 
 
-@pytest.mark.parametrize("intensities", ["bit-depth", "percentiles"])
+@pytest.mark.parametrize("intensities", ["bit-depth", "percentiles", TissueWindow((-0.5, 1.5))])
 def test_monais_sliding_window_agrees_with_predict(trained, synthetic, intensities):
     model = with_preprocessing(trained("prism")[1], patch_scale=1.0, intensities=(intensities,) * 3)
     parts = [pixels(synthetic / f"images/03{number}.png") // (number + 1) for number in range(2)]

@@ -8,7 +8,7 @@ import pytest
 
 import raterseg
 from raterseg.metrics.overlap import dice
-from raterseg.model.calibration.blending import Blend
+from raterseg.model.calibration.blend import Blend
 from tests.helpers import read_csv
 
 

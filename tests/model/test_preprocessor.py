@@ -91,6 +91,29 @@ def test_ct_gets_one_window_and_mr_the_range_of_each_volume(volumes, tmp_path):
     assert intensities(raterseg.load_dataset(tmp_path)) != "percentiles"
 
 
+def brain(seed, gain, brightness, lesion=np.s_[10:12, 20:24, 20:24]):
+    tissue, mask = np.zeros((24, 48, 48)), np.zeros((24, 48, 48), bool)
+    tissue[4:20, 8:40, 8:40], mask[lesion] = 1 + 0.03 * np.random.default_rng(seed).normal(size=(16, 32, 32)), True
+    return Image.from_array(gain * tissue * np.where(mask, brightness, 1), spacing=(1, 1, 1)), {"ann": mask}
+
+
+def test_a_faint_lesion_stands_out_alike_whatever_the_scanners_gain():
+    images, masks = zip(*(brain(seed, gain, 1.3) for seed, gain in enumerate((100, 3000))), strict=True)
+    chosen = choose_preprocessor(raterseg.dataset_from_arrays(images, masks))
+    with_tumour = brain(2, 40, 1.3)[0]
+    with_tumour.values[0, 5:9, 10:20, 10:20] *= 3
+    for image in (*images, with_tumour):
+        shades = chosen.scaled(*[torch.tensor(image.values)] * 2)[0]
+        lesion, tissue = shades[10:12, 20:24, 20:24].mean(), shades[14:20, 8:40, 8:40].mean()
+        assert (lesion, tissue) == pytest.approx((0.61, 0.31), abs=0.03)
+
+
+@pytest.mark.parametrize(("brightness", "lesion"), [(4, np.s_[10:12, 20:24, 20:24]), (1.3, np.s_[4:20, 8:40, 8:30])])
+def test_a_bright_or_large_structure_keeps_the_whole_range(brightness, lesion):
+    image, masks = brain(0, 100, brightness, lesion)
+    assert choose_preprocessor(raterseg.dataset_from_arrays([image], [masks])).intensities == ("percentiles",)
+
+
 def test_only_thin_structures_get_patches():
     lines, image = np.zeros((512, 384), bool), noise(0, (512, 384))
     lines[::31] = True

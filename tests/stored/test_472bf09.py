@@ -9,7 +9,7 @@ import pytest
 import raterseg
 from raterseg.comparison import compare as comparing
 from raterseg.methods.levelling import best_level
-from raterseg.model.calibration.blending import Blend
+from raterseg.model.calibration.blend import Blend
 from tests.helpers import pixels
 from tests.stored.recorded import (
     CORRECTED,

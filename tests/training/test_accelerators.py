@@ -7,6 +7,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from raterseg.core.grids import Grid
+from raterseg.inference.enlarging import Enlarger
+from raterseg.inference.stacks import WholeStacks
 from raterseg.inference.tiling import run_tiled
 from raterseg.methods.base import Task
 from raterseg.methods.prism.method import PrismOptions
@@ -65,3 +68,10 @@ def test_tiles_are_blended_on_the_device():
             lambda tiles: torch.zeros(len(tiles), 2, 1, 32, 32).to("meta"), (2, 1, 1, 200, 200), (1, 32, 32), "meta"
         )
     assert counted.count == 1
+
+
+def test_logits_are_enlarged_on_the_device():
+    enlarger = Enlarger(WholeStacks(torch.zeros(1, 2, 1, 8, 8)), Grid.of_picture((50, 60)), 0, "meta")
+    with Waits() as counted:
+        assert enlarger.probabilities(0).shape == (2, 50, 60)
+    assert counted.count == 2

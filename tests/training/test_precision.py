@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import raterseg
+from raterseg.inference.precision import VARIABLE, uses_bfloat16
 from raterseg.methods.registry import METHODS
-from raterseg.training.plan.precision import VARIABLE, trains_in_bfloat16
 from tests.helpers import TINY
 
 TWO_STEPS = TINY | {"steps": 2, "batch_size": 2}
@@ -17,13 +17,13 @@ TWO_STEPS = TINY | {"steps": 2, "batch_size": 2}
 def test_it_follows_the_processor(monkeypatch, has_it, dimensions, expected):
     monkeypatch.delenv(VARIABLE)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_it)
-    assert trains_in_bfloat16(torch.device("cpu"), dimensions) == expected
+    assert uses_bfloat16(torch.device("cpu"), dimensions) == expected
 
 
 def test_an_unknown_precision_is_refused(monkeypatch):
     monkeypatch.setenv(VARIABLE, "half")
     with pytest.raises(raterseg.RatersegError, match=f"{VARIABLE}.*half"):
-        trains_in_bfloat16(torch.device("cpu"), 2)
+        uses_bfloat16(torch.device("cpu"), 2)
 
 
 def test_bfloat16_trains_as_float32_does_and_stores_float32(monkeypatch, synthetic):
@@ -66,3 +66,14 @@ def test_fine_tuning_in_bfloat16_keeps_an_absent_rater(trained, synthetic):
     data = raterseg.load_dataset(synthetic)[:6].without_raters(["loose"])
     after = raterseg.train(data, from_model=before, steps=2, batch_size=2, verbose=False)
     assert raterseg.measures.dice(*(model.predict(image).masks("loose")[0] for model in (before, after))) > 0.9
+
+
+def test_predict_in_bfloat16_moves_only_a_few_pixels(monkeypatch, trained, synthetic, tmp_path, cli):
+    found = []
+    for precision in ("float32", "bfloat16"):
+        monkeypatch.setenv(VARIABLE, precision)
+        flags = "-o", tmp_path / precision, "--probabilities"
+        assert cli("predict", trained("prism")[0], synthetic / "images/039.png", *flags).code == 0
+        found.append(np.vstack([np.load(path) for path in sorted(tmp_path.glob(f"{precision}/**/*.npy"))]))
+    assert not np.array_equal(*found)
+    assert raterseg.measures.dice(found[0] > 0.5, found[1] > 0.5) > 0.995

@@ -210,3 +210,9 @@ def test_a_cut_moves_only_the_consensus_and_its_probabilities_are_still_scored(m
     assert after.areas("wide") == before.areas("wide")
     raterseg.predict_folder(low, tmp_path / "data", tmp_path / "out", probabilities=True)
     assert not raterseg.evaluate_predictions(tmp_path / "out", data).hard_masks
+
+
+def test_a_resumed_run_keeps_the_intensities_that_it_began_with(model):
+    begun = replace(model.card, preprocessing=replace(model.card.preprocessing, intensities=((2.0, 5.0),)))
+    plan = make_plan(study(), Settings(dimensions=3), torch.device("cpu"), Processes(), begun=begun)
+    assert plan.preprocessor.intensities == ((2, 5),)

@@ -152,7 +152,8 @@ def shows(page, name):
 
 
 def ready(page):
-    expect(page.locator("#accept")).to_have_attribute("aria-disabled", "false")
+    """Every key has had its turn, and the chosen contour is on show."""
+    expect(page.locator('body:has(#viewer[aria-busy="false"]) #accept')).to_have_attribute("aria-disabled", "false")
 
 
 def introduce(page, name="Ada"):
@@ -166,6 +167,7 @@ def sign_in(page, name):
 
 def drag(page, points):
     """With the mouse, through points of the image."""
+    expect(page.locator("#viewer")).to_have_attribute("aria-busy", "false")
     first, *others = page.evaluate(ON_SCREEN, points)
     page.mouse.move(*first)
     page.mouse.down()

@@ -49,14 +49,14 @@ def predict(
     share = _parse_shard(shard) if shard else (launched.rank + 1, launched.count)
     from raterseg.inference.device import process_device
     from raterseg.inference.folders.summary import caveats
-    from raterseg.inference.onnx_runner import with_export
+    from raterseg.inference.runners import in_bfloat16, with_export
 
     keep_freed_memory()
     if (beside := max(devices, launched.per_node)) > 1:
         device = process_device(device, (share[0] - 1) % beside)
     loaded = raterseg.load_model(model, device=device).with_spread(spread)
     count = raterseg.predict_folder(
-        with_export(loaded, model),
+        in_bfloat16(with_export(loaded, model)),
         images,
         output,
         only=only or (),

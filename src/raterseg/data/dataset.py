@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import SupportsIndex, overload
 
@@ -127,6 +128,11 @@ class Dataset:
     @property
     def has_images(self) -> bool:
         return all(case.has_image for case in self.cases)
+
+    @cached_property
+    def has_ignored(self) -> bool:
+        """Whether any mask leaves pixels unjudged."""
+        return any(mask.ignored for mask in self.annotations)
 
     @property
     def distance_unit(self) -> str:

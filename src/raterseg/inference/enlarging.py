@@ -21,6 +21,8 @@ class Enlarger:
     stacks: Stacks
     grid: Grid
     plane: int
+    device: torch.device | str = "cpu"
+    """Where the work is done. The results are on the CPU."""
 
     def on_slices(self, outputs: int | slice, span: slice, structures: Sequence[int]) -> dict[int, Tensor]:
         """As `Stacks.read`, on the image's own slices."""
@@ -40,7 +42,8 @@ class Enlarger:
         for box in slabs(whole_box(self.grid.slice_shape(self.plane)), max(len(wanted), 4)):
             found = self.on_slices(output, box[0], wanted)
             # Logits vary smoothly across an edge, where probabilities would enlarge into steps.
-            enlarged = {row: resize(found[k], box_shape(box)[1:]) for row, k in enumerate(wanted) if k in found}
+            small = {row: found[k].to(self.device) for row, k in enumerate(wanted) if k in found}
+            enlarged = {row: resize(logits, box_shape(box)[1:]) for row, logits in small.items()}
             if enlarged:
                 yield self._probabilities(enlarged, len(wanted), box)
 
@@ -65,11 +68,11 @@ class Enlarger:
     def _probabilities(self, logits: dict[int, Tensor], count: int, box: Box) -> tuple[Box, Floats]:
         if isinstance(self.stacks, SparseStacks):
             logits = {row: each.masked_fill(each < NOTHING + 0.5, -torch.inf) for row, each in logits.items()}
-            kept = (Crop.of(each.amax(dim=0).isfinite().numpy()).tight() for each in logits.values())
+            kept = (Crop.of(each.amax(dim=0).isfinite().cpu().numpy()).tight() for each in logits.values())
             box = box[0], *box_around(kept, box_shape(box)[1:])
         stored = self.grid.stored_box(box, self.plane)
         values = np.zeros((count, *box_shape(stored)), np.float32)
         slices = self.grid.slices(values, self.plane)
         for row, each in logits.items():
-            slices[row] = each[:, *box[1:]].sigmoid().numpy()
+            slices[row] = each[:, *box[1:]].sigmoid().cpu().numpy()
         return stored, values

@@ -136,7 +136,7 @@ def _largest_difference(content: bytes, whole: _Whole, trial: Tensor) -> float:
 
 def _metadata(model: Model) -> dict[str, str]:
     stored = model.card.preprocessing
-    windows = [None if isinstance(each, str) else each for each in stored.intensities]
+    windows = [None if isinstance(each, str) else each for each in as_plain(stored)["intensities"]]
     slicing = stored.spacing and {"plane": stored.plane, "spacing": stored.spacing, "window": windows[0]}
     values = {
         "format_version": FORMAT_VERSION,

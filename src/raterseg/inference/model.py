@@ -55,7 +55,7 @@ class Model:
     history: tuple[LogEntry, ...] = ()
     spread: float = 1
     runner: Runner | None = None
-    """An export of this very model, to predict with."""
+    """A quicker way to run this very model."""
 
     def __repr__(self) -> str:
         variants = some(self.variants, 6) or "none"

@@ -36,10 +36,11 @@ class ImageOutputs:
         sampler: Callable[[int, int], Stacks],
         novelty: Callable[[], float | None] = lambda: None,
         spread: float = 1,
+        device: torch.device | str = "cpu",
     ) -> None:
         """`stacks` has the card's outputs."""
         self._stacks, self.card, self.grid, self._sampler = stacks, card, grid, sampler
-        self._enlarger = Enlarger(stacks, grid, card.preprocessing.plane)
+        self._enlarger = Enlarger(stacks, grid, card.preprocessing.plane, device)
         self._measure_novelty, self._spread = novelty, spread
         self.structures, self._trained = card.structures.names, card.outputs[1 : 1 + len(card.trained_variants)]
         self._areas: dict[Output, list[int]] = {}

@@ -65,7 +65,7 @@ class Predictor:
                 outputs = [self._tiled(logits, len(self.card.outputs), *group[0][:2])]
             for (stack, grid, lost_colour), output in zip(group, outputs, strict=True):
                 sampler, novelty = partial(self._sample, stack, grid), partial(self._novelty, stack, lost_colour)
-                yield ImageOutputs(output, self.card, grid, sampler, novelty, self.spread)
+                yield ImageOutputs(output, self.card, grid, sampler, novelty, self.spread, self.network.order.device)
 
     def classify(self, image: Image, masks: Iterable[Iterable[Crop]]) -> Array:
         """Probabilities `[N, V]` of the style of each mask, which has a crop for each structure.

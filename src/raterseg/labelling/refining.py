@@ -17,11 +17,13 @@ from raterseg.fusion.midway import split_ties
 from raterseg.fusion.refinement import Refinement
 from raterseg.fusion.rules import check_method
 from raterseg.inference.model import Model, as_model
-from raterseg.inference.opinions import Opinions, try_blends
+from raterseg.labelling.blending import FEWEST_GROUPS, Contours, Trials
+from raterseg.labelling.opinions import Opinions, try_blends
 from raterseg.metrics.agreement import vote_share
-from raterseg.model.calibration.blending import FEWEST_GROUPS, MOST_TRIED, Blend, Contours, Trials
+from raterseg.model.calibration.blend import Blend
 
 _METHODS = ("midway", "majority", "staple", "staple-pooled")
+_MOST_TRIED = 48
 
 
 class ModelOpinion:
@@ -57,7 +59,7 @@ class ModelOpinion:
         return Refinement(refine, model.fingerprint, {"blends": {name: asdict(x) for name, x in by_name.items()}})
 
     def _earned(self, data: Dataset, channels: dict[int, int]) -> list[Blend]:
-        """On the model's validation masks, or on this data's where it has more that the model did not learn from."""
+        """On this data's images that the model did not learn from, unless the model has a record on more."""
         model = self._model
         stored = model.card.calibration.blends or [Blend()] * len(model.structures)
         seen = set(model.card.known.among(data, "train"))
@@ -68,7 +70,7 @@ class ModelOpinion:
             and case not in seen
             and not any(mask.settled for mask in case.annotations)
         ]
-        cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[: 2 * MOST_TRIED]]
+        cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[:_MOST_TRIED]]
         if len({case.unit for case in cases}) <= min(blend.groups for blend in stored):
             return list(stored)
         trials = [Trials() for _ in model.structures]
@@ -99,7 +101,7 @@ def _told(structure: str, blend: Blend) -> str:
     if blend.groups < FEWEST_GROUPS:
         return (
             f"{structure}: the model is not used, as it has only {images} with two raters' masks to prove itself on. "
-            f"Have {FEWEST_GROUPS} or more drawn twice that it was not trained on."
+            f"Include {FEWEST_GROUPS} or more that it was not trained on, such as its test images."
         )
     if not (blend.habit or blend.weight):
         return f"{structure}: the model is not used, as it brought no clear gain on {images}."

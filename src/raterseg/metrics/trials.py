@@ -42,7 +42,7 @@ def _confidence_in_each(gains: Floats, confidence: float) -> float:
     return float(ndtr(np.quantile(np.abs(draws).max(axis=1), confidence)))
 
 
-def clearly_best(scores: ArrayLike, confidence: float = 0.9, least_gain: float = LEAST_GAIN) -> int:
-    """The best of the candidates that are sure to gain more than `least_gain`, or 0 if none is."""
-    clear = np.flatnonzero(sure_gains(scores, confidence) > least_gain)
+def clearly_best(scores: ArrayLike, confidence: float = 0.9) -> int:
+    """The best of the candidates that are sure to gain more than `LEAST_GAIN`, or 0 if none is."""
+    clear = np.flatnonzero(sure_gains(scores, confidence) > LEAST_GAIN)
     return int(clear[np.nanmean(np.asarray(scores)[:, clear], axis=0).argmax()]) if len(clear) else 0

@@ -15,15 +15,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from raterseg.core.arrays import Array, Box, Floats, Shape, some_values
+from raterseg.core.arrays import Array, Box, Floats, Shape
 from raterseg.core.channels import channel_order
 from raterseg.core.crops import Crop, slabs, whole_box
 from raterseg.core.grids import Grid
 from raterseg.core.image import Image
+from raterseg.model.intensities import Intensities, is_ordered, window_of
 from raterseg.model.settings import SIZE_STEP
 from raterseg.nn.transfers import sent
 
-Intensities = Literal["bit-depth", "percentiles"] | tuple[float, float]
 PATCH_STEP = 4
 """The sides of a 3D patch are multiples of this."""
 _LUMINANCE = (0.299, 0.587, 0.114)
@@ -47,8 +47,7 @@ class Preprocessor:
     neighbours: int
     """How many slices on each side a 2D network sees as further channels."""
     intensities: tuple[Intensities, ...]
-    """For each channel, what becomes 0 and 1: the range of 8 or 16 bits, each image's usual range (as for MR), or a
-    fixed window."""
+    """For each channel, what becomes 0 and 1."""
     input_shape: tuple[int, ...]
     """With three sides for a 3D network."""
     patch_scale: float | None
@@ -68,7 +67,7 @@ class Preprocessor:
         sides_fit = len(self.input_shape) == sides and all(side > 0 and side % step == 0 for side in self.input_shape)
         if not sides_fit or not (self.patch_scale is None or 0 < self.patch_scale <= 1):
             raise ValueError(f"impossible input size {self.input_shape} or scale {self.patch_scale}")
-        are_windows = all(isinstance(each, str) or each[0] < each[1] for each in self.intensities)
+        are_windows = all(map(is_ordered, self.intensities))
         distances = [*(self.spacing or ()), 1 if self.slice_distance is None else self.slice_distance]
         if not are_windows or self.plane not in range(3) or not min(distances) > 0:
             raise ValueError(f"impossible plane {self.plane}, spacing {self.spacing} or window {self.intensities}")
@@ -124,7 +123,7 @@ class Preprocessor:
         """Its slices, with intensities from about 0 to 1. Half precision is enough for a window."""
         grid, channels = image.grid, self.ordered(image)
         if self.is_windowed:
-            windows = (_window(channel, each) for channel, each in zip(channels, self.intensities, strict=True))
+            windows = (window_of(channel, each) for channel, each in zip(channels, self.intensities, strict=True))
             parts = (
                 self._resample(grid.slices(channel, self.plane), 0, grid, torch.half, partial(_windowed, window))[1]
                 for channel, window in zip(channels, windows, strict=True)
@@ -137,7 +136,7 @@ class Preprocessor:
         values = image.float()
         if not self.is_windowed:
             return self._in_its_colours(values / _FULL_SCALE.get(str(image.dtype).removeprefix("torch."), 1))
-        windows = map(_window, whole.detach().float().cpu().numpy(), self.intensities)
+        windows = map(window_of, whole.detach().float().cpu().numpy(), self.intensities)
         return torch.stack([_windowed(window, each.clone()) for window, each in zip(windows, values, strict=True)])
 
     def spacing_problem(self, grid: Grid) -> str | None:
@@ -238,13 +237,6 @@ def touched(weights: Tensor) -> tuple[int, int]:
     return int(columns[0]), int(columns[-1]) + 1
 
 
-def usual_range(values: Array) -> tuple[float, float]:
-    """From the 0.5th to the 99.5th percentile, and half as far again on each side, so that little is cut off."""
-    low, high = np.percentile(values, [0.5, 99.5]).tolist()
-    margin = (high - low) / 2 or float(values.max()) - float(values.min()) or 1.0
-    return low - margin, high + margin
-
-
 def resize(maps: Tensor, shape: Shape) -> Tensor:
     """Resize the last two axes bilinearly, averaging where they shrink."""
     if maps.shape[-2:] == shape:
@@ -252,10 +244,6 @@ def resize(maps: Tensor, shape: Shape) -> Tensor:
     shrinks = shape[0] < maps.shape[-2] or shape[1] < maps.shape[-1]
     flat = maps.reshape(-1, 1, *maps.shape[-2:])
     return F.interpolate(flat, shape, mode="bilinear", antialias=shrinks).view(*maps.shape[:-2], *shape)
-
-
-def _window(channel: Array, intensities: Intensities) -> tuple[float, float]:
-    return usual_range(some_values(channel)) if isinstance(intensities, str) else intensities
 
 
 def _windowed(window: tuple[float, float], values: Tensor) -> Tensor:

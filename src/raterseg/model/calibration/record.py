@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from raterseg.model.calibration.blending import Blend
+from raterseg.model.calibration.blend import Blend
 from raterseg.model.calibration.familiarity import Familiarity
 from raterseg.model.calibration.habits import Habit, StyleWorth, habit_lines
 from raterseg.model.calibration.quality import Quality, poor_lines, quality_lines
@@ -16,7 +16,7 @@ class Calibration:
     style_worth: StyleWorth | None = None
     ranges: Ranges = field(default_factory=Ranges)
     blends: tuple[Blend, ...] = ()
-    """For each structure, what the model has earned as one more opinion in a fusion."""
+    """For each structure. Only 0.2.0 stored them, as `fuse` now measures them on the data that it is given."""
     cuts: tuple[float, ...] = ()
     """For each structure, the probability at which the consensus is cut. Empty if all are at 0.5."""
     levelled: tuple[bool, ...] = ()

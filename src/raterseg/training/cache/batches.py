@@ -93,7 +93,7 @@ class Batches:
         raters = [cases[index].annotations[row].rater for index, rows in items for row in rows]
         masks = torch.cat([cache.masks(index, window, rows) for index, rows, window in windows])
         annotated = torch.from_numpy(np.concatenate([cache.data.annotated(cases[at])[rows] for at, rows in items]))
-        if cache.has_ignored:
+        if cache.data.has_ignored:
             annotated &= ~masks.isnan().flatten(2).all(dim=2)
         batch = Batch(
             torch.stack([cache.image(index, window) for index, _, window in windows]),

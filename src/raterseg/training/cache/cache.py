@@ -58,8 +58,7 @@ class Cache:
         image_type = "float16" if preprocessor.is_windowed else "uint8" if self.is_8_bit else "float32"
         self._types = [np.dtype(name) for name in (image_type, "uint8", "int32", "int32")]
         self.shapes = [preprocessor.working_shape(case.grid) for case in data.cases]
-        self.has_ignored = any(mask.ignored for mask in data.annotations)
-        self._planes = len(data.structures) + self.has_ignored
+        self._planes = len(data.structures) + data.has_ignored
         folder = cache_root() / f"{_PREFIX}{self._key()}"
         _make_private(folder.parent)
         try:
@@ -88,7 +87,7 @@ class Cache:
                     Crop(mask, window, shape).part(shared)[...] = Crop(source, box, shape).part(shared)
         padded = self.preprocessor.padded(masks[rows].reshape(-1, *masks.shape[2:]))
         shares = padded.div_(255).unflatten(0, (-1, self._planes))
-        return shares_of_judged(shares[:, :-1], 1 - shares[:, -1:]) if self.has_ignored else shares
+        return shares_of_judged(shares[:, :-1], 1 - shares[:, -1:]) if self.data.has_ignored else shares
 
     def anchors(self, index: int) -> Array:
         """`[n, 3]`: points on the structures, as many on a small one as on a large one. Anywhere, if there are none."""

@@ -1,4 +1,4 @@
-"""What is measured on held-out masks after training: the model's quality, its ranges, and its worth in a fusion."""
+"""What is measured on held-out masks after training: the model's quality, its cuts and its ranges."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -9,13 +9,11 @@ import torch
 
 from raterseg.data.matching import match_structures
 from raterseg.inference.model import Model
-from raterseg.inference.opinions import Opinions, try_blends
 from raterseg.methods.batch import Batch
 from raterseg.methods.levelling import count_masks, is_always_there
 from raterseg.methods.registry import METHODS
 from raterseg.metrics.sizes import measure_drawings
 from raterseg.model.calibration import cuts, familiarity
-from raterseg.model.calibration.blending import MOST_TRIED, Trials
 from raterseg.model.calibration.quality import QualityCheck
 from raterseg.model.calibration.ranges import RangeFit
 from raterseg.model.card import ModelCard
@@ -85,8 +83,7 @@ def _with_held_out_figures(model: Model, plan: Plan, deadline: float) -> ModelCa
     data, cases = plan.data, calibration_cases(plan.data)
     channels, ranges = match_structures(data, model.structures), RangeFit(model.card.calibration.ranges.ratios)
     is_held_out = bool(data.subset("val").cases)
-    quality = QualityCheck(is_held_out)
-    trials, done, is_late = [Trials() for _ in model.structures], 0, False
+    quality, is_late = QualityCheck(is_held_out), False
     for case, prediction in zip(cases, model.predictor.predict_all(map(data.read_image, cases)), strict=True):
         drawn, predicted = list(data.structure_masks(case)), prediction.sizes()
         for structure, sizes in zip(drawn, measure_drawings(data, case, drawn), strict=True):
@@ -102,13 +99,9 @@ def _with_held_out_figures(model: Model, plan: Plan, deadline: float) -> ModelCa
                 prediction.area_range[channel],
                 case.grid,
             )
-        if case.split == "val" and done < MOST_TRIED and len(case.annotations) > 1:
-            try_blends(trials, case, drawn, Opinions(prediction, channels))
-            done += 1
         if is_late := case is not cases[-1] and time.monotonic() > deadline:
             break
-    blends = tuple(each.best() for each in trials)
-    return model.card.calibrated(ranges=ranges.fit(model.structures, is_late), blends=blends, quality=quality.result())
+    return model.card.calibrated(ranges=ranges.fit(model.structures, is_late), quality=quality.result())
 
 
 def known_images(caches: Sequence[Cache], preprocessor: Preprocessor) -> tuple[familiarity.Familiarity, ...]:

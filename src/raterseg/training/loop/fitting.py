@@ -74,6 +74,6 @@ def fit_network(
         except DivergedError as error:
             saved = f"The last good checkpoint is in {folder}." if folder and state.best else "Nothing was saved."
             fix = f"Look for images with extreme values, or try another {argument('seed')} or {argument('encoder')}."
-            if any(mask.ignored for mask in plan.data.annotations):
+            if plan.data.has_ignored:
                 fix += " A method of your own must also skip ignored pixels, which are NaN in `batch.masks`."
             raise RatersegError(f"{error} {saved} {fix}") from error

@@ -15,6 +15,7 @@ from raterseg.data.dataset import Dataset
 from raterseg.data.decisions.exclusions import chosen_masks
 from raterseg.data.structures import Structures
 from raterseg.inference.model import Model
+from raterseg.inference.precision import uses_bfloat16
 from raterseg.methods.base import Recipe, TrainingSubsets, VariantKind
 from raterseg.methods.options import parse_options
 from raterseg.methods.registry import DEFAULT_METHOD, find_method, methods_without_names
@@ -28,7 +29,6 @@ from raterseg.training.plan import continuing, volumes
 from raterseg.training.plan.budget import Budget
 from raterseg.training.plan.drawings import Drawings, object_kind, one_sided, some_drawings
 from raterseg.training.plan.encoders import choose_encoder, for_the_input
-from raterseg.training.plan.precision import trains_in_bfloat16
 from raterseg.training.plan.preprocessing import check_units, for_a_2d_network, for_the_images
 from raterseg.training.plan.splitting import split_as_begun, split_for_training
 
@@ -87,7 +87,7 @@ class Plan:
 
     @property
     def is_mixed(self) -> bool:
-        return trains_in_bfloat16(self.device, self.network.dimensions)
+        return uses_bfloat16(self.device, self.network.dimensions)
 
     @property
     def reuses_views(self) -> bool:
@@ -173,9 +173,7 @@ def make_plan(
         device,
         processes,
         base,
-        None
-        if recipe.augment == "none"
-        else Augmentation(mirrored, volumes.pivots(preprocessor), any(mask.ignored for mask in data.annotations)),
+        None if recipe.augment == "none" else Augmentation(mirrored, volumes.pivots(preprocessor), data.has_ignored),
         sides,
         *why,
         earlier.objects if (earlier := begun or (base and base.card)) else object_kind(training, drawings),
@@ -199,6 +197,8 @@ def _input_and_network(
 ) -> tuple[Preprocessor, NetworkSpec, tuple[str, str]]:
     """With the reasons for slices or 3D, and for the encoder."""
     base, method = for_the_images(training), find_method(name)
+    if begun and begun.preprocessing.channels == base.channels:  # the way to choose them may have changed since
+        base = replace(base, intensities=begun.preprocessing.intensities)
     earlier = begun.network.dimensions if begun else None
     dimensions, why = volumes.choose_dimensions(training, base, settings, name, method, earlier)
     if dimensions == 3:

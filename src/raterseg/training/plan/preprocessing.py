@@ -8,25 +8,22 @@ from statistics import mode
 import numpy as np
 import torch
 
-from raterseg.core.arrays import some_values
-from raterseg.core.channels import is_ct
 from raterseg.core.crops import Crop, whole_box
 from raterseg.core.errors import RatersegError
 from raterseg.core.grids import Grid
 from raterseg.data.dataset import Dataset
 from raterseg.metrics.overlap import dice
-from raterseg.model.preprocessor import Intensities, Preprocessor, resize, usual_range
+from raterseg.model.intensities import Intensities
+from raterseg.model.preprocessor import Preprocessor, resize
 from raterseg.model.settings import SIZE_STEP
 from raterseg.training.plan.drawings import Drawings
+from raterseg.training.plan.windows import choose_windows
 
 SURVIVES = 0.95
 """The Dice that masks must keep when shrunk and enlarged again."""
 _SIZES = {False: (128, 192, 256), True: (256, 384, 512)}
 _PATCH_SCALES = (0.125, 0.25, 0.5, 1.0)
 _VOLUMES_TRIED, _SLICES_TRIED = 12, 8
-_FAT = -50
-"""In Hounsfield units. Other modalities have no values this low, even when standardised."""
-_NARROWEST_CT_WINDOW = 400
 _OTHER_UNITS = 30
 """More than exposure explains, or 12 bits stored in 16."""
 
@@ -84,7 +81,7 @@ def for_the_images(data: Dataset) -> Preprocessor:
         return base
     plane = mode(case.grid.plane for case in data.cases)
     spacing = np.median([case.grid.slice_spacing(plane) for case in data.cases], axis=0).round(4).clip(1e-4).tolist()
-    windows = _windows(data, base)
+    windows = choose_windows(data, base)
     return replace(base, dimensions=3, plane=plane, spacing=tuple(spacing), neighbours=1, intensities=windows)
 
 
@@ -106,32 +103,6 @@ def check_units(data: Dataset, preprocessor: Preprocessor) -> None:
             f"{peaks[dim]:.3g}, and the {bright} ones, such as {by_type[bright][0].name}, reach {peaks[bright]:.3g}, "
             "after 8 and 16 bits are scaled to 1. Save them all with one type and scale."
         )
-
-
-def _windows(data: Dataset, base: Preprocessor) -> tuple[Intensities, ...]:
-    """CT has fixed units, so one window around the structures' values serves all volumes. So do 8 bits."""
-    kinds = ["ct" if is_ct(name) else data.modality for name in base.channel_names or [""] * base.channels]
-    if set(kinds) == {"mr"}:
-        return tuple("percentiles" for _ in kinds)
-    if set(kinds) == {None} and all(case.dtype == "uint8" for case in data.cases):
-        return ((0, 255),) * base.channels
-    lowest, inside = [], []
-    for case in data.cases[:: math.ceil(len(data) / _VOLUMES_TRIED)]:
-        channels = base.ordered(data.read_image(case))
-        lowest.append([np.percentile(some_values(channel), 0.5) for channel in channels])
-        marked = np.zeros(case.shape, bool)
-        for drawn in data.structure_masks(case):
-            marked[drawn.box] |= drawn.masks.any(axis=0)
-        inside += [[some_values(channel[marked]) for channel in channels]] if marked.any() else []
-    windows: list[Intensities] = []
-    for number, kind in enumerate(kinds):
-        if kind == "mr" or (kind is None and np.median(lowest, axis=0)[number] > _FAT):
-            windows.append("percentiles")
-            continue
-        low, high = usual_range(np.concatenate([each[number] for each in inside or [channels]]))
-        widening = max(_NARROWEST_CT_WINDOW - (high - low), 0) / 2
-        windows.append((low - widening, high + widening))
-    return tuple(windows)
 
 
 def _survival(mask: Crop, grid: Grid, candidate: Preprocessor) -> float:

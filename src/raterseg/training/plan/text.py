@@ -9,7 +9,7 @@ from raterseg.core.errors import argument, counted, some
 from raterseg.data.masks.reader import size_text
 from raterseg.data.splits import SPLITS
 from raterseg.model.card import style_names
-from raterseg.model.preprocessor import Intensities
+from raterseg.model.intensities import Intensities, TissueWindow
 from raterseg.training.plan.plan import Plan
 
 _OBJECTS = {"connected": "counted", "numbered": "counted, and kept apart where they touch"}
@@ -81,6 +81,9 @@ def _channels(plan: Plan) -> Iterator[str]:
 
 
 def _scale(intensities: Intensities) -> str:
+    if isinstance(intensities, TissueWindow):
+        low, high = intensities.in_tissue_units
+        return f"{low:.2f} to {high:.2f} times each volume's typical tissue, as the structures are small and faint"
     return "each volume's usual range" if isinstance(intensities, str) else "{:.4g} to {:.4g}".format(*intensities)
 
 

@@ -35,7 +35,7 @@ export class Browse {
       this.turns.add("edits", () => index === this.list.current && work());
     };
     this.refresh = coalesced(() => this.update());
-    this.turns = new Turns((need) => this.untilReady(need));
+    this.turns = new Turns((need) => this.untilReady(need), () => this.drawBusy());
     this.note = new Note();
     this.choice = new Choice(review);
     for (const id of ["filter", "sort", "search", "fill", "others"]) memory.follow(byId(id));
@@ -64,8 +64,7 @@ export class Browse {
       onAnswer: (edit, answer) => this.onAnswer(edit, answer),
       onRefused: () => this.turns.abandon(),
       onEdited: () => sync.now().then(() => this.reload()),
-      // A stroke must not come between a decision and the image that it was meant for.
-      drawableView: () => (this.turns.isBusy ? null : this.settledView()),
+      drawableView: () => this.drawableView(),
     });
     this.hover = new Hover(this.scene, (source, structure) =>
       this.layers.fullLabel(source) + (review.structures.length > 1 ? ` · ${review.structures[structure]}` : ""));
@@ -91,6 +90,16 @@ export class Browse {
   // The view on screen, unless another image is on its way.
   settledView() {
     return this.scene.view?.index === this.list.current ? this.scene.view : null;
+  }
+
+  // A stroke must not come between a decision and the image that it was meant for.
+  drawableView() {
+    return this.turns.isBusy ? null : this.settledView();
+  }
+
+  // The pointer shows when a press would draw nothing.
+  drawBusy() {
+    byId("viewer").ariaBusy = String(!this.drawableView());
   }
 
   addRanks(ranks) {
@@ -244,6 +253,7 @@ export class Browse {
     this.structures.draw();
     this.display.draw();
     this.verdict.draw();
+    this.drawBusy();
     const { can_undo, can_redo } = this.details?.draft ?? {};
     byId("edit-undo").disabled = !can_undo && !this.editor.unseen.length && !this.note.undo;
     byId("edit-redo").disabled = !can_redo;

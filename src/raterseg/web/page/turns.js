@@ -5,9 +5,13 @@ import { showProblem } from "./api.js";
 /** @typedef {"nothing" | "image" | "edits"} Need What has to be on screen first. */
 
 export class Turns {
-  /** @param {(need: Need) => Promise<void> | null} untilReady gives null if the page is ready now */
-  constructor(untilReady) {
+  /**
+   * @param {(need: Need) => Promise<void> | null} untilReady gives null if the page is ready now
+   * @param {() => void} onChange for when it begins or ends to be busy
+   */
+  constructor(untilReady, onChange) {
     this.untilReady = untilReady;
+    this.onChange = onChange;
     /** @type {{need: Need, work: () => unknown}[]} */
     this.waiting = [];
     this.isBusy = false;
@@ -29,6 +33,7 @@ export class Turns {
 
   async run() {
     this.isBusy = true;
+    this.onChange();
     showProblem(null);
     while (this.waiting.length) {
       try {
@@ -42,5 +47,6 @@ export class Turns {
       }
     }
     this.isBusy = false;
+    this.onChange();
   }
 }

@@ -10,6 +10,7 @@ from raterseg.core.arrays import Floats, Mask, Shape, some_values
 from raterseg.core.image import Image
 from raterseg.data.dataset import Dataset
 from raterseg.io.channel_files import ImageFiles
+from raterseg.model.intensities import window_of
 
 if TYPE_CHECKING:
     from raterseg.inference.model import Model
@@ -55,7 +56,7 @@ class ReviewedModel:
         window = stored.intensities[stored.channel_order(image.channel_names, len(image.values)).index(channel)]
         if isinstance(window, str):
             return tuple(np.percentile(some_values(image.values[channel]), [0.5, 99.5]).tolist())
-        return window
+        return window_of(image.values[channel], window)
 
     def splits(self, data: Dataset) -> dict[str, str]:
         """By `Case.unit`, the split in which it had those images or patients."""

@@ -11,6 +11,7 @@ from raterseg.core.sources import NIFTI_SUFFIXES, UnreadableError
 from raterseg.data.config import DatasetConfig
 from raterseg.inference.model import Model
 from raterseg.inference.prediction import Prediction
+from raterseg.inference.runners import in_bfloat16
 from raterseg.io.channel_files import ImageFiles
 from raterseg.io.on_grid import read_volume
 from raterseg.web.guard import NotFoundError
@@ -44,7 +45,7 @@ class Held:
         """Kept, so that another style or a click costs no further pass."""
         last = self._last
         if not last or last[0] is not model:
-            last = self._last = model, model.predict(self.image)
+            last = self._last = model, in_bfloat16(model).predict(self.image)
         return last[1]
 
 

@@ -7,7 +7,7 @@ from raterseg.data.cases import Case
 from raterseg.data.masks.slab_masks import SlabMasks
 from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.inference.outputs import ImageOutputs
-from raterseg.model.calibration.blending import Trials
+from raterseg.labelling.blending import Trials
 
 
 class Opinions:

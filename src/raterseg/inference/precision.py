@@ -1,4 +1,4 @@
-"""Whether training computes in bfloat16. The weights, validation and prediction stay in float32."""
+"""Whether a network computes in bfloat16. Its weights stay in float32."""
 
 import os
 
@@ -10,7 +10,7 @@ VARIABLE = "RATERSEG_PRECISION"
 _CHOICES = ("auto", "float32", "bfloat16")
 
 
-def trains_in_bfloat16(device: torch.device, dimensions: int) -> bool:
+def uses_bfloat16(device: torch.device, dimensions: int) -> bool:
     """Where the hardware has it. A CPU's 3D networks are too narrow to fill its units."""
     if (asked := os.environ.get(VARIABLE) or "auto") not in _CHOICES:
         raise unknown(f"value of {VARIABLE}", asked, _CHOICES)

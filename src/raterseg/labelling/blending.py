@@ -4,7 +4,6 @@ Contours are mixed as signed distances, so a weight of a quarter moves an edge a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -17,30 +16,11 @@ from raterseg.data.masks.structure_masks import StructureMasks
 from raterseg.fusion.midway import consensus_mask
 from raterseg.metrics.overlap import dice
 from raterseg.metrics.trials import LEAST_GAIN, group_means, sure_gains
+from raterseg.model.calibration.blend import Blend
 
-FEWEST_GROUPS, MOST_TRIED = 4, 24
+FEWEST_GROUPS = 4
 _CANDIDATES = tuple(product((0.0, 0.5, 1.0), (0.0, 0.15, 0.35, 0.6, 1.0, 1.5)))
 _MASKS_TRIED = 8
-
-
-@dataclass(frozen=True)
-class Blend:
-    """For one structure. Both figures are 0 unless held-out masks clearly gained."""
-
-    habit: float = 0.0
-    """The share of a rater's habit that is taken out."""
-    weight: float = 0.0
-    """Of the model's consensus, where a rater has 1."""
-    gain: float = 0.0
-    """In Dice, of a single held-out mask against the other raters' consensus."""
-    groups: int = 0
-    """How many held-out images, or groups of them, that rests on."""
-    least_dice: float = 0.0
-    """Nearly all of those masks had this Dice with the model. With less, it may be the model that is wrong."""
-
-    def trust(self, dice: float) -> float:
-        """The model's say in a mask: 1 down to `least_dice`, and 0 from half of that."""
-        return min(max(2 * dice / self.least_dice - 1, 0), 1) if self.least_dice else 1
 
 
 class Contours:

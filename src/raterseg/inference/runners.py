@@ -1,4 +1,4 @@
-"""Predicting through ONNX Runtime, which on a CPU is quicker than torch."""
+"""Quicker ways to run a network, whose masks differ by rounding: bfloat16, and ONNX Runtime on a CPU."""
 
 import json
 from dataclasses import replace
@@ -11,8 +11,22 @@ from torch import Tensor
 from raterseg.core.errors import brief, warn
 from raterseg.inference.export import INPUT, source_mark
 from raterseg.inference.model import Model
+from raterseg.inference.precision import uses_bfloat16
 
 EXPORT_NAME = "model.onnx"
+
+
+def in_bfloat16(model: Model) -> Model:
+    """Where the hardware has it, and no export stands in for the network."""
+    device = model.network.order.device
+    if model.runner or not uses_bfloat16(device, model.card.network.dimensions):
+        return model
+
+    def logits(images: Tensor) -> Tensor:
+        with torch.autocast(device.type, torch.bfloat16):
+            return model.predictor.logits(images)
+
+    return replace(model, runner=logits)
 
 
 def with_export(model: Model, folder: Path) -> Model:

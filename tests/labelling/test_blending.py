@@ -3,7 +3,8 @@ import pytest
 
 from raterseg.core.crops import Crop
 from raterseg.data.loading.arrays import dataset_from_arrays
-from raterseg.model.calibration.blending import Blend, Contours, Trials
+from raterseg.labelling.blending import Contours, Trials
+from raterseg.model.calibration.blend import Blend
 from tests.helpers import disc, noise
 
 
