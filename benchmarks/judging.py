@@ -4,6 +4,7 @@ import argparse
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from cleanlab.segmentation.rank import get_label_quality_scores
@@ -31,6 +32,13 @@ def parse(description: str | None) -> argparse.Namespace:
     warnings.simplefilter("ignore", raterseg.RatersegWarning)
     keep_freed_memory()
     return parser.parse_args()
+
+
+def described(arguments: argparse.Namespace) -> str:
+    """The set and the flags that repeat a run."""
+    budget = {"steps": arguments.steps} if arguments.steps else {"minutes": arguments.minutes}
+    flags = budget | {"size": arguments.size, "draws": arguments.draws}
+    return f"`{Path(arguments.data).name} {' '.join(f'--{name} {value:g}' for name, value in flags.items() if value)}`"
 
 
 class Learned:
@@ -71,7 +79,7 @@ class Learned:
             pairs = list(zip(masks, probabilities, strict=True))
             distance = 1 - min(dice(mask, inside > 0.5) for mask, inside in pairs)
             rows.append((plain[case], distance, -min(_cleanlab(*pair) for pair in pairs), ours[case]))
-        names = "plain audit", "1 - Dice", "cleanlab", "audit --learn"
+        names = "Plain audit", "Dice with the model", "cleanlab", "`audit --learn`"
         return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
 
     def _stored(self, cases: Sequence[Case]) -> Iterator[dict[int, Floats]]:

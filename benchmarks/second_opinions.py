@@ -16,7 +16,8 @@ import time
 from collections import defaultdict
 
 import numpy as np
-from judging import Learned, parse
+from figures import record
+from judging import Learned, described, parse
 from sklearn.metrics import average_precision_score
 
 import raterseg
@@ -73,7 +74,7 @@ def main() -> None:
     print(
         f"Real faults ({np.mean(errors >= np.quantile(errors, 0.95)):.0%} of the masks, with ties), average precision:"
     )
-    print(", ".join(f"{name} {np.mean(values):.2f}" for name, values in precisions.items()))
+    record("real-faults", described(arguments), {name: f"{np.mean(each):.2f}" for name, each in precisions.items()})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write the table of `results.csv` into the README and the manual, between the marks that each has for it."""
+"""Write the tables of `results.csv` and `figures.csv` into the README and the manual, between the marks for each."""
 
 import csv
 import re
@@ -6,8 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
+from figures import read_figures
+
 ROOT = Path(__file__).parents[1]
-_MARKED = re.compile(r"(<!-- accuracy -->\n).*?(<!-- end -->)", re.DOTALL)
+_MARKED = re.compile(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
 _IN_README = ("Default", "ResNet-18 U-Net on fused masks")
 
 Runs = dict[tuple[str, str, str], dict[str, dict[str, float]]]
@@ -25,29 +27,43 @@ def read_runs() -> Runs:
     return runs
 
 
-def table(runs: Runs, models: tuple[str, ...], with_seeds: bool) -> str:
+def accuracy(runs: Runs, models: tuple[str, ...], with_seeds: bool) -> str:
     def cell(scores: dict[str, float]) -> str:
         several = (
             f" ({min(scores.values()):.3f} to {max(scores.values()):.3f})" if with_seeds and len(scores) > 1 else ""
         )
         return f"{fmean(scores.values()):.3f}{several}"
 
-    rows = [["Data", "Training images", "Minutes", *models], ["---"] * (3 + len(models))]
+    rows = [["Data", "Training images", "Minutes", *models]]
     for key in sorted(runs, key=lambda key: (key[0], key[1].rjust(9, "0"))):
         if with_seeds or set(models) <= set(runs[key]):
             rows.append([*key, *(cell(runs[key][model]) if model in runs[key] else "" for model in models)])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown(*rows)
+
+
+def figures(rows: dict[str, dict[str, str]]) -> str:
+    columns = list(dict.fromkeys(column for cells in rows.values() for column in cells))
+    return markdown(["", *columns], *([row, *(cells.get(x, "") for x in columns)] for row, cells in rows.items()))
+
+
+def markdown(headings: list[str], *rows: list[str]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *rows))
+
+
+def filled(page: Path, tables: dict[str, str]) -> str:
+    return _MARKED.sub(lambda mark: f"<!-- {mark[1]} -->\n\n{tables[mark[1]]}\n<!-- end -->", page.read_text("utf-8"))
 
 
 def pages() -> dict[Path, str]:
     """What each page should hold."""
     runs = read_runs()
     every_model = tuple(dict.fromkeys(model for by_model in runs.values() for model in by_model))
-    tables = {"README.md": table(runs, _IN_README, False), "docs/benchmarks.md": table(runs, every_model, True)}
-    return {
-        ROOT / name: _MARKED.sub(rf"\1\n{text}\n\2", (ROOT / name).read_text(encoding="utf-8"))
-        for name, text in tables.items()
+    others = {name: figures(rows) for name, rows in read_figures().items()}
+    tables = {
+        ROOT / "README.md": {"accuracy": accuracy(runs, _IN_README, False)},
+        ROOT / "docs/benchmarks.md": {"accuracy": accuracy(runs, every_model, True), **others},
     }
+    return {page: filled(page, named) for page, named in tables.items()}
 
 
 if __name__ == "__main__":

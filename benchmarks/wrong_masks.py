@@ -17,7 +17,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from judging import Learned, in_top_tenth, parse
+from figures import record
+from judging import Learned, described, in_top_tenth, parse
 from scipy import ndimage
 from sklearn.metrics import average_precision_score
 
@@ -102,6 +103,9 @@ def main() -> None:
             kinds = ", ".join(f"{fault} {hits[fault]}/{planted[fault]}" for fault in FAULTS)
             figures = f"{hits.total() / planted.total():.1%}, average precision {np.mean(precisions[name]):.2f}"
             print(f"{name:14} in the top tenth {figures} ({kinds})")
+        if times == 1:
+            shares = {name: f"{hits.total() / planted.total():.0%}" for name, hits in found.items()}
+            record("wrong-masks", described(arguments), {"Faults": str(planted.total()), **shares})
         others = arguments.draws * len(data) - planted.total()
         print(f"Suspicious: {flagged[True] / planted.total():.1%} of them, {flagged[False] / others:.1%} of the rest")
         for fault, kinds in sorted(reasons.items()):

@@ -128,7 +128,8 @@ def test_the_reference_is_that_of_the_commands():
         assert f"`{name}`" in PAGES["methods"].read_text()
 
 
-def test_the_tables_of_accuracy_are_those_of_the_results():
+def test_the_tables_are_those_of_the_results(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     for path, text in runpy.run_path(str(ROOT / "benchmarks/tables.py"))["pages"]().items():
         assert "| cells |" in text
         assert path.read_text(encoding="utf-8") == text, "Run: python benchmarks/tables.py"

@@ -22,7 +22,7 @@ METHODS = ["prism", "prism:spread=0", "mhp", "tab:ablation=diagonal:seeds=1"]
 @pytest.fixture(scope="module")
 def compared(synthetic, tmp_path_factory):
     folder = tmp_path_factory.mktemp("comparison")
-    result = raterseg.compare(synthetic, folder, methods=METHODS, seeds=2, steps=20, **TINY)
+    result = raterseg.compare(synthetic, folder, methods=METHODS, seeds=2, steps=8, **TINY)
     raterseg.write_report(result, folder)
     return folder, result
 
@@ -45,7 +45,7 @@ def test_all_runs_share_their_split_input_and_steps(compared):
     assert len(cards) == 5
     for card in cards:
         assert (card["known"], card["preprocessing"]) == (cards[0]["known"], cards[0]["preprocessing"])
-        assert (card["network"]["encoder"], card["training"]["chosen"]["steps"]) == ("test_resnet", 20)
+        assert (card["network"]["encoder"], card["training"]["chosen"]["steps"]) == ("test_resnet", 8)
 
 
 def test_the_tables_and_the_figure_are_written(compared):

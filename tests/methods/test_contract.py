@@ -64,7 +64,9 @@ def test_it_learns(name, trained, synthetic):
     assert raterseg.evaluate(trained(name)[1], synthetic).structures["foreground"].raters[0].consensus_dice.value > 0.75
 
 
-@learners(["prism", "tab", "styleseg", "mv-unet", "ssn", "avap"])
+@pytest.mark.parametrize(
+    "name", ["prism", *(pytest.param(x, marks=pytest.mark.slow) for x in ("tab", "styleseg", "mv-unet", "ssn", "avap"))]
+)
 def test_a_very_small_object_is_found(name):
     rng = np.random.default_rng(0)
     masks = [disc(3, tuple(rng.integers(10, 54, 2)), (64, 64)) for _ in range(20)]

@@ -139,6 +139,7 @@ def test_a_models_loosened_contour_is_corrected(browser, trained, synthetic, tmp
         page.goto(address)
         shows(page, "000")
         page.get_by_role("button", name="tight", exact=True).click()
+        ready(page)
         page.get_by_label("Tight to loose").fill("2")
         page.keyboard.press("k")
         drag(page, square(0, 0, 32, 64))

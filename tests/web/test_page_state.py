@@ -113,6 +113,7 @@ def test_an_edit_outlives_a_tap_a_flag_and_an_undone_decision(browser, tmp_path)
         page.keyboard.press("a")
         expect(page.get_by_role("dialog")).to_contain_text("Your edit is not part of this contour")
         page.keyboard.press("Escape")
+        ready(page)
         chosen.select_option("draft")
         for key in ("a", "ArrowLeft", "f", "ArrowLeft", "x"):
             page.keyboard.press(key)
@@ -143,7 +144,9 @@ def test_two_people_are_each_themselves(browser, trained, synthetic, tmp_path):
         introduce(ada, "Ada")
         expect(ada.locator("#download")).to_contain_text("(1)")
         ada.goto(f"{address}#image=001")
+        shows(ada, "001")
         ada.keyboard.press("n")
+        expect(ada.get_by_label("The contour to accept")).not_to_have_value("output-4")
         ada.reload()
         bo.goto(f"{address}#image=001")
         for page, key in ((ada, "output-4"), (bo, "output-0")):
@@ -156,7 +159,9 @@ def test_two_people_are_each_themselves(browser, trained, synthetic, tmp_path):
         introduce(bo, "Bo")
         expect(bo.get_by_role("dialog")).to_contain_text("Ada has accepted model: tight, edited")
         bo.get_by_role("button", name="Cancel").click()
+        ready(bo)
         bo.goto(f"{address}#image=001")
+        shows(bo, "001")
         bo.keyboard.press("f")
         expect(ada.locator("#verdict")).to_have_text("⚑ Flagged · Bo")
     assert {name: verdict["by"] for name, verdict in verdicts(tmp_path).items()} == {"000": "Ada", "001": "Bo"}

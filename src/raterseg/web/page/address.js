@@ -1,8 +1,8 @@
 // @ts-nocheck
 // The address of what is on show: #image=NAME, with the plane and the slice of a volume, or #style.
 
-export function readAddress(images) {
-  const text = location.hash.slice(1);
+export function readAddress(images, address = location.href) {
+  const text = new URL(address).hash.slice(1);
   if (/^\d+$/.test(text)) return Number(text) < images.length ? { index: Number(text) } : {};
   const parts = new URLSearchParams(text);
   if (!parts.has("image")) return { isStyle: text === "style" };

@@ -38,8 +38,9 @@ class Page {
     for (const name of ["browse", "style"]) byId(`tab-${name}`).onclick = action(() => this.open(name));
     for (const kind of ["pointerdown", "wheel"]) document.addEventListener(kind, () => this.browse.stay());
     document.addEventListener("keydown", (event) => this.onKey(event));
-    addEventListener("hashchange", () => {
-      const address = readAddress(review.images);
+    // By the time of the event, an image that was still loading may have written its own address again.
+    addEventListener("hashchange", ({ newURL }) => {
+      const address = readAddress(review.images, newURL);
       this.browse.turns.add("nothing", () => void this.follow(address).catch(showProblem));
     });
   }
