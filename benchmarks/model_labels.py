@@ -52,43 +52,37 @@ def ranges(model: Path, data: Path, split: str) -> None:
 
 
 def fuse(model: Path, data: Path, split: str) -> None:
-    """One mask, or three, of each image are fused, and scored against the consensus of the other raters.
+    """Each mask is fused alone with the model, and scored against the consensus of the other raters.
 
-    The model earns its weight on the validation images, with all their masks.
+    For each half of the split, the model earns its weight on the other half and on the validation images.
     """
-    loaded, whole = raterseg.load_model(model), raterseg.load_dataset(data)
+    loaded, whole, rows = raterseg.load_model(model), raterseg.load_dataset(data), defaultdict(list)
+    scored = whole.subset(split).cases
+    for half in (0, 1):
+        weighed = with_weights(loaded, whole.with_cases([*whole.subset("val").cases, *scored[1 - half :: 2]]))
+        for row in range(whole.most_masks):
+            cases = [case for case in scored[half::2] if row < len(case.annotations)]
+            given = whole.only(case.annotations[row] for case in cases)
+            with tempfile.TemporaryDirectory() as folder:
+                refined = raterseg.load_dataset(raterseg.fuse(given, folder, model=weighed))
+                for case, *results in zip(cases, given, refined, strict=True):
+                    raters = np.array(rater_indices(case.annotations))
+                    rest = replace(case, annotations=tuple(compress(case.annotations, raters != raters[row])))
+                    for index, agreed in fused_masks(whole, rest).items():
+                        scores = (dice(each.masks[0, index], agreed.whole()) for each in results)
+                        rows[whole.structures.names[index]].append((case.unit, *scores))
+    for name, found in rows.items():
+        units, before, after = map(np.array, zip(*found, strict=True))
+        print(f"{name}: {before.mean():.3f} to {after.mean():.3f}, gain {estimate_mean(after - before, units):+.3f}")
+
+
+def with_weights(model: raterseg.Model, data: raterseg.Dataset) -> raterseg.Model:
+    """Stored with the model, so that they are not measured again for every mask."""
     with tempfile.TemporaryDirectory() as folder:
-        provenance = raterseg.fuse(whole.subset("val"), folder, model=loaded).with_name("provenance.json")
+        provenance = raterseg.fuse(data, folder, model=model).with_name("provenance.json")
         earned = json.loads(provenance.read_text(encoding="utf-8"))["model"]["blends"]
     print(earned)
-    loaded = replace(loaded, card=loaded.card.calibrated(blends=tuple(Blend(**each) for each in earned.values())))
-    everything = whole.subset(split)
-    raters = {case: np.array(rater_indices(case.annotations)) for case in everything.cases}
-    most = max(len(case.annotations) for case in everything.cases)
-    for count in (1, 3) if most > 4 else (1,):
-        rows = defaultdict(list)
-        for first in range(0, most, count):
-            chosen = {case: range(first, first + count) for case in raters if len(raters[case]) >= first + count}
-            if not chosen:
-                continue
-            given = everything.only(case.annotations[row] for case, rows_ in chosen.items() for row in rows_)
-            # As one group, these very images cannot earn it another weight.
-            given = given.with_cases(replace(case, group="all") for case in given.cases)
-            with tempfile.TemporaryDirectory() as folder:
-                fused = [
-                    raterseg.load_dataset(raterseg.fuse(given, Path(folder, str(x is None)), model=x))
-                    for x in (None, loaded)
-                ]
-                for (case, used), *results in zip(chosen.items(), *fused, strict=True):
-                    others = ~np.isin(raters[case], raters[case][used])
-                    rest = replace(case, annotations=tuple(compress(case.annotations, others)))
-                    for index, agreed in fused_masks(everything, rest).items():
-                        scores = (dice(x.masks[0, index], agreed.whole()) for x in results)
-                        rows[everything.structures.names[index]].append((case.unit, *scores))
-        for name, found in rows.items():
-            units, plain, refined = map(np.array, zip(*found, strict=True))
-            gain = estimate_mean(refined - plain, units)
-            print(f"{name}, {count} of the masks: {plain.mean():.3f} to {refined.mean():.3f}, gain {gain:+.3f}")
+    return replace(model, card=model.card.calibrated(blends=tuple(Blend(**each) for each in earned.values())))
 
 
 def spoiled(image: raterseg.Image, rng: np.random.Generator) -> Iterator[tuple[str, raterseg.Image]]:

@@ -5,7 +5,7 @@
     raterseg evaluate MODEL DIR -o REPORT
 
 The brains are the six FLAIR volumes of `brats`, with pixels of 1 mm and slices of 4 mm. Four are for training. Their
-real tumours stay, unmarked, as a trap. The lesions are about 1.3 times as bright as the brain, as in sclerosis.
+real tumours stay, unmarked, as a trap. The lesions are about 1.3 times as bright as the brain, as in MS.
 """
 
 import argparse

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -34,6 +35,10 @@ _BUDGETS = {
     "d-lema": {"steps": 30, "options": {"members": 2, "passes": 2}},
 }
 _QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all of torch and of the tests
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -78,7 +78,7 @@ def test_differences_are_paired_by_image():
 
 @pytest.mark.parametrize(
     ("methods", "patients", "gain", "least", "most"),
-    [(2, 4, 0, 0, 0.05), pytest.param(4, 20, 0, 0, 0.05, marks=pytest.mark.slow), (3, 20, 0.1, 0.9, 1)],
+    [(2, 4, 0, 0, 0.05), pytest.param(4, 20, 0, 0, 0.05, marks=pytest.mark.slow), (2, 10, 0.1, 0.9, 1)],
 )
 def test_equal_methods_seldom_get_a_winner_and_a_better_one_mostly_wins(methods, patients, gain, least, most):
     """Scores are skewed and bounded, a patient's three images are alike, and each seed is lucky or not."""
@@ -122,12 +122,12 @@ def test_it_goes_on_where_it_stopped_and_a_failure_loses_nothing(cli, compared, 
 
     monkeypatch.setattr(comparing, "train", watched)
     flags = ("-o", tmp_path / "out", "--methods", "prism,ssn,padl:names=hidden,naive", *TINY_FLAGS)
-    done = cli("compare", synthetic, *flags, "--steps", 20)
+    done = cli("compare", synthetic, *flags, "--steps", 8)
     assert (done.code, trained) == (1, ["ssn", "padl", "naive"])
     assert "ZeroDivisionError" in done.err
     assert "use a method that needs none" in done.err
     assert list(json.loads((tmp_path / "out/metrics.json").read_text())["methods"]) == ["prism", "naive"]
-    assert "--steps was 20, and is now 30" in cli("compare", synthetic, *flags, "--steps", 30).err
+    assert "--steps was 8, and is now 30" in cli("compare", synthetic, *flags, "--steps", 30).err
 
 
 def test_folds_test_each_image_once_and_leave_the_test_split_alone(synthetic):

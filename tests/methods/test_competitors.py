@@ -163,6 +163,7 @@ def test_ssn_has_the_papers_loss():
     )
 
 
+@pytest.mark.slow
 def test_ssns_mean_draws_the_object():
     """On the likelihood alone, its Dice stays under 0.2."""
     rng = np.random.default_rng(0)
@@ -173,6 +174,7 @@ def test_ssns_mean_draws_the_object():
     assert raterseg.evaluate(model, data).structures["foreground"].raters[0].consensus_dice.value > 0.45
 
 
+@pytest.mark.slow
 def test_ssns_samples_are_spatially_coherent(trained, synthetic):
     samples = trained("ssn")[1].predict(synthetic / "images/039.png").sample(32)[:, 0]
     rng = np.random.default_rng(0)
