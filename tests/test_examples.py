@@ -47,7 +47,6 @@ def test_the_monai_loop_learns_volumes(tmp_path):
     assert consensus_dice(tmp_path) > 0.75
 
 
-@pytest.mark.slow
 def test_the_notebook_runs_and_shows_its_results(monkeypatch):
     notebook = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
     nbformat.validate(notebook)

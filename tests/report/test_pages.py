@@ -60,7 +60,6 @@ def test_names_stay_text(show, tmp_path):
     assert len(list((tmp_path / "out/redo").iterdir())) == 5
 
 
-@pytest.mark.slow
 def test_speckled_masks_of_many_raters_make_a_small_page(tmp_path):
     rng = np.random.default_rng(0)
     masks = [{f"rater {n}": rng.random((16, 16)) < 0.3 for n in range(13)} for _ in range(12)]

@@ -91,9 +91,7 @@ def test_a_kill_before_any_file_is_replaced_leaves_a_model_and_a_way_on(study, u
         assert sorted(contents(copy)) == [CARD_NAME, WEIGHTS_NAME, "training-log.json"]
 
 
-@pytest.mark.parametrize(
-    ("number", "step"), [(signal.SIGINT, 3), pytest.param(signal.SIGTERM, 17, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 3), (signal.SIGTERM, 17)])
 def test_a_signal_leaves_a_usable_model(cli, study, unbroken, tmp_path, monkeypatch, number, step):
     before = signal.getsignal(number)
     with monkeypatch.context() as patch:
