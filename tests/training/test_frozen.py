@@ -135,8 +135,7 @@ def test_a_saved_model_needs_no_download_and_can_be_fine_tuned_and_personalised(
     assert raterseg.personalize(loaded, data, name="me", rater="bob").variants[-1] == "me"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [pytest.param(x, marks=[pytest.mark.slow] * (x != "d-lema")) for x in METHODS])
 def test_every_method_takes_it(method):
     data = _discs(4)
     model = raterseg.train(data, method=method, steps=2, **FROZEN)

@@ -118,7 +118,8 @@ class DLema(Method):
         return losses, weights / weights.sum().clamp(min=1e-20)
 
     def _after_virtual_step(self, member: BayesianNet, trusted: Batch) -> dict[str, Tensor]:
-        weights = {name: weight.detach().requires_grad_() for name, weight in member.named_parameters()}
+        learned = ((name, weight) for name, weight in member.named_parameters() if weight.requires_grad)
+        weights = {name: weight.detach().requires_grad_() for name, weight in learned}
         statistics = {name: buffer.clone() for name, buffer in member.named_buffers()}
         logits = functional_call(member, weights | statistics, (trusted.images, member.draw(1, len(trusted.images))))
         loss = every_pair_loss(logits[:, 0], trusted, self.options.dice_weight)
