@@ -10,7 +10,7 @@ import torch
 from raterseg.data.matching import match_structures
 from raterseg.inference.model import Model
 from raterseg.methods.batch import Batch
-from raterseg.methods.levelling import count_masks, is_always_there
+from raterseg.methods.levelling import count_masks, is_always_there, levelled
 from raterseg.methods.registry import METHODS
 from raterseg.metrics.sizes import measure_drawings
 from raterseg.model.calibration import cuts, familiarity
@@ -18,6 +18,7 @@ from raterseg.model.calibration.quality import QualityCheck
 from raterseg.model.calibration.ranges import RangeFit
 from raterseg.model.card import ModelCard
 from raterseg.model.preprocessor import Preprocessor
+from raterseg.nn.losses import smooth_dice
 from raterseg.training.cache.cache import Cache
 from raterseg.training.cache.inputs import Inputs
 from raterseg.training.calibration.specks import speck_sizes
@@ -28,6 +29,8 @@ from raterseg.training.plan.plan import Plan
 _KNOWN_IMAGES = 300
 _OUTLINES_DESCRIBED = 400
 _INPUTS_CHECKED = {2: 64, 3: 12}
+_HARM = 0.02
+"""In Dice. A consensus that loses more by its level, even on its training images, is no calibrated probability."""
 
 
 def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -> ModelCard:
@@ -47,7 +50,7 @@ def calibrated(model: Model, plan: Plan, inputs: Inputs, seconds_spent: float) -
     if not (card.finished and plan.processes.is_rank_zero):
         return card
     card = card.calibrated(
-        levelled=_to_level(model, plan, inputs.training.fixed(checked)),
+        levelled=_to_level(model, plan, inputs.standardised(inputs.training, checked)),
         specks=speck_sizes(plan.data.subset("train"), card),
     )
     card = card.calibrated(cuts=chosen_cuts(replace(model, card=card), plan, deadline))
@@ -58,7 +61,16 @@ def _to_level(model: Model, plan: Plan, batches: Iterable[Batch]) -> tuple[bool,
     """A paper's own recipe, and a user's method, give what their network gives."""
     if model.network.levels_itself or plan.method not in METHODS or plan.settings.recipe == "paper":
         return ()
-    wanted = is_always_there(torch.stack(list(map(count_masks, batches))).sum(dim=0))
+    counts, gains, network = [], [], model.network.eval()
+    for batch in (each.to(network.order.device) for each in batches):
+        with torch.no_grad():
+            plain = network(batch.images, network.order[:0]).consensus
+        votes, annotated = batch.mean_masks()
+        before, after = (smooth_dice((x > 0).float(), votes) for x in (plain, levelled(plain, annotated > 0)))
+        counts.append(count_masks(batch))
+        gains.append((after - before).where(annotated > 0, torch.nan))
+    is_harmed = torch.cat(gains).nanmean(dim=0) < -_HARM
+    wanted = is_always_there(torch.stack(counts).sum(dim=0)) & ~is_harmed
     return tuple(wanted.tolist()) if wanted.any() else ()
 
 
